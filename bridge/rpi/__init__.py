@@ -1,0 +1,1 @@
+"""Stock rpi: its messages, its command line, its process and its files."""

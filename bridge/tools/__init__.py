@@ -1,0 +1,1 @@
+"""Tools that we lend to rpi."""

@@ -1,0 +1,1 @@
+"""The editor's MCP servers, as tools and prompts."""

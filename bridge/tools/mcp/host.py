@@ -1,0 +1,55 @@
+"""What MCP servers may ask of the session that they belong to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from bridge.acp.mcp_servers import ElicitationResult
+from bridge.tools.lent import Picture
+
+
+@dataclass(frozen=True)
+class SampleRequest:
+    server: str
+    system_prompt: str
+    messages: list[tuple[Literal["user", "assistant"], str | Picture]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    text: str
+    model: str
+
+
+class SamplingFailed(Exception):
+    """The user refused, or the model failed. The message is meant for the server."""
+
+
+class McpHost(Protocol):
+    @property
+    def roots(self) -> Sequence[Path]:
+        """The workspace. The first is the session's working folder."""
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """The editor's environment."""
+
+    @property
+    def elicitation_modes(self) -> frozenset[str]:
+        """Which of `form` and `url` the editor can show."""
+
+    def offers_changed(self) -> None:
+        """A server's tools or prompts are not what they were."""
+
+    def report(self, problem: str) -> None:
+        """Tell the user, in plain text, during this turn or at the start of the next."""
+
+    async def elicit(self, request: dict[str, Any]) -> ElicitationResult:
+        """Send `elicitation/create`. The session adds `sessionId`."""
+
+    def elicitation_completed(self, elicitation_id: str) -> None:
+        """Send `elicitation/complete`."""
+
+    async def sample(self, request: SampleRequest) -> Sample:
+        """Ask the user, then run the session's model without tools. Raises `SamplingFailed`."""

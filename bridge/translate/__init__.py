@@ -1,0 +1,1 @@
+"""Pure translation between rpi and ACP: values in, values out."""
