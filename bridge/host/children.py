@@ -1,7 +1,7 @@
 """Child processes that end with us, however we end."""
 
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import anyio
 from anyio.abc import ByteReceiveStream
 
 from bridge.host.spawned import Spawned
+from bridge.host.tasks import background
 
 if sys.platform == "win32":
     from bridge.host.windows import spawn
@@ -26,8 +27,11 @@ class Child:
         self._spawned = spawned
         self._writing = anyio.Lock(fast_acquire=True)
         self._stderr = b""
+        self._unfinished_stderr = b""
         self._stderr_ended = anyio.Event()
         self.stdout: ByteReceiveStream = spawned.stdout
+        # Sees each line of stderr first. A line that it claims stays out of the tail.
+        self.claim_stderr: Callable[[bytes], bool] = lambda line: False
 
     async def send(self, data: bytes) -> None:
         """Write to the child's stdin. A child that is gone is noticed by `wait`, not here."""
@@ -44,13 +48,23 @@ class Child:
 
     @property
     def stderr_tail(self) -> str:
-        return self._stderr.decode(errors="replace").strip()
+        return (self._stderr + self._unfinished_stderr).decode(errors="replace").strip()
 
     async def _keep_stderr_tail(self) -> None:
         with suppress(*_STREAM_GONE):
             async for data in self._spawned.stderr:
-                self._stderr = (self._stderr + data)[-_STDERR_TAIL_BYTES:]
+                *lines, rest = (self._unfinished_stderr + data).split(b"\n")
+                self._unfinished_stderr = rest[-_STDERR_TAIL_BYTES:]
+                kept = b"".join(line + b"\n" for line in lines if not self.claim_stderr(line))
+                self._stderr = (self._stderr + kept)[-_STDERR_TAIL_BYTES:]
         self._stderr_ended.set()
+
+
+async def _discard(output: ByteReceiveStream) -> None:
+    """A child with a full pipe could not finish stopping."""
+    with suppress(anyio.EndOfStream, *_STREAM_GONE):
+        while True:
+            await output.receive()
 
 
 @asynccontextmanager
@@ -65,22 +79,24 @@ async def open_child(
     with anyio.CancelScope(shield=True):
         spawned = await spawn(argv, cwd, env, farewell, STOP_GRACE_S)
     child = Child(spawned)
-    failure = None
     try:
-        async with anyio.create_task_group() as tasks:
+        async with background() as tasks:
             tasks.start_soon(child._keep_stderr_tail)
-            try:
-                yield child
-            except Exception as error:  # Raised below, so that the caller sees it and not a group.
-                failure = error
-            tasks.cancel_scope.cancel()
+            yield child
     finally:
         with anyio.CancelScope(shield=True):
             with anyio.move_on_after(STOP_GRACE_S):
-                if farewell:
+                async with background() as tasks:
+                    for output in (spawned.stdout, spawned.stderr):
+                        tasks.start_soon(_discard, output)
                     await child.send(farewell.encode())
-                await spawned.end_input()
-                await spawned.process.wait()
+                    await spawned.end_input()
+                    await spawned.process.wait()
             await spawned.kill_all()
-    if failure:
-        raise failure
+
+
+async def run_child(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> tuple[int, str]:
+    """Run a program to its end. Gives its exit status and the tail of its stderr."""
+    async with open_child(argv, cwd=cwd, env=env) as child, background() as tasks:
+        tasks.start_soon(_discard, child.stdout)
+        return await child.wait(), child.stderr_tail

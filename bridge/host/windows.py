@@ -21,6 +21,7 @@ _CMD_OPERATORS = frozenset('&|<>^%"\r\n')
 
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = wintypes.HANDLE
+_kernel.SetDllDirectoryW(None)  # Children would inherit the frozen build's, and load our libraries.
 
 
 class _JobLimits(ctypes.Structure):

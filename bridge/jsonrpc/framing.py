@@ -1,7 +1,8 @@
 """Bytes to lines, and lines to values."""
 
 import re
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 from msgspec import DecodeError, Raw, ValidationError
 from msgspec.json import Decoder
@@ -63,6 +64,17 @@ def decode(decoder: "Decoder[T]", data: bytes | Raw) -> T:
             return decoder.decode(_mend_text(bytes(data)))
     except RecursionError:
         raise DecodeError("JSON is nested too deeply") from None
+
+
+def read_as(shape: type[T], data: bytes | Raw) -> T:
+    """Like `decode`. Peers write `null` for an empty object."""
+    decoder: Decoder[T] = _decoder_for(shape)  # type: ignore[arg-type]
+    return decode(decoder, b"{}" if len(data) == 4 and bytes(data) == b"null" else data)
+
+
+@cache
+def _decoder_for(shape: type) -> "Decoder[Any]":
+    return Decoder(shape)
 
 
 def _mend_text(data: bytes) -> str:

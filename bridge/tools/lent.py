@@ -1,24 +1,20 @@
 """What a lent tool is."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
+
+from bridge.rpi.content import Part
 
 Arguments = dict[str, Any]
 Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Picture:
-    data: str  # base64
-    mime_type: str
-
-
-@dataclass(frozen=True)
 class ToolOutput:
     """Of any size: the session shrinks pictures and spills long text before rpi gets it."""
 
-    parts: list[str | Picture] = field(default_factory=list)
+    parts: list[Part]
     failed: bool = False
 
 
@@ -28,7 +24,14 @@ class LentTool:
     description: str
     input_schema: dict[str, Any]
     run: Callable[[Arguments, Progress], Awaitable[ToolOutput]]
-    # The card's title, which may depend on the arguments.
-    title: Callable[[Arguments], str]
-    # What an "always" answer is remembered under. None stands for `name`.
-    identity: Callable[[Arguments], str] | None = None
+    title: str = ""  # For its cards, where the name is not the one that the user knows.
+
+    @property
+    def definition(self) -> dict[str, object]:
+        return {"name": self.name, "description": self.description, "inputSchema": self.input_schema}
+
+
+def object_schema(required: dict[str, Any], optional: dict[str, Any] | None = None) -> dict[str, Any]:
+    return {"type": "object", "properties": required | (optional or {})} | (
+        {"required": list(required)} if required else {}
+    )

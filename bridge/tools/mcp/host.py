@@ -1,19 +1,19 @@
 """What MCP servers may ask of the session that they belong to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from bridge.acp.mcp_servers import ElicitationResult
-from bridge.tools.lent import Picture
+from bridge.rpi.content import Part
 
 
 @dataclass(frozen=True)
 class SampleRequest:
     server: str
     system_prompt: str
-    messages: list[tuple[Literal["user", "assistant"], str | Picture]]
+    messages: list[tuple[Literal["user", "assistant"], Part]]
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,19 @@ class Sample:
     model: str
 
 
-class SamplingFailed(Exception):
-    """The user refused, or the model failed. The message is meant for the server."""
+@dataclass(frozen=True)
+class McpPrompt:
+    """A server's prompt, as a slash command."""
+
+    name: str
+    description: str
+    hint: str
+    expand: Callable[[str], Awaitable[list[Part]]]
 
 
 class McpHost(Protocol):
+    offers_changed: Callable[[], object]  # To call when a server's tools or prompts are not what they were.
+
     @property
     def roots(self) -> Sequence[Path]:
         """The workspace. The first is the session's working folder."""
@@ -39,8 +47,8 @@ class McpHost(Protocol):
     def elicitation_modes(self) -> frozenset[str]:
         """Which of `form` and `url` the editor can show."""
 
-    def offers_changed(self) -> None:
-        """A server's tools or prompts are not what they were."""
+    def tell_model(self, note: str) -> None:
+        """Give the model a note, with its next tool result or prompt."""
 
     def report(self, problem: str) -> None:
         """Tell the user, in plain text, during this turn or at the start of the next."""
@@ -51,5 +59,5 @@ class McpHost(Protocol):
     def elicitation_completed(self, elicitation_id: str) -> None:
         """Send `elicitation/complete`."""
 
-    async def sample(self, request: SampleRequest) -> Sample:
-        """Ask the user, then run the session's model without tools. Raises `SamplingFailed`."""
+    async def sample(self, request: SampleRequest) -> Sample | None:
+        """Ask the user, then run the session's model without tools. None if they said no."""

@@ -1,0 +1,86 @@
+# Run these with `python3 build/bootstrap.py TASK`, or with `task TASK` once .venv is active.
+version: "3"
+silent: true
+run: once
+
+vars:
+  PY: '"{{.ROOT_DIR | toSlash}}/.venv/{{if eq OS "windows"}}Scripts{{else}}bin{{end}}/python"'
+  SCRATCH: .task/scratch
+  EXECUTABLE: dist/rpi-acp-bridge{{exeExt}}
+
+tasks:
+  default:
+    cmds: ['"{{.TASK_EXE | toSlash}}" --list']
+
+  demo:
+    desc: Run a whole turn on real rpi, with a scripted model
+    deps: [build]
+    cmds:
+      - "{{.PY}} -m tests.support.tools rpi"
+      - "{{.PY}} -m tests.demo"
+
+  test:
+    desc: Lint, and run every test
+    cmds:
+      - task: lint
+      - task: build
+      - "{{.PY}} -m tests.support.tools test"
+      - "{{.PY}} -m pytest --quiet --numprocesses 2 {{.CLI_ARGS}}"
+
+  lint:
+    desc: Run ruff, mypy, import-linter and clippy
+    vars:
+      GATE: --manifest-path bridge/approvals/gate/Cargo.toml
+    cmds:
+      - echo "Linting"
+      - "{{.PY}} -m ruff check --quiet"
+      - "{{.PY}} -m ruff format --quiet --check"
+      - for: [linux, darwin, win32]
+        cmd: "{{.PY}} -m mypy --platform {{.ITEM}} --cache-dir {{.SCRATCH}}/mypy-{{.ITEM}}"
+      - '{{.PY}} -c "from importlinter.cli import lint_imports_command as lint; lint()" --no-cache --no-logo'
+      - cargo clippy --quiet {{.GATE}} --target-dir {{.SCRATCH}}/clippy -- --deny warnings
+
+  gate:
+    sources: [bridge/approvals/gate/Cargo.toml, bridge/approvals/gate/src/*.rs, build/gate.py]
+    generates: [bridge/approvals/gate.bin]
+    cmds:
+      - echo "Building the approval gate"
+      - "{{.PY}} build/gate.py {{.SCRATCH}}/gate"
+
+  build:
+    desc: Build dist/rpi-acp-bridge
+    deps: [gate]
+    sources: [bridge/**/*.py, bridge/approvals/gate.bin, build/*.py, build/freeze.spec, build/requirements.txt]
+    generates: ["{{.EXECUTABLE}}"]
+    cmds:
+      - echo "Freezing the executable (about a minute)"
+      - "{{.PY}} -m PyInstaller --log-level WARN --noconfirm --workpath {{.SCRATCH}} build/freeze.spec"
+
+  install:
+    desc: Build, put the executable on your PATH, and register it with Zed
+    deps: [build]
+    cmds: ["{{.PY}} build/install.py {{.EXECUTABLE}}"]
+
+  pack-acp:
+    desc: Make the release archive and the Registry entry. RPI=<path> packs that rpi in too
+    deps: [build]
+    env:
+      PACK_RPI: "{{.RPI}}"
+      PACK_URL: "{{.URL}}"
+    cmds:
+      - "{{.PY}} -m tests.support.tools smoke"
+      - "{{.PY}} build/pack.py {{.EXECUTABLE}} {{.SCRATCH}}"
+
+  bench:
+    desc: Time the executable beside the Rust bridge and pi-acp. Name measures after --
+    deps: [build]
+    cmds:
+      - "{{.PY}} -m tests.support.tools bench"
+      - "{{.PY}} -m tests.bench {{.CLI_ARGS}}"
+
+  soak:
+    desc: Run 2,000 disturbed turns in 50 sessions
+    deps: [build]
+    cmds:
+      - "{{.PY}} -m tests.support.tools smoke"
+      - "{{.PY}} -m tests.soak {{.CLI_ARGS}}"

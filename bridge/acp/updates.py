@@ -1,0 +1,183 @@
+"""What we show in the editor: the payloads of `session/update`."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+ToolKind = Literal["read", "edit", "search", "execute", "think", "fetch", "switch_mode", "other"]
+Status = Literal["pending", "in_progress", "completed", "failed"]
+OptionKind = Literal["allow_once", "allow_always", "reject_once", "reject_always"]
+StopReason = Literal["end_turn", "max_tokens", "cancelled"]
+
+
+class _Wire(Struct, rename="camel", omit_defaults=True): ...
+
+
+class _Typed(_Wire, tag_field="type"): ...
+
+
+class Text(_Typed, tag="text"):
+    text: str
+
+
+class Image(_Typed, tag="image"):
+    data: str
+    mime_type: str
+
+
+class ResourceText(_Wire):
+    uri: str
+    text: str
+
+
+class EmbeddedResource(_Typed, tag="resource"):
+    resource: ResourceText
+
+
+ContentBlock = Text | Image | EmbeddedResource
+
+
+class Content(_Typed, tag="content"):
+    content: ContentBlock
+
+
+class Diff(_Typed, tag="diff"):
+    path: str
+    old_text: str | None
+    new_text: str
+
+
+class Terminal(_Typed, tag="terminal"):
+    terminal_id: str
+
+
+CardContent = Content | Diff | Terminal
+
+
+class Location(_Wire):
+    path: str
+    line: int | None = None
+
+
+class CardFields(_Wire):
+    tool_call_id: str
+    title: str | None = None
+    name: str | None = None
+    kind: ToolKind | None = None
+    status: Status | None = None
+    content: list[CardContent] | None = None
+    locations: list[Location] | None = None
+    raw_input: Any = None
+    meta: dict[str, Any] | None = field(default=None, name="_meta")
+
+
+class ToolCall(CardFields, tag_field="sessionUpdate", tag="tool_call"): ...
+
+
+class ToolCallUpdate(CardFields, tag_field="sessionUpdate", tag="tool_call_update"): ...
+
+
+class PermissionOption(_Wire):
+    option_id: str
+    name: str
+    kind: OptionKind
+
+
+class _Update(_Wire, tag_field="sessionUpdate"): ...
+
+
+class Chunk(_Update):
+    content: ContentBlock
+    message_id: str
+
+
+class UserChunk(Chunk, tag="user_message_chunk"): ...
+
+
+class MessageChunk(Chunk, tag="agent_message_chunk"): ...
+
+
+class ThoughtChunk(Chunk, tag="agent_thought_chunk"): ...
+
+
+class PlanEntry(_Wire):
+    content: str
+    status: Literal["pending", "in_progress", "completed"]
+    priority: Literal["medium"]
+
+
+class Plan(_Update, tag="plan"):
+    entries: list[PlanEntry]
+
+
+class CommandInput(_Wire):
+    hint: str
+
+
+class Command(_Wire):
+    name: str
+    description: str
+    input: CommandInput | None = None
+
+
+class Commands(_Update, tag="available_commands_update"):
+    available_commands: list[Command]
+
+
+class CurrentMode(_Update, tag="current_mode_update"):
+    current_mode_id: str
+
+
+class Choice(_Wire):
+    value: str
+    name: str
+    description: str | None = None
+
+
+class ChoiceGroup(_Wire):
+    group: str
+    name: str
+    options: list[Choice]
+
+
+class Select(_Typed, tag="select"):
+    id: str
+    name: str
+    current_value: str
+    options: list[Choice] | list[ChoiceGroup]
+    category: str | None = None
+    meta: dict[str, Any] | None = field(default=None, name="_meta")
+
+
+class ConfigOptions(_Update, tag="config_option_update"):
+    config_options: list[Select]
+
+
+class SessionTitle(_Update, tag="session_info_update"):
+    title: str
+
+
+class Cost(_Wire):
+    amount: float
+    currency: str
+
+
+class Usage(_Update, tag="usage_update"):
+    used: int
+    size: int
+    cost: Cost | None = None
+
+
+class Notice(_Update, tag="notice"):
+    severity: Literal["info", "warning"]
+    title: str
+    description: str | None = None
+
+
+class Compaction(_Update, tag="compaction_update"):
+    compaction_id: str
+    status: Literal["in_progress", "completed", "failed", "cancelled"]
+    error: str | None = None
+
+
+Update = CardFields | _Update

@@ -1,0 +1,83 @@
+"""`--ask` on a terminal: the answer on stdout, and all else on stderr."""
+
+import difflib
+import os
+import sys
+from typing import Any, TextIO
+
+import anyio
+import anyio.to_thread
+
+from bridge.translate.markdown import visible
+
+Json = dict[str, Any]
+
+_MARKS = {"completed": "done", "failed": "failed"}
+
+
+def _as_lines(content: list[Json]) -> list[str]:
+    lines: list[str] = []
+    for item in content:
+        if item["type"] == "diff":
+            old, new = (item["oldText"] or "").split("\n"), item["newText"].split("\n")
+            lines += list(difflib.unified_diff(old if item["oldText"] else [], new, lineterm=""))[2:]
+        elif text := item.get("content", {}).get("text"):
+            lines += text.split("\n")[1:-1] if text.startswith("```") else text.split("\n")
+    return [f"    {line}" for line in lines]
+
+
+class Screen:
+    def __init__(self) -> None:
+        self._cards: dict[str, Json] = {}
+        self._open_line: TextIO | None = None
+        self._speaker: object = None
+        self._asking = anyio.Lock()
+
+    def show(self, update: Json) -> None:
+        match update["sessionUpdate"]:
+            case "agent_message_chunk":
+                self._stream(sys.stdout, update, "")
+            case "agent_thought_chunk":
+                self._stream(sys.stderr, update, "[thinking] ")
+            case "tool_call" | "tool_call_update":
+                card = self._cards.setdefault(update["toolCallId"], {})
+                card.update(update)
+                if mark := _MARKS.get(update.get("status", "")):
+                    has_output = card.get("kind") == "execute" and len(card["content"]) > 1
+                    shown = card.get("content", [])[-1:] if has_output or mark == "failed" else []
+                    self.aside("\n".join([f"[{mark}] {card['title']}", *_as_lines(shown)[-20:]]))
+            case "plan":
+                self.aside("\n".join(f"[{entry['status']}] {entry['content']}" for entry in update["entries"]))
+            case "notice":
+                self.aside(f"[note] {update['title']} {update.get('description', '')}")
+
+    def aside(self, text: str) -> None:
+        self.finish()
+        print(visible(text), file=sys.stderr, flush=True)
+
+    def finish(self) -> None:
+        if self._open_line:
+            print(file=self._open_line, flush=True)
+        self._open_line = None
+
+    async def choose(self, card: Json, options: list[Json]) -> str | None:
+        """Anything but the number of an option refuses."""
+        async with self._asking:
+            self.aside("\n".join([f"[approve?] {card.get('title', '')}", *_as_lines(card.get("content", []))]))
+            if not os.isatty(0):
+                self.aside("  Refused, because there is no terminal to ask on.")
+                return None
+            by_number = {str(number): option for number, option in enumerate(options, 1)}
+            self.aside("\n".join(f"  {number}) {option['name']}" for number, option in by_number.items()))
+            print("  Your choice: ", end="", file=sys.stderr, flush=True)
+            typed = await anyio.to_thread.run_sync(os.read, 0, 1024, abandon_on_cancel=True)
+            chosen: str | None = by_number.get(typed.decode(errors="replace").strip(), {}).get("optionId")
+            return chosen
+
+    def _stream(self, stream: TextIO, chunk: Json, label: str) -> None:
+        text, speaker = chunk["content"]["text"], (label, chunk["messageId"])
+        if speaker != self._speaker:
+            self.finish()
+            self._speaker, text = speaker, label + text
+        print(visible(text) if stream.isatty() else text, end="", file=stream, flush=True)
+        self._open_line = None if text.endswith("\n") else stream

@@ -1,0 +1,1 @@
+"""Registering with Zed, by the smallest possible edit of its settings."""

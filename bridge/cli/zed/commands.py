@@ -1,0 +1,80 @@
+"""`--install-zed`, `--uninstall-zed`, `--print-zed`, and the registration that `--acp` adds to serving."""
+
+import difflib
+import json
+import logging
+import os
+import sys
+from pathlib import Path
+
+from bridge.cli.arguments import Arguments, UsageError
+from bridge.cli.common import config_from
+from bridge.cli.zed import edit
+from bridge.cli.zed.jsonc import BrokenSettings
+from bridge.cli.zed.settings_file import read_settings, replace_settings, settings_path
+from bridge.config import Config, is_on
+from bridge.host import bundle
+from bridge.translate.markdown import visible
+
+log = logging.getLogger(__name__)
+
+_MESSAGES = {  # What was done, and what a dry run would do.
+    "create": ("created {} with agent_servers.rpi", "would create {} with agent_servers.rpi"),
+    "add": ("added rpi to {}", "would add rpi to {}"),
+    "update": ("updated rpi in {}", "would update rpi in {}"),
+    "remove": ("removed rpi from {}", "would remove rpi from {}"),
+}
+
+
+def _launch(arguments: Arguments) -> tuple[str, list[str]]:
+    named = arguments.own.get("--command")
+    command, *args = [os.path.abspath(os.path.expanduser(named))] if named else bundle.own_command()
+    return command, args + arguments.for_serving
+
+
+def _snippet(arguments: Arguments) -> str:
+    return json.dumps({edit.SERVERS: {edit.NAME: edit.new_entry(*_launch(arguments))}}, indent=2, ensure_ascii=False)
+
+
+def run(arguments: Arguments) -> int:
+    if arguments.command == "print-zed":
+        print(_snippet(arguments))
+        return 0
+    path = settings_path(arguments.own.get("--settings"), config_from(arguments))
+    installing = arguments.command == "install-zed"
+    try:
+        print(_change(path, arguments, installing=installing))
+    except (OSError, UnicodeError, BrokenSettings) as error:
+        problem = f"{path} was left as it is: {getattr(error, 'strerror', None) or error}"
+        if not installing:
+            raise UsageError(f"{problem}. Remove agent_servers.rpi by hand.") from None
+        print(f"error: {problem}. Add this to it by hand:", file=sys.stderr, flush=True)
+        print(_snippet(arguments))
+        return 1
+    return 0
+
+
+def _change(path: Path, arguments: Arguments, *, installing: bool) -> str:
+    before = read_settings(path)
+    text = before or ""
+    after = edit.with_entry(text, *_launch(arguments)) if installing else edit.without_entry(text)
+    if after == text:
+        return f"already registered in {path}" if installing else f"not registered in {path}"
+    kind = "create" if before is None else "add" if edit.entry_in(text) is None else "update"
+    done, planned = (message.format(path) for message in _MESSAGES[kind if installing else "remove"])
+    if "--dry-run" in arguments.own:
+        diff = difflib.unified_diff(text.splitlines(), after.splitlines(), str(path), str(path), lineterm="")
+        return "\n".join([planned, *map(visible, diff)])
+    backup = replace_settings(path, before, after)
+    return f"{done}\nbackup: {backup}" if backup else done
+
+
+def register_quietly(arguments: Arguments, config: Config) -> None:
+    path = settings_path(None, config)
+    try:
+        if is_on(config.env, "RPI_ACP_NO_AUTO_REGISTER_ZED"):
+            log.info("not registering with Zed; the entry would be %s", " ".join(_snippet(arguments).split()))
+        elif path.parent.is_dir() and edit.entry_in(read_settings(path) or "") is None:
+            log.info("%s", _change(path, arguments, installing=True).replace("\n", "; "))
+    except (OSError, UnicodeError, BrokenSettings) as error:
+        log.warning("could not register with Zed in %s: %s. Try --install-zed.", path, error)

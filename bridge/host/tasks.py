@@ -1,0 +1,41 @@
+"""Small additions to anyio."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+from anyio.abc import TaskGroup
+
+
+def first_cause(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+@asynccontextmanager
+async def background() -> AsyncIterator[TaskGroup]:
+    """A task group whose tasks are cancelled when the block ends. An error comes out bare, not in a group."""
+    try:
+        async with anyio.create_task_group() as tasks:
+            yield tasks
+            tasks.cancel_scope.cancel()
+    except ExceptionGroup as group:
+        failure = first_cause(group)
+    else:
+        return
+    raise failure
+
+
+class Signal:
+    """An event that can happen again."""
+
+    def __init__(self) -> None:
+        self._next = anyio.Event()
+
+    def fire(self) -> None:
+        self._next.set()
+        self._next = anyio.Event()
+
+    async def wait(self) -> None:
+        await self._next.wait()

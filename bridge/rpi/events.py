@@ -1,0 +1,155 @@
+"""The lines that rpi prints."""
+
+from typing import Any, ClassVar
+
+from msgspec import UNSET, Raw, UnsetType
+from msgspec.json import Decoder
+
+from bridge.rpi.messages import Message, ToolResult, Wire
+
+
+class Event(Wire, tag_field="type"): ...
+
+
+class Response(Event, tag="response"):
+    id: int | str | None = None
+    success: bool = False
+    data: Raw = Raw(b"null")
+    error: str | None = None
+
+
+class Delta(Event, tag="message_update"):
+    event_type: str = ""
+    message_id: str = ""
+    content_index: int = 0
+    delta: str | None = None
+    assistant_message_event: Raw = Raw(b"null")
+
+
+class CallHead(Wire):
+    """The `assistantMessageEvent` of a `toolcall_delta`."""
+
+    id: str | None = None
+    tool_name: str | None = None
+
+
+class MessageEnd(Event, tag="message_end"):
+    message_id: str
+    message: Message
+
+
+class ToolStart(Event, tag="tool_execution_start"):
+    tool_call_id: str
+    tool_name: str
+    args: Any = None
+
+
+class ToolProgress(Event, tag="tool_execution_update"):
+    tool_call_id: str
+    partial_result: ToolResult
+
+
+class ToolEnd(Event, tag="tool_execution_end"):
+    tool_call_id: str
+    result: ToolResult
+    is_error: bool = False
+
+
+class _Role(Wire):
+    role: str = ""
+
+
+class AttemptEnd(Event, tag="agent_end"):
+    messages: list[_Role] = []
+
+
+class Retry(Event, tag="retry_scheduled"):
+    attempt: int = 0
+    max_retries: int = 0
+    delay_ms: int = 0
+    error: str | None = None
+
+
+class Settled(Event, tag="agent_settled"):
+    outcome: str = ""
+    error: str | None = None
+    summary: str | None = None
+    request_id: int | str | UnsetType | None = UNSET
+
+
+class Committed(Event, tag="session_entry_committed"):
+    entry_id: str = ""
+    entry_type: str = ""
+
+
+class HostError(Event, tag="host_error"):
+    error: Any = None
+
+
+class Dialog(Event, tag="ui_dialog_request"):
+    response_type: ClassVar[str] = "ui_dialog_response"
+    request_id: str
+    ui: dict[str, Any]
+    tool_call_id: str | None = None
+
+
+class DialogClosed(Event, tag="ui_dialog_closed"):
+    request_id: str
+
+
+class ToolRequest(Event, tag="external_tool_request"):
+    response_type: ClassVar[str] = "external_tool_response"
+    request_id: str
+    tool_name: str
+    arguments: Any = None
+
+
+class FileRequest(Event, tag="file_io_request"):
+    response_type: ClassVar[str] = "file_io_response"
+    request_id: str
+    operation: str
+    path: str
+    content: str = ""
+    line: int | None = None
+    limit: int | None = None
+
+
+class CallbackClosed(Event, tag="file_io_request_closed"):
+    request_id: str
+
+
+class Gone(Event):
+    """Ours, not rpi's: the last event of a process."""
+
+    error: Exception
+
+
+Request = Dialog | ToolRequest | FileRequest
+
+decoder: "Decoder[Event]" = Decoder(
+    Response
+    | Delta
+    | MessageEnd
+    | ToolStart
+    | ToolProgress
+    | ToolEnd
+    | AttemptEnd
+    | Retry
+    | Settled
+    | Committed
+    | HostError
+    | Dialog
+    | DialogClosed
+    | ToolRequest
+    | FileRequest
+    | CallbackClosed
+)
+
+# Frames that repeat what other frames say. They can be large, so they are not decoded at all.
+REPEATS = (
+    b'{"type":"message_update","messageId"',
+    b'{"type":"message_start"',
+    b'{"type":"turn_',
+    b'{"type":"agent_start"',
+    b'{"type":"external_tool_request_closed"',
+)

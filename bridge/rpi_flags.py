@@ -1,0 +1,85 @@
+"""rpi's own flags, as far as a user may pass them through us."""
+
+from collections.abc import Sequence
+
+THINKING_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+WITH_VALUE = frozenset(
+    [
+        "--model",
+        "--provider",
+        "--thinking",
+        "--base-url",
+        "--timeout",
+        "--stream-idle-timeout",
+        "--system-prompt",
+        "--append-system-prompt",
+        "--tools",
+        "-t",
+        "--exclude-tools",
+        "-xt",
+        "--extension",
+        "-e",
+        "--extensions-dir",
+        "-ed",
+        "--skill",
+        "--prompt-template",
+    ]
+)
+SWITCHES = frozenset(
+    [
+        "--no-tools",
+        "-nt",
+        "--no-builtin-tools",
+        "-nbt",
+        "--no-skills",
+        "-ns",
+        "--no-prompt-templates",
+        "-np",
+        "--no-context-files",
+        "-nc",
+        "--no-extensions",
+        "-ne",
+        "--local-only",
+        "--approve",
+        "-a",
+        "--no-approve",
+        "-na",
+        "--offline",
+        "--verbose",
+    ]
+)
+_REFUSED = {
+    "--mode --print -p --rpc-message-updates --server --connect --export --list-models --help -h --version -v": (
+        "the bridge needs rpi's RPC mode as it is"
+    ),
+    "--session --session-id --no-session --continue -c --resume -r --fork --name -n": "the editor chooses the session",
+    "--session-dir": "set RPI_ACP_SESSION_DIR instead",
+    "--models": "it rewrites your rpi settings; set enabledModels there instead",
+    "--api-key": "other users can read a command line; use --setup or the provider's environment variable",
+    "--bypass --permission-gate": "it belongs to the bridge; put it before `--`",
+}
+
+
+def refusal(args: Sequence[str]) -> str | None:
+    for flag in (word.partition("=")[0] for word in args):
+        for flags, reason in _REFUSED.items():
+            if flag in flags.split():
+                return f"{flag} cannot be passed to rpi: {reason}"
+    # rpi would ignore it without a word.
+    if wrong := [level for level in values_of(args, "--thinking") if level not in THINKING_LEVELS]:
+        return f"--thinking cannot be {wrong[0]!r}: use one of {', '.join(THINKING_LEVELS)}"
+    return None
+
+
+def has_flag(args: Sequence[str], *names: str) -> bool:
+    return any(word.partition("=")[0] in names for word in args)
+
+
+def values_of(args: Sequence[str], name: str) -> list[str]:
+    values = []
+    for word, following in zip(args, [*args[1:], ""], strict=False):
+        if word == name and following:
+            values.append(following)
+        elif word.startswith(f"{name}="):
+            values.append(word.removeprefix(f"{name}="))
+    return values

@@ -1,0 +1,80 @@
+"""What the parts of one session share."""
+
+import os
+import uuid
+from collections import ChainMap
+from pathlib import Path
+
+import anyio
+from msgspec import structs
+
+from bridge.acp.editor import Editor
+from bridge.approvals.modes import MODES, PLAN_NOTE, PLAN_OVER_NOTE, Mode
+from bridge.approvals.rules import Rules
+from bridge.config import Config
+from bridge.host.files import write_atomically
+from bridge.host.tasks import Signal
+from bridge.rpi.paths import Workspace
+from bridge.rpi.settings import Settings
+from bridge.session.record import read_record, write_record
+from bridge.session.setup import Setup
+from bridge.session.voice import Voice
+from bridge.translate import notices
+from bridge.translate.card import Surroundings
+from bridge.translate.thread import Thread
+
+
+class Context:
+    def __init__(self, session_id: str, config: Config, editor: Editor, setup: Setup) -> None:
+        self.id = session_id
+        self.config = config
+        self.editor = editor
+        self.setup = setup
+        self.folder = config.session_dir / session_id
+        self.workspace = Workspace(setup.cwd, os.path.realpath(setup.cwd), str(config.home))
+        self.record = read_record(self.folder)
+        self.rules = Rules(config.permissions_file, self.workspace.real_cwd)
+        self.voice = Voice(editor)
+        self.lent_titles: dict[str, str] = {}
+        self.thread = self.new_thread()
+        self.showing = anyio.Lock(fast_acquire=True)  # Keeps a replay and a running turn apart.
+        self.spilled = {os.path.realpath(self.folder / "spill")}
+        restorable: list[Mode] = [mode for mode in MODES if mode == self.record.mode and mode != "bypass"]
+        self.mode: Mode = "bypass" if config.bypass else restorable[0] if restorable else "ask"
+        self.mode_changed = Signal()
+        self.notes: list[str] = []  # For the model, with its next prompt or tool result.
+
+    def new_thread(self) -> Thread:
+        titles = ChainMap(self.lent_titles, self.record.tool_titles)
+        return Thread(self.editor.client, Surroundings(self.workspace, self.editor.client.terminal_output, titles))
+
+    def settings(self) -> Settings:
+        return Settings.read(self.config, Path(self.setup.cwd))
+
+    def save(self, **changes: object) -> None:
+        """Raises `OSError`, and then nothing has changed."""
+        record = structs.replace(self.record, **changes)
+        if record != self.record:
+            write_record(self.folder, record)
+            self.record = record
+
+    def save_if_possible(self, **changes: object) -> None:
+        """For what a turn should not fail over."""
+        try:
+            self.save(**changes)
+        except OSError as error:
+            self.record = structs.replace(self.record, **changes)
+            self.voice.notice("The session's title, options and cost could not be saved.", str(error))
+
+    def spill(self, text: str) -> str:
+        file = self.folder / "spill" / f"{uuid.uuid4().hex[:12]}.txt"
+        write_atomically(file, text.encode(errors="replace"))
+        return str(file)
+
+    def take_notes(self, *, new_prompt: bool) -> str | None:
+        planning = self.mode == "plan"
+        if planning != self.record.told_to_plan or (planning and new_prompt):
+            self.notes.insert(0, PLAN_NOTE if planning else PLAN_OVER_NOTE)
+            self.save_if_possible(told_to_plan=planning)
+        notes, self.notes = self.notes, []
+        return notices.to_model("\n".join(dict.fromkeys(notes))) if notes else None

@@ -1,0 +1,77 @@
+"""Making a picture small while its text stays legible. Importing this loads Pillow."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from PIL import ExifTags, Image, ImageOps
+
+from bridge.rpi.messages import PromptLimits
+
+MAX_PIXELS = 120_000_000
+_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
+
+
+def shrink(data: bytes, budget: int, limits: PromptLimits) -> tuple[bytes, str]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            opened = Image.open(io.BytesIO(data), formats=_FORMATS)
+        if opened.width * opened.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        scale = min(1, limits.max_image_side / max(opened.size), (limits.max_image_pixels / _area(opened)) ** 0.5)
+        upright = opened.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        if opened.format == "JPEG" and scale == 1 and upright and len(data) <= budget and opened.mode != "CMYK":
+            opened.load()
+            return data, "image/jpeg"
+        longest = max(1, int(max(opened.size) * scale))
+        opened.draft("RGB", (int(opened.width * scale) or 1, int(opened.height * scale) or 1))
+        picture = _on_white(ImageOps.exif_transpose(opened))
+    except Image.DecompressionBombError:
+        raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels") from None
+    except (OSError, SyntaxError, ValueError):
+        raise ValueError("it is not a readable PNG, JPEG, WebP, GIF or BMP file") from None
+    while True:
+        picture.thumbnail((longest, longest), Image.Resampling.LANCZOS, reducing_gap=3)
+        for encoded, mime_type in _encodings(picture, budget):
+            if len(encoded) <= budget:
+                return encoded, mime_type
+        if longest < 16:
+            raise ValueError("there is no room left for it")
+        longest = int(max(picture.size) * min(0.9, (budget / len(encoded)) ** 0.5))
+
+
+def _area(picture: Image.Image) -> int:
+    return max(1, picture.width * picture.height)
+
+
+def _on_white(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith("I"):  # 16-bit grey would be clipped to white.
+        picture = picture.point(lambda value: value / 256)
+    if not picture.has_transparency_data:
+        return picture.convert("RGB")
+    picture = picture.convert("RGBA")
+    page = Image.new("RGB", picture.size, "white")
+    page.paste(picture, mask=picture)
+    return page
+
+
+def _encodings(picture: Image.Image, budget: int) -> Iterator[tuple[bytes, str]]:
+    """From the most faithful to the least. Quality is given up before size, which small text needs more."""
+    yield _save(picture, "JPEG", quality=85, subsampling=0), "image/jpeg"
+    # Screens are mostly flat colour, where a palette keeps letters sharper than JPEG does. A sample tells.
+    colours = picture.resize((128, 128), Image.Resampling.NEAREST).getcolors(128 * 128) or []
+    if max(count for count, _ in colours) > 128 * 128 // 8:
+        for count in (256, 32):
+            palette = _save(picture.quantize(count, Image.Quantize.FASTOCTREE), "PNG")
+            yield palette, "image/png"
+            if len(palette) > 2 * budget:
+                break
+    for quality in (70, 50):
+        yield _save(picture, "JPEG", quality=quality, optimize=True), "image/jpeg"
+
+
+def _save(picture: Image.Image, kind: str, **options: Any) -> bytes:
+    buffer = io.BytesIO()
+    picture.save(buffer, kind, **options)
+    return buffer.getvalue()

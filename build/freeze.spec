@@ -1,0 +1,67 @@
+"""The PyInstaller build. Start-up is mostly unpacking, so little is unpacked and nothing is compressed."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from PyInstaller.archive.writers import ZlibArchiveWriter
+from PyInstaller.building.api import EXE, PYZ
+from PyInstaller.building.build_main import Analysis
+from PyInstaller.config import CONF
+from PyInstaller.utils.hooks import collect_submodules
+
+HERE, SCRATCH = Path(CONF["specpath"]), Path(CONF["workpath"])
+sys.path[:0] = [str(HERE), str(HERE.parent)]
+
+import late_files  # noqa: E402
+import linux_checks  # noqa: E402
+
+from bridge.host.bundle import PACKED_RPI  # noqa: E402
+
+UNUSED = ["tkinter", "curses", "readline", "sqlite3", "lzma", "bz2", "unittest", "pydoc", "doctest", "pdb", "test", "setuptools", "pip", "pytest", "_pytest", "hypothesis", "mypy", "rich", "pygments", "markdown_it", "numpy", "trio", "uvloop", "psutil", "_testcapi", "_testinternalcapi", "PIL._avif", "PIL.AvifImagePlugin", "PIL._imagingft", "PIL._imagingcms", "PIL._imagingtk", "PIL.ImageQt", "PIL.ImageTk", "anyio._backends._trio", "anyio.pytest_plugin", "mcp.cli", "yaml._yaml"]
+# Every glibc system has its own, and an older copy of ours would shadow it.
+FROM_THE_SYSTEM = ("libz.so", "libgcc_s.so", "libstdc++.so", "libuuid.so")
+
+analysis = Analysis(
+    [str(HERE / "frozen_main.py")],
+    pathex=[str(HERE.parent)],
+    datas=[(str(HERE.parent / "bridge" / "approvals" / "gate.bin"), "bridge/approvals")],
+    hiddenimports=[
+        name for package in ("anyio", "mcp_types") for name in collect_submodules(package) if name not in UNUSED
+    ],
+    excludes=UNUSED,
+)
+binaries = [entry for entry in analysis.binaries if not entry[0].startswith(FROM_THE_SYSTEM)]
+datas = list(analysis.datas)
+gate = [entry for entry in binaries + datas if entry[0].endswith("gate.bin")]
+rpi = [(PACKED_RPI, os.path.abspath(os.environ["PACK_RPI"]), "DATA")] if os.environ.get("PACK_RPI") else []
+bundled = {"modules": sorted(name for name, _, _ in analysis.pure), "binaries": binaries}
+(SCRATCH / "bundled.json").write_text(json.dumps(bundled), encoding="utf-8")
+
+needs = {}
+if sys.platform == "linux":
+    binaries = [late_files.stripped(entry, SCRATCH) for entry in binaries if entry[2] != "SYMLINK"]
+    linux_checks.record([source for _, source, _ in binaries + gate + rpi], SCRATCH)
+    python = next(name for name, _, _ in binaries if name.startswith("libpython"))
+    binaries, needs = late_files.plan(binaries, python)
+    basics = [entry for entry in datas if entry[0] == "base_library.zip"]
+    # All other data files belong to the MCP SDK and its dependencies.
+    needs["mcp"] = [entry for entry in datas if entry not in basics + gate and entry[2] == "DATA"]
+    needs[PACKED_RPI] = rpi
+    datas = basics + gate
+else:
+    datas += rpi
+
+ZlibArchiveWriter._COMPRESSION_LEVEL = 0
+EXE(
+    PYZ(analysis.pure + late_files.as_modules(needs, SCRATCH)),
+    # The run-time hooks import `inspect`, `multiprocessing` and more at every start, for uses that we do not have.
+    [entry for entry in analysis.scripts if not entry[0].startswith("pyi_rth_")],
+    binaries,
+    datas,
+    [("X utf8", None, "OPTION")],
+    name="rpi-acp-bridge",
+    cdict=dict.fromkeys(("BINARY", "DATA", "EXECUTABLE", "EXTENSION", "PYMODULE", "PYSOURCE", "PYZ"), False),
+    upx=False,
+)

@@ -1,0 +1,60 @@
+"""Hides large files from the launcher, which would unpack them at every start. See `bridge/host/late.py`."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from PyInstaller.depend.bindepend import get_imports
+
+Entry = tuple[str, str, str]  # PyInstaller's: where it goes, where it is, and its kind.
+
+# What the launcher and `late` need themselves, and what answering `initialize` imports.
+EARLY = frozenset({"zlib", "_struct", "fcntl", "math", "_datetime", "_opcode", "_typing", "_uuid", "msgspec._core"})
+
+
+def _module_name(destination: str) -> str:
+    return destination.rpartition("lib-dynload/")[2].partition(".")[0].replace("/", ".")
+
+
+def _closure(entry: Entry, libraries: dict[str, Entry]) -> list[Entry]:
+    found = [entry]
+    for each in found:
+        names = (os.path.basename(name) for name, _ in get_imports(each[1]))
+        found += [libraries[name] for name in names if name in libraries and libraries[name] not in found]
+    return found
+
+
+def stripped(entry: Entry, scratch: Path) -> Entry:
+    """Only Python's own files: `strip` can break a library that a wheel's builder has patched."""
+    destination, source, kind = entry
+    if "lib-dynload" not in destination and not destination.startswith(("libpython", "msgspec/", "yaml/")):
+        return entry
+    copy = scratch / "stripped" / destination
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, copy)
+    subprocess.run(["strip", "--strip-unneeded", copy], check=True)
+    return destination, str(copy), kind
+
+
+def plan(binaries: list[Entry], python: str) -> tuple[list[Entry], dict[str, list[Entry]]]:
+    """The files to unpack at the start, and those that each late module needs."""
+    libraries = {os.path.basename(entry[0]): entry for entry in binaries if entry[2] == "BINARY"}
+    needs = {_module_name(entry[0]): _closure(entry, libraries) for entry in binaries if entry[2] == "EXTENSION"}
+    early = {*_closure(libraries[python], libraries), *(entry for name in EARLY for entry in needs.get(name, ()))}
+    late = {name: [entry for entry in entries if entry not in early] for name, entries in needs.items()}
+    return sorted(early), {name: entries for name, entries in late.items() if entries}
+
+
+def as_modules(needs: dict[str, list[Entry]], scratch: Path) -> list[Entry]:
+    folder = scratch / "late"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    files = sorted({entry for entries in needs.values() for entry in entries})
+    holders = {entry: f"_late_{number}" for number, entry in enumerate(files)}
+    for (_, source, _), holder in holders.items():
+        (folder / f"{holder}.py").write_text(f"DATA = {Path(source).read_bytes()!r}\n", encoding="ascii")
+    # A module's own file comes last, so that it never lies there without its libraries.
+    index = {name: [(entry[0], holders[entry]) for entry in reversed(entries)] for name, entries in needs.items()}
+    (folder / "_late_index.py").write_text(f"NEEDS = {index!r}\n", encoding="utf-8")
+    return [(file.stem, str(file), "PYMODULE") for file in sorted(folder.iterdir())]

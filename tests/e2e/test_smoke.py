@@ -1,0 +1,24 @@
+"""One whole turn. Releases run this on the unpacked archive, on every platform."""
+
+from tests.support.editor import card_text
+from tests.support.model import Think, call
+
+
+def test_a_turn_with_a_thought_an_edit_and_a_command(start, model, home):
+    model.script(
+        [Think("A file is wanted."), "Writing it.", call("write", path="hello.txt", content="héllo\n")],
+        call("bash", command="cat hello.txt"),
+        " Done.",
+    )
+    thread = start().open()
+
+    assert thread.prompt("Make hello.txt") == "end_turn"
+
+    assert (thread.thoughts, thread.text) == ("A file is wanted.", "Writing it. Done.")
+    assert (home.project / "hello.txt").read_text(encoding="utf-8") == "héllo\n"
+    assert [question["toolCall"]["title"] for question in thread.asked] == ["Write hello.txt", "cat hello.txt"]
+    assert [(card["kind"], card["status"]) for card in thread.cards] == [
+        ("edit", "completed"),
+        ("execute", "completed"),
+    ]
+    assert "héllo" in card_text(thread.cards[1])

@@ -1,0 +1,321 @@
+"""A scripted editor that drives an agent over stdio, and keeps every frame."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support.schema import check_frame
+
+WAIT_S = 45
+ZED = {
+    "fs": {"readTextFile": True, "writeTextFile": True},
+    "terminal": True,
+    "auth": {"terminal": True},
+    "session": {"configOptions": {"boolean": {}}, "notices": {}, "compaction": {}},
+    "elicitation": {"form": {}, "url": {}},
+    "_meta": {"terminal_output": True, "terminal-auth": True},
+}
+LATER = object()  # A handler's way to say that the test will answer.
+
+
+class Failure(Exception):
+    def __init__(self, error):
+        super().__init__(error["message"])
+        self.error = error
+        self.code = error["code"]
+        self.data = error.get("data", {})
+        self.kind = self.data.get("errorKind") if isinstance(self.data, dict) else None
+
+
+def selected(option_id):
+    return {"outcome": {"outcome": "selected", "optionId": option_id}}
+
+
+def choose(kind):
+    return lambda params: selected(next(each["optionId"] for each in params["options"] if each["kind"] == kind))
+
+
+def blocks(*parts):
+    return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+
+
+def eventually(condition, seconds=WAIT_S):
+    """For things that send us no event, such as a file appearing or a process ending."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.01)
+    return value
+
+
+class Editor:
+    def __init__(self, command, home, env=None):
+        self.home = home
+        self.frames = []
+        self.buffers = {}
+        self.handlers = {
+            "session/request_permission": choose("allow_once"),
+            "fs/read_text_file": self._read_file,
+            "fs/write_text_file": self._write_file,
+        }
+        self.reading = threading.Event()
+        self.reading.set()
+        self._methods = {}
+        self._responses = {}
+        self._ids = itertools.count(1)  # The same ids as the agent's own, on purpose.
+        self._arrived = threading.Condition()
+        self._writing = threading.Lock()
+        self._ended = False
+        self._stderr = home.root / f"stderr-{time.monotonic_ns()}"
+        env = {name: value for name, value in (home.env | (env or {})).items() if value is not None}
+        with self._stderr.open("wb") as stderr:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
+            self.process = subprocess.Popen(command, cwd=home.root, env=env, start_new_session=True, **pipes)
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    @property
+    def log(self):
+        return self._stderr.read_text(encoding="utf-8")
+
+    def write(self, data):
+        with self._writing, suppress(OSError, ValueError):
+            self.process.stdin.write(data if isinstance(data, bytes) else json.dumps(data).encode() + b"\n")
+            self.process.stdin.flush()
+
+    def expect(self, method):
+        """An id, for a request that the test writes by hand."""
+        request_id = next(self._ids)
+        self._methods[request_id] = method
+        return request_id
+
+    def send(self, method, /, **params):
+        request_id = self.expect(method)
+        self.write({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+        return request_id
+
+    def notify(self, method, /, **params):
+        self.write({"jsonrpc": "2.0", "method": method, "params": params})
+
+    def answer(self, request, result):
+        self.write({"jsonrpc": "2.0", "id": request["id"], "result": result})
+
+    def until(self, condition):
+        with self._arrived:
+            self._arrived.wait_for(lambda: condition() or self._ended, WAIT_S)
+            value = condition()
+        assert value, f"it did not come.\nlast frames: {json.dumps(self.frames[-4:])[:2000]}\nlog: {self.log[-3000:]}"
+        return value
+
+    def answered(self, request_id):
+        return request_id in self._responses
+
+    def result(self, request_id):
+        response = self.until(lambda: self._responses.get(request_id))
+        if "error" in response:
+            raise Failure(response["error"])
+        return response["result"]
+
+    def call(self, method, /, **params):
+        return self.result(self.send(method, **params))
+
+    def failure(self, method, /, **params):
+        try:
+            result = self.call(method, **params)
+        except Failure as failure:
+            return failure
+        raise AssertionError(f"{method} succeeded: {result}")
+
+    def received(self, method, since=0):
+        return [frame for frame in self.frames[since:] if frame.get("method") == method]
+
+    def initialize(self, capabilities=None):
+        self.greeting = self.call("initialize", protocolVersion=1, clientCapabilities=capabilities or {})
+        return self
+
+    def open(self, method="session/new", /, **params):
+        mark = len(self.frames)
+        state = self.call(method, **{"cwd": str(self.home.project), "mcpServers": []} | params)
+        return Thread(self, state.get("sessionId") or params["sessionId"], state, mark)
+
+    def load(self, thread, **params):
+        return self.open("session/load", sessionId=thread.id, **params)
+
+    def kill(self):
+        """As Zed does it."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def close(self):
+        self.reading.set()
+        with suppress(OSError):
+            self.process.stdin.close()
+        try:
+            self.process.wait(15)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            raise
+        self._reader.join(10)
+        self.process.stdout.close()
+
+    def check_frames(self):
+        answered, cards = set(), set()
+        for frame in self.frames:
+            is_response = "method" not in frame
+            check_frame(frame, self._methods.get(frame["id"]) if is_response else None)
+            if is_response and frame["id"] is not None:
+                assert frame["id"] not in answered, f"answered twice: {frame}"
+                answered.add(frame["id"])
+            params = frame.get("params", {})
+            card = params.get("update") or params.get("toolCall") or {}
+            key = params.get("sessionId"), card.get("toolCallId")
+            if card.get("sessionUpdate") == "tool_call":
+                cards.add(key)
+            assert key[1] is None or key in cards, f"no tool_call came before {frame}"
+
+    def _read(self):
+        with suppress(ValueError, OSError):
+            while self.reading.wait() and (line := self.process.stdout.readline()).endswith(b"\n"):
+                frame = self._parse(line)
+                with self._arrived:
+                    self.frames.append(frame)
+                    if "method" not in frame:
+                        self._responses[frame.get("id")] = frame
+                    self._arrived.notify_all()
+                if "method" in frame and "id" in frame:
+                    self._handle(frame)
+        with self._arrived:
+            self._ended = True
+            self._arrived.notify_all()
+
+    @staticmethod
+    def _parse(line):
+        try:
+            return json.loads(line.decode())
+        except ValueError:
+            return {"not json": repr(line[:200]), "id": None}  # Fails `check_frames`.
+
+    def _handle(self, request):
+        try:
+            if request["method"] not in self.handlers:
+                raise Failure({"code": -32601, "message": "Method not found"})
+            result = self.handlers[request["method"]](request["params"])
+        except Failure as failure:
+            self.write({"jsonrpc": "2.0", "id": request["id"], "error": failure.error})
+        else:
+            if result is not LATER:
+                self.answer(request, result)
+
+    def _served(self, params):
+        path = Path(params["path"])
+        if not path.is_relative_to(self.home.project):
+            raise Failure({"code": -32002, "message": "Resource not found"})
+        return path
+
+    def _read_file(self, params):
+        path = self._served(params)
+        if path not in self.buffers and not path.is_file():
+            raise Failure({"code": -32002, "message": "Resource not found"})
+        return {"content": self.buffers.get(path) or path.read_bytes().decode(errors="replace")}
+
+    def _write_file(self, params):
+        path = self._served(params)
+        path.write_bytes(params["content"].encode())
+        self.buffers.pop(path, None)
+
+
+class Thread:
+    """One session. What it reports covers the time since it was opened, or since its last prompt began."""
+
+    def __init__(self, editor, session_id, state, mark):
+        self.editor = editor
+        self.id = session_id
+        self.state = state
+        self._mark = mark
+
+    def start(self, *parts):
+        self._mark = len(self.editor.frames)
+        return self.editor.send("session/prompt", sessionId=self.id, prompt=blocks(*parts))
+
+    def finish(self, request_id):
+        reason = self.editor.result(request_id)["stopReason"]
+        assert all(card["status"] in ("completed", "failed") for card in self.cards), self.cards
+        return reason
+
+    def prompt(self, *parts):
+        return self.finish(self.start(*parts))
+
+    def failed_prompt(self, *parts):
+        self._mark = len(self.editor.frames)
+        return self.editor.failure("session/prompt", sessionId=self.id, prompt=blocks(*parts))
+
+    def cancel(self):
+        self.editor.notify("session/cancel", sessionId=self.id)
+
+    def call(self, method, /, **params):
+        return self.editor.call(method, sessionId=self.id, **params)
+
+    def set(self, option, value):
+        listed = self.call("session/set_config_option", configId=option, value=value)["configOptions"]
+        return {each["id"]: each for each in listed}
+
+    @property
+    def options(self):
+        return {each["id"]: each for each in self.state["configOptions"]}
+
+    def received(self, method):
+        frames = self.editor.received(method, self._mark)
+        return [frame for frame in frames if frame["params"].get("sessionId") == self.id]
+
+    @property
+    def asked(self):
+        return [frame["params"] for frame in self.received("session/request_permission")]
+
+    def wait_for_question(self):
+        return self.editor.until(lambda: self.received("session/request_permission"))[-1]
+
+    def updates(self, *kinds):
+        updates = (frame["params"]["update"] for frame in self.received("session/update"))
+        return [update for update in updates if not kinds or update["sessionUpdate"] in kinds]
+
+    def _joined(self, kind):
+        return "".join(update["content"].get("text", "") for update in self.updates(kind))
+
+    @property
+    def text(self):
+        return self._joined("agent_message_chunk")
+
+    @property
+    def thoughts(self):
+        return self._joined("agent_thought_chunk")
+
+    @property
+    def user_text(self):
+        return self._joined("user_message_chunk")
+
+    @property
+    def commands(self):
+        listed = self.editor.until(lambda: self.updates("available_commands_update"))[-1]["availableCommands"]
+        return {command["name"]: command for command in listed}
+
+    @property
+    def cards(self):
+        """As the editor would hold them, with a terminal's text under `output` and its end under `exit`."""
+        cards = {}
+        for update in self.updates("tool_call", "tool_call_update"):
+            card = cards.setdefault(update["toolCallId"], {"output": ""})
+            meta = update.get("_meta", {})
+            card |= update | ({"exit": meta["terminal_exit"]} if "terminal_exit" in meta else {})
+            card["output"] += meta.get("terminal_output", {}).get("data", "")
+        return list(cards.values())
+
+
+def card_text(card):
+    return "\n".join(item["content"].get("text", "") for item in card.get("content", []) if item["type"] == "content")

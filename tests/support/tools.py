@@ -1,0 +1,97 @@
+"""The real programs that we test against, pinned and cached outside the checkout.
+
+`python -m tests.support.tools GROUP` installs a group. Tests never do: for them a missing program is a failure.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rpi-acp-bridge"
+EXE = ".exe" * (os.name == "nt")
+LIBRARY = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so")
+
+RPI = CACHE / "rpi-cli-0.16.0" / "bin" / f"rpi{EXE}"
+RUST_BRIDGE = CACHE / "rpi-acp-0.2.7" / "bin" / f"rpi-acp-bridge{EXE}"
+EXTENSIONS = {"rpi-ask-user": "0.1.8", "rpi-permission-gate": "0.1.2", "rpi-todo": "0.3.1", "rpi-plan-mode": "0.2.1"}
+NPM = {
+    "@agentclientprotocol/sdk": "2.14.0",
+    "acpx": "0.19.1",
+    "pi-acp": "0.0.34",
+    "@modelcontextprotocol/server-everything": "2026.8.31",
+    "@modelcontextprotocol/server-filesystem": "2026.8.31",
+}
+
+
+def npm_package(name):
+    return CACHE / "npm" / f"{name.rpartition('/')[2]}-{NPM[name]}" / "node_modules" / name
+
+
+def extension(name):
+    return CACHE / f"{name}-{EXTENSIONS[name]}" / LIBRARY.format(name.replace("-", "_"))
+
+
+def need(path):
+    assert path.exists(), f"{path} is missing. `task test` installs it."
+    return path
+
+
+def bridge_command():
+    """RPI_ACP_TEST_EXECUTABLE names another build, such as an unpacked release."""
+    return [str(need(Path(os.environ.get("RPI_ACP_TEST_EXECUTABLE") or ROOT / "dist" / f"rpi-acp-bridge{EXE}")))]
+
+
+def _run(program, *args, **options):
+    if not (found := shutil.which(program)):
+        sys.exit(f"{program} is needed, and is not on PATH.")
+    return subprocess.run([found, *map(str, args)], check=True, **options)
+
+
+def _install_program(path, **profile):
+    if not path.exists():
+        crate, _, version = path.parents[1].name.rpartition("-")
+        print(f"Building {crate} {version} into {CACHE} (once; up to ten minutes)", flush=True)
+        env = os.environ | {f"CARGO_PROFILE_RELEASE_{key}": value for key, value in profile.items()}
+        _run("cargo", "install", "--quiet", crate, "--version", version, "--locked", "--root", path.parents[1], env=env)
+
+
+def _install_extension(name):
+    if extension(name).exists():
+        return
+    print(f"Building {name} {EXTENSIONS[name]}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        # `cargo install` takes only programs, so a throw-away crate fetches the library's source.
+        _run("cargo", "init", "--quiet", "--lib", "--name", "fetch", "--vcs", "none", cwd=scratch)
+        _run("cargo", "add", "--quiet", f"{name}@={EXTENSIONS[name]}", cwd=scratch)
+        _run("cargo", "vendor", "--quiet", cwd=scratch, stdout=subprocess.DEVNULL)
+        target = CACHE / "extensions-target"
+        _run("cargo", "build", "--quiet", "--release", "--target-dir", target, cwd=Path(scratch, "vendor", name))
+    extension(name).parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(target / "release" / extension(name).name, extension(name))
+
+
+def _install_npm(name):
+    if not npm_package(name).exists():
+        print(f"Installing {name} {NPM[name]}", flush=True)
+        prefix = npm_package(name).parents[name.count("/") + 1]
+        _run("npm", "install", "--loglevel=error", "--ignore-scripts", "--prefix", prefix, f"{name}@{NPM[name]}")
+
+
+def install(group):
+    _install_program(RPI, LTO="off", OPT_LEVEL="1", CODEGEN_UNITS="16")
+    if group != "rpi":
+        _install_npm("@agentclientprotocol/sdk")
+    if group in ("test", "bench"):
+        _install_program(RUST_BRIDGE)
+        for name in EXTENSIONS:
+            _install_extension(name)
+        for name in NPM:
+            _install_npm(name)
+
+
+if __name__ == "__main__":
+    install(sys.argv[1])
