@@ -50,11 +50,13 @@ tasks:
   build:
     desc: Build dist/rpi-acp-bridge
     deps: [gate]
+    env:
+      PYI_LOG_LEVEL: ERROR
     sources: [bridge/**/*.py, bridge/approvals/gate.bin, build/*.py, build/freeze.spec, build/requirements.txt]
     generates: ["{{.EXECUTABLE}}"]
     cmds:
       - echo "Freezing the executable (about a minute)"
-      - "{{.PY}} -m PyInstaller --log-level WARN --noconfirm --workpath {{.SCRATCH}} build/freeze.spec"
+      - "{{.PY}} -m PyInstaller --noconfirm --workpath {{.SCRATCH}} build/freeze.spec"
 
   install:
     desc: Build, put the executable on your PATH, and register it with Zed
@@ -69,7 +71,7 @@ tasks:
       PACK_URL: "{{.URL}}"
     cmds:
       - "{{.PY}} -m tests.support.tools smoke"
-      - "{{.PY}} build/pack.py {{.EXECUTABLE}} {{.SCRATCH}}"
+      - "{{.PY}} build/pack.py {{.EXECUTABLE}} {{.SCRATCH}} dist"
 
   bench:
     desc: Time the executable beside the Rust bridge and pi-acp. Name measures after --

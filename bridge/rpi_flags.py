@@ -4,49 +4,13 @@ from collections.abc import Sequence
 
 THINKING_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 WITH_VALUE = frozenset(
-    [
-        "--model",
-        "--provider",
-        "--thinking",
-        "--base-url",
-        "--timeout",
-        "--stream-idle-timeout",
-        "--system-prompt",
-        "--append-system-prompt",
-        "--tools",
-        "-t",
-        "--exclude-tools",
-        "-xt",
-        "--extension",
-        "-e",
-        "--extensions-dir",
-        "-ed",
-        "--skill",
-        "--prompt-template",
-    ]
+    "--model --provider --thinking --base-url --timeout --stream-idle-timeout --system-prompt "
+    "--append-system-prompt --tools -t --exclude-tools -xt --extension -e --extensions-dir -ed --skill "
+    "--prompt-template".split()
 )
 SWITCHES = frozenset(
-    [
-        "--no-tools",
-        "-nt",
-        "--no-builtin-tools",
-        "-nbt",
-        "--no-skills",
-        "-ns",
-        "--no-prompt-templates",
-        "-np",
-        "--no-context-files",
-        "-nc",
-        "--no-extensions",
-        "-ne",
-        "--local-only",
-        "--approve",
-        "-a",
-        "--no-approve",
-        "-na",
-        "--offline",
-        "--verbose",
-    ]
+    "--no-tools -nt --no-builtin-tools -nbt --no-skills -ns --no-prompt-templates -np --no-context-files -nc "
+    "--no-extensions -ne --local-only --approve -a --no-approve -na --offline --verbose".split()
 )
 _REFUSED = {
     "--mode --print -p --rpc-message-updates --server --connect --export --list-models --help -h --version -v": (

@@ -18,8 +18,14 @@ import late_files  # noqa: E402
 import linux_checks  # noqa: E402
 
 from bridge.host.bundle import PACKED_RPI  # noqa: E402
+from bridge.host.late import BASE_LIBRARY  # noqa: E402
 
-UNUSED = ["tkinter", "curses", "readline", "sqlite3", "lzma", "bz2", "unittest", "pydoc", "doctest", "pdb", "test", "setuptools", "pip", "pytest", "_pytest", "hypothesis", "mypy", "rich", "pygments", "markdown_it", "numpy", "trio", "uvloop", "psutil", "_testcapi", "_testinternalcapi", "PIL._avif", "PIL.AvifImagePlugin", "PIL._imagingft", "PIL._imagingcms", "PIL._imagingtk", "PIL.ImageQt", "PIL.ImageTk", "anyio._backends._trio", "anyio.pytest_plugin", "mcp.cli", "yaml._yaml"]
+UNUSED = (
+    "tkinter curses readline sqlite3 lzma bz2 unittest pydoc doctest pdb test setuptools pip pytest _pytest "
+    "hypothesis mypy rich pygments markdown_it numpy trio uvloop psutil _testcapi _testinternalcapi "
+    "PIL._avif PIL.AvifImagePlugin PIL._imagingft PIL._imagingcms PIL._imagingtk PIL.ImageQt PIL.ImageTk "
+    "anyio._backends._trio anyio.pytest_plugin mcp.cli yaml._yaml"
+).split()
 # Every glibc system has its own, and an older copy of ours would shadow it.
 FROM_THE_SYSTEM = ("libz.so", "libgcc_s.so", "libstdc++.so", "libuuid.so")
 
@@ -45,10 +51,10 @@ if sys.platform == "linux":
     linux_checks.record([source for _, source, _ in binaries + gate + rpi], SCRATCH)
     python = next(name for name, _, _ in binaries if name.startswith("libpython"))
     binaries, needs = late_files.plan(binaries, python)
-    basics = [entry for entry in datas if entry[0] == "base_library.zip"]
+    basics = [entry for entry in datas if entry[0] == BASE_LIBRARY]
     # All other data files belong to the MCP SDK and its dependencies.
     needs["mcp"] = [entry for entry in datas if entry not in basics + gate and entry[2] == "DATA"]
-    needs[PACKED_RPI] = rpi
+    needs[PACKED_RPI], needs[BASE_LIBRARY] = rpi, basics
     datas = basics + gate
 else:
     datas += rpi

@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -61,3 +62,16 @@ def install_extension(home):
         shutil.copy(tools.need(tools.extension(name)), folder)
 
     return install
+
+
+@pytest.fixture
+def run(home):
+    """Runs one of the executable's commands, with no terminal."""
+
+    def run(*args, env=None):
+        argv, pipes = [*tools.bridge_command(), *map(str, args)], {"stdin": subprocess.DEVNULL, "capture_output": True}
+        done = subprocess.run(argv, cwd=home.project, env=home.env | (env or {}), encoding="utf-8", timeout=60, **pipes)
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run

@@ -19,8 +19,10 @@ def _as_lines(content: list[Json]) -> list[str]:
     lines: list[str] = []
     for item in content:
         if item["type"] == "diff":
-            old, new = (item["oldText"] or "").split("\n"), item["newText"].split("\n")
-            lines += list(difflib.unified_diff(old if item["oldText"] else [], new, lineterm=""))[2:]
+            old, new = (
+                text.removesuffix("\n").split("\n") if text else [] for text in (item["oldText"], item["newText"])
+            )
+            lines += list(difflib.unified_diff(old, new, lineterm=""))[2:]
         elif text := item.get("content", {}).get("text"):
             lines += text.split("\n")[1:-1] if text.startswith("```") else text.split("\n")
     return [f"    {line}" for line in lines]

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 
 from bridge.host.bundle import UNPACKED
 
+BASE_LIBRARY = "base_library.zip"
+
 _lock = RLock()
 _needs: dict[str, list[tuple[str, str]]] = {}  # By module or file name: each file's path, and the module that holds it.
 
@@ -20,7 +22,8 @@ class _Finder:
     def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> None:
         """Finds nothing itself, but puts the files where the usual finders look."""
         try:
-            unpack(name)
+            # The codecs lie in the one archive that the launcher unpacks, and a temp cleaner may have removed it.
+            unpack(BASE_LIBRARY if name.startswith("encodings.") else name)
         except OSError as error:
             raise ImportError(f"cannot unpack {name}: {error}") from error
 

@@ -63,10 +63,13 @@ class Peer:
     async def read(self, on_call: Callable[[Message], None]) -> None:
         """Hand over each request and notification, until the input ends."""
         splitter = LineSplitter()
-        with suppress(*_STREAM_GONE):
-            async for data in self._incoming:
-                for line in splitter.feed(data):
-                    self._take(line, on_call)
+        while True:
+            try:
+                data = await self._incoming.receive()
+            except (anyio.EndOfStream, *_STREAM_GONE):
+                return
+            for line in splitter.feed(data):
+                self._take(line, on_call)
 
     async def write(self) -> None:
         """Write all that is waiting in one go, until the output breaks."""

@@ -27,15 +27,13 @@ class Lending:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._unfit: list[dict[str, object]] = []
-        self._reported: set[str] = set()
         self.tools: dict[str, LentTool] = {}
 
     async def apply(self, agent: Agent, mcp_tools: list[LentTool]) -> None:
         """Give an idle rpi today's tools."""
         context, taken = self._context, set(agent.own_tools)
-        for name in sorted(name for name in taken - self._reported if name.startswith(MCP_PREFIX)):
-            self._reported.add(name)
-            context.voice.notice(f"An extension's tool is named {name}, but it is not an MCP tool.")
+        for name in sorted(name for name in taken if name.startswith(MCP_PREFIX)):
+            context.voice.notice_once(f"An extension's tool is named {name}, but it is not an MCP tool.")
         ours = [PLAN_TOOL] * ("todo" not in taken) + [image_tool(context.workspace)] * agent.editor_files
         mcp_tools = [tool for tool in mcp_tools if tool.name not in taken]
         context.lent_titles.clear()

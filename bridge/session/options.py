@@ -78,7 +78,7 @@ async def apply(context: Context, agent: Agent) -> None:
     """Make an idle rpi match the choices."""
     rpi, model = agent.rpi, _chosen_model(context, agent)
     if context.record.model not in (None, model.key):
-        context.voice.notice(f"{context.record.model} is not available now, so {model.key} is used.")
+        context.voice.notice_once(f"{context.record.model} is not available now, so {model.key} is used.")
     wish = context.record.thinking_level or agent.state.thinking_level
     if model.key != agent.model.key:
         agent.levels = []

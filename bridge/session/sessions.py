@@ -73,6 +73,7 @@ class Sessions:
             saved = store.find_saved(self._root, session_id)
             store.check_cwd(saved, setup.cwd)
             if session_id not in self._open:
+                await store.wait_for_release(saved)
                 return await self._start(
                     session_id, setup, show_history=show_history, title=opening_title(saved.opening)
                 )

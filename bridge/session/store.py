@@ -7,7 +7,10 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+import anyio
+
 from bridge.acp.errors import AcpError, unknown_session
+from bridge.host.children import STOP_GRACE_S
 from bridge.rpi.transcripts import Opening, find_transcript, is_held, read_opening
 
 SESSION_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -39,6 +42,13 @@ def check_cwd(saved: Saved, cwd: str) -> None:
     began = saved.opening.cwd
     if os.path.isdir(began) and not os.path.samefile(began, cwd):
         raise AcpError("invalid_cwd", f"This session belongs to {began}. Open it there, or fork it into {cwd}.")
+
+
+async def wait_for_release(saved: Saved) -> None:
+    """An editor that restarts us reopens its threads at once, while the last bridge's rpi may still be stopping."""
+    with anyio.move_on_after(STOP_GRACE_S + 0.5):
+        while is_held(saved.transcript):
+            await anyio.sleep(0.02)
 
 
 def delete_saved(root: Path, session_id: str) -> None:

@@ -24,6 +24,7 @@ class Voice:
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
         self._held: dict[tuple[str, str], None] = {}
+        self._told: set[str] = set()
         self._guests: set[anyio.CancelScope] = set()
         self._guest_left = Signal()
         self.in_turn = False
@@ -61,6 +62,12 @@ class Voice:
             self._editor.show([notices.notice(self._editor.client, text, _new_id(), detail)])
         else:
             self._held[text, detail] = None
+
+    def notice_once(self, text: str) -> None:
+        """For a state of affairs that each turn finds again."""
+        if text not in self._told:
+            self._told.add(text)
+            self.notice(text)
 
     def remark(self, text: str) -> None:
         """Like a notice, but it stays in the thread."""

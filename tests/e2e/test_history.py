@@ -17,7 +17,7 @@ from tests.support.processes import rpis
 
 
 def transcript(home, thread):
-    return next((home.sessions / thread.id).glob("*/*.jsonl"))
+    return next((home.sessions / thread.id).glob(f"*/*_{thread.id}.jsonl"))
 
 
 def listed(editor, **params):
@@ -206,7 +206,7 @@ def test_a_fork_has_the_history_and_the_options_and_then_goes_its_own_way(thread
 
 
 def test_the_rust_bridges_sessions_list_and_load(start, model, home):
-    rust = Editor([tools.need(tools.RUST_BRIDGE)], home).initialize()
+    rust = Editor([tools.need(tools.RUST_BRIDGE)], home, {"RPI_BIN": str(tools.RPI)}).initialize()
     model.script(["Running.", call("bash", command="echo old")], " Done.")
     old = rust.open()
     old.prompt("From before")

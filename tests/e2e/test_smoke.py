@@ -1,5 +1,7 @@
 """One whole turn. Releases run this on the unpacked archive, on every platform."""
 
+import os
+
 from tests.support.editor import card_text
 from tests.support.model import Think, call
 
@@ -10,7 +12,7 @@ def test_a_turn_with_a_thought_an_edit_and_a_command(start, model, home):
         call("bash", command="cat hello.txt"),
         " Done.",
     )
-    thread = start().open()
+    thread = start(env={"RPI_BIN": None} if os.environ.get("RPI_ACP_TEST_PACKED") else None).open()
 
     assert thread.prompt("Make hello.txt") == "end_turn"
 

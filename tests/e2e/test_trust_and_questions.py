@@ -142,8 +142,8 @@ def test_the_todo_extension_fills_the_plan_and_displaces_our_tool(start, model, 
 def test_the_plan_mode_extension_fills_the_plan(start, model, install_extension):
     install_extension("rpi-plan-mode")
     thread = start().open()
-    model.script(call("plan_mode_start"), call("plan_mode_complete", plan="# Plan\n- [x] look\n- [ ] change"), "done")
+    model.script(call("plan_mode_start"), call("plan_mode_complete", plan="1. look\n2. change\n[DONE:1]"), "done")
     thread.prompt("go")
     assert not thread.asked
     entries = [(entry["content"], entry["status"]) for entry in thread.updates("plan")[-1]["entries"]]
-    assert entries == [("look", "completed"), ("change", "pending")]
+    assert entries == [("1. look", "completed"), ("2. change", "pending")]

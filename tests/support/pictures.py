@@ -12,7 +12,7 @@ def screenshot(size=(3024, 1964), photo=0.0):
     chance = random.Random(size[0])
     picture = Image.new("RGB", size, (30, 33, 40))
     draw, font = ImageDraw.Draw(picture), ImageFont.load_default(26)
-    words = ["def", "return", "await", "session", "prompt", "=", "(", ")", ":", "self.rpi", "0x1f", "'text'", "if", "not", "for", "in"]
+    words = "def return await session prompt = ( ) : self.rpi 0x1f 'text' if not for in".split()
     for top in range(8, size[1], 36):
         line = " ".join(chance.choices(words, k=chance.randrange(4, 30)))
         draw.text((20, top), line, chance.choice(["#abb2bf", "#98c379", "#61afef"]), font)

@@ -22,7 +22,7 @@ def rpis(editor):
     found = []
     for process in alive(descendants(editor)):
         with suppress(psutil.Error):
-            if "--mode" in process.cmdline():
+            if "--mode" in process.cmdline() and "--mode" not in process.parent().cmdline():
                 found.append(process)
     return found
 

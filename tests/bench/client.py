@@ -1,0 +1,112 @@
+"""A client that does as little as it can while the clock runs, so that it favours no agent."""
+
+import itertools
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support import tools
+from tests.support.home import Home
+from tests.support.model import Model
+
+_NOT_AN_UPDATE = re.compile(rb'^(?![^\n]{0,40}"method":"session/update").+$', re.MULTILINE)
+
+
+def commands():
+    pi_acp = tools.npm_package("pi-acp") / "dist" / "index.js"
+    return {"ours": tools.bridge_command(), "Rust": [str(tools.RUST_BRIDGE)], "pi-acp": ["node", str(pi_acp)]}
+
+
+@contextmanager
+def world():
+    model = Model()
+    with tempfile.TemporaryDirectory() as folder:
+        yield Home(Path(folder), model.url, tools.need(tools.RPI)), model
+    model.close()
+
+
+class Client:
+    def __init__(self, command, home, *args, can=None):
+        self.home = home
+        self.chunks = []  # Each read, with its time.
+        self._ids = itertools.count(1)
+        self._rest = []
+        self._answers = {}
+        began = time.monotonic()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        self.process = subprocess.Popen([*command, *args], cwd=home.project, env=home.env, **pipes)
+        self.call("initialize", protocolVersion=1, clientCapabilities=can or {})
+        self.began, self.start_up = began, self.answered - began
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.stdin.close()
+        self.process.wait()
+        self.process.stdout.close()
+
+    def send(self, method, /, **params):
+        request_id = f"c{next(self._ids)}"
+        line = json.dumps({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+        self.sent = time.monotonic()
+        self._write(line)
+        return request_id
+
+    def call(self, method, /, **params):
+        self.chunks.clear()
+        return self.wait(self.send(method, **params))
+
+    def time(self, method, /, **params):
+        self.call(method, **params)
+        return self.answered - self.sent
+
+    def open(self, **params):
+        return self.call("session/new", **{"cwd": str(self.home.project), "mcpServers": []} | params)["sessionId"]
+
+    def prompt(self, session, *parts):
+        blocks = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts or ["go"]]
+        return self.time("session/prompt", sessionId=session, prompt=blocks)
+
+    def wait(self, request_id):
+        while request_id not in self._answers:
+            data = os.read(self.process.stdout.fileno(), 1 << 20)
+            self.answered = time.monotonic()
+            assert data, "the agent ended"
+            whole, line_end, rest = data.rpartition(b"\n")
+            if line_end:
+                self.chunks.append((self.answered, b"".join([*self._rest, whole])))
+                self._rest.clear()
+                for line in _NOT_AN_UPDATE.findall(self.chunks[-1][1]):
+                    self._take(json.loads(line))
+            self._rest.append(rest)
+        answer = self._answers.pop(request_id)
+        assert "result" in answer, answer
+        return answer["result"]
+
+    def texts(self):
+        """The answer's chunks since the last call, each with the time that it was read."""
+        frames = ((when, json.loads(line)) for when, lines in self.chunks for line in lines.split(b"\n"))
+        updates = ((when, frame.get("params", {}).get("update", {})) for when, frame in frames)
+        return [
+            (when, each["content"]["text"])
+            for when, each in updates
+            if each.get("sessionUpdate") == "agent_message_chunk"
+        ]
+
+    def _write(self, line):
+        self.process.stdin.write(line.encode() + b"\n")
+        self.process.stdin.flush()
+
+    def _take(self, frame):
+        if "method" not in frame:
+            self._answers[frame["id"]] = frame
+        elif frame["method"] == "session/request_permission":
+            allow = next(each["optionId"] for each in frame["params"]["options"] if each["kind"] == "allow_once")
+            result = {"outcome": {"outcome": "selected", "optionId": allow}}
+            self._write(json.dumps({"jsonrpc": "2.0", "id": frame["id"], "result": result}))

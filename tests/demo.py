@@ -1,0 +1,36 @@
+"""`task demo`: one turn through the frozen executable and real rpi. The model and the answers are scripted."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support import tools
+from tests.support.home import Home, write
+from tests.support.model import Model, Think, call
+
+PROMPT = "Fix the typo in greet.sh"
+
+
+def main():
+    model = Model()
+    model.script(
+        [Think("I should read the script first."), call("read", path="greet.sh")],
+        ["The greeting is misspelt.", call("edit", path="greet.sh", edits=[{"oldText": "Helo", "newText": "Hello"}])],
+        call("bash", command="sh greet.sh"),
+        "Fixed: it now prints the right greeting.",
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        home = Home(Path(folder), model.url, tools.need(tools.RPI))
+        write(home.project / "greet.sh", 'echo "Helo, world"\n')
+        command = [*tools.bridge_command(), "--ask", PROMPT]
+        print(f'\n$ rpi-acp-bridge --ask "{PROMPT}"', flush=True)
+        if sys.platform == "win32":  # No pseudo-terminal to type into, so you answer.
+            return subprocess.run(command, cwd=home.project, env=home.env, check=False).returncode
+        from tests.support.terminal import converse
+
+        return converse(command, home, [("Your choice: ", "1\n")] * 2, echo=True)[0]
+
+
+if __name__ == "__main__":
+    sys.exit(main())

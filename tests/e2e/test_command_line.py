@@ -1,0 +1,207 @@
+"""Flags, finding rpi, logging in, and the commands for a terminal."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from bridge import __version__
+from tests.support import fake_rpi, tools
+from tests.support.editor import ZED
+from tests.support.home import write
+from tests.support.model import HttpError, Pause, Think, call
+from tests.support.processes import rpis
+from tests.support.terminal import converse
+
+NO_RPI = {"RPI_BIN": None, "PATH": "/nowhere"}
+
+
+def new_session_failure(editor):
+    return editor.failure("session/new", cwd=str(editor.home.project), mcpServers=[])
+
+
+@pytest.fixture
+def logged_out(home):
+    models = home.agent / "models.json"
+    models.write_text(models.read_text().replace(', "apiKey": "not-a-key"', ""))
+
+
+def test_help_and_version(run):
+    assert {run(word).stdout for word in ("--version", "-V", "version")} == {f"rpi-acp-bridge {__version__}\n"}
+    assert "--install-zed" in run("-h", "--whatever").stdout
+
+
+@pytest.mark.parametrize(
+    ("args", "words", "status"),
+    [
+        (["--bypas"], "unknown command (try --help)", 1),
+        (["--models", "a"], "--models cannot be passed to rpi", 1),
+        (["--", "--mode=json"], "--mode cannot be passed to rpi", 1),
+        (["--api-key=hunter2"], "--api-key cannot be passed to rpi", 1),
+        (["--thinking", "lots"], "--thinking cannot be 'lots'", 1),
+        (["--dry-run"], "goes with --install-zed", 1),
+        (["--setup", "--provider="], "--provider needs a value", 2),
+    ],
+)
+def test_bad_arguments_are_named(run, args, words, status):
+    done = run(*args)
+    assert (done.returncode, done.stdout, words in done.stderr, "hunter2" in done.stderr) == (status, "", True, False)
+
+
+def test_a_relative_session_folder_is_refused(run):
+    done = run(env={"RPI_ACP_SESSION_DIR": "sessions"})
+    assert (done.returncode, "RPI_ACP_SESSION_DIR must be an absolute path" in done.stderr) == (1, True)
+
+
+def test_on_a_terminal_it_explains_itself(home):
+    status, screen = converse(tools.bridge_command(), home)
+    assert (status, "an editor has to start it" in screen) == (2, True)
+
+
+def test_rpi_flags_pass_through(start, model):
+    thread = start("--model", "gateway/org/plain", "--tools=read", "--", "--some-extension-flag", "on").open()
+    thread.prompt("go")
+    assert (model.requests[0]["model"], set(model.tools)) == ("org/plain", {"read", "update_plan"})
+    assert "--some-extension-flag on" in " ".join(rpis(thread.editor)[0].cmdline())
+    assert start("--provider", "fake", "--thinking", "low").open().options["thinkingLevel"]["currentValue"] == "low"
+    failure = new_session_failure(start("--model", "none"))
+    assert (failure.code, failure.kind) == (-32602, "invalid_model")
+
+
+def test_the_log(start, home):
+    editor = start(env={"RPI_ACP_DEBUG": "1", "RPI_ACP_LOG": str(home.root / "log")})
+    editor.open().prompt("private words")
+    editor.close()
+    assert "[rpi-acp] <- session/prompt 3\n" in editor.log
+    assert (editor.log, "private words" in editor.log) == ((home.root / "log").read_text(), False)
+
+
+def test_the_registrys_check_passes_with_an_empty_home(start, home):
+    shutil.rmtree(home.root / "home" / ".rpi")
+    editor = start(
+        can={"terminal": True, "_meta": {"terminal-auth": True}}, env=NO_RPI | {"RPI_CODING_AGENT_DIR": None}
+    )
+    stored, login = editor.greeting["authMethods"]
+    assert (stored["id"], "type" in stored, "type" in login) == ("rpi-stored-credentials", False, False)
+    assert login["_meta"]["terminal-auth"]["command"] == tools.bridge_command()[0]
+    assert editor.call("auth/status") == {"state": "unknown"}
+    failure = new_session_failure(editor)
+    assert all(words in str(failure) for words in ("/nowhere", ".cargo/bin", "RPI_BIN"))
+
+
+def test_the_terminal_login_is_offered_only_to_clients_that_can_run_it(start):
+    assert len(start().greeting["authMethods"]) == 1
+    login = start(can=ZED).greeting["authMethods"][1]
+    assert (login["id"], login["type"], login["args"]) == ("rpi-credentials", "terminal", ["--setup"])
+
+
+def test_the_order_in_which_rpi_is_looked_for(start, home):
+    folders = [home.root / "beside", home.root / "on path", home.root / "home" / ".local" / "bin"]
+    for folder in folders:
+        folder.mkdir(parents=True)
+        (folder / "rpi").symlink_to(tools.RPI)
+    bridge = shutil.copy(tools.bridge_command()[0], folders[0])
+    for folder in folders:
+        editor = start(command=[bridge], env={"RPI_BIN": None, "PATH": f"{folders[1]}:/usr/bin:/bin"})
+        editor.open()
+        assert rpis(editor)[0].cmdline()[0] == str(folder / "rpi")
+        (folder / "rpi").unlink()
+
+
+def test_the_bridge_never_starts_a_copy_of_itself(start, home):
+    copies = [shutil.copy(tools.bridge_command()[0], folder / "rpi") for folder in (home.root, home.temp)]
+    assert "not found" in str(
+        new_session_failure(start(command=copies[:1], env={"RPI_BIN": None, "PATH": str(home.temp)}))
+    )
+    assert "this bridge itself" in str(new_session_failure(start(env={"RPI_BIN": str(copies[1])})))
+
+
+def test_an_rpi_that_is_missing_old_or_silent_is_named(start, home):
+    silent = write(home.root / "silent", "#!/bin/sh\nexec sleep 600\n")
+    silent.chmod(0o755)
+    fake_rpi.install(home, "Old")
+    for rpi, words in (
+        ("/no/rpi", "Could not start"),
+        (home.env["RPI_BIN"], "0.16.0 or later"),
+        (silent, "within 15 s"),
+    ):
+        failure = new_session_failure(start(env={"RPI_BIN": str(rpi)}))
+        assert (failure.kind, str(rpi) in str(failure), words in str(failure)) == ("agent_unavailable", True, True)
+
+
+def test_logging_in_and_out_on_one_connection(start, run, model, home, logged_out):
+    editor = start(can=ZED)
+    assert new_session_failure(editor).code == -32000
+    assert editor.call("auth/status") == {"state": "unauthenticated"}
+    assert editor.failure("authenticate", methodId="rpi-stored-credentials").code == -32000
+    assert editor.failure("authenticate", methodId="other").kind == "unknown_auth_method"
+    assert run("--setup").returncode == 3
+
+    for args in (["--provider", "gateway", "--setup"], ["--acp", "--", "--x", "--setup"]):
+        status, screen = converse([*tools.bridge_command(), *args], home, [("API key", "typed-key\n")])
+        assert (status, "is ready" in screen) == (0, True)
+    assert run("setup").returncode == 0
+    assert editor.call("authenticate", methodId="rpi-credentials") == {}
+    assert editor.call("auth/status")["state"] == "authenticated"
+    assert editor.open().prompt("go") == "end_turn"
+
+    assert editor.call("logout") == {}
+    assert list(json.loads((home.agent / "auth.json").read_text())) == ["gateway"]
+
+
+def test_a_rejected_key_is_read_again_for_the_next_prompt(thread, model):
+    model.script(HttpError(401, "bad key"))
+    first = rpis(thread.editor)
+    assert thread.failed_prompt("go").code == -32000
+    assert thread.prompt("again") == "end_turn"
+    assert rpis(thread.editor) != first
+
+
+def test_doctor(run, model, home):
+    done = run("--doctor")
+    assert done.returncode == 0
+    assert [line.split()[:2] for line in done.stdout.splitlines()] == [
+        *(["ok", f"{subject}:"] for subject in ("rpi", "version", "gate", "model", "sessions")),
+        ["warn", "Zed:"],
+    ]
+    assert all(words in done.stdout for words in ("(RPI_BIN)", "rpi 0.16.0", "fake/m1", "--install-zed"))
+    run("--install-zed")
+    assert "warn" not in run("--doctor").stdout
+    assert not model.requests
+    for args, env, subject in (
+        ([], {"RPI_BIN": "/no/rpi"}, "rpi"),
+        (["--no-extensions"], {}, "gate"),
+        (["--provider", "anthropic"], {}, "model"),
+        ([], {"RPI_ACP_SESSION_DIR": str(home.agent / "models.json" / "x")}, "sessions"),
+    ):
+        done = run("--doctor", *args, env=env)
+        assert (done.returncode, f"FAIL  {subject}:" in done.stdout) == (1, True), done.stdout
+
+
+def test_ask_keeps_stdout_for_the_answer_and_refuses_without_a_terminal(run, model, home):
+    model.script([Think("hm"), call("bash", command="touch a")], "The answer.")
+    done = run("--ask", "go", "--trace")
+    assert (done.returncode, done.stdout, list(home.project.iterdir())) == (0, "The answer.\n", [])
+    assert all(words in done.stderr for words in ("hm", "no terminal", '--> {"jsonrpc"', '<-- {"jsonrpc"'))
+    model.script(HttpError(400, "not today"))
+    done = run("--ask", "go")
+    assert (done.returncode, "not today" in done.stderr) == (1, True)
+
+
+def test_ask_on_a_terminal_shows_no_escapes_and_ctrl_c_cancels(model, home):
+    model.script(call("bash", command="touch a"), ["\x1b]0;title\x07 thinking " * 10, Pause()])
+    status, screen = converse(
+        [*tools.bridge_command(), "--ask", "go"], home, [("choice: ", "1\n"), ("thinking", "\x03")]
+    )
+    assert (status, "Cancelled." in screen, "\x1b" in screen) == (130, True, False)
+    assert (home.project / "a").exists()
+
+
+def test_the_demo_is_the_one_in_the_readme():
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.demo"], cwd=tools.ROOT, capture_output=True, text=True, check=True
+    )
+    assert "Hello, world" in done.stdout
+    assert done.stdout.strip() in (tools.ROOT / "README.md").read_text(encoding="utf-8")

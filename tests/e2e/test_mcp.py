@@ -1,0 +1,277 @@
+"""The editor's MCP servers."""
+
+import json
+import re
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support.editor import LATER, ZED, card_text, choose, eventually
+from tests.support.home import write
+from tests.support.mcp import SDK_SERVER, npm_server, plain_server, sdk_server, stdio
+from tests.support.model import call
+from tests.support.pictures import encoded, screenshot, seen_by
+from tests.support.processes import alive, descendants
+
+ANY = {"type": "object"}
+SECRET = "s3cr3t-t0ken"
+
+
+def use(thread, model, tool, /, **arguments):
+    model.script(call(tool, **arguments), "done")
+    assert thread.prompt("go") == "end_turn"
+    return model.heard("tool")[-1]
+
+
+def is_listening(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+
+
+@pytest.fixture
+def served():
+    """Starts the SDK's server on loopback."""
+    servers = []
+
+    def serve(transport, *tls, port=None):
+        if transport == "stdio":
+            return sdk_server(TOKEN=f"Bearer {SECRET}")
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = port or free.getsockname()[1]
+        servers.append(subprocess.Popen([sys.executable, "-P", SDK_SERVER, transport, str(port), *tls]))
+        eventually(lambda: is_listening(port))
+        url = f"{'https' if tls else 'http'}://127.0.0.1:{port}/{'sse' if transport == 'sse' else 'mcp'}"
+        return {
+            "type": transport,
+            "name": "sdk",
+            "url": url,
+            "headers": [{"name": "Authorization", "value": f"Bearer {SECRET}"}],
+        }
+
+    yield serve
+    for server in servers:
+        server.kill()
+        server.wait()
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http", "sse"])
+def test_each_transport_with_all_that_a_server_offers_and_asks(start, model, home, served, transport):
+    thread = start(can=ZED).open(mcpServers=[served(transport)], additionalDirectories=[str(home.temp)])
+    thread.editor.handlers["elicitation/create"] = lambda params: {"action": "accept", "content": {"name": "Ada"}}
+    assert use(thread, model, "mcp__sdk__echo", text="hi") == "echo: hi"
+    assert [question["toolCall"]["title"] for question in thread.asked] == ["sdk: echo"]
+    assert use(thread, model, "mcp__sdk__whoami").endswith(f"Bearer {SECRET}")
+    assert use(thread, model, "mcp__sdk__roots") == f"{home.project.as_uri()} {home.temp.as_uri()}"
+    assert use(thread, model, "mcp__sdk__greet") == "hello Ada"
+    assert "note://one" in use(thread, model, "mcp__sdk__list_resources")
+    assert "the note" in use(thread, model, "mcp__sdk__read_resource", uri="note://one")
+    assert use(thread, model, "mcp__sdk__get_prompt", name="review", arguments={"file": "a"}) == "Review a for all"
+
+    thread.prompt("/mcp__sdk__review a.py speed and style")
+    assert model.heard("user")[-1] == "Review a.py for speed and style"
+    assert "/mcp__sdk__review file [focus]" in str(thread.failed_prompt("/mcp__sdk__review"))
+
+    log = home.temp / "log"
+    model.script(call("mcp__sdk__slow", seconds=600, log=str(log)))
+    request = thread.start("go")
+    thread.editor.until(lambda: any("1/2 halfway" in card_text(card) for card in thread.cards))
+    thread.cancel()
+    assert thread.finish(request) == "cancelled"
+    eventually(lambda: log.read_text() == "began\ncancelled\n")
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_changes_are_followed_on_the_current_revision(start, model, served, transport):
+    thread = start("--bypass").open(mcpServers=[served(transport)])
+    assert use(thread, model, "mcp__sdk__whoami") >= "2026-07-28"
+    use(thread, model, "mcp__sdk__subscribe_resource", uri="note://one")
+    use(thread, model, "mcp__sdk__grow")
+    assert use(thread, model, "mcp__sdk__grown", text="x") == "echo: x"
+    assert any("'note://one' has changed" in text for text in model.heard("user"))
+
+
+def test_https_trusts_ssl_cert_file_and_nothing_unknown(start, model, home, served):
+    cert, key = home.root / "cert.pem", home.root / "key.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
+    server = served("http", cert, key)
+    trusting = start(env={"SSL_CERT_FILE": str(cert)}).open(mcpServers=[server])
+    assert use(trusting, model, "mcp__sdk__echo", text="hi") == "echo: hi"
+    wary = start().open(mcpServers=[server])
+    wary.prompt("go")
+    assert "CERTIFICATE_VERIFY_FAILED" in wary.text
+
+
+def test_a_call_outlasts_rpis_60_seconds_and_runs_once(start, model, home, monkeypatch):
+    monkeypatch.setattr("tests.support.editor.WAIT_S", 100)
+    thread, log = start().open(mcpServers=[sdk_server()]), home.temp / "log"
+    assert use(thread, model, "mcp__sdk__slow", seconds=62, log=str(log)) == "slow result"
+    assert log.read_text() == "began\n"
+
+
+def test_a_refused_or_invalid_call_never_reaches_the_server(start, model, home):
+    thread, log = start().open(mcpServers=[sdk_server()]), home.temp / "log"
+    assert "seconds" in use(thread, model, "mcp__sdk__slow", seconds="many", log=str(log))
+    thread.editor.handlers["session/request_permission"] = choose("reject_once")
+    assert "did not allow" in use(thread, model, "mcp__sdk__slow", seconds=0, log=str(log))
+    assert not log.exists()
+
+
+def test_sampling_needs_approval_and_runs_without_tools(start, model):
+    thread = start().open(mcpServers=[sdk_server()])
+    model.script(call("mcp__sdk__haiku"), "five seven five", "done")
+    thread.prompt("go")
+    assert "Write a haiku" in card_text(thread.asked[1]["toolCall"])
+    assert (model.heard("user", 1), model.requests[1].get("tools")) == (["Write a haiku"], None)
+    assert model.requests[1]["messages"][0]["content"].strip().startswith("You are a poet.")
+    assert model.heard("tool") == ["fake/m1 wrote five seven five"]
+
+    answers = iter(["allow_once", "reject_once"])
+    thread.editor.handlers["session/request_permission"] = lambda params: choose(next(answers))(params)
+    assert "did not allow" in use(thread, model, "mcp__sdk__haiku")
+    assert len(model.requests) == 5
+
+
+def test_results_of_every_kind(start, model, home):
+    thread = start("--bypass").open(mcpServers=[plain_server(home, {"t": ANY}), sdk_server()])
+    embedded = {"type": "resource", "resource": {"uri": "a://b", "text": "inside"}}
+    assert "inside" in use(thread, model, "mcp__plain__t", result={"content": [embedded]})
+    assert use(thread, model, "mcp__plain__t", result={"content": [], "structuredContent": {"n": 1}}) == '{"n": 1}'
+    failed = {"content": [{"type": "text", "text": "it broke"}], "isError": True}
+    assert use(thread, model, "mcp__plain__t", result=failed).endswith("it broke")
+    assert thread.cards[0]["status"] == "failed"
+    use(thread, model, "mcp__sdk__picture", path=str(write(home.temp / "a.png", encoded(screenshot(photo=0.3)))))
+    assert len(seen_by(model)) == 1
+
+    spilled = re.search(r"Read all of it in (\S+)", use(thread, model, "mcp__plain__t", times=3_000_000))[1]
+    assert Path(spilled).read_text() == "t" * 3_000_000
+    thread.set("mode", "ask")
+    use(thread, model, "read", path=spilled)
+    assert not thread.asked
+
+
+def test_odd_names_and_schemas(start, model, home):
+    modern = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "$id": "https://example.com/point",
+        "type": "object",
+        "properties": {"id": {"$ref": "#pair"}},
+        "$defs": {"pair": {"$anchor": "pair", "type": "array", "prefixItems": [{"type": "integer"}], "items": False}},
+    }
+    recursive = {"type": "object", "properties": {"child": {"$ref": "#"}}}
+    schemas = {"a.b": modern, "a_b": ANY, "検索": ANY, "long" * 30: ANY, "tree": recursive}
+    servers = [plain_server(home, schemas, "My Server"), plain_server(home, {"a_b": ANY}, "My.Server")]
+    thread = start().open(mcpServers=servers)
+    thread.prompt("go")
+    names = [name for name in model.tools if name.startswith("mcp__My")]
+    assert len(names) == 5
+    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in names)
+    assert use(thread, model, names[0], id=[1]) == "a.b"
+    assert use(thread, model, names[0], id=[1, 2]) != "a.b"
+    tree = json.loads(use(thread, model, "mcp__search_tools", query="tree"))
+    assert (tree["inputSchema"], thread.asked) == (recursive, [])
+    assert use(thread, model, "mcp__call_tool", name=tree["name"], arguments={"child": {}}) == "tree"
+    assert thread.cards[0]["title"] == "My Server: tree"
+
+    thread.call("session/close")
+    assert thread.editor.load(thread).cards[0]["title"] == "My Server: a.b"
+    thread.editor.load(thread, mcpServers=servers).prompt("go")
+    assert [name for name in model.tools if name.startswith("mcp__My")] == names
+
+
+def test_past_128_tools_the_rest_stay_reachable_and_are_approved_one_by_one(start, model, home):
+    thread = start().open(mcpServers=[plain_server(home, {f"t{number}": ANY for number in range(300)})])
+    thread.editor.handlers["session/request_permission"] = choose("allow_always")
+    assert "mcp__plain__t299" in use(thread, model, "mcp__search_tools", query="t299")
+    asked = []
+    for tool in ("t299", "t299", "t298"):
+        assert use(thread, model, "mcp__call_tool", name=f"mcp__plain__{tool}") == tool
+        asked.append(len(thread.asked))
+    assert asked == [1, 0, 1]
+
+
+def test_bad_servers_are_named_and_cost_only_their_own_tools(start, model, home):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        servers = [
+            stdio("missing", "no-such-program"),
+            stdio("silent", "sleep", "600"),
+            stdio("quitter", "sh", "-c", "echo bad config >&2; exit 4"),
+            {
+                "type": "http",
+                "name": "down",
+                "url": f"http://127.0.0.1:{closed.getsockname()[1]}/?key={SECRET}",
+                "headers": [],
+            },
+            {"type": "carrier-pigeon", "name": "odd"},
+            plain_server(home, {"t": ANY}),
+        ]
+        thread = start().open(mcpServers=servers)
+        assert use(thread, model, "mcp__plain__t") == "t"
+    assert all(f"MCP server {name} " in thread.text for name in ("missing", "silent", "quitter", "down", "odd"))
+    assert "bad config" in thread.text
+    assert SECRET not in thread.text + thread.editor.log
+    thread.call("session/close")
+    assert len(alive(descendants(thread.editor))) == 1
+
+
+def test_a_crashed_server_is_started_again_and_its_secrets_stay_hidden(start, model, home):
+    servers = [sdk_server(TOKEN=SECRET), plain_server(home, {"t": ANY}, TOKEN=SECRET)]
+    thread = start(env={"RPI_ACP_DEBUG": "1"}).open(mcpServers=servers)
+    assert "status 3" in use(thread, model, "mcp__sdk__crash")
+    assert "MCP server sdk stopped" in thread.text
+    assert use(thread, model, "mcp__sdk__echo", text="back") == "echo: back"
+    use(thread, model, "mcp__plain__t")
+    eventually(lambda: "mcp plain: called with [hidden]" in thread.editor.log)
+    assert not any(SECRET in " ".join(process.cmdline()) for process in descendants(thread.editor))
+    files = (file for file in home.root.rglob("*") if file.is_file())
+    assert [file for file in files if SECRET.encode() in file.read_bytes()] == []
+    assert not list(home.project.iterdir())
+
+
+@pytest.mark.parametrize("transport", ["http", "sse"])
+def test_a_remote_server_that_comes_back_is_used_again(start, model, served, transport):
+    server = served(transport)
+    thread = start().open(mcpServers=[server])
+    assert "MCP server sdk" in use(thread, model, "mcp__sdk__crash")
+    served(transport, port=int(re.search(r":(\d+)/", server["url"])[1]))
+    assert use(thread, model, "mcp__sdk__echo", text="back") == "echo: back"
+
+
+def test_the_reference_servers(start, model, home):
+    write(home.project / "a.txt", "from disk")
+    thread = start("--bypass", can=ZED).open(
+        mcpServers=[npm_server("everything"), npm_server("filesystem", home.project)]
+    )
+    assert "5" in use(thread, model, "mcp__everything__get-sum", a=2, b=3)
+    assert "mcp__search_tools" not in model.tools
+    assert use(thread, model, "mcp__filesystem__read_text_file", path=str(home.project / "a.txt")) == "from disk"
+    assert "uriTemplate" in use(thread, model, "mcp__everything__list_resource_templates")
+    reference = {"type": "ref/prompt", "name": "completable-prompt"}
+    assert "Engineering" in use(
+        thread, model, "mcp__everything__complete", ref=reference, argument={"name": "department", "value": "E"}
+    )
+    uri = json.loads(use(thread, model, "mcp__everything__list_resources").split("\n")[0])["uri"]
+    assert "note" in use(thread, model, "mcp__everything__subscribe_resource", uri=uri)
+
+    thread.editor.handlers["elicitation/create"] = lambda params: {"action": "decline"}
+    assert "declined" in use(thread, model, "mcp__everything__trigger-elicitation-request")
+    use(thread, model, "mcp__everything__trigger-url-elicitation", url="https://example.com/login")
+    assert thread.received("elicitation/create")[0]["params"]["url"] == "https://example.com/login"
+
+    thread.editor.handlers["elicitation/create"] = lambda params: LATER
+    model.script(call("mcp__everything__trigger-elicitation-request"))
+    request = thread.start("go")
+    question = thread.editor.until(lambda: thread.received("elicitation/create"))[0]
+    thread.cancel()
+    assert thread.finish(request) == "cancelled"
+    assert thread.editor.received("$/cancel_request")[-1]["params"] == {"requestId": question["id"]}
+
+
+def test_a_session_with_no_servers_loads_neither_the_sdk_nor_pillow(thread, home):
+    thread.prompt("go")
+    assert [path.name for path in home.temp.glob("_MEI*/*") if path.name.startswith(("pydantic", "PIL"))] == []
