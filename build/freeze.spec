@@ -26,6 +26,8 @@ UNUSED = (
     "PIL._avif PIL.AvifImagePlugin PIL._imagingft PIL._imagingcms PIL._imagingtk PIL.ImageQt PIL.ImageTk "
     "anyio._backends._trio anyio.pytest_plugin mcp.cli yaml._yaml"
 ).split()
+# They import these at every start, for uses that we do not have.
+NEEDLESS_HOOKS = {f"pyi_rth_{name}" for name in ("inspect", "pkgutil", "multiprocessing", "cryptography_openssl")}
 # Every glibc system has its own, and an older copy of ours would shadow it.
 FROM_THE_SYSTEM = ("libz.so", "libgcc_s.so", "libstdc++.so", "libuuid.so")
 
@@ -62,8 +64,7 @@ else:
 ZlibArchiveWriter._COMPRESSION_LEVEL = 0
 EXE(
     PYZ(analysis.pure + late_files.as_modules(needs, SCRATCH)),
-    # The run-time hooks import `inspect`, `multiprocessing` and more at every start, for uses that we do not have.
-    [entry for entry in analysis.scripts if not entry[0].startswith("pyi_rth_")],
+    [entry for entry in analysis.scripts if entry[0] not in NEEDLESS_HOOKS],
     binaries,
     datas,
     [("X utf8", None, "OPTION")],

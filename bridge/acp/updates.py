@@ -82,6 +82,10 @@ class PermissionOption(_Wire):
     name: str
     kind: OptionKind
 
+    @property
+    def allows(self) -> bool:
+        return self.kind.startswith("allow")
+
 
 class _Update(_Wire, tag_field="sessionUpdate"): ...
 

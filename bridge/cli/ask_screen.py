@@ -15,14 +15,15 @@ Json = dict[str, Any]
 _MARKS = {"completed": "done", "failed": "failed"}
 
 
+def _split(text: str | None) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
+
+
 def _as_lines(content: list[Json]) -> list[str]:
     lines: list[str] = []
     for item in content:
         if item["type"] == "diff":
-            old, new = (
-                text.removesuffix("\n").split("\n") if text else [] for text in (item["oldText"], item["newText"])
-            )
-            lines += list(difflib.unified_diff(old, new, lineterm=""))[2:]
+            lines += list(difflib.unified_diff(_split(item["oldText"]), _split(item["newText"]), lineterm=""))[2:]
         elif text := item.get("content", {}).get("text"):
             lines += text.split("\n")[1:-1] if text.startswith("```") else text.split("\n")
     return [f"    {line}" for line in lines]

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import tempfile
 from typing import TextIO
 
@@ -18,7 +19,8 @@ def config_from(arguments: Arguments) -> Config:
 
 def start_log(config: Config, level: int = logging.INFO) -> None:
     """Only our own records: a library's may hold a URL or a header."""
-    debug = is_on(config.env, "RPI_ACP_DEBUG")
+    # The marker file is for editors in which setting a variable is awkward.
+    debug = is_on(config.env, "RPI_ACP_DEBUG") or _is_ours(_in_temp("rpi-acp-debug"))
     handlers: list[logging.Handler] = [logging.StreamHandler()]
     file = config.env.get("RPI_ACP_LOG", "").strip()
     problem = None
@@ -38,9 +40,17 @@ def start_log(config: Config, level: int = logging.INFO) -> None:
         log.warning("cannot write the log file: %s", problem)
 
 
+def _in_temp(name: str) -> str:
+    return os.path.join(tempfile.gettempdir(), name)
+
+
+def _is_ours(path: str) -> bool:
+    """The temp folder is shared, so another user could have put a file or a link there."""
+    return os.path.lexists(path) and (sys.platform == "win32" or os.lstat(path).st_uid == os.geteuid())
+
+
 def _open_log(file: str) -> TextIO:
-    # The default lies in a shared folder, where a link could have been put for us.
-    guard = 0 if file else getattr(os, "O_NOFOLLOW", 0)
-    path = file or os.path.join(tempfile.gettempdir(), "rpi-acp.log")
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | guard, 0o600)
+    path = file or _in_temp("rpi-acp.log")
+    is_new = not file and not _is_ours(path)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_EXCL * is_new, 0o600)
     return open(descriptor, "a", encoding="utf-8", errors="replace")

@@ -1,5 +1,6 @@
 """The start of serving: answer `initialize` first, and import the server while the editor reads the answer."""
 
+import gc
 import os
 import sys
 
@@ -28,18 +29,19 @@ def run(arguments: Arguments) -> int:
             os.set_blocking(0, True)
             os.set_blocking(output, True)
         unread = os.read(0, 65536)
-        client, unread = _answer_initialize(unread, output)
+        client, unread = (None, unread) if "RPI_ACP_DEBUG" in os.environ else _answer_initialize(unread, output)
     except OSError as error:
         print(f"error: cannot use stdin and stdout: {error}", file=sys.stderr)
         return 2
 
+    gc.disable()  # Importing makes no garbage, only work for the collector.
     from bridge.cli.serve import serve_stdio
 
     return serve_stdio(arguments, output, unread, client, launcher)
 
 
 def _answer_initialize(data: bytes, output: int) -> tuple[Client | None, bytes]:
-    """Anything but a whole, valid `initialize` is left for the server."""
+    """Anything but a whole, valid `initialize` is left for the server, as is one that must be logged."""
     line, complete, rest = data.partition(b"\n")
     try:
         message = messages.parse(line)

@@ -24,10 +24,9 @@ _ENDING_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGBREAK")
 def serve_stdio(arguments: Arguments, output: int, unread: bytes, client: Client | None, launcher: int | None) -> int:
     config = config_from(arguments)
     start_log(config)
-    if client:
-        log.debug("<- initialize")
     sys.setswitchinterval(0.001)  # So that a thread that imports or shrinks holds a stream up only briefly.
     gc.freeze()
+    gc.enable()
     reasons: list[str] = []
 
     async def run() -> None:

@@ -18,11 +18,8 @@ def own_executable() -> str | None:
     """The frozen executable or the installed script. None inside another program."""
     if UNPACKED:
         return sys.executable
-    return os.path.abspath(sys.argv[0]) if getattr(sys.modules["__main__"], "main", None) is _our_main() else None
-
-
-def _our_main() -> object:
-    return getattr(sys.modules.get("bridge.cli.main"), "main", NotImplemented)
+    started_by = getattr(getattr(sys.modules["__main__"], "main", None), "__module__", None)
+    return os.path.abspath(sys.argv[0]) if started_by == "bridge.cli.main" else None
 
 
 def own_command() -> list[str]:

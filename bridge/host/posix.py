@@ -3,7 +3,9 @@
 import fcntl
 import os
 import signal
+import struct
 import sys
+import termios
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -35,9 +37,11 @@ class _PipeEnd(ByteStream):
         os.set_blocking(descriptor, False)
         self._descriptor = descriptor
 
-    async def receive(self, max_bytes: int = 128 * 1024 - 64) -> bytes:
+    async def receive(self, max_bytes: int = _PIPE_BYTES) -> bytes:
         await anyio.wait_readable(self._open_descriptor())
-        data = os.read(self._open_descriptor(), max_bytes)
+        # `os.read` allocates all that it is asked for, which is slow for the usual few bytes.
+        (waiting,) = struct.unpack("i", fcntl.ioctl(self._open_descriptor(), termios.FIONREAD, b"\0" * 4))
+        data = os.read(self._descriptor, min(max_bytes, waiting or 1))
         if not data:
             raise anyio.EndOfStream
         return data

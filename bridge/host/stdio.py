@@ -1,6 +1,8 @@
 """Our standard streams. Threads do the blocking, which works for pipes, sockets and files on every system."""
 
 import os
+import select
+import sys
 
 import anyio
 import anyio.to_thread
@@ -33,6 +35,10 @@ class Output(ByteSendStream):
         self._thread = anyio.CapacityLimiter(1)
 
     async def send(self, item: bytes) -> None:
+        # A streamed chunk skips the thread: a pipe that has room takes this much without blocking.
+        if sys.platform != "win32" and len(item) <= select.PIPE_BUF and select.select((), [self._descriptor], (), 0)[1]:
+            self._write(item)
+            return
         await anyio.to_thread.run_sync(self._write, item, abandon_on_cancel=True, limiter=self._thread)
 
     def _write(self, data: bytes) -> None:

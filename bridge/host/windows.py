@@ -1,7 +1,7 @@
 """Starting a child on Windows, in a job object that the system empties when we end."""
 
 import ctypes
-import shutil
+import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -49,9 +49,18 @@ def _job_for(pid: int) -> wintypes.HANDLE:
     return job
 
 
+def _find(name: str, env: Mapping[str, str]) -> str:
+    """`npx` is a script shim, which only PATHEXT finds. `shutil.which` would try the project's folder first."""
+    folders = [""] if os.path.dirname(name) else filter(os.path.isabs, env.get("PATH", "").split(os.pathsep))
+    endings = [*env.get("PATHEXT", ".EXE;.CMD").split(os.pathsep), ""]
+    candidates = (os.path.join(folder, name + ending) for folder in folders for ending in endings)
+    if not (found := next(filter(os.path.isfile, candidates), None)):
+        raise FileNotFoundError(f"{name} was not found")
+    return found
+
+
 async def spawn(argv: Sequence[str], cwd: Path, env: Mapping[str, str], farewell: str, grace_s: int) -> Spawned:
-    # `npx` and an rpi from npm are script shims, which only a search with PATHEXT finds.
-    program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]
+    program = _find(argv[0], env)
     if program.lower().endswith((".cmd", ".bat")) and any(_CMD_OPERATORS & set(word) for word in argv[1:]):
         raise OSError(f"{program} is a script, and cmd.exe would run part of its arguments; name the program itself")
     process = await anyio.open_process(

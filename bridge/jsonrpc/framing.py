@@ -68,13 +68,13 @@ def decode(decoder: "Decoder[T]", data: bytes | Raw) -> T:
 
 def read_as(shape: type[T], data: bytes | Raw) -> T:
     """Like `decode`. Peers write `null` for an empty object."""
-    decoder: Decoder[T] = _decoder_for(shape)  # type: ignore[arg-type]
+    decoder: Decoder[T] = decoder_for(shape)  # type: ignore[arg-type]
     return decode(decoder, b"{}" if len(data) == 4 and bytes(data) == b"null" else data)
 
 
 @cache
-def _decoder_for(shape: type) -> "Decoder[Any]":
-    return Decoder(shape)
+def decoder_for(shape: Any) -> "Decoder[Any]":
+    return Decoder(shape, float_hook=float)  # A model may write 1e999, which would otherwise fail the whole line.
 
 
 def _mend_text(data: bytes) -> str:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from msgspec import UNSET, Raw, UnsetType
 from msgspec.json import Decoder
 
+from bridge.jsonrpc.framing import decoder_for
 from bridge.rpi.messages import Message, ToolResult, Wire
 
 
@@ -47,6 +48,7 @@ class ToolStart(Event, tag="tool_execution_start"):
 class ToolProgress(Event, tag="tool_execution_update"):
     tool_call_id: str
     partial_result: ToolResult
+    tool_name: str = ""
 
 
 class ToolEnd(Event, tag="tool_execution_end"):
@@ -126,7 +128,7 @@ class Gone(Event):
 
 Request = Dialog | ToolRequest | FileRequest
 
-decoder: "Decoder[Event]" = Decoder(
+decoder: "Decoder[Event]" = decoder_for(
     Response
     | Delta
     | MessageEnd

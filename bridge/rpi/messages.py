@@ -1,8 +1,11 @@
 """A conversation as rpi stores it, and its answers to our commands. Only the fields that we read are declared."""
 
+from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import DecodeError, Raw, Struct, field
+
+from bridge.jsonrpc.framing import read_as
 
 
 class Wire(Struct, rename="camel", gc=False): ...
@@ -57,9 +60,19 @@ class Message(ToolResult):
 
 
 class Page(Wire):
-    messages: list[Message]
-    has_more: bool = False
+    stored: list[Raw] = field(name="messages")
+    last_id: str | None = None
     has_more_before: bool = False
+    has_more_after: bool = False
+    leaf_id: str | None = None
+
+    def messages(self) -> list[Message]:
+        """A message of a shape that we do not know costs only itself."""
+        known = []
+        for stored in self.stored:
+            with suppress(DecodeError):
+                known.append(read_as(Message, stored))
+        return known
 
 
 class PromptLimits(Wire):
@@ -100,6 +113,10 @@ class State(Wire):
     thinking_level: str = "off"
     context: Context | None = None
     active_operation: Any = None
+
+    @property
+    def context_used(self) -> int | None:
+        return self.context.tokens if self.context else None
 
 
 class Model(Wire):

@@ -152,6 +152,7 @@ class Rpi:
 
     def _take_stderr(self, line: bytes) -> bool:
         if not line.startswith(MARKER.encode() + b" "):
+            log.debug("rpi: %s", line[:2000].decode(errors="replace"))
             return False
         if self._backlog and (question := early_question(line)):
             self._backlog.put(question)

@@ -53,6 +53,8 @@ def read_resource(file: Path, default_name: str) -> Resource:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
         text = file.read_text(encoding="utf-8-sig")
+        if "\0" in text:  # UTF-16 without a byte-order mark.
+            raise UnicodeError
         front = _FRONT_MATTER.match(text)
         fields = _parse_yaml(front[1]) if front and front[1] else {}
     except UnicodeError:
@@ -68,7 +70,7 @@ def _parse_yaml(text: str) -> dict[str, str]:
     import yaml
 
     # People write `description: Review: quickly` and `argument-hint: [a] [b]`, which are not YAML; rpi allows it.
-    lenient = _PLAIN_VALUE_WITH_COLON.sub(lambda line: f"{line[1]}: |-\n  {line[2]}", text)
+    lenient = _PLAIN_VALUE_WITH_COLON.sub(lambda line: f"{line[1]}: |-\n  {line[2]}", text.replace("\t", "  "))
     try:
         fields = yaml.load(lenient, yaml.BaseLoader)  # Every scalar stays text: `name: 2024`, `description: no`.
     except (yaml.YAMLError, RecursionError) as error:

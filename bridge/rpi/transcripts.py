@@ -16,6 +16,7 @@ from bridge.rpi.messages import Message, Wire
 
 class _Line(Wire):
     kind: str = ""
+    id: str = ""
     cwd: str = ""
     fact: str = ""
     name: str | None = None
@@ -67,6 +68,7 @@ def read_opening(transcript: str) -> Opening | None:
                 if line.fact == "name":
                     name = line.name
                 elif line.kind == "entry" and line.message:
+                    line.message.entry_id = line.id
                     return Opening(header.cwd, name, line.message)
         return Opening(header.cwd, name, None)
     return None

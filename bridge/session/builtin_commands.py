@@ -10,7 +10,7 @@ from bridge.acp.updates import SessionTitle
 from bridge.approvals.labels import describe
 from bridge.approvals.policy import Rule
 from bridge.host.children import run_child
-from bridge.rpi.history import all_messages
+from bridge.rpi.history import latest_messages
 from bridge.rpi.locate import find_rpi
 from bridge.rpi.messages import State
 from bridge.session.context import Context
@@ -51,11 +51,10 @@ async def _compact(context: Context, turn: Turn, instructions: str) -> None:
 async def _session(context: Context, turn: Turn, arguments: str) -> None:
     agent = turn.agent
     state = await agent.rpi.ask("get_state", State)
-    replies = [message.usage for message in await all_messages(agent.rpi) if message.role == "assistant"]
-    in_use = (state.context.tokens if state.context else None) or 0
+    replies = [message.usage for message in await latest_messages(agent.rpi) if message.role == "assistant"]
     facts = {
         "Model": f"{code(agent.model.key)}, thinking {state.thinking_level}",
-        "Context": f"{in_use:,} of {agent.model.context_window:,} tokens",
+        "Context": f"{state.context_used or 0:,} of {agent.model.context_window:,} tokens",
         "Tokens in all": f"{sum(usage.total_tokens for usage in replies if usage):,}",
         "Cost": f"{context.record.cost:.4f} USD",
         "File": code(transcript_of(context.config.session_dir, context.id)),

@@ -14,8 +14,10 @@ from bridge.approvals.rules import Rules
 from bridge.config import Config
 from bridge.host.files import write_atomically
 from bridge.host.tasks import Signal
+from bridge.rpi.messages import ToolResult
 from bridge.rpi.paths import Workspace
 from bridge.rpi.settings import Settings
+from bridge.rpi.tool_names import SHELLS
 from bridge.session.record import read_record, write_record
 from bridge.session.setup import Setup
 from bridge.session.voice import Voice
@@ -70,6 +72,11 @@ class Context:
         file = self.folder / "spill" / f"{uuid.uuid4().hex[:12]}.txt"
         write_atomically(file, text.encode(errors="replace"))
         return str(file)
+
+    def note_spill(self, tool: str, result: ToolResult) -> None:
+        """rpi keeps a command's long output in a file, and tells the model to read it."""
+        if tool in SHELLS and isinstance(path := result.detail("full_output_path"), str):
+            self.spilled.add(os.path.realpath(path))
 
     def take_notes(self, *, new_prompt: bool) -> str | None:
         planning = self.mode == "plan"

@@ -64,6 +64,6 @@ async def _ask_question(context: Context, dialog: Dialog) -> Answer | None:
     if buttons := questions.buttons(question):
         text = fenced(visible(f"{question.message}\n\n{questions.legend(question)}"))
         chosen = await context.voice.ask(literal(one_line(question.message)), text, buttons, dialog.request_id)
-        return Answer(values=[chosen.name]) if chosen and chosen.kind == "allow_once" else None
+        return Answer(values=[chosen.name]) if chosen and chosen.allows else None
     context.voice.remark(f"This editor cannot show the question, so it was declined: {one_line(question.message, 500)}")
     return None

@@ -3,7 +3,7 @@
 from bridge.acp.errors import AcpError
 from bridge.acp.updates import Choice, CurrentMode, Select
 from bridge.approvals.modes import MODES, Mode
-from bridge.rpi.messages import Levels, Model, State
+from bridge.rpi.messages import Levels, Model
 from bridge.rpi_flags import THINKING_LEVELS
 from bridge.session.agent import Agent
 from bridge.session.context import Context
@@ -81,10 +81,9 @@ async def apply(context: Context, agent: Agent) -> None:
         context.voice.notice_once(f"{context.record.model} is not available now, so {model.key} is used.")
     wish = context.record.thinking_level or agent.state.thinking_level
     if model.key != agent.model.key:
-        agent.levels = []
         await rpi.do("set_model", provider=model.provider, modelId=model.id)
+        agent.state.provider, agent.state.model_id, agent.levels = model.provider, model.id, []
     if not agent.levels:
-        agent.state = await rpi.ask("get_state", State)
         agent.levels = (await rpi.ask("get_available_thinking_levels", Levels)).levels
     if (level := clamp(wish, _levels(model, agent))) != agent.state.thinking_level:
         await rpi.do("set_thinking_level", level=level)

@@ -1,26 +1,35 @@
 """Restoring a thread from rpi's history."""
 
 from bridge.acp.updates import SessionTitle
-from bridge.approvals.actions import place
-from bridge.rpi.history import all_messages
-from bridge.rpi.tool_names import SHELLS
+from bridge.rpi.history import read_history
+from bridge.rpi.messages import Message
 from bridge.session.agent import Agent
 from bridge.session.context import Context
-from bridge.session.usage import usage_of_history
+from bridge.session.store import find_saved
+from bridge.session.usage import usage_now
+from bridge.translate.replay import Replay
 
 
-async def replay(context: Context, agent: Agent, *, show: bool) -> None:
+async def restore(context: Context, agent: Agent, *, show: bool) -> None:
     """A resume shows nothing, but goes through the history too: card ids, cost and spilled files come from it."""
+    editor, first = context.editor, find_saved(context.config.session_dir, context.id).opening.first_prompt
+
+    async def take(messages: list[Message]) -> None:
+        for message in messages:
+            context.note_spill(message.tool_name, message)
+            updates = list(replay.take(message))
+            editor.show(updates if show else ())
+        await editor.caught_up()
+
     async with context.showing:
-        history = await all_messages(agent.rpi)
         thread, busy = context.new_thread(), context.voice.in_turn
-        updates = list(thread.replay(history, context.thread if busy else None))
-        if not busy:
+        replay = Replay(thread, context.thread if busy else None, agent.state.context_used)
+        await read_history(agent.rpi, first.entry_id if first else "", take)
+        if not busy and not context.voice.in_turn:
             context.thread = thread
-        if show:
-            context.editor.show(updates)
-            context.editor.show([SessionTitle(context.record.title)] if context.record.title else [])
-        context.editor.show(usage_of_history(context, agent, history))
-    for message in history:
-        if message.tool_name in SHELLS and isinstance(path := message.detail("full_output_path"), str):
-            context.spilled.add(place(path).real)
+        ending = [*replay.end(), *([SessionTitle(context.record.title)] if context.record.title else ())]
+        editor.show(ending if show else ())
+        # Our record may be missing, and the history lacks abandoned attempts, so the larger cost is the truer.
+        if replay.cost > context.record.cost + 1e-9:
+            context.save_if_possible(cost=replay.cost)
+        editor.show(usage_now(context, agent, replay.context_used))

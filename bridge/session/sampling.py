@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from bridge.approvals.labels import options_for
-from bridge.approvals.policy import Action, Bounds, Rule, Scope, decide
+from bridge.approvals.policy import Action, Bounds, Scope, decide
 from bridge.rpi import events
 from bridge.rpi.command_line import SystemPrompt, launch, system_prompt_args
 from bridge.rpi.content import Part
@@ -13,6 +13,7 @@ from bridge.rpi.process import COMMAND_DEADLINE_S, Rpi
 from bridge.session import pictures
 from bridge.session.agent import Agent, gate_args
 from bridge.session.context import Context
+from bridge.session.remembering import remember
 from bridge.session.trust import trust_args
 from bridge.tools.mcp.host import Sample, SampleRequest
 from bridge.translate import failures
@@ -56,9 +57,9 @@ async def _approved(context: Context, agent: Agent, request: SampleRequest, part
     text = "\n".join(part if isinstance(part, str) else "[a picture]" for part in (request.system_prompt, *parts))
     title = f"Let the MCP server {literal(one_line(request.server))} use {literal(agent.model.key)}"
     chosen = await context.voice.ask(title, fenced(visible(text.strip())), options_for(Scope("tool"), subject))
-    if chosen and chosen.kind.endswith("always"):
-        context.rules.add(Rule("tool", subject, chosen.kind == "allow_always", context.mode == "plan"))
-    return chosen is not None and chosen.kind.startswith("allow")
+    if chosen:
+        remember(context, Scope("tool", subject), chosen)
+    return chosen is not None and chosen.allows
 
 
 async def _run(rpi: Rpi, fields: dict[str, object]) -> None:

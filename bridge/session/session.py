@@ -18,7 +18,7 @@ from bridge.session.lending import Lending
 from bridge.session.mcp_link import McpLink
 from bridge.session.prompts import Prompts
 from bridge.session.queue import empty_queue
-from bridge.session.replay import replay
+from bridge.session.replay import restore
 from bridge.session.trust import ask_about_trust
 from bridge.session.turn import Turn, open_turn
 from bridge.session.usage import usage_now
@@ -46,7 +46,7 @@ class Session:
         context = self.context
         agent = await self._apply_choices()
         if not self._is_new:
-            await replay(context, agent, show=show_history)
+            await restore(context, agent, show=show_history)
         context.save_if_possible(additional_directories=context.setup.additional)
         if not self.prompts.busy:
             self._mcp.follow_setup()

@@ -1,10 +1,11 @@
 """Project trust. rpi would load a project's native code with no question, so opening a clone would run it."""
 
 from bridge.acp.updates import PermissionOption
-from bridge.approvals.policy import Rule
+from bridge.approvals.policy import Scope
 from bridge.rpi.command_line import without_project_code
 from bridge.rpi.settings import Settings
 from bridge.session.context import Context
+from bridge.session.remembering import remember
 from bridge.translate.markdown import code
 
 _OPTIONS = (
@@ -35,6 +36,6 @@ async def ask_about_trust(context: Context) -> bool:
         "It would run with all your rights, and no approval can hold it back. The session also works without it."
     )
     chosen = await context.voice.ask("Trust this project's extensions?", question, _OPTIONS)
-    if chosen and chosen.kind != "reject_once":
-        context.rules.add(Rule("extensions", "", allow=chosen.kind == "allow_always"))
+    if chosen:
+        remember(context, Scope("extensions"), chosen)
     return True

@@ -16,7 +16,6 @@ from bridge.rpi.history import latest_messages
 from bridge.rpi.messages import Message
 from bridge.rpi.process import COMMAND_DEADLINE_S
 from bridge.session.agent import Agent
-from bridge.session.approving import note_spill
 from bridge.session.callbacks import Callbacks
 from bridge.session.context import Context
 from bridge.session.lending import Lending
@@ -107,7 +106,7 @@ class Turn:
             case events.AttemptEnd():
                 self._messages_made += sum(message.role not in _NOT_THE_MODELS for message in event.messages)
             case events.ToolProgress():
-                note_spill(context, event.tool_call_id, event.partial_result)
+                context.note_spill(event.tool_name, event.partial_result)
             case events.Retry():
                 context.voice.notice(notices.retrying(event), event.error or "")
             case events.Settled() if self._settled and event.request_id in (UNSET, self.agent.rpi.run_id):

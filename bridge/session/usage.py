@@ -16,17 +16,3 @@ def usage_after(context: Context, agent: Agent, message: Message) -> list[Update
         return []
     context.save_if_possible(cost=context.record.cost + message.usage.cost.total)
     return usage_now(context, agent, message.usage.total_tokens)
-
-
-def usage_of_history(context: Context, agent: Agent, history: list[Message]) -> list[Update]:
-    """Our record may be missing, and the history lacks abandoned attempts, so the larger cost is the truer."""
-    spent = sum(message.usage.cost.total for message in history if message.role == "assistant" and message.usage)
-    if spent > context.record.cost + 1e-9:
-        context.save_if_possible(cost=spent)
-    # After a compaction nobody knows the new size until the model has answered again.
-    sizes = (
-        message.usage.total_tokens if message.usage else None
-        for message in reversed(history)
-        if message.role == "compaction" or (message.usage and message.usage.total_tokens)
-    )
-    return usage_now(context, agent, next(sizes, 0))

@@ -87,6 +87,6 @@ class Voice:
             card = CardFields(card_id, title, kind="other", content=[*content])
             chosen = await self._editor.ask_permission(card, options, dialog_id)
         finally:
-            allowed = chosen is not None and chosen.kind.startswith("allow")
+            allowed = chosen is not None and chosen.allows
             self._editor.show([ToolCallUpdate(card_id, status="completed" if allowed else "failed")])
         return chosen

@@ -85,6 +85,8 @@ class Card:
         """The card as a permission request carries it: all that is being approved."""
         card = self._heading(CardFields)
         card.content = self._subject()
+        if self._diffs:
+            card.raw_input = None  # The card has them, and a third copy of a whole file helps nobody.
         if self.name == "edit":
             line = diffs.preview_edit(self._path(), self._before, self.arguments)[1]
             card.locations = headings.locations_of(self.name, self.arguments, self._around.workspace, line)

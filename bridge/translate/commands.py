@@ -3,8 +3,8 @@
 import re
 
 _COMMAND = re.compile(r"\s*/(\S+)\s*")
-_WORD = re.compile(r"""(?:"[^"]*"|(?<!\w)'[^']*'|\S)+""")
-_QUOTED = re.compile(r""""([^"]*)"|(?<!\w)'([^']*)'""")
+# Quotes group only whole words, so `don't` and `print("x")` stay as they were typed.
+_WORD = re.compile(r""""([^"]*+)"(?!\S)|'([^']*+)'(?!\S)|(\S+)""")
 _PLACEHOLDER = re.compile(r"\$(\d{1,9})|\$\{@:(\d{1,9})(?::(\d{1,9}))?\}|\$ARGUMENTS|\$@")
 
 
@@ -14,8 +14,7 @@ def split_command(text: str) -> tuple[str, str] | None:
 
 
 def split_words(text: str) -> list[str]:
-    """Quotes group words. An apostrophe within a word is not a quote."""
-    return [_QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", word) for word in _WORD.findall(text)]
+    return ["".join(groups) for groups in _WORD.findall(text)]
 
 
 def expand_template(body: str, arguments: str) -> str:
@@ -24,7 +23,9 @@ def expand_template(body: str, arguments: str) -> str:
     def value(found: re.Match[str]) -> str:
         if found[1]:
             return "".join(words[int(found[1]) - 1 : int(found[1])]) if int(found[1]) else ""
-        start = max(int(found[2] or 1) - 1, 0)
+        if not found[2]:  # All of them, with the line breaks and indentation of pasted code.
+            return _WORD.sub(lambda word: "".join(word.groups("")), arguments)
+        start = max(int(found[2]) - 1, 0)
         return " ".join(words[start : start + int(found[3]) if found[3] else None])
 
     text, count = _PLACEHOLDER.subn(value, body)  # In one pass, so that a `$1` in an argument stays text.

@@ -3,7 +3,7 @@
 import re
 
 _BACKTICKS = re.compile(r"`+")
-_ACTIVE = re.compile(r"[`*\[\]<>\\~&|$]|(?<![^\W_])_|_(?![^\W_])|^\s*(?:[#+=-]|\d+[.)] )")
+_ACTIVE = re.compile(r"[`*\[\]<>\\~&|$]|(?<![^\W_])_|_(?![^\W_])|^\s*(?:[#+=-]|\d+[.)](?: |$))")
 # Control characters and direction overrides can make a command look like another.
 _DECEPTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]")
 

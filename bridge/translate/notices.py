@@ -35,7 +35,7 @@ def compaction(client: Client, compaction_id: str, status: CompactionStatus, err
 
 
 def to_model(note: str) -> str:
-    return f"{_OPEN}\n{note}\n{_CLOSE}"
+    return f"{_OPEN}\n{note.replace(_CLOSE, ' ')}\n{_CLOSE}"
 
 
 def without_notes(text: str) -> str:

@@ -1,18 +1,15 @@
 """A conversation as the editor shows it. Live and replayed messages take the same way through."""
 
-from collections.abc import Iterable, Iterator
-
 from msgspec import DecodeError
 
 from bridge.acp.handshake import Client
-from bridge.acp.updates import Image, Plan, Update, UserChunk
+from bridge.acp.updates import Update
 from bridge.jsonrpc.framing import read_as
 from bridge.rpi import events
 from bridge.rpi.messages import Message
 from bridge.translate import notices
 from bridge.translate.card import Surroundings
 from bridge.translate.cards import Cards
-from bridge.translate.prompt import as_typed
 from bridge.translate.streams import CHUNKS, Streams
 
 
@@ -21,13 +18,13 @@ class Thread:
         self.cards = Cards(around)
         self.seen: set[str] = set()
         self._client = client
-        self._streams = Streams()
+        self.streams = Streams()
         self._abandoned: str | None = None
 
     def live(self, event: events.Event, *, gated: bool = True) -> list[Update]:
         match event:
             case events.Delta(event_type=kind, delta=str(text)) if kind in CHUNKS:
-                return self._streams.add(event.message_id, event.content_index, kind, text)
+                return self.streams.add(event.message_id, event.content_index, kind, text)
             case events.Delta(event_type="toolcall_delta"):
                 return self._call_streams(event)
             case events.MessageEnd(message_id=message_id, message=message):
@@ -63,38 +60,9 @@ class Thread:
         return []
 
     def end_turn(self, *, interrupted: bool) -> list[Update]:
-        self._streams.clear()
+        self.streams.clear()
         self._abandoned = None
         return self.cards.close_all(interrupted=interrupted)
-
-    def replay(self, history: Iterable[Message], running: "Thread | None" = None) -> Iterator[Update]:
-        """`running` is the thread of a turn that is still going on. The replay stops where it has got to."""
-        plan = None
-        for message in history:
-            if running and message.role != "user" and message.entry_id not in running.seen:
-                continue
-            if message.role != "toolResult":
-                yield from self.end_turn(interrupted=True)
-            if message.role == "user":
-                yield from _replay_prompt(message)
-            for update in self.finish(message.entry_id, message):
-                if isinstance(update, Plan):
-                    plan = update
-                else:
-                    yield update
-        yield from self._catch_up_with(running) if running else self.end_turn(interrupted=True)
-        if plan:
-            yield plan
-
-    def _catch_up_with(self, running: "Thread") -> Iterator[Update]:
-        live = {card.id: card for card in running.cards if not card.ended}
-        for card in self.cards:
-            if card.id not in live:
-                yield from card.close("failed", "Its result is not saved yet.")
-            elif live.pop(card.id).status == "in_progress":
-                yield from card.run()
-        yield from running._streams.so_far()
-        yield from (card.as_new() for card in live.values())
 
     def _call_streams(self, event: events.Delta) -> list[Update]:
         if self.cards.is_placed(event.message_id, event.content_index):
@@ -111,18 +79,10 @@ class Thread:
         updates: list[Update] = []
         for index, block in enumerate(message.blocks):
             if block.type in CHUNKS:
-                updates += self._streams.finish(message_id, index, block)
+                updates += self.streams.finish(message_id, index, block)
             elif block.type == "toolCall":
                 updates += self.cards.place(message_id, index, block.id, block.name, block.arguments or {})
         if message.stop_reason in ("error", "aborted"):
             updates += self.end_turn(interrupted=True)
             self._abandoned = message_id if message.text else None
         return updates
-
-
-def _replay_prompt(message: Message) -> Iterator[Update]:
-    for block in message.blocks:
-        if block.type == "image":
-            yield UserChunk(Image(block.data, block.mime_type), message.entry_id)
-        else:
-            yield from (UserChunk(content, message.entry_id) for content in as_typed(block.text))

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import re
 import subprocess
 import tempfile
 import time
@@ -13,8 +12,6 @@ from pathlib import Path
 from tests.support import tools
 from tests.support.home import Home
 from tests.support.model import Model
-
-_NOT_AN_UPDATE = re.compile(rb'^(?![^\n]{0,40}"method":"session/update").+$', re.MULTILINE)
 
 
 def commands():
@@ -82,8 +79,9 @@ class Client:
             if line_end:
                 self.chunks.append((self.answered, b"".join([*self._rest, whole])))
                 self._rest.clear()
-                for line in _NOT_AN_UPDATE.findall(self.chunks[-1][1]):
-                    self._take(json.loads(line))
+                for line in self.chunks[-1][1].split(b"\n"):
+                    if b'"method":"session/update"' not in line[:64]:
+                        self._take(json.loads(line))
             self._rest.append(rest)
         answer = self._answers.pop(request_id)
         assert "result" in answer, answer

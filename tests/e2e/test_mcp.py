@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import fake_rpi
 from tests.support.editor import LATER, ZED, card_text, choose, eventually
 from tests.support.home import write
 from tests.support.mcp import SDK_SERVER, npm_server, plain_server, sdk_server, stdio
@@ -263,6 +264,11 @@ def test_the_reference_servers(start, model, home):
     use(thread, model, "mcp__everything__trigger-url-elicitation", url="https://example.com/login")
     assert thread.received("elicitation/create")[0]["params"]["url"] == "https://example.com/login"
 
+    thread.editor.handlers["elicitation/create"] = lambda params: {"action": "accept"}
+    page = {"url": "https://example.com/login", "errorPath": True}
+    assert "try again" in use(thread, model, "mcp__everything__trigger-url-elicitation", **page)
+    assert "The MCP server everything says of itself" in model.heard("user")[0]
+
     thread.editor.handlers["elicitation/create"] = lambda params: LATER
     model.script(call("mcp__everything__trigger-elicitation-request"))
     request = thread.start("go")
@@ -275,3 +281,16 @@ def test_the_reference_servers(start, model, home):
 def test_a_session_with_no_servers_loads_neither_the_sdk_nor_pillow(thread, home):
     thread.prompt("go")
     assert [path.name for path in home.temp.glob("_MEI*/*") if path.name.startswith(("pydantic", "PIL"))] == []
+
+
+def test_a_server_that_takes_nothing_before_initialize(start, model, home):
+    thread = start().open(mcpServers=[plain_server(home, {"t": ANY}, STRICT="1")])
+    assert (use(thread, model, "mcp__plain__t"), thread.text) == ("t", "done")
+
+
+def test_an_extensions_tool_with_our_prefix_is_reported_and_not_taken_over(start, model, home):
+    fake_rpi.install(home, "OddExtension")
+    thread = start().open(mcpServers=[plain_server(home, {"taken": ANY, "free": ANY})])
+    thread.prompt("go")
+    assert "not an MCP tool" in thread.text
+    assert [name for name in model.tools if name.startswith("mcp__")] == ["mcp__plain__free"]

@@ -145,7 +145,7 @@ def test_compaction_is_visible(start, model, can):
 
 
 def test_an_extensions_command_with_a_selector_and_an_input(start, model, home):
-    fake_rpi.install(home, "Asking")
+    fake_rpi.install(home, "OddExtension")
     thread, answers = start(can=ZED).open(), iter(["Apple", "3"])
     thread.editor.handlers["elicitation/create"] = lambda params: {
         "action": "accept",

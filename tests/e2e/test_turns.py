@@ -223,3 +223,14 @@ def test_usage_follows_every_reply_and_the_cost_adds_up(thread, model):
     thread.prompt("go")
     usage = [(each["used"], each["size"], each["cost"]["amount"]) for each in thread.updates("usage_update")]
     assert usage == [(1100, 200_000, 0.0045), (3100, 200_000, 0.015)]
+
+
+@pytest.mark.parametrize("arguments", ['{"command": "true", "x": 1e999}', '{"command": 5}', "[1]", "{broken", ""])
+def test_odd_arguments_neither_hang_a_turn_nor_block_its_history(thread, model, arguments):
+    names = ("bash", "edit", "write", "read", "update_plan")
+    calls = [
+        {"index": at, "id": name, "function": {"name": name, "arguments": arguments}} for at, name in enumerate(names)
+    ]
+    model.script({"tool_calls": calls}, "done")
+    assert (thread.prompt("go"), len(thread.cards)) == ("end_turn", len(names))
+    assert thread.editor.load(thread).text == "done"

@@ -76,6 +76,9 @@ class Newer(Plain):
             return [success(frame | {"type": "abort"}, {"aborted": True, "steer": [], "followUp": []})]
         if frame["command"] == "get_commands":
             return [frame | {"data": {"commands": [*frame["data"]["commands"], {"name": "durable"}]}}]
+        if frame["command"] == "get_message_window" and frame["success"]:
+            unknown = {"role": "workflow", "content": {"state": 1}}
+            return [frame | {"data": frame["data"] | {"messages": [*frame["data"]["messages"], unknown]}}]
         return [] if frame["id"] == "ours" else [frame]
 
     def _add_neighbours(self):
@@ -125,8 +128,8 @@ class Lossy(Plain):
             emit(line)
 
 
-class Asking(Plain):
-    """An extension command with a selector and then an input. No published extension has one."""
+class OddExtension(Plain):
+    """An extension with a tool named like ours, and a command with a selector and an input."""
 
     def command(self, command):
         if command["type"] != "execute_command":
@@ -140,6 +143,8 @@ class Asking(Plain):
         return []
 
     def frame(self, frame):
+        if frame.get("command") == "get_available_tools":
+            return [frame | {"data": {"tools": [*frame["data"]["tools"], "mcp__plain__taken"]}}]
         if frame.get("command") == "get_commands":
             return [frame | {"data": {"commands": [*frame["data"]["commands"], {"name": "pick", "description": "d"}]}}]
         return [frame]

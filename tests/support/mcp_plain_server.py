@@ -34,6 +34,8 @@ def answer(method, params):
 print("Plain server starting", flush=True)
 for line in sys.stdin:
     request = json.loads(line)
+    if os.environ.get("STRICT") and request.get("method") == "server/discover":
+        sys.exit("expected initialize")
     if "id" in request:
         result = answer(request["method"], request.get("params") or {})
         body = {"error": {"code": -32601, "message": "no such method"}} if result is None else {"result": result}

@@ -44,6 +44,14 @@ class Asks:
             return types.ElicitResult(action="accept", content=reply.content)
         return types.ElicitResult(action="decline" if reply.action == "decline" else "cancel")
 
+    async def visit_first(self, error_data: object) -> bool:
+        """A server of the 2025 revision may answer a call with pages that the user must visit."""
+        try:
+            pages = types.ElicitationRequiredErrorData.model_validate(error_data).elicitations
+        except ValueError:
+            return False
+        return all([(await self.elicit(None, page)).action == "accept" for page in pages])
+
     def url_done(self, elicitation_id: str) -> None:
         if ours := self._urls.pop(elicitation_id, None):
             self._host.elicitation_completed(ours)

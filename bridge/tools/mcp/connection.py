@@ -48,12 +48,14 @@ class Connection:
         self.tools: list[types.Tool] = []
         self.prompts: list[types.Prompt] = []
         self.starting = True
+        self._was_connected = False
         self._listing = False
         self._server = server
         self._host = host
         self._asks = Asks(server.name, host)
         self._client: Client | None = None
         self._problem = ""
+        self._timed_out = False
         self._alive = anyio.CancelScope()
         self._calls: set[anyio.CancelScope] = set()
         self._subscribed: set[str] = set()
@@ -62,12 +64,11 @@ class Connection:
 
     async def keep(self) -> None:
         while True:
-            self._problem = ""
-            with anyio.CancelScope() as self._alive:
-                try:
-                    await self._serve()
-                except Exception as error:
-                    self._lose(self._describe(error))
+            await self._connect("auto")
+            if self.starting and not self._timed_out:  # Some older servers quit at the question of which revision.
+                await self._connect("legacy")
+            if self.starting:
+                self._report("could not be started")
             self._client, self.starting, self._listing = None, False, False
             self._changed.fire()
             await self._until(lambda: self.starting)
@@ -95,12 +96,7 @@ class Connection:
                 if self._client:
                     return await work(self._client)
             except Exception as error:
-                cause = first_cause(error)
-                if isinstance(cause, MCPError) and (
-                    cause.code == types.CONNECTION_CLOSED or "Session" in cause.message
-                ):
-                    self._lose(self._describe(cause))
-                raise CallFailed(f"The MCP server {self.name} failed: {self._describe(cause)}") from None
+                raise CallFailed(await self._explain(first_cause(error))) from None
             finally:
                 self._calls.discard(call)
         raise CallFailed(f"The MCP server {self.name} stopped: {self._problem}")
@@ -115,20 +111,41 @@ class Connection:
         cause = first_cause(error)
         return redact(self._server, str(cause) or type(cause).__name__)[:2000]
 
+    async def _explain(self, error: BaseException) -> str:
+        if isinstance(error, MCPError) and error.code == types.URL_ELICITATION_REQUIRED:
+            agreed = await self._asks.visit_first(error.data)
+            return "The user is finishing a step in their browser; try again." if agreed else "The user declined."
+        if self._server.type != "stdio" and _ends_the_session(error):
+            self._lose(self._describe(error))
+        return f"The MCP server {self.name} failed: {self._describe(error)}"
+
+    def _report(self, what: str) -> None:
+        log.warning("mcp %s %s: %s", self.name, what, self._problem)
+        self._host.report(f"The MCP server {self.name} {what}: {self._problem}")
+
     def _lose(self, problem: str) -> None:
         if self._problem:
             return
         self._problem = redact(self._server, problem)
-        what = "could not be started" if self.starting else "stopped, and will be started again for its next call"
-        log.warning("mcp %s %s: %s", self.name, what, self._problem)
-        self._host.report(f"The MCP server {self.name} {what}: {self._problem}")
+        if not self.starting:
+            self._report("stopped, and will be started again for its next call")
         for scope in (self._alive, *self._calls):
             scope.cancel()
 
-    async def _serve(self) -> None:
+    async def _connect(self, mode: str) -> None:
+        """Returns when the server is lost."""
+        self._problem, self._timed_out = "", False
+        with anyio.CancelScope() as self._alive:
+            try:
+                await self._serve(mode)
+            except Exception as error:
+                self._lose(self._describe(error))
+
+    async def _serve(self, mode: str) -> None:
         elicitation = self._asks.elicitation
         client = Client(
             connect(self._server, self._host, self._lose),
+            mode=mode,
             client_info=types.Implementation(name="rpi-acp-bridge", version=__version__),
             list_roots_callback=self._asks.roots,
             sampling_callback=self._asks.sample,
@@ -145,7 +162,9 @@ class Connection:
                 self.capabilities = client.server_capabilities
                 listeners.start_soon(self._listen if _is_modern(client) else self._subscribe_again, client)
                 await self._list(client)
-                self._client, self.starting = client, False
+                if client.instructions and not self._was_connected:
+                    self._host.tell_model(f"The MCP server {self.name} says of itself:\n{client.instructions[:8000]}")
+                self._client, self.starting, self._was_connected = client, False, True
                 while True:
                     self._changed.fire()
                     self._host.offers_changed()
@@ -156,6 +175,7 @@ class Connection:
         with anyio.move_on_after(START_DEADLINE_S):
             await self.started()
         if self.starting:
+            self._timed_out = True
             self._lose(f"it did not answer within {START_DEADLINE_S} s")
 
     async def _list(self, client: Client) -> None:
@@ -211,6 +231,13 @@ class Connection:
                         self._lists_changed()
         except Exception as error:
             log.debug("mcp %s tells of no changes: %s", self.name, self._describe(error))
+
+
+def _ends_the_session(error: BaseException) -> bool:
+    """How we learn that a remote server has gone, or has restarted and forgotten us."""
+    if not isinstance(error, MCPError):
+        return False
+    return error.code == types.CONNECTION_CLOSED or (error.code == types.INVALID_REQUEST and "Session" in error.message)
 
 
 def _is_modern(client: Client) -> bool:

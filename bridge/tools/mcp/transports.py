@@ -71,6 +71,8 @@ async def _stdio(server: McpServer, host: McpHost, lost: Callable[[str], None]) 
                         lost(f"it sent a message of over {MAX_LINE_BYTES >> 20} MiB")
                     elif message := _parse(line):
                         await to_client.send(message)
+        await anyio.sleep(1)  # Its exit status, if it has one, says more.
+        lost("it closed its output")
 
     async def write() -> None:
         async for each in from_client:

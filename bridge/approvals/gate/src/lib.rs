@@ -1,5 +1,8 @@
 //! Holds every tool call until the bridge says yes. The policy is the bridge's; see `docs/architecture.md`.
 
+// The SDK's `export_plugin!` writes the entry point, and checks the pointer itself.
+#![allow(clippy::not_unsafe_ptr_arg_deref)]
+
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::io::Write;

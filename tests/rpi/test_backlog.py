@@ -1,0 +1,36 @@
+import anyio
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bridge.rpi.backlog import BURST_FRAMES, Backlog
+from bridge.rpi.events import Delta, ToolProgress
+from bridge.rpi.messages import ToolResult
+
+
+def taken(events, seconds_apart):
+    async def run():
+        backlog = Backlog()
+        for number, event in enumerate(events):
+            backlog.put(event, 1 + number * seconds_apart)
+        return backlog.take_now()
+
+    return anyio.run(run)
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.text(max_size=3))))
+def test_waiting_deltas_are_merged_in_order(deltas):
+    merged = taken([Delta("text_delta", "m", index, text) for index, text in deltas], 0.04)
+    assert [(each.content_index, letter) for each in merged for letter in each.delta] == [
+        (index, letter) for index, text in deltas for letter in text
+    ]
+    assert all(one.content_index != other.content_index for one, other in zip(merged, merged[1:], strict=False))  # noqa: RUF007
+
+
+def test_a_burst_is_left_to_its_message_end_and_the_next_message_streams():
+    burst = [Delta("text_delta", "m1", 0, "x") for _ in range(BURST_FRAMES + 500)]
+    assert [each.message_id for each in taken([*burst, Delta("text_delta", "m2", 0, "y")], 0.0001)] == ["m2"]
+
+
+def test_only_the_last_snapshot_of_a_command_waits():
+    snapshots = [ToolProgress(call, ToolResult(text)) for call, text in (("a", "1"), ("b", "x"), ("a", "12"))]
+    assert [(each.tool_call_id, each.partial_result.text) for each in taken(snapshots, 1)] == [("a", "12"), ("b", "x")]
