@@ -70,6 +70,7 @@ class Peer:
                 return
             for line in splitter.feed(data):
                 self._take(line, on_call)
+            line = data = b""  # An idle connection should not hold on to its last message.
 
     async def write(self) -> None:
         """Write all that is waiting in one go, until the output breaks."""

@@ -127,6 +127,7 @@ class Rpi:
                     self._greet(line)
                 elif not line.startswith(events.REPEATS):
                     self._take(line, now)
+            line = data = b""  # An idle session should not hold on to its last frame.
         self._stdout_ended.set()
 
     def _greet(self, line: bytes) -> None:

@@ -13,6 +13,7 @@ from bridge.rpi_flags import has_flag
 log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
+_ODD_SPACES = str.maketrans({"\t": "  ", "\u00a0": " "})  # Typed, or pasted from a web page.
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
 _PLAIN_VALUE_WITH_COLON = re.compile(r"^([\w-]+): +(?![\"'{|>])(.*(?:: |\] \S).*)$", re.MULTILINE)
 
@@ -70,7 +71,7 @@ def _parse_yaml(text: str) -> dict[str, str]:
     import yaml
 
     # People write `description: Review: quickly` and `argument-hint: [a] [b]`, which are not YAML; rpi allows it.
-    lenient = _PLAIN_VALUE_WITH_COLON.sub(lambda line: f"{line[1]}: |-\n  {line[2]}", text.replace("\t", "  "))
+    lenient = _PLAIN_VALUE_WITH_COLON.sub(lambda line: f"{line[1]}: |-\n  {line[2]}", text.translate(_ODD_SPACES))
     try:
         fields = yaml.load(lenient, yaml.BaseLoader)  # Every scalar stays text: `name: 2024`, `description: no`.
     except (yaml.YAMLError, RecursionError) as error:

@@ -16,6 +16,7 @@ class Prompts:
         self._open: list[anyio.CancelScope] = []  # The running one first.
         self._watched: anyio.CancelScope | None = None
         self._ended = Signal()
+        self.count = 0
         self.idle = anyio.Lock(fast_acquire=True)
 
     @property
@@ -25,6 +26,7 @@ class Prompts:
     async def run(self, take_turn: Callable[[], Awaitable[StopReason]]) -> StopReason:
         scope = anyio.CancelScope()
         self._open.append(scope)
+        self.count += 1
         reason: StopReason = "cancelled"
         failure = None
         try:

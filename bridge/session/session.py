@@ -132,7 +132,7 @@ class Session:
             await anyio.sleep(pause)
             await self._list_commands(repeat=True)
             self._mcp.offers_changed = lambda: self._tasks.start_soon(self._list_commands)
-            if is_new and not self.context.thread.seen and not self.prompts.busy and self.keeper.latest:
+            if is_new and not self.prompts.count and self.keeper.latest:
                 self.context.editor.show(usage_now(self.context, self.keeper.latest, 0))
             is_new = False
 

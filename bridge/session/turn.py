@@ -128,10 +128,10 @@ class Turn:
             return
         thread = self._context.thread
         history = await latest_messages(self.agent.rpi, self._messages_made + 16)
-        for message in history:
-            if message.entry_id not in thread.seen:
-                self._context.editor.show(thread.finish(message.entry_id, message))
-                self._count(message)
+        is_missing = thread.seen.missing()
+        for message in [message for message in history if is_missing(message.entry_id)]:
+            self._context.editor.show(thread.finish(message.entry_id, message))
+            self._count(message)
         self._last_stop = history[-1].stop_reason if history else ""
 
     def _expire(self) -> None:

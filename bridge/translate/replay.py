@@ -14,12 +14,13 @@ class Replay:
     def __init__(self, thread: Thread, running: Thread | None, estimated_context: int | None) -> None:
         self._thread = thread
         self._running = running
+        self._is_still_to_come = running.seen.missing() if running else lambda message_id: False
         self._plan: Plan | None = None
         self.cost = 0.0
         self.context_used = estimated_context
 
     def take(self, message: Message) -> Iterator[Update]:
-        if self._running and message.role != "user" and message.entry_id not in self._running.seen:
+        if self._is_still_to_come(message.entry_id) and message.role != "user":
             return
         self._count(message)
         if message.role != "toolResult":

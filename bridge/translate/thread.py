@@ -10,13 +10,14 @@ from bridge.rpi.messages import Message
 from bridge.translate import notices
 from bridge.translate.card import Surroundings
 from bridge.translate.cards import Cards
+from bridge.translate.seen import Seen
 from bridge.translate.streams import CHUNKS, Streams
 
 
 class Thread:
     def __init__(self, client: Client, around: Surroundings) -> None:
         self.cards = Cards(around)
-        self.seen: set[str] = set()
+        self.seen = Seen()
         self._client = client
         self.streams = Streams()
         self._abandoned: str | None = None
@@ -61,6 +62,7 @@ class Thread:
 
     def end_turn(self, *, interrupted: bool) -> list[Update]:
         self.streams.clear()
+        self.seen.forget_old()
         self._abandoned = None
         return self.cards.close_all(interrupted=interrupted)
 

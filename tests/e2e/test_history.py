@@ -75,7 +75,10 @@ def test_resume_restores_the_context_without_a_replay(thread, model):
     assert model.heard("user") == ["first", "second"]
 
 
-def test_loading_a_busy_session_joins_its_turn(thread, model):
+@pytest.mark.parametrize("earlier", [0, 40])
+def test_loading_a_busy_session_joins_its_turn(thread, model, earlier):
+    for _ in range(earlier):
+        thread.prompt(".")
     pause = Pause()
     model.script(call("bash", command="true"), ["so far " * 20, pause, "and the rest"])
     request = thread.start("go")
@@ -84,7 +87,11 @@ def test_loading_a_busy_session_joins_its_turn(thread, model):
     assert thread.call("_session/loaded_turn/query") == {"status": "running"}
     pause.set()
     assert loaded.finish(request) == "end_turn"
-    assert (loaded.user_text, loaded.text, len(loaded.cards)) == ("go", "so far " * 20 + "and the rest", 1)
+    assert (loaded.user_text, loaded.text, len(loaded.cards)) == (
+        "." * earlier + "go",
+        "ok" * earlier + "so far " * 20 + "and the rest",
+        1,
+    )
     assert [frame["params"] for frame in loaded.received("_session/loaded_turn/ended")] == [
         {"sessionId": thread.id, "stopReason": "end_turn"}
     ]

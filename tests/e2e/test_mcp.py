@@ -283,8 +283,9 @@ def test_a_session_with_no_servers_loads_neither_the_sdk_nor_pillow(thread, home
     assert [path.name for path in home.temp.glob("_MEI*/*") if path.name.startswith(("pydantic", "PIL"))] == []
 
 
-def test_a_server_that_takes_nothing_before_initialize(start, model, home):
-    thread = start().open(mcpServers=[plain_server(home, {"t": ANY}, STRICT="1")])
+@pytest.mark.parametrize("quits", ["at once", "silently"])
+def test_a_server_that_takes_nothing_before_initialize(start, model, home, quits):
+    thread = start().open(mcpServers=[plain_server(home, {"t": ANY}, STRICT=quits)])
     assert (use(thread, model, "mcp__plain__t"), thread.text) == ("t", "done")
 
 

@@ -17,6 +17,7 @@ CLEAN = "---\ndescription: Prüfe den Code\nargument-hint: <file>\n---\nLies $1\
         CLEAN.replace("description: Prüfe den Code", '# note\ndescription: "Prüfe den Code"'),
         CLEAN.replace("description: ", "description: >\n  "),
         CLEAN.replace("description: ", "description:\t"),
+        CLEAN.replace(": ", ":\u00a0"),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):

@@ -35,6 +35,8 @@ print("Plain server starting", flush=True)
 for line in sys.stdin:
     request = json.loads(line)
     if os.environ.get("STRICT") and request.get("method") == "server/discover":
+        if os.environ["STRICT"] == "silently":
+            sys.stdin.readline()
         sys.exit("expected initialize")
     if "id" in request:
         result = answer(request["method"], request.get("params") or {})

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import anyio
+import mcp.client.session
 import mcp_types as types
 from mcp import Client, MCPError
 from mcp.shared.subscriptions import ResourceUpdated
@@ -24,6 +25,10 @@ log = logging.getLogger(__name__)
 START_DEADLINE_S = 120  # A first `npx` has a download to do.
 _MAX_PAGES = 1000
 _LIST_CHANGES = (types.ToolListChangedNotification, types.PromptListChangedNotification)
+
+# Some older servers never answer the question of which revision they speak. The SDK would wait as long as a first
+# prompt does, and it copes with an answer that comes late.
+mcp.client.session.DISCOVER_TIMEOUT_SECONDS = 3.0
 
 
 class CallFailed(Exception):
