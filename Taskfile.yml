@@ -69,6 +69,7 @@ tasks:
     env:
       PACK_RPI: "{{.RPI}}"
       PACK_URL: "{{.URL}}"
+      PYI_LOG_LEVEL: ERROR
     cmds:
       - "{{.PY}} -m tests.support.tools smoke"
       - "{{.PY}} build/pack.py {{.EXECUTABLE}} {{.SCRATCH}} dist"

@@ -31,7 +31,7 @@ def _with_rpi(executable: Path, scratch: Path) -> tuple[Path, Path]:
     print("Freezing the executable with rpi inside (about a minute)", flush=True)
     scratch /= "with-rpi"
     paths = ["--workpath", scratch, "--distpath", scratch, ROOT / "build" / "freeze.spec"]
-    subprocess.run([sys.executable, "-m", "PyInstaller", "--log-level", "ERROR", "--noconfirm", *paths], check=True)
+    subprocess.run([sys.executable, "-m", "PyInstaller", "--noconfirm", *paths], check=True)
     return scratch / executable.name, scratch
 
 

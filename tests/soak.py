@@ -19,7 +19,7 @@ from tests.support.model import Model, call, text_of
 from tests.support.processes import alive, descendants, rpis, started_in
 
 SESSIONS, ROUNDS, TURNS_A_ROUND = 50, 8, 5
-MAX_GROWTH_BYTES = 5e6  # Each call's id is kept, so that one that comes again gets a card of its own.
+MAX_GROWTH_BYTES = 8e6  # Histories grow, and the allocator keeps the most that fifty replays have needed at once.
 
 
 def reply(request):

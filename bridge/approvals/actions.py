@@ -16,6 +16,11 @@ def place(spelled: str) -> Place:
     return Place(spelled, "\0" if "\0" in spelled else os.path.realpath(spelled))
 
 
+def as_read(path: str) -> str:
+    """The file that rpi's `read` would open."""
+    return next(filter(os.path.exists, spellings_for_read(path)), path)
+
+
 def action_of(call: HeldCall, workspace: Workspace, lent: Container[str]) -> Action:
     """Our tools' names count only while they are ours: an extension may have taken one."""
     name, ours = call.name, call.name in lent
@@ -27,5 +32,5 @@ def action_of(call: HeldCall, workspace: Workspace, lent: Container[str]) -> Act
     if name in EDITS:
         return Action("edit", file=place(path))
     if name == "read" or (ours and name == VIEW_IMAGE):
-        return Action("read", file=place(next(filter(os.path.exists, spellings_for_read(path)), path)))
+        return Action("read", file=place(as_read(path)))
     return Action("other", meant_tool(name, call.arguments) if ours else name)

@@ -65,7 +65,7 @@ def prefix_of(command: str) -> str | None:
     subcommands = words[:depth]
     if len(subcommands) < depth or not all(map(_SUBCOMMAND.fullmatch, subcommands)):
         return None
-    return None if _RUNNING_SUBCOMMANDS.intersection(subcommands) else " ".join([program, *subcommands])
+    return None if _RUNNING_SUBCOMMANDS.intersection(words[: depth + 1]) else " ".join([program, *subcommands])
 
 
 def _has_running_flag(name: str, words: list[str]) -> bool:

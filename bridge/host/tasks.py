@@ -1,6 +1,6 @@
 """Small additions to anyio."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import anyio
@@ -37,5 +37,7 @@ class Signal:
         self._next.set()
         self._next = anyio.Event()
 
-    async def wait(self) -> None:
-        await self._next.wait()
+    async def until(self, condition: Callable[[], object]) -> None:
+        """The condition is checked now, and each time that the signal fires."""
+        while not condition():
+            await self._next.wait()

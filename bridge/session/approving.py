@@ -48,6 +48,7 @@ class Approver:
         self._agent = agent
         self._lent_calls = lent_calls
         self._queue = queue
+        self.cleared: set[tuple[str, str]] = set()  # The kind of access, and the real path.
 
     async def judge(self, dialog_id: str, call: HeldCall, card: Card) -> dict[str, object] | None:
         context = self._context
@@ -56,6 +57,8 @@ class Approver:
         await checkpoint_if_cancelled()  # An allow that comes after a cancel runs nothing.
         context.editor.show(card.close("failed", refusal) if refusal else card.run())
         if not refusal:
+            if action.file:
+                self.cleared.add((action.kind, action.file.real))
             await self._lent_calls.run_ahead(call, card)
         # While a tool is held, a message reaches the model with its result, at no extra model call.
         if notes := context.take_notes(new_prompt=False):
@@ -91,8 +94,7 @@ class Approver:
         context, chosen = self._context, None
 
         async def follow_mode() -> None:
-            while verdict() == "ask":
-                await context.mode_changed.wait()
+            await context.mode_changed.until(lambda: verdict() != "ask")
             tasks.cancel_scope.cancel()
 
         with closing_notice(context, dialog_id), anyio.move_on_after(context.config.approval_wait_s) as waiting:

@@ -80,7 +80,7 @@ class Callbacks:
             case events.ToolRequest():
                 work = partial(self._lent_calls.hand_over, request)
             case events.FileRequest():
-                work = partial(serve_file, self._context, self._agent, request)
+                work = partial(serve_file, self._context, self._agent, request, self._approver.cleared)
         scope = anyio.CancelScope()
         self._open[request.request_id] = request, scope
         self._tasks.start_soon(self._serve, request, scope, work)

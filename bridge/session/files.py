@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
@@ -13,6 +13,7 @@ import anyio
 import anyio.to_thread
 
 from bridge.acp.errors import NOT_FOUND
+from bridge.approvals.actions import as_read, place
 from bridge.jsonrpc.messages import RpcError
 from bridge.rpi.events import FileRequest
 from bridge.rpi.paths import relative_to
@@ -36,13 +37,20 @@ def _too_large(path: str, limit: int) -> str:
     return f"{path} is past the {limit // 1024} KiB that can go through the editor. Use the shell for this file."
 
 
-async def serve_file(context: Context, agent: Agent, request: FileRequest) -> dict[str, object]:
-    path = context.workspace.for_editor(os.path.normpath(request.path))
+async def serve_file(
+    context: Context, agent: Agent, request: FileRequest, cleared: Container[tuple[str, str]]
+) -> dict[str, object]:
+    is_read_tool = request.operation == "read_text_file" and request.line is not None
+    path = os.path.normpath(request.path)
+    path = context.workspace.for_editor(as_read(path) if is_read_tool else path)
     try:
+        # rpi resolves paths by other rules on this route, and a link may have changed since the call was judged.
+        if agent.gated and ("read" if is_read_tool else "edit", place(path).real) not in cleared:
+            raise _Failed("denied", f"{path} is not the file that was approved. Use a plain path.")
         if request.operation == "write_text_file":
             await _write(context, path, request.content)
             return {"result": {}}
-        if request.line is not None and path.lower().endswith(IMAGE_SUFFIXES):
+        if is_read_tool and path.lower().endswith(IMAGE_SUFFIXES):
             raise _Failed("unsupported", f"{path} is an image. Look at it with {VIEW_IMAGE}.")
         limit = agent.rpi.ready.file_io.max_text_bytes
         return {"result": {"content": await _read(context, path, limit, request.line, request.limit)}}

@@ -55,8 +55,7 @@ class Prompts:
             scope.cancel()
 
     async def all_ended(self) -> None:
-        while self._open:
-            await self._ended.wait()
+        await self._ended.until(lambda: not self._open)
 
     def report_end(self) -> None:
         self._watched = self._open[0]

@@ -22,24 +22,23 @@ class Queue:
         self._delivered = delivered
         self._closed = False
         self._ended = False
-        self.used = False
+        self._used = False
         self.changed = Signal()
 
     async def add(self, text: str, deliver_as: Literal["steer", "nextTurn"]) -> str | None:
         if self._closed:
             return None
-        self.used = True
+        self._used = True
         return (await self._rpi.ask("queue_message", messages.Queued, message=text, deliverAs=deliver_as)).entry_id
 
     async def is_taken(self, entry_id: str) -> bool:
         """Waits until the run has taken the message, or has ended without it."""
-        while entry_id not in self._delivered and not self._ended:
-            await self.changed.wait()
+        await self.changed.until(lambda: entry_id in self._delivered or self._ended)
         return entry_id in self._delivered
 
     async def close(self) -> None:
         self._closed = True
-        if self.used:
+        if self._used:
             await empty_queue(self._rpi)
 
     def end(self) -> None:

@@ -8,7 +8,6 @@ from anyio.abc import TaskGroup
 from bridge.acp.errors import AcpError
 from bridge.acp.requests import Block
 from bridge.acp.updates import ConfigOptions, Select, StopReason
-from bridge.rpi import errors
 from bridge.rpi.history import latest_messages
 from bridge.session import options, prompting
 from bridge.session.agent import Agent, AgentKeeper
@@ -138,5 +137,5 @@ class Session:
 
     async def _list_commands(self, *, repeat: bool = False) -> None:
         if self.keeper.latest:
-            with suppress(OSError, errors.RpiError):
+            with suppress(OSError):
                 await self._commands.refresh(self.keeper.latest, repeat=repeat)

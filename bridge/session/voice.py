@@ -42,8 +42,7 @@ class Voice:
             for guest in self._guests:
                 guest.cancel()
             with anyio.CancelScope(shield=True):  # Their cards close before the turn's answer.
-                while self._guests:
-                    await self._guest_left.wait()
+                await self._guest_left.until(lambda: not self._guests)
 
     async def within_turn(self, work: Awaitable[T]) -> T | None:
         """Run a question from a task that the turn does not own. If a turn is running, it ends with that turn."""

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import anyio.to_thread
 
+from bridge.approvals.actions import as_read
 from bridge.rpi.content import Picture
-from bridge.rpi.paths import Workspace, spellings_for_read
+from bridge.rpi.paths import Workspace
 from bridge.rpi.tool_names import VIEW_IMAGE, text_argument
 from bridge.tools.lent import Arguments, LentTool, Progress, ToolOutput, object_schema
 
@@ -16,7 +17,7 @@ MAX_FILE_BYTES = 64 * 1024 * 1024
 
 
 def _load(path: str) -> ToolOutput:
-    file = Path(next(filter(os.path.exists, spellings_for_read(path)), path))
+    file = Path(as_read(path))
     if not os.path.isfile(file):
         return ToolOutput([f"There is no file at {file}."], failed=True)
     if file.stat().st_size > MAX_FILE_BYTES:

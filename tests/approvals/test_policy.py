@@ -120,6 +120,7 @@ rm build
 npx test
 uv run pytest
 npm exec a
+docker compose run app
 git clean -n
 git -c core.pager=sh log
 git diff --output=a

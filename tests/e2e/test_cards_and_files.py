@@ -177,3 +177,13 @@ def test_the_plan_tool_fills_the_panel_without_asking(thread, model):
     run(thread, model, call("update_plan", entries=[{"content": "a", "status": "in_progress"}]))
     assert thread.updates("plan")[0]["entries"] == [{"content": "a", "status": "in_progress", "priority": "medium"}]
     assert not thread.asked
+
+
+def test_the_route_serves_only_the_file_that_was_judged(zed, model, home):
+    """On this route rpi reads Windows' network paths on every system, which makes these leave the workspace."""
+    secret = write(home.root / "secret.txt", "hidden words")
+    zed.set("mode", "acceptEdits")
+    paths = ["\\" + str(secret).replace("/", "\\"), f"/{home.project}/..\\secret.txt"]
+    results = run(zed, model, *(call("read", path=path) for path in paths), call("write", path=paths[0], content="x"))
+    assert not any("hidden words" in result for result in results)
+    assert secret.read_text() == "hidden words"

@@ -29,7 +29,7 @@ class Hub:
 
     async def refreshed(self) -> None:
         for connection in self._connections.values():
-            await connection.listed()
+            await connection.catalog.up_to_date()
 
     @property
     def starting(self) -> list[str]:

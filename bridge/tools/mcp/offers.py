@@ -11,7 +11,8 @@ from mcp import Client
 from bridge.acp.errors import AcpError
 from bridge.rpi.content import Part, cut_to_bytes
 from bridge.tools.lent import Arguments, LentTool, Progress, ToolOutput, object_schema
-from bridge.tools.mcp.connection import CallFailed, Connection, all_pages
+from bridge.tools.mcp.catalog import all_pages
+from bridge.tools.mcp.connection import CallFailed, Connection
 from bridge.tools.mcp.content import output_of, parts_of
 from bridge.tools.mcp.host import McpPrompt
 from bridge.tools.mcp.names import lent_name
@@ -39,7 +40,7 @@ def tools_of(connection: Connection, prefix: str) -> list[LentTool]:
             lent_name(prefix, name, clashes=clashes), description, schema, run, f"{connection.name}: {name}"
         )
 
-    own = {tool.name: tool for tool in connection.tools}
+    own = {tool.name: tool for tool in connection.catalog.tools}
     tools = [
         lend(name, tool.description or tool.title or name, adapt(tool.input_schema), partial(_call, name))
         for name, tool in own.items()
@@ -58,10 +59,10 @@ async def _call(name: str, client: Client, arguments: Arguments, report: Progres
 
 def _extras(connection: Connection) -> Iterator[tuple[str, str, dict[str, Any], Work]]:
     async def subscribe(wanted: bool, client: Client, arguments: Arguments, progress: Progress) -> ToolOutput:
-        await connection.subscribe(client, arguments["uri"], wanted=wanted)
+        await connection.catalog.subscribe(client, arguments["uri"], wanted=wanted)
         return ToolOutput(["You will get a note when it changes." if wanted else "Unsubscribed."])
 
-    offers, nothing = connection.capabilities, object_schema({})
+    offers, nothing = connection.catalog.capabilities, object_schema({})
     if offers.resources:
         yield "list_resources", "List the resources", nothing, partial(_list, "resources")
         yield "list_resource_templates", "List the resource templates", nothing, partial(_list, "resource_templates")
@@ -108,7 +109,7 @@ async def _complete(client: Client, arguments: Arguments, progress: Progress) ->
 
 
 def prompts_of(connection: Connection, prefix: str) -> list[McpPrompt]:
-    return [_as_command(connection, lent_name(prefix, prompt.name), prompt) for prompt in connection.prompts]
+    return [_as_command(connection, lent_name(prefix, prompt.name), prompt) for prompt in connection.catalog.prompts]
 
 
 def _as_command(connection: Connection, command: str, prompt: types.Prompt) -> McpPrompt:
