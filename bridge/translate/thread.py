@@ -7,6 +7,7 @@ from bridge.acp.updates import Update
 from bridge.jsonrpc.framing import read_as
 from bridge.rpi import events
 from bridge.rpi.messages import Message
+from bridge.rpi.tool_names import SHELLS
 from bridge.translate import notices
 from bridge.translate.card import Surroundings
 from bridge.translate.cards import Cards
@@ -73,7 +74,8 @@ class Thread:
             head = read_as(events.CallHead, event.assistant_message_event)
         except DecodeError:
             return []
-        if not head.id or not head.tool_name:
+        # A command's card waits for the command: an editor may label the terminal once, from the first title.
+        if not head.id or not head.tool_name or head.tool_name in SHELLS:
             return []
         return self.cards.place(event.message_id, event.content_index, head.id, head.tool_name, None)
 

@@ -67,6 +67,7 @@ def test_a_terminal_gets_only_new_output_and_the_exit_code(zed, model, home):
     (card,) = zed.cards
     assert (card["title"], card["status"], card["exit"]["exit_code"]) == (command, "failed", 7)
     assert card["content"] == [{"type": "terminal", "terminalId": card["toolCallId"]}]
+    assert zed.updates("tool_call")[0]["title"] == command
     lines = card["output"].split("\n")
     assert lines[1:-2] == [*map(str, range(1001, 3011)), "end"]
     assert "not shown" in lines[0]
