@@ -28,15 +28,15 @@ def record(files: list[str], scratch: Path) -> None:
     (scratch / _REPORT).write_text(json.dumps(files), encoding="utf-8")
 
 
-def check(executable: Path, scratch: Path) -> str:
+def check(executable: Path, scratch: Path, *, for_release: bool) -> str:
     files = [str(executable), *json.loads((scratch / _REPORT).read_text(encoding="utf-8"))]
     headers = {Path(file).name: _headers(file) for file in files}
     if bad := [name for name, text in headers.items() if needs_executable_stack(text)]:
         raise SystemExit(f"These need an executable stack, which newer systems refuse: {', '.join(bad)}")
     floor, name = max((glibc_needed(text), name) for name, text in headers.items())
-    if floor > GLIBC_FLOOR:
+    if for_release and floor > GLIBC_FLOOR:
         raise SystemExit(
             f"{name} needs glibc {floor[0]}.{floor[1]}, above the promised {GLIBC_FLOOR[0]}.{GLIBC_FLOOR[1]}. "
-            "Pack on an older system; `task install` still works for this one."
+            "Pack a release on an older system."
         )
     return f"needs glibc {floor[0]}.{floor[1]} ({name}); none of {len(headers)} binaries needs an executable stack"

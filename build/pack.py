@@ -62,7 +62,7 @@ def pack(executable: Path, scratch: Path, dist: Path) -> None:
         executable, scratch = _with_rpi(executable, scratch)
     scratch /= "freeze"
     if sys.platform == "linux":
-        print(linux_checks.check(executable, scratch), flush=True)
+        print(linux_checks.check(executable, scratch, for_release=bool(os.environ.get("PACK_URL"))), flush=True)
     stage = dist / f"rpi-acp-{slug}"
     shutil.rmtree(stage, ignore_errors=True)
     stage.mkdir(parents=True)

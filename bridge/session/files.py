@@ -117,7 +117,10 @@ def _excerpt(file: TextIO, path: str, limit: int, line: int | None, count: int |
         return text
     # rpi shows far less than the limit and says how to go on, so a large file can still be read in parts.
     lines, size = [], 0
-    for text in islice(islice(iter(partial(file.readline, limit + 1), ""), max(line - 1, 0), None), count):
+    pieces = iter(partial(file.readline, limit + 1), "")  # Lines, with one that is too long in several pieces.
+    for _ in islice((piece for piece in pieces if piece.endswith("\n")), max(line - 1, 0)):
+        pass
+    for text in islice(pieces, count):
         size += len(text.encode())
         if size > limit:
             if size - len(text.encode()) < limit // 2:

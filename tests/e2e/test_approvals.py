@@ -259,9 +259,8 @@ def test_the_published_gate_does_not_ask_a_second_time(start, model, install_ext
 
 def test_another_extensions_permission_dialog_keeps_its_own_options(start, model, home, install_extension):
     install_extension("rpi-permission-gate")
-    wrapper = write(home.root / "rpi", f'#!/bin/sh\nexec "{home.env["RPI_BIN"]}" "$@" --permission-gate\n')
-    wrapper.chmod(0o755)
-    thread = start("--bypass", env={"RPI_BIN": str(wrapper)}).open()
+    home.wrap_rpi("exec RPI --permission-gate")
+    thread = start("--bypass").open()
     for answer, made in (("reject_once", False), ("allow_once", True)):
         thread.editor.handlers[ASK] = choose(answer)
         assert asks_about(thread, model, sh("touch a")) == [0]

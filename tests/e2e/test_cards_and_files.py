@@ -165,6 +165,13 @@ def test_a_file_past_the_routes_limit(zed, model, home):
     assert len(model.requests) == 4
 
 
+def test_lines_after_a_very_long_one_keep_their_numbers(zed, model, home):
+    write(home.project / "min.js", "x" * 900_000 + "\nsecond\nthird\n")
+    first, third = run(zed, model, call("read", path="min.js"), call("read", path="min.js", offset=3))
+    assert "Use the shell" in first
+    assert third.strip() == "third"
+
+
 def test_the_route_can_be_turned_off_and_needs_both_methods(zed, start, model, home):
     assert zed.set("editorFiles", "off")["editorFiles"]["currentValue"] == "off"
     for thread in (zed, start(can={"fs": {"readTextFile": True}}).open()):

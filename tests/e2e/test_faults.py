@@ -231,9 +231,8 @@ def test_an_unwritable_session_folder_is_a_clear_error(start, home):
 
 def test_a_full_disk_is_a_clear_error_and_harms_nothing(start, model, home):
     """A limit on file size stands in for the full disk, since it needs no root."""
-    wrapper = write(home.root / "rpi", f'#!/bin/sh\ntrap "" XFSZ\nexec "{home.env["RPI_BIN"]}" "$@"\n')
-    wrapper.chmod(0o755)
-    thread = start(env={"RPI_BIN": str(wrapper)}).open()
+    home.wrap_rpi('trap "" XFSZ; exec RPI')
+    thread = start().open()
     thread.prompt("kept")
     size = next(home.sessions.glob("*/*/*.jsonl")).stat().st_size
     rpis(thread.editor)[0].rlimit(resource.RLIMIT_FSIZE, (size + 50,) * 2)
@@ -260,3 +259,21 @@ def test_requests_before_a_closed_stdin_are_all_answered(home):
         -32002,
     )
     assert (done.returncode, done.stderr) == (0, "[rpi-acp] server stopping (stream closed, exit 0)\n")
+
+
+def test_a_child_is_ended_with_stop(start, home):
+    home.wrap_rpi(f"tee '{home.temp}/heard' | RPI")
+    start().open().call("session/close")
+    assert (home.temp / "heard").read_text().splitlines()[-1] == '{"type":"stop"}'
+
+
+def test_an_exit_is_noticed_while_a_grandchild_holds_the_pipes(start, model, home):
+    home.wrap_rpi("sleep 600 & echo 'last words' >&2; exec RPI")
+    thread = start().open()
+    model.script([lambda: rpis(thread.editor)[0].kill(), Pause()])
+    assert "signal 9: last words" in str(thread.failed_prompt("go"))
+
+
+def test_a_file_name_that_is_not_utf8_still_gives_well_formed_frames(start, home):
+    write(home.agent / "prompts" / os.fsdecode(b"caf\xe9.md"), "body")
+    assert "caf?" in start().open().commands

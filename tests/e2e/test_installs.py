@@ -7,11 +7,18 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from functools import partial
 
+import anyio
 import pytest
 
+from bridge import run_acp
+from bridge.host.tasks import background
+from bridge.jsonrpc.peer import Peer
 from tests.support import tools
+from tests.support.editor import blocks
 from tests.support.model import call
+from tests.support.processes import started_in
 
 
 def python(*args, **options):
@@ -37,6 +44,24 @@ def test_the_documented_library_example(home, model):
     output = python("-c", example, cwd=home.project, env=home.env | {"PYTHONPATH": str(tools.ROOT)})
     assert output == "Hello from the model\nend_turn\n"
     assert list(home.project.glob("sessions/*/*/*.jsonl"))
+
+
+def test_the_library_uses_what_it_is_given_and_ends_what_it_started(home, model):
+    async def serve_until_cancelled():
+        (to_agent, agent_input), (agent_output, from_agent) = (anyio.create_memory_object_stream() for _ in range(2))
+        peer, env = Peer(from_agent, to_agent), home.env | {"RPI_BIN": "/no/rpi", "RPI_CODING_AGENT_DIR": "/no/folder"}
+        given = {"rpi_command": [str(tools.RPI)], "agent_dir": home.agent, "session_dir": home.temp, "env": env}
+        async with background() as tasks, to_agent, agent_input, agent_output, from_agent:
+            tasks.start_soon(partial(run_acp, agent_input, agent_output, **given))
+            tasks.start_soon(peer.read, lambda message: None)
+            tasks.start_soon(peer.write)
+            await peer.request("initialize", {"protocolVersion": 1}, dict)
+            session = await peer.request("session/new", {"cwd": str(home.project)}, dict)
+            assert started_in(home)
+            return await peer.request("session/prompt", session | {"prompt": blocks("go")}, dict)
+
+    assert anyio.run(serve_until_cancelled) == {"stopReason": "end_turn"}
+    assert (started_in(home), len(list(home.temp.glob("*/*/*.jsonl")))) == ([], 1)
 
 
 @pytest.fixture

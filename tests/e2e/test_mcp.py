@@ -72,6 +72,7 @@ def test_each_transport_with_all_that_a_server_offers_and_asks(start, model, hom
     assert "the note" in use(thread, model, "mcp__sdk__read_resource", uri="note://one")
     assert use(thread, model, "mcp__sdk__get_prompt", name="review", arguments={"file": "a"}) == "Review a for all"
 
+    thread.editor.until(lambda: '"mcp__sdk__review"' in json.dumps(thread.editor.received("session/update")))
     thread.prompt("/mcp__sdk__review a.py speed and style")
     assert model.heard("user")[-1] == "Review a.py for speed and style"
     assert "/mcp__sdk__review file [focus]" in str(thread.failed_prompt("/mcp__sdk__review"))

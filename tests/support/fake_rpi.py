@@ -179,10 +179,7 @@ class Stamping(Plain):
 
 def install(home, profile):
     """Makes it the rpi of a home."""
-    script = home.root / "fake-rpi"
-    script.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{__file__}" {profile} "{home.env["RPI_BIN"]}" "$@"\n')
-    script.chmod(0o755)
-    home.env["RPI_BIN"] = str(script)
+    home.wrap_rpi(f'exec "{sys.executable}" -S "{__file__}" {profile} RPI')
 
 
 def main():

@@ -42,6 +42,12 @@ class Home:
         write(self.agent / "models.json", {"providers": providers})
         self.settings()
 
+    def wrap_rpi(self, script):
+        """Puts a shell script in rpi's place. In it, RPI stands for the rpi so far, with its arguments."""
+        wrapper = self.root / f"rpi-{len(list(self.root.glob('rpi-*')))}"
+        write(wrapper, "#!/bin/sh\n" + script.replace("RPI", f'"{self.env["RPI_BIN"]}" "$@"') + "\n").chmod(0o755)
+        self.env["RPI_BIN"] = str(wrapper)
+
     def settings(self, **more):
         retry = {"maxRetries": 2, "baseDelayMs": 20}
         write(self.agent / "settings.json", {"defaultProvider": "fake", "defaultModel": "m1", "retry": retry, **more})

@@ -78,7 +78,17 @@ def _install_npm(name):
     if not npm_package(name).exists():
         print(f"Installing {name} {NPM[name]}", flush=True)
         prefix = npm_package(name).parents[name.count("/") + 1]
-        _run("npm", "install", "--loglevel=error", "--ignore-scripts", "--prefix", prefix, f"{name}@{NPM[name]}")
+        _run(
+            "npm",
+            "install",
+            "--loglevel=error",
+            "--no-fund",
+            "--no-audit",
+            "--ignore-scripts",
+            "--prefix",
+            prefix,
+            f"{name}@{NPM[name]}",
+        )
 
 
 def install(group):
