@@ -4,16 +4,15 @@ The launcher unpacks every file that it knows of before any of our code runs. So
 from it, as modules that hold bytes; `build/late_files.py` writes them, with the index.
 """
 
+import _imp
 import os
 import sys
-from _thread import RLock
 from collections.abc import Sequence
 
 from bridge.host.bundle import UNPACKED
 
 BASE_LIBRARY = "base_library.zip"
 
-_lock = RLock()
 _needs: dict[str, list[tuple[str, str]]] = {}  # By module or file name: each file's path, and the module that holds it.
 
 
@@ -40,7 +39,8 @@ def unpack(name: str) -> None:
     if name not in _needs:
         return
     assert UNPACKED
-    with _lock:
+    _imp.acquire_lock()  # A finder holds it already, so a lock of our own could deadlock with it.
+    try:
         _own_folder(UNPACKED)
         for relative, holder in _needs[name]:
             path = os.path.join(UNPACKED, relative)
@@ -52,6 +52,8 @@ def unpack(name: str) -> None:
                 os.replace(f"{path}.part", path)
                 # The finders remember folders as they were.
                 sys.path_importer_cache.pop(os.path.dirname(path), None)
+    finally:
+        _imp.release_lock()
 
 
 def _own_folder(folder: str) -> None:

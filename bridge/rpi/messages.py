@@ -81,7 +81,6 @@ class PromptLimits(Wire):
     max_total_image_bytes: int
     max_prompt_bytes: int
     max_text_bytes: int
-    max_content_blocks: int
     max_image_side: int
     max_image_pixels: int
 

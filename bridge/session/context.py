@@ -66,7 +66,7 @@ class Context:
             self.save(**changes)
         except OSError as error:
             self.record = structs.replace(self.record, **changes)
-            self.voice.notice("The session's title, options and cost could not be saved.", str(error))
+            self.voice.notice_once(f"The session's title, options and cost could not be saved: {error.strerror}.")
 
     def spill(self, text: str) -> str:
         file = self.folder / "spill" / f"{uuid.uuid4().hex[:12]}.txt"

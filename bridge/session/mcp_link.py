@@ -105,9 +105,8 @@ class McpLink:
             self._context.notes.append(note)
 
     async def elicit(self, request: dict[str, Any]) -> ElicitationResult:
-        return await self._context.voice.within_turn(self._context.editor.elicit(request)) or ElicitationResult(
-            "cancel"
-        )
+        reply = await self._context.voice.within_turn(self._context.editor.elicit(request))
+        return reply or ElicitationResult("cancel")
 
     def elicitation_completed(self, elicitation_id: str) -> None:
         self._context.editor.elicitation_completed(elicitation_id)
