@@ -66,12 +66,13 @@ class Callbacks:
         if request.request_id in self._begun:
             return
         self._begun.add(request.request_id)
-        if self._declining:
+        call = held_call(request) if isinstance(request, events.Dialog) else None
+        if self._declining or (call and self._context.thread.cards.is_from_ended_turn(call)):
             self._agent.rpi.decline(request)
             return
         work: Callable[[], Awaitable[Reply]]
         match request:
-            case events.Dialog() if call := held_call(request):
+            case events.Dialog() if call:
                 card, updates = self._context.thread.cards.hold(call)
                 self._context.editor.show(updates)
                 work = partial(self._approver.judge, request.request_id, call, card)

@@ -21,6 +21,8 @@ class Cards:
         self.around = around
         self._uses: Counter[str] = Counter()
         self._open: dict[str, list[Card]] = {}
+        self._this_turn: set[str] = set()
+        self._interrupted: set[str] = set()  # The calls of the last turn, if it was cut short.
         self._placed: dict[tuple[str, int], Card] = {}
         self._unplaced: dict[str, Card] = {}  # Seen before their message, or without one.
 
@@ -46,6 +48,12 @@ class Cards:
 
     def awaits_gate(self, call_id: str) -> bool:
         return any(card.started and not card.held for card in self._open.get(call_id, ()))
+
+    def is_from_ended_turn(self, call: HeldCall) -> bool:
+        """The gate runs on a thread of its own, so its question can come after its call was cancelled."""
+        late = call.id in self._interrupted and call.id not in self._open
+        self._interrupted.discard(call.id)
+        return late
 
     def hold(self, call: HeldCall) -> tuple[Card, list[Update]]:
         waiting = (card for card in self._open.get(call.id, ()) if not card.held and card.name == call.name)
@@ -73,6 +81,8 @@ class Cards:
 
     def close_all(self, *, interrupted: bool) -> list[Update]:
         updates = []
+        if self._this_turn:
+            self._interrupted, self._this_turn = self._this_turn if interrupted else set(), set()
         for card in self:
             # A sub-agent's calls pass the gate, but rpi reports nothing else about them.
             if card.status == "in_progress" and not card.started and not interrupted:
@@ -89,6 +99,7 @@ class Cards:
 
     def _new(self, call_id: str, name: str) -> Card:
         self._uses[call_id] += 1
+        self._this_turn.add(call_id)
         card_id = call_id if call_id and self._uses[call_id] == 1 else f"{call_id}#{self._uses[call_id]}"
         kind = Card if name not in SHELLS else TerminalCard if self.around.terminals else TextCommandCard
         card = kind(card_id, name, self.around)

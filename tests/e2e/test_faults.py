@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.support import fake_rpi, tools
-from tests.support.editor import ZED, Failure, blocks, eventually
+from tests.support.editor import LATER, ZED, Failure, blocks, eventually
 from tests.support.home import write
 from tests.support.mcp import plain_server
 from tests.support.model import Pause, call
@@ -277,3 +277,15 @@ def test_an_exit_is_noticed_while_a_grandchild_holds_the_pipes(start, model, hom
 def test_a_file_name_that_is_not_utf8_still_gives_well_formed_frames(start, home):
     write(home.agent / "prompts" / os.fsdecode(b"caf\xe9.md"), "body")
     assert "caf?" in start().open().commands
+
+
+def test_a_question_about_a_cancelled_call_does_not_reach_the_next_turn(start, model, home):
+    fake_rpi.install(home, "LateQuestion")
+    thread = start().open()
+    thread.editor.handlers["session/request_permission"] = lambda params: LATER
+    model.script(call("bash", command="true"))
+    request = thread.start("go")
+    eventually((home.project / "kept back").exists)
+    thread.cancel()
+    assert thread.finish(request) == "cancelled"
+    assert (thread.prompt("next"), thread.cards, thread.asked) == ("end_turn", [], [])

@@ -177,7 +177,7 @@ def test_200_cancels_at_random_moments(thread, model):
         thread.cancel()
         reasons.append(thread.finish(request))
         assert not thread.text.replace(f"<{number}>", "")
-        assert all(card.get("rawInput") in (None, {}, {"command": f": {number}"}) for card in thread.cards)
+        assert [card for card in thread.cards if card.get("rawInput") not in ({}, {"command": f": {number}"})] == []
     assert "cancelled" in reasons
     assert thread.prompt("200") == "end_turn"
 
