@@ -7,6 +7,7 @@ from msgspec import Struct, field
 ToolKind = Literal["read", "edit", "search", "execute", "think", "fetch", "switch_mode", "other"]
 Status = Literal["pending", "in_progress", "completed", "failed"]
 OptionKind = Literal["allow_once", "allow_always", "reject_once", "reject_always"]
+CompactionStatus = Literal["in_progress", "completed", "failed", "cancelled"]
 StopReason = Literal["end_turn", "max_tokens", "cancelled"]
 
 
@@ -180,7 +181,7 @@ class Notice(_Update, tag="notice"):
 
 class Compaction(_Update, tag="compaction_update"):
     compaction_id: str
-    status: Literal["in_progress", "completed", "failed", "cancelled"]
+    status: CompactionStatus
     error: str | None = None
 
 

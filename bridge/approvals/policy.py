@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from bridge.approvals.modes import Mode
 from bridge.approvals.shell import prefix_of
-from bridge.rpi.paths import relative_to
+from bridge.rpi.paths import is_below, relative_to
 
 Verdict = Literal["allow", "ask", "refuse"]
 Reach = Literal["prefix", "command", "extensions", "edits", "file", "folder", "tool"]
@@ -53,25 +53,21 @@ class Action:
     file: Place | None = None
 
 
-def _below(path: str, folders: Iterable[str]) -> bool:
-    return any(relative_to(path, folder) is not None for folder in folders)
-
-
 def _in_workspace(file: Place, bounds: Bounds) -> bool:
     roots = [root.real for root in bounds.workspace]
     # Opening your home folder must not open rpi's credentials. Opening rpi's folder itself is a choice.
-    hidden = [folder for folder in bounds.private if not any(_below(root, [folder]) for root in roots)]
-    return _below(file.real, roots) and not _below(file.real, hidden)
+    hidden = [folder for folder in bounds.private if not any(is_below(root, [folder]) for root in roots)]
+    return is_below(file.real, roots) and not is_below(file.real, hidden)
 
 
 def _freely_readable(file: Place, bounds: Bounds) -> bool:
     # Skill folders are judged by spelling too: a link in one is the user's own doing.
-    in_skills = _below(file.spelled, bounds.skill_folders) or _below(file.real, bounds.skill_folders)
-    return _in_workspace(file, bounds) or in_skills or _below(file.real, bounds.spilled)
+    in_skills = is_below(file.spelled, bounds.skill_folders) or is_below(file.real, bounds.skill_folders)
+    return _in_workspace(file, bounds) or in_skills or is_below(file.real, bounds.spilled)
 
 
 def _ordinary_edit(file: Place, bounds: Bounds) -> bool:
-    if not _in_workspace(file, bounds) or _below(file.real, bounds.private):
+    if not _in_workspace(file, bounds) or is_below(file.real, bounds.private):
         return False
     roots = [folder for root in bounds.workspace for folder in (root.spelled, root.real)]
     rests = (relative_to(path, root) or "" for path in (file.spelled, file.real) for root in roots)

@@ -35,9 +35,9 @@ class _Traced(ObjectSendStream[bytes]):
         self._arrow = arrow
 
     async def send(self, item: bytes) -> None:
-        for line in item.splitlines() if self._trace else ():
-            assert self._trace
-            self._trace(f"{self._arrow} {visible(line.decode())}")
+        if self._trace:
+            for line in item.splitlines():
+                self._trace(f"{self._arrow} {visible(line.decode())}")
         await self._stream.send(item)
 
     async def aclose(self) -> None:
@@ -99,7 +99,7 @@ def run(arguments: Arguments) -> int:
     try:
         reason = anyio.run(lambda: _ask(config, arguments.own["--ask"], screen, trace="--trace" in arguments.own))
     except RpcError as error:
-        screen.aside(f"error: {visible(str(error))}")
+        screen.aside(f"error: {error}")
         return 1
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

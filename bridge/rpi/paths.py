@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 _SPACES = str.maketrans(dict.fromkeys([0xA0, *range(0x2002, 0x200B), 0x202F, 0x205F, 0x3000], " "))
@@ -51,3 +52,7 @@ def relative_to(path: str, folder: str) -> str | None:
     """The rest of `path` below `folder`, or None if it lies elsewhere. Both are absolute and normalised."""
     prefix = os.path.join(folder, "")
     return path[len(prefix) :] if os.path.normcase(path + os.sep).startswith(os.path.normcase(prefix)) else None
+
+
+def is_below(path: str, folders: Iterable[str]) -> bool:
+    return any(relative_to(path, folder) is not None for folder in folders)

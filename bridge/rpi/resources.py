@@ -1,6 +1,5 @@
 """Finding the user's prompt templates and skills, which rpi's RPC mode does not list."""
 
-import logging
 import os
 import re
 from collections.abc import Iterator
@@ -9,8 +8,6 @@ from pathlib import Path
 
 from bridge.rpi.settings import Settings
 from bridge.rpi_flags import has_flag
-
-log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 _ODD_SPACES = str.maketrans({"\t": "  ", "\u00a0": " "})  # Typed, or pasted from a web page.

@@ -13,7 +13,7 @@ from bridge.approvals.gate_library import gate_bytes, install_gate
 from bridge.config import Config
 from bridge.host.files import make_private_folder
 from bridge.rpi import errors, messages
-from bridge.rpi.command_line import launch, system_prompt_args
+from bridge.rpi.command_line import SystemPrompt, launch, system_prompt_args
 from bridge.rpi.gate_wire import MARKER
 from bridge.rpi.process import Rpi
 from bridge.rpi_flags import has_flag
@@ -105,14 +105,14 @@ class AgentKeeper:
             self.latest = started
             return started
 
-    def _wanted(self) -> object:
+    def _wanted(self) -> tuple[SystemPrompt, list[str]]:
         return self._context.setup.full_system_prompt, trust_args(self._context, self._context.settings())
 
     async def _keep(self, stopped: anyio.Event, *, task_status: TaskStatus[Agent]) -> None:
         context = self._context
         try:
             wanted = self._wanted()
-            async with self._launch() as rpi:
+            async with self._launch(*wanted) as rpi:
                 agent = await inspect(rpi)
                 if not agent.gated and not (context.config.bypass and context.mode == "bypass"):
                     raise missing_gate(context.config)
@@ -123,18 +123,18 @@ class AgentKeeper:
             stopped.set()
 
     @asynccontextmanager
-    async def _launch(self) -> AsyncIterator[Rpi]:
+    async def _launch(self, system_prompt: SystemPrompt, trust: list[str]) -> AsyncIterator[Rpi]:
         context, config, settings = self._context, self._context.config, self._context.settings()
         if self._is_new:
             make_private_folder(context.folder)
             session = f"--session-id={context.id}"
         else:  # By file: given an id that it cannot find, rpi would begin an empty conversation.
             session = f"--session={transcript_of(config.session_dir, context.id)}"
-        args = [session, f"--session-dir={context.folder}", *gate_args(config), *trust_args(context, settings)]
+        args = [session, f"--session-dir={context.folder}", *gate_args(config), *trust]
         user_file = None if has_flag(config.rpi_args, "--append-system-prompt") else settings.append_system_file
         cwd = Path(context.setup.cwd)
         async with AsyncExitStack() as stack:
-            with system_prompt_args(context.setup.full_system_prompt, user_file, context.folder) as prompt_args:
+            with system_prompt_args(system_prompt, user_file, context.folder) as prompt_args:
                 args += prompt_args
                 try:
                     rpi = await stack.enter_async_context(launch(config, cwd, args))

@@ -35,7 +35,7 @@ def _bounds(context: Context) -> Bounds:
     config, settings = context.config, context.settings()
     skills = (*settings.user_folders("skills"), *settings.flag_folders("skills"))
     return Bounds(
-        workspace=tuple(map(place, (context.setup.cwd, *context.setup.additional))),
+        workspace=tuple(map(place, context.setup.roots)),
         skill_folders=tuple(resolve(folder) for folder in skills for resolve in (os.path.normpath, os.path.realpath)),
         spilled=frozenset(context.spilled),
         private=tuple(map(os.path.realpath, (config.agent_dir, config.session_dir))),
@@ -81,8 +81,10 @@ class Approver:
             chosen = await self._ask(dialog_id, card.question(), options, verdict)
             if chosen:
                 remember(context, scope, chosen)
-            if (now := verdict()) == "ask" or (chosen and not chosen.allows):
-                return None if chosen and chosen.allows else NOT_ALLOWED
+                if not chosen.allows:
+                    return NOT_ALLOWED
+            if (now := verdict()) == "ask":  # Otherwise a rule or a change of mode has settled it meanwhile.
+                return None if chosen else NOT_ALLOWED
         if now == "allow":
             return None
         return _IN_PLAN_MODE if action.kind == "edit" and context.mode == "plan" else _BY_A_RULE

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from bridge.acp.errors import AcpError
-from bridge.acp.updates import SessionTitle
+from bridge.acp.updates import CompactionStatus, SessionTitle
 from bridge.approvals.labels import describe
 from bridge.approvals.policy import Rule
 from bridge.host.children import run_child
@@ -28,10 +28,15 @@ def clean_title(title: str) -> str:
     return line
 
 
+def rename(context: Context, title: str) -> None:
+    context.save(title=title)
+    context.editor.show([SessionTitle(title)])
+
+
 async def _compact(context: Context, turn: Turn, instructions: str) -> None:
     editor, compaction_id = context.editor, f"compaction-{uuid.uuid4()}"
     editor.show(notices.compaction(editor.client, compaction_id, "in_progress"))
-    status: notices.CompactionStatus = "cancelled"
+    status: CompactionStatus = "cancelled"
     reason = None
     try:
         settled = await turn.compact(instructions)
@@ -64,8 +69,7 @@ async def _session(context: Context, turn: Turn, arguments: str) -> None:
 
 async def _name(context: Context, turn: Turn, title: str) -> None:
     if title:
-        context.save(title=clean_title(title))
-        context.editor.show([SessionTitle(clean_title(title))])
+        rename(context, clean_title(title))
     named = context.record.title
     context.voice.say(f"This session is named {code(named)}." if named else "Give this session a name: `/name TITLE`.")
 

@@ -16,7 +16,7 @@ from bridge.acp.errors import NOT_FOUND
 from bridge.approvals.actions import as_read, place
 from bridge.jsonrpc.messages import RpcError
 from bridge.rpi.events import FileRequest
-from bridge.rpi.paths import relative_to
+from bridge.rpi.paths import is_below
 from bridge.rpi.tool_names import VIEW_IMAGE, text_argument
 from bridge.session.agent import Agent
 from bridge.session.context import Context
@@ -78,16 +78,12 @@ async def preview_change(context: Context, agent: Agent, card: Card) -> None:
         card.preview(None, unread=os.path.lexists(path))
 
 
-def _in_workspace(context: Context, path: str) -> bool:
-    return any(relative_to(path, root) is not None for root in (context.setup.cwd, *context.setup.additional))
-
-
 async def _from_editor(context: Context, path: str) -> str | None:
     """None if the editor does not serve the path. Outside the workspace, each editor says that in its own way."""
     try:
         return await context.editor.read_file(path)
     except RpcError as error:
-        if error.code != NOT_FOUND and _in_workspace(context, path) and os.path.lexists(path):
+        if error.code != NOT_FOUND and is_below(path, context.setup.roots) and os.path.lexists(path):
             raise
         return None
 
@@ -132,7 +128,7 @@ def _excerpt(file: TextIO, path: str, limit: int, line: int | None, count: int |
 
 async def _write(context: Context, path: str, content: str) -> None:
     with _parents_of(Path(path)):
-        if _in_workspace(context, path) or await _from_editor(context, path) is not None:
+        if is_below(path, context.setup.roots) or await _from_editor(context, path) is not None:
             try:
                 await context.editor.write_file(path, content)
             except RpcError as error:

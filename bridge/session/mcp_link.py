@@ -86,7 +86,7 @@ class McpLink:
 
     @property
     def roots(self) -> Sequence[Path]:
-        return [Path(folder) for folder in (self._context.setup.cwd, *self._context.setup.additional)]
+        return [Path(folder) for folder in self._context.setup.roots]
 
     @property
     def environment(self) -> Mapping[str, str]:

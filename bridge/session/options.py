@@ -37,12 +37,9 @@ def describe(context: Context, agent: Agent) -> list[Select]:
     ]
 
 
-def opening_state(context: Context, agent: Agent) -> dict[str, object]:
+def mode_state(context: Context, agent: Agent) -> dict[str, object]:
     modes = [{"id": mode, "name": MODES[mode][0], "description": MODES[mode][1]} for mode in _modes(agent)]
-    return {
-        "configOptions": describe(context, agent),
-        "modes": {"currentModeId": context.mode, "availableModes": modes},
-    }
+    return {"currentModeId": context.mode, "availableModes": modes}
 
 
 def choose(context: Context, agent: Agent, option: str, value: object) -> None:

@@ -52,7 +52,7 @@ class Session:
         self._tasks.start_soon(self._announce, self._is_new)
         self._is_new = False
         self._shown_options = options.describe(context, agent)
-        return options.opening_state(context, agent)
+        return {"configOptions": self._shown_options, "modes": options.mode_state(context, agent)}
 
     async def prompt(self, blocks: list[Block]) -> StopReason:
         context, draft = self.context, prompting.read_prompt(blocks)

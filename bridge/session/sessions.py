@@ -16,11 +16,10 @@ from msgspec import structs
 from bridge.acp.editor import Editor
 from bridge.acp.errors import unknown_session
 from bridge.acp.handshake import Client
-from bridge.acp.updates import SessionTitle
 from bridge.config import Config
 from bridge.jsonrpc.peer import Peer
 from bridge.session import store
-from bridge.session.builtin_commands import clean_title
+from bridge.session.builtin_commands import clean_title, rename
 from bridge.session.context import Context
 from bridge.session.fork import fork_saved
 from bridge.session.listing import opening_title
@@ -94,9 +93,7 @@ class Sessions:
         title = clean_title(title)
         async with self._alone_with(session_id):
             if session_id in self._open:
-                context = self.get(session_id).context
-                context.save(title=title)
-                context.editor.show([SessionTitle(title)])
+                rename(self.get(session_id).context, title)
             else:
                 folder = store.find_saved(self._root, session_id).folder
                 write_record(folder, structs.replace(read_record(folder), title=title))

@@ -18,6 +18,10 @@ class Setup:
     system_prompt: SystemPrompt
 
     @property
+    def roots(self) -> tuple[str, ...]:
+        return self.cwd, *self.additional
+
+    @property
     def full_system_prompt(self) -> SystemPrompt:
         folders = "".join(f"\n- {folder}" for folder in self.additional)
         workspace = f"Besides the working directory, the user's workspace holds:{folders}" if folders else None

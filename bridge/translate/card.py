@@ -52,6 +52,7 @@ class Card:
         self._shown = False
         self._before: str | None = None
         self._diffs: list[CardContent] = []
+        self._first_line: int | None = None
 
     @property
     def ended(self) -> bool:
@@ -76,7 +77,8 @@ class Card:
         """Learn the text that an edit or a write is about to change. `unread`: there is one, but we cannot show it."""
         self._before, path = before, self._path()
         if self.name == "edit":
-            self._diffs = list(diffs.preview_edit(path, before, self.arguments)[0])
+            changes, self._first_line = diffs.preview_edit(path, before, self.arguments)
+            self._diffs = list(changes)
         else:
             replaces = [words("This replaces a file whose text cannot be shown.")] * unread
             self._diffs = [*replaces, Diff(path, before, text_argument(self.arguments, "content"))]
@@ -88,8 +90,7 @@ class Card:
         if self._diffs:
             card.raw_input = None  # The card has them, and a third copy of a whole file helps nobody.
         if self.name == "edit":
-            line = diffs.preview_edit(self._path(), self._before, self.arguments)[1]
-            card.locations = headings.locations_of(self.name, self.arguments, self._around.workspace, line)
+            card.locations = headings.locations_of(self.name, self.arguments, self._around.workspace, self._first_line)
         return card
 
     def run(self) -> list[Update]:

@@ -1,16 +1,13 @@
 """Our own words, set apart from the model's: to the user, and to the model."""
 
-from typing import Literal
-
 from bridge.acp.handshake import Client
-from bridge.acp.updates import Compaction, MessageChunk, Notice, Text, Update
+from bridge.acp.updates import Compaction, CompactionStatus, MessageChunk, Notice, Text, Update
 from bridge.rpi.events import Retry
 from bridge.translate.markdown import literal, one_line
 
 _OPEN, _CLOSE = "<editor-note>", "</editor-note>"
 ABANDONED = "The text above was cut off, and is not part of the answer."
 
-CompactionStatus = Literal["in_progress", "completed", "failed", "cancelled"]
 _COMPACTION = {"in_progress": "Compacting the conversation…", "completed": "The conversation was compacted."}
 
 

@@ -9,6 +9,8 @@ import json5
 from bridge.cli.zed.jsonc import BrokenSettings, Member, Node, parse
 
 SERVERS, NAME = "agent_servers", "rpi"
+# JSON5 would take these two for line ends, and Zed does not.
+_ESCAPED_SEPARATORS = str.maketrans({"\u2028": "\\u2028", "\u2029": "\\u2029"})
 _REST_OF_LINE = re.compile(r"(?:[ \t]++|//[^\r\n]*+|/\*[^\r\n]*?\*/)*+(?=[\r\n])")
 
 
@@ -102,7 +104,7 @@ def _indent_at(text: str, place: int) -> str:
 
 def _written(value: object, indent: str, step: str, newline: str) -> str:
     if not isinstance(value, dict):
-        return json.dumps(value, ensure_ascii=False).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+        return json.dumps(value, ensure_ascii=False).translate(_ESCAPED_SEPARATORS)
     inner = indent + step
     members = (f'{newline}{inner}"{key}": {_written(each, inner, step, newline)}' for key, each in value.items())
     return f"{{{','.join(members)}{newline}{indent}}}"
@@ -143,8 +145,7 @@ def _remove(text: str, owner: Node, member: Member) -> str:
 
 def _meaning(text: str) -> tuple[dict[str, Any], object]:
     """By another parser than ours: the settings without our entry, and that entry."""
-    # JSON5 would take these two for line ends, and Zed does not.
-    plain = text.removeprefix("\ufeff").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+    plain = text.removeprefix("\ufeff").translate(_ESCAPED_SEPARATORS)
     settings = json5.loads(plain, strict=False) if parse(text) else {}
     servers = settings.setdefault(SERVERS, {})
     return settings, servers.pop(NAME, None)
