@@ -20,15 +20,23 @@ assert sys.platform != "win32"
 
 _PIPE_BYTES = 1024 * 1024
 
+if sys.platform == "linux":  # Slim containers have no `pkill`. The session is the fourth field after the name.
+    _KILL_SESSION = r"""for stat in $(grep -lsE "\) . [0-9]+ [0-9]+ $1 [^)]*\$" /proc/[0-9]*/stat); do
+    pid=${stat#/proc/}
+    kill -s KILL "${pid%/stat}"
+done"""
+else:
+    _KILL_SESSION = 'exec pkill -KILL -s "$1"'
+
 # Editors end us with SIGKILL, and only the child can stop its own work in good order. The watcher holds the
 # child's stdin, and its stdout so that writes do not fail. We send it one line for each step; if our end of
 # that pipe closes instead, it takes the steps alone. Commands leave the child's group, but not its session.
-_WATCHER = """trap '' PIPE
+_WATCHER = f"""trap '' PIPE
 read _ || printf %s "$2"
 exec >&-
 read _ || sleep "$3"
 kill -s KILL -- "-$1"
-exec pkill -KILL -s "$1"
+{_KILL_SESSION}
 """
 
 
