@@ -8,6 +8,9 @@ vars:
   SCRATCH: .task/scratch
   EXECUTABLE: dist/rpi-acp-bridge{{exeExt}}
 
+env:
+  RPI_ACP_TEST_EXECUTABLE: "{{.ROOT_DIR}}/{{.EXECUTABLE}}"
+
 tasks:
   default:
     cmds: ['"{{.TASK_EXE | toSlash}}" --list']
@@ -30,7 +33,7 @@ tasks:
   lint:
     desc: Run ruff, mypy, import-linter and clippy
     vars:
-      GATE: --manifest-path bridge/approvals/gate/Cargo.toml
+      PLUGIN: --manifest-path bridge/rpi/plugin/Cargo.toml
     cmds:
       - echo "Linting"
       - "{{.PY}} -m ruff check --quiet"
@@ -38,21 +41,21 @@ tasks:
       - for: [linux, darwin, win32]
         cmd: "{{.PY}} -m mypy --platform {{.ITEM}} --cache-dir {{.SCRATCH}}/mypy-{{.ITEM}}"
       - '{{.PY}} -c "from importlinter.cli import lint_imports_command as lint; lint()" --no-cache --no-logo'
-      - cargo clippy --quiet {{.GATE}} --target-dir {{.SCRATCH}}/clippy -- --deny warnings
+      - cargo clippy --quiet {{.PLUGIN}} --target-dir {{.SCRATCH}}/clippy -- --deny warnings
 
-  gate:
-    sources: [bridge/approvals/gate/Cargo.toml, bridge/approvals/gate/src/*.rs, build/gate.py]
-    generates: [bridge/approvals/gate.bin]
+  plugin:
+    sources: [bridge/rpi/plugin/Cargo.toml, bridge/rpi/plugin/src/*.rs, build/plugin.py]
+    generates: [bridge/rpi/plugin.bin]
     cmds:
-      - echo "Building the approval gate"
-      - "{{.PY}} build/gate.py {{.SCRATCH}}/gate"
+      - echo "Building the plugin"
+      - "{{.PY}} build/plugin.py {{.SCRATCH}}/plugin"
 
   build:
     desc: Build dist/rpi-acp-bridge
-    deps: [gate]
+    deps: [plugin]
     env:
       PYI_LOG_LEVEL: ERROR
-    sources: [bridge/**/*.py, bridge/approvals/gate.bin, build/*.py, build/freeze.spec, build/requirements.txt]
+    sources: [bridge/**/*.py, bridge/rpi/plugin.bin, build/*.py, build/freeze.spec, build/requirements.txt]
     generates: ["{{.EXECUTABLE}}"]
     cmds:
       - echo "Freezing the executable (about a minute)"

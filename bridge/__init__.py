@@ -31,7 +31,7 @@ async def run_acp(
     setting that cannot work. `docs/library.md` describes the arguments.
     """
     from bridge.config import configure
-    from bridge.server import serve
+    from bridge.server.connection import serve
 
     config = configure(
         env=env, agent_dir=agent_dir, session_dir=session_dir, rpi_command=rpi_command, rpi_args=rpi_args, bypass=bypass

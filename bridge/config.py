@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bridge.host import bundle
+from bridge.frozen import bundle
 from bridge.rpi_flags import refusal
 
 MAX_APPROVAL_WAIT_S = 2 * 60 * 60  # The gate holds a call for three hours, which leaves one for an MCP call.

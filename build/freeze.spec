@@ -17,8 +17,8 @@ sys.path[:0] = [str(HERE), str(HERE.parent)]
 import late_files  # noqa: E402
 import linux_checks  # noqa: E402
 
-from bridge.host.bundle import PACKED_RPI  # noqa: E402
-from bridge.host.late import BASE_LIBRARY  # noqa: E402
+from bridge.frozen.bundle import PACKED_RPI  # noqa: E402
+from bridge.frozen.late import BASE_LIBRARY  # noqa: E402
 
 UNUSED = (
     "tkinter curses readline sqlite3 lzma bz2 unittest pydoc doctest pdb test setuptools pip pytest _pytest "
@@ -34,7 +34,7 @@ FROM_THE_SYSTEM = ("libz.so", "libgcc_s.so", "libstdc++.so", "libuuid.so")
 analysis = Analysis(
     [str(HERE / "frozen_main.py")],
     pathex=[str(HERE.parent)],
-    datas=[(str(HERE.parent / "bridge" / "approvals" / "gate.bin"), "bridge/approvals")],
+    datas=[(str(HERE.parent / "bridge" / "rpi" / "plugin.bin"), "bridge/rpi")],
     hiddenimports=[
         name for package in ("anyio", "mcp_types") for name in collect_submodules(package) if name not in UNUSED
     ],
@@ -42,7 +42,7 @@ analysis = Analysis(
 )
 binaries = [entry for entry in analysis.binaries if not entry[0].startswith(FROM_THE_SYSTEM)]
 datas = list(analysis.datas)
-gate = [entry for entry in binaries + datas if entry[0].endswith("gate.bin")]
+plugin = [entry for entry in binaries + datas if entry[0].endswith("plugin.bin")]
 rpi = [(PACKED_RPI, os.path.abspath(os.environ["PACK_RPI"]), "DATA")] if os.environ.get("PACK_RPI") else []
 bundled = {"modules": sorted(name for name, _, _ in analysis.pure), "binaries": binaries}
 (SCRATCH / "bundled.json").write_text(json.dumps(bundled), encoding="utf-8")
@@ -50,14 +50,14 @@ bundled = {"modules": sorted(name for name, _, _ in analysis.pure), "binaries": 
 needs = {}
 if sys.platform == "linux":
     binaries = [late_files.stripped(entry, SCRATCH) for entry in binaries if entry[2] != "SYMLINK"]
-    linux_checks.record([source for _, source, _ in binaries + gate + rpi], SCRATCH)
+    linux_checks.record([source for _, source, _ in binaries + plugin + rpi], SCRATCH)
     python = next(name for name, _, _ in binaries if name.startswith("libpython"))
     binaries, needs = late_files.plan(binaries, python)
     basics = [entry for entry in datas if entry[0] == BASE_LIBRARY]
     # All other data files belong to the MCP SDK and its dependencies.
-    needs["mcp"] = [entry for entry in datas if entry not in basics + gate and entry[2] == "DATA"]
+    needs["mcp"] = [entry for entry in datas if entry not in basics + plugin and entry[2] == "DATA"]
     needs[PACKED_RPI], needs[BASE_LIBRARY] = rpi, basics
-    datas = basics + gate
+    datas = basics + plugin
 else:
     datas += rpi
 

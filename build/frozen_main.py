@@ -1,6 +1,6 @@
 """Where the frozen executable starts."""
 
-from bridge.host import bundle, late, leftovers
+from bridge.frozen import bundle, late, leftovers
 
 late.install()
 assert bundle.UNPACKED

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 
-from gate import MANIFEST
+from plugin import MANIFEST
 
 Notice = tuple[str, list[Path]]
 
@@ -45,7 +45,7 @@ def _crates() -> Iterator[Notice]:
 def _system_libraries(binaries: list[list[str]]) -> Iterator[Notice]:
     """Those that Python links against. A wheel's own libraries are covered by that wheel's notice."""
     for name, source, kind in binaries:
-        if kind != "BINARY" or "site-packages" in source or "python" in name.lower() or name.endswith("gate.bin"):
+        if kind != "BINARY" or "site-packages" in source or "python" in name.lower() or name.endswith("plugin.bin"):
             continue
         files = []
         if shutil.which("dpkg-query"):

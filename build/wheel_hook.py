@@ -1,4 +1,4 @@
-"""Adds a freshly built gate to the wheel."""
+"""Adds a freshly built plugin to the wheel."""
 
 import runpy
 import sysconfig
@@ -9,11 +9,11 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
-class GateHook(BuildHookInterface):
+class PluginHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._scratch = tempfile.TemporaryDirectory()
-        library = runpy.run_path(str(Path(self.root, "build", "gate.py")))["build_gate"](Path(self._scratch.name))
-        build_data["force_include"][str(library)] = "bridge/approvals/gate.bin"
+        library = runpy.run_path(str(Path(self.root, "build", "plugin.py")))["build_plugin"](Path(self._scratch.name))
+        build_data["force_include"][str(library)] = "bridge/rpi/plugin.bin"
         # Native code, but none that links against Python.
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")

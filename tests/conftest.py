@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 
@@ -16,6 +17,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(config, items):
+    """Tests of the executable itself cannot run on the source. `task test` names a build, and so runs them all."""
+    if "RPI_ACP_TEST_EXECUTABLE" not in os.environ:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("frozen")])
+        items[:] = [item for item in items if not item.get_closest_marker("frozen")]
+
+
 @pytest.fixture
 def model():
     model = Model()
@@ -32,7 +40,7 @@ def home(tmp_path, model):
 
 @pytest.fixture
 def start(home):
-    """Starts the frozen executable. Afterwards every frame is checked, and nothing may be left running."""
+    """Starts the bridge. Afterwards every frame is checked, and nothing may be left running."""
     editors = []
 
     def start(*args, can=None, env=None, command=None, initialize=True):

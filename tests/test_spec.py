@@ -6,14 +6,14 @@ import re
 import msgspec
 import pytest
 
-from bridge.acp.handshake import Initialize, read_client
 from bridge.cli.arguments import USAGE
-from bridge.methods import Methods
 from bridge.rpi import events
 from bridge.rpi.gate_wire import held_call
-from bridge.rpi.paths import Workspace
+from bridge.server.handshake import Initialize, read_client
+from bridge.server.methods import Methods
 from bridge.translate.card import Surroundings
 from bridge.translate.thread import Thread
+from bridge.workspace.paths import Workspace
 from tests.support.schema import check_update
 from tests.support.tools import ROOT
 

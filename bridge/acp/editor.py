@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec import Raw
 
-from bridge.acp.handshake import Client
-from bridge.acp.mcp_servers import ElicitationResult
 from bridge.acp.requests import Answer, FileContent, PermissionResult, QuestionResult
 from bridge.acp.updates import CardFields, PermissionOption, Update
 from bridge.jsonrpc.messages import RpcError
 from bridge.jsonrpc.peer import Peer
+from bridge.mcp.servers import ElicitationResult
+from bridge.server.handshake import Client
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from bridge.acp.mcp_servers import McpServer
+from bridge.mcp.servers import McpServer
 
 
 class _Params(Struct, rename="camel", kw_only=True): ...

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Container
 
-from bridge.approvals.policy import Action, Place
+from bridge.approvals.policy import Action
 from bridge.rpi.gate_wire import HeldCall
-from bridge.rpi.paths import Workspace, spellings_for_read
 from bridge.rpi.tool_names import EDITS, MCP_SEARCH, SHELLS, UPDATE_PLAN, VIEW_IMAGE, meant_tool, text_argument
+from bridge.workspace.paths import Place, Workspace, spellings_for_read
 
 _HARMLESS = frozenset({"docs", "ask_user", "todo", "plan_mode_start", "plan_mode_complete"})
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from bridge.approvals.modes import Mode
 from bridge.approvals.shell import prefix_of
-from bridge.rpi.paths import is_below, relative_to
+from bridge.workspace.paths import Place, is_below, relative_to
 
 Verdict = Literal["allow", "ask", "refuse"]
 Reach = Literal["prefix", "command", "extensions", "edits", "file", "folder", "tool"]
@@ -28,14 +28,6 @@ class Rule(Struct, frozen=True, rename="camel"):
     value: str
     allow: bool
     in_plan_mode: bool = False
-
-
-@dataclass(frozen=True)
-class Place:
-    """A file by the path that rpi will open, and by where that leads once links are followed."""
-
-    spelled: str
-    real: str
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from bridge.host.tasks import background
 from bridge.jsonrpc.framing import read_as
 from bridge.jsonrpc.messages import Id, Message, RpcError
 from bridge.jsonrpc.peer import Peer
-from bridge.server import serve
-from bridge.translate.markdown import visible
+from bridge.markdown import visible
+from bridge.server.connection import serve
 
 Json = dict[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 import anyio
 import anyio.to_thread
 
-from bridge.translate.markdown import visible
+from bridge.markdown import visible
 
 Json = dict[str, Any]
 

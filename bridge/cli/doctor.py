@@ -15,14 +15,14 @@ from bridge.cli.zed import edit
 from bridge.cli.zed.jsonc import BrokenSettings
 from bridge.cli.zed.settings_file import read_settings, settings_path
 from bridge.config import Config
-from bridge.host import bundle
+from bridge.frozen import bundle
 from bridge.host.files import make_private_folder
+from bridge.markdown import visible
 from bridge.rpi.errors import RpiError, Unavailable
+from bridge.rpi.failures import as_bridge_error
 from bridge.rpi.locate import find_rpi, neutral_folder
+from bridge.server.login import trial
 from bridge.session.agent import Agent, gate_args, inspect, missing_gate
-from bridge.session.login import trial
-from bridge.translate.failures import as_acp_error
-from bridge.translate.markdown import visible
 
 Finding = tuple[Literal["ok", "warn", "FAIL", "skip"], str, str]
 
@@ -59,7 +59,7 @@ def _agent(config: Config) -> Iterator[Finding]:
         unfit = isinstance(error, Unavailable)
         yield ("FAIL", "version", f"{version}. {error}") if unfit else ("ok", "version", version)
         yield "skip", "gate", "needs an rpi that starts"
-        yield ("skip", "model", "needs an rpi that starts") if unfit else ("FAIL", "model", str(as_acp_error(error)))
+        yield ("skip", "model", "needs an rpi that starts") if unfit else ("FAIL", "model", str(as_bridge_error(error)))
         return
     yield "ok", "version", version
     if agent.gated:

@@ -8,13 +8,14 @@ from collections.abc import Callable
 import anyio
 import anyio.to_thread
 
-from bridge.acp.handshake import Client
 from bridge.cli.arguments import Arguments
 from bridge.cli.common import config_from, start_log
 from bridge.config import Config
-from bridge.host import bundle, leftovers, lifetime, stdio
+from bridge.frozen import bundle, leftovers
+from bridge.host import lifetime, stdio
 from bridge.host.tasks import background
-from bridge.server import serve
+from bridge.server.connection import serve
+from bridge.server.handshake import Client
 
 log = logging.getLogger(__name__)
 

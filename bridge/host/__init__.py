@@ -1,1 +1,1 @@
-"""The operating system: child processes, private files, standard streams and the frozen bundle."""
+"""The operating system: child processes, private files and standard streams."""

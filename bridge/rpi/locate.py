@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bridge.config import Config
-from bridge.host import bundle
+from bridge.frozen import bundle
 from bridge.rpi.errors import Unavailable
 
 

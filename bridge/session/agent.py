@@ -8,18 +8,18 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
-from bridge.acp.errors import AcpError
-from bridge.approvals.gate_library import gate_bytes, install_gate
 from bridge.config import Config
+from bridge.errors import BridgeError
 from bridge.host.files import make_private_folder
 from bridge.rpi import errors, messages
 from bridge.rpi.command_line import SystemPrompt, launch, system_prompt_args
 from bridge.rpi.gate_wire import MARKER
+from bridge.rpi.plugin_library import gate_bytes, install_gate
 from bridge.rpi.process import Rpi
 from bridge.rpi_flags import has_flag
 from bridge.session.context import Context
-from bridge.session.store import transcript_of
 from bridge.session.trust import trust_args
+from bridge.store.saved import transcript_of
 
 
 @dataclass
@@ -52,14 +52,14 @@ def gate_args(config: Config) -> list[str]:
     return [f"--extension={gate}"] if gate else []
 
 
-def missing_gate(config: Config) -> AcpError:
+def missing_gate(config: Config) -> BridgeError:
     if has_flag(config.rpi_args, "--no-extensions", "-ne"):
         remedy = "Remove --no-extensions"
     elif not gate_bytes():
         remedy = "This installation has no gate: install the bridge again"
     else:
         remedy = f"Check that {config.session_dir} allows programs to run and that rpi is a glibc build on Linux"
-    return AcpError(
+    return BridgeError(
         "extension_setup_error",
         f"rpi did not load the approval gate, so its tools would run unasked. {remedy}, or start with --bypass.",
     )

@@ -11,6 +11,7 @@ from bridge.approvals.actions import action_of, place
 from bridge.approvals.labels import options_for
 from bridge.approvals.policy import Action, Bounds, Verdict, decide, scope_of
 from bridge.host.tasks import background
+from bridge.markdown import one_line
 from bridge.rpi.gate_wire import ALLOW, HeldCall
 from bridge.session.agent import Agent
 from bridge.session.context import Context
@@ -21,7 +22,6 @@ from bridge.session.queue import Queue
 from bridge.session.remembering import remember
 from bridge.translate.card import Card
 from bridge.translate.cards import NOT_ALLOWED
-from bridge.translate.markdown import one_line
 
 _IN_PLAN_MODE = "Plan mode allows no edits, so it did not run."
 _BY_A_RULE = "You chose to always reject this, so it did not run. /permissions lists such rules."

@@ -5,26 +5,27 @@ import uuid
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from bridge.acp.errors import AcpError
 from bridge.acp.updates import CompactionStatus, SessionTitle
 from bridge.approvals.labels import describe
 from bridge.approvals.policy import Rule
+from bridge.errors import BridgeError
 from bridge.host.children import run_child
+from bridge.markdown import code, literal, one_line
+from bridge.rpi import failures
 from bridge.rpi.history import latest_messages
 from bridge.rpi.locate import find_rpi
 from bridge.rpi.messages import State
 from bridge.session.context import Context
-from bridge.session.store import transcript_of
 from bridge.session.turn import Turn
-from bridge.translate import failures, notices
-from bridge.translate.markdown import code, literal, one_line
+from bridge.store.saved import transcript_of
+from bridge.translate import notices
 
 MAX_TITLE_CHARS = 500
 
 
 def clean_title(title: str) -> str:
     if not (line := one_line(title, MAX_TITLE_CHARS)):
-        raise AcpError("invalid_params", "A title cannot be blank.")
+        raise BridgeError("invalid_params", "A title cannot be blank.")
     return line
 
 
@@ -78,12 +79,12 @@ async def _export(context: Context, turn: Turn, file: str) -> None:
     config = context.config
     target = Path(context.workspace.resolve(file.strip("\"'"))) if file else context.folder / "session.html"
     if file and os.path.lexists(target):
-        raise AcpError("command_failed", f"{target} exists already. Name a new file, so that nothing is lost.")
+        raise BridgeError("command_failed", f"{target} exists already. Name a new file, so that nothing is lost.")
     argv = [*find_rpi(config).command, "--export", transcript_of(config.session_dir, context.id), str(target)]
     target.parent.mkdir(parents=True, exist_ok=True)
     status, stderr = await run_child(argv, cwd=context.folder, env=config.env)
     if status:
-        raise AcpError("command_failed", f"rpi could not export the session: {stderr}")
+        raise BridgeError("command_failed", f"rpi could not export the session: {stderr}")
     context.voice.say(f"Exported to {code(str(target))}.")
 
 
@@ -103,7 +104,7 @@ async def _permissions(context: Context, turn: Turn, arguments: str) -> None:
         case ["remove", *numbers] if numbers and set(numbers) <= {str(place + 1) for place in range(len(rules))}:
             context.rules.replace([rule for place, rule in enumerate(rules, 1) if str(place) not in numbers])
         case [_, *_]:
-            raise AcpError("command_failed", "Use /permissions, /permissions remove NUMBER or /permissions clear.")
+            raise BridgeError("command_failed", "Use /permissions, /permissions remove NUMBER or /permissions clear.")
     lines = [_rule_line(context, number, rule) for number, rule in enumerate(context.rules.all(), 1)]
     advice = "\n\nRemove one with `/permissions remove NUMBER`, or all with `/permissions clear`."
     context.voice.say("\n".join(lines) + advice if lines else "No answers are remembered for this project.")

@@ -6,9 +6,11 @@ from functools import partial
 
 import anyio.to_thread
 
-from bridge.acp.errors import AcpError
 from bridge.acp.updates import Command, CommandInput, Commands
-from bridge.host import bundle
+from bridge.errors import BridgeError
+from bridge.frozen import bundle
+from bridge.markdown import one_line
+from bridge.prompt.templates import expand_skill, expand_template
 from bridge.rpi.content import Part
 from bridge.rpi.resources import Resource, find_skills, find_templates
 from bridge.session.agent import Agent
@@ -17,8 +19,6 @@ from bridge.session.context import Context
 from bridge.session.extension_commands import run_extension_command
 from bridge.session.mcp_link import McpLink
 from bridge.session.turn import Turn
-from bridge.translate.commands import expand_skill, expand_template
-from bridge.translate.markdown import one_line
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class SlashCommand:
 def _from_file(resource: Resource, expand: Callable[[str], str], hint: str) -> SlashCommand:
     async def run(turn: Turn, arguments: str) -> list[Part]:
         if resource.problem or not resource.body:
-            raise AcpError("command_failed", resource.problem or f"{resource.path} is empty. Write a prompt in it.")
+            raise BridgeError("command_failed", resource.problem or f"{resource.path} is empty. Write a prompt in it.")
         return [expand(arguments)]
 
     about = resource.problem or resource.description or resource.body.partition("\n")[0]

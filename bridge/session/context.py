@@ -15,15 +15,15 @@ from bridge.config import Config
 from bridge.host.files import write_atomically
 from bridge.host.tasks import Signal
 from bridge.rpi.messages import ToolResult
-from bridge.rpi.paths import Workspace
 from bridge.rpi.settings import Settings
 from bridge.rpi.tool_names import SHELLS
-from bridge.session.record import read_record, write_record
 from bridge.session.setup import Setup
 from bridge.session.voice import Voice
+from bridge.store.record import read_record, write_record
 from bridge.translate import notices
 from bridge.translate.card import Surroundings
 from bridge.translate.thread import Thread
+from bridge.workspace.paths import Workspace
 
 
 class Context:

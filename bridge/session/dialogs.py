@@ -7,11 +7,11 @@ from typing import Any
 import anyio
 
 from bridge.acp.requests import Answer
+from bridge.markdown import fenced, literal, one_line, visible
 from bridge.rpi.events import Dialog
 from bridge.session.context import Context
 from bridge.translate import questions
 from bridge.translate.card import words
-from bridge.translate.markdown import fenced, literal, one_line, visible
 
 
 @contextmanager

@@ -6,8 +6,9 @@ from typing import Any
 import anyio
 from msgspec import json
 
-from bridge.acp.errors import AcpError
 from bridge.acp.requests import Answer
+from bridge.errors import BridgeError
+from bridge.markdown import fenced
 from bridge.rpi import errors
 from bridge.rpi.events import Dialog
 from bridge.rpi.messages import State
@@ -15,7 +16,6 @@ from bridge.rpi.tool_names import as_object, text_argument
 from bridge.session.context import Context
 from bridge.session.dialogs import answer_dialog
 from bridge.session.turn import Turn
-from bridge.translate.markdown import fenced
 
 _RUN_CHECK_S = 0.05
 
@@ -26,7 +26,7 @@ async def run_extension_command(context: Context, name: str, turn: Turn, argumen
         try:  # No deadline, since it may be waiting for the user.
             reply = json.decode(await rpi.do("execute_command", deadline=None, command=name, args=arguments))
         except errors.Refused as refusal:
-            raise AcpError("command_failed", f"/{name} failed: {refusal}") from None
+            raise BridgeError("command_failed", f"/{name} failed: {refusal}") from None
         if text_argument(reply, "kind") not in ("selector", "input", "editor"):
             _show(context, reply)
             break

@@ -12,16 +12,16 @@ from typing import TextIO
 import anyio
 import anyio.to_thread
 
-from bridge.acp.errors import NOT_FOUND
 from bridge.approvals.actions import as_read, place
+from bridge.errors import NOT_FOUND
 from bridge.jsonrpc.messages import RpcError
 from bridge.rpi.events import FileRequest
-from bridge.rpi.paths import is_below
 from bridge.rpi.tool_names import VIEW_IMAGE, text_argument
 from bridge.session.agent import Agent
 from bridge.session.context import Context
 from bridge.tools.image import IMAGE_SUFFIXES
 from bridge.translate.card import Card
+from bridge.workspace.paths import is_below
 
 MAX_DIFF_BYTES = 8 * 1024 * 1024
 _PREVIEW_DEADLINE_S = 10

@@ -4,6 +4,9 @@ from collections.abc import Container
 
 from msgspec.json import encode
 
+from bridge.mcp.overflow import within_limits
+from bridge.prompt.blocks import Draft
+from bridge.prompt.packing import ENVELOPE_BYTES, shorten
 from bridge.rpi import errors
 from bridge.rpi.content import Picture, as_blocks
 from bridge.rpi.events import ToolRequest
@@ -12,13 +15,11 @@ from bridge.rpi.tool_names import MCP_PREFIX, as_object, meant_tool
 from bridge.session import pictures
 from bridge.session.agent import Agent
 from bridge.session.context import Context
+from bridge.tools.external import ExternalTool, Progress
 from bridge.tools.image import image_tool
-from bridge.tools.lent import LentTool, Progress, ToolOutput
-from bridge.tools.overflow import within_limits
 from bridge.tools.plan import PLAN_TOOL
+from bridge.tools.tool import ToolOutput
 from bridge.translate.card import Card
-from bridge.translate.packing import ENVELOPE_BYTES, shorten
-from bridge.translate.prompt import Draft
 
 _MAX_RESULT_TEXT_BYTES = 256 * 1024  # More would fit rpi's line, but crowd the model's context.
 
@@ -27,9 +28,9 @@ class Lending:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._unfit: list[dict[str, object]] = []
-        self.tools: dict[str, LentTool] = {}
+        self.tools: dict[str, ExternalTool] = {}
 
-    async def apply(self, agent: Agent, mcp_tools: list[LentTool]) -> None:
+    async def apply(self, agent: Agent, mcp_tools: list[ExternalTool]) -> None:
         """Give an idle rpi today's tools."""
         context, taken = self._context, set(agent.own_tools)
         for name in sorted(name for name in taken if name.startswith(MCP_PREFIX)):
@@ -49,7 +50,7 @@ class Lending:
                     self._unfit.append(tool.definition)
             await self._lend(agent, ours, mcp_tools)
 
-    async def _lend(self, agent: Agent, ours: list[LentTool], mcp_tools: list[LentTool]) -> None:
+    async def _lend(self, agent: Agent, ours: list[ExternalTool], mcp_tools: list[ExternalTool]) -> None:
         tools = [tool for tool in within_limits(ours, mcp_tools, self._unfit) if tool.name not in agent.own_tools]
         definitions = [tool.definition for tool in tools]
         if definitions != agent.lent:

@@ -8,16 +8,16 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
-from bridge.acp.mcp_servers import ElicitationResult, McpServer
-from bridge.host import bundle
+from bridge.frozen import bundle
+from bridge.mcp.host import McpPrompt, Sample, SampleRequest
+from bridge.mcp.servers import ElicitationResult, McpServer
 from bridge.session.agent import AgentKeeper
 from bridge.session.context import Context
 from bridge.session.sampling import sample
-from bridge.tools.lent import LentTool
-from bridge.tools.mcp.host import McpPrompt, Sample, SampleRequest
+from bridge.tools.external import ExternalTool
 
 if TYPE_CHECKING:
-    from bridge.tools.mcp.hub import Hub
+    from bridge.mcp.hub import Hub
 
 START_WAIT_S = 10
 _REFRESH_WAIT_S = 2
@@ -25,7 +25,7 @@ _REFRESH_WAIT_S = 2
 
 def _import_hub() -> "type[Hub]":
     with bundle.late_imports():
-        from bridge.tools.mcp.hub import Hub
+        from bridge.mcp.hub import Hub
     return Hub
 
 
@@ -51,7 +51,7 @@ class McpLink:
         if servers:
             self._tasks.start_soon(self._run, servers, self._running, self._imported)
 
-    async def ready_tools(self) -> list[LentTool]:
+    async def ready_tools(self) -> list[ExternalTool]:
         """The first prompt waits a while for servers that are starting. They join a later one."""
         if not self._waited:
             with anyio.move_on_after(START_WAIT_S):

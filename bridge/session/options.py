@@ -1,8 +1,8 @@
 """A session's mode, model, thinking level and file route. Choices are saved at once, and reach rpi when it is idle."""
 
-from bridge.acp.errors import AcpError
 from bridge.acp.updates import Choice, CurrentMode, Select
 from bridge.approvals.modes import MODES, Mode
+from bridge.errors import BridgeError
 from bridge.rpi.messages import Levels, Model
 from bridge.rpi_flags import THINKING_LEVELS
 from bridge.session.agent import Agent
@@ -44,12 +44,12 @@ def mode_state(context: Context, agent: Agent) -> dict[str, object]:
 
 def choose(context: Context, agent: Agent, option: str, value: object) -> None:
     if option not in ("mode", "model", "thinkingLevel", "thinking", *["editorFiles"] * context.editor.client.files):
-        raise AcpError("unknown_config_option", f"There is no option {option!r}. Use one that the session lists.")
+        raise BridgeError("unknown_config_option", f"There is no option {option!r}. Use one that the session lists.")
     if not isinstance(value, str):
-        raise AcpError("invalid_config_type", f"The option {option} takes one of its values, as a string.")
+        raise BridgeError("invalid_config_type", f"The option {option} takes one of its values, as a string.")
     if option == "model":
         if all(model.key != value for model in (*agent.models, agent.model)):
-            raise AcpError("invalid_model", f"rpi has no model {value!r}. Choose one from the list, as provider/id.")
+            raise BridgeError("invalid_model", f"rpi has no model {value!r}. Choose one from the list, as provider/id.")
         context.save(model=value)
     elif option == "mode":
         _check(option, value, _modes(agent))
@@ -68,7 +68,7 @@ def choose(context: Context, agent: Agent, option: str, value: object) -> None:
 
 def _check(option: str, value: str, allowed: list[str] | list[Mode]) -> None:
     if value not in allowed:
-        raise AcpError("invalid_config_value", f"{option} cannot be {value!r}. Use one of: {', '.join(allowed)}.")
+        raise BridgeError("invalid_config_value", f"{option} cannot be {value!r}. Use one of: {', '.join(allowed)}.")
 
 
 async def apply(context: Context, agent: Agent) -> None:

@@ -4,18 +4,18 @@ from functools import partial
 
 import anyio.to_thread
 
-from bridge.host import bundle
+from bridge.frozen import bundle
+from bridge.prompt.blocks import Draft
+from bridge.prompt.pictures import fit_pictures
 from bridge.rpi.content import Picture
 from bridge.rpi.messages import PromptLimits
 from bridge.session.agent import Agent
-from bridge.translate.pictures import fit_pictures
-from bridge.translate.prompt import Draft
 
 
 def _shrink(data: bytes, budget: int, limits: PromptLimits) -> tuple[bytes, str]:
     try:
         with bundle.late_imports():
-            from bridge.translate.shrinking import shrink
+            from bridge.prompt.shrinking import shrink
     except bundle.RestartNeeded as error:
         raise ValueError(str(error)) from None
     return shrink(data, budget, limits)

@@ -1,22 +1,22 @@
 """From the editor's prompt to what rpi is sent."""
 
-from bridge.acp.errors import AcpError
 from bridge.acp.requests import Block
 from bridge.acp.updates import SessionTitle, StopReason
+from bridge.errors import BridgeError
+from bridge.prompt.blocks import Draft, compose, title_from
+from bridge.prompt.packing import Packed, pack
+from bridge.prompt.templates import split_command
 from bridge.rpi import errors
 from bridge.session import pictures
 from bridge.session.commands import SlashCommand
 from bridge.session.context import Context
 from bridge.session.turn import Turn
-from bridge.translate.commands import split_command
-from bridge.translate.packing import Packed, pack
-from bridge.translate.prompt import Draft, compose, title_from
 
 
 def read_prompt(blocks: list[Block]) -> Draft:
     draft = compose(blocks)
     if not any(not isinstance(part, str) or not part.isspace() for part in draft.parts):
-        raise AcpError("empty_prompt", "The prompt is empty. Send some text, a file or a picture.")
+        raise BridgeError("empty_prompt", "The prompt is empty. Send some text, a file or a picture.")
     return draft
 
 

@@ -7,7 +7,7 @@ import anyio
 from bridge.acp.editor import Editor
 from bridge.acp.updates import StopReason
 from bridge.host.tasks import Signal
-from bridge.translate.failures import as_acp_error
+from bridge.rpi.failures import as_bridge_error
 
 
 class Prompts:
@@ -34,7 +34,7 @@ class Prompts:
                 async with self.idle:
                     reason = await take_turn()
         except Exception as error:
-            failure = as_acp_error(error)
+            failure = as_bridge_error(error)
         finally:
             if scope.cancel_called:  # ACP wants `cancelled` after a cancel, whatever else happened.
                 reason, failure = "cancelled", None

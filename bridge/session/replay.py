@@ -5,8 +5,8 @@ from bridge.rpi.history import read_history
 from bridge.rpi.messages import Message
 from bridge.session.agent import Agent
 from bridge.session.context import Context
-from bridge.session.store import find_saved
 from bridge.session.usage import usage_now
+from bridge.store.saved import find_saved
 from bridge.translate.replay import Replay
 
 

@@ -5,7 +5,11 @@ from pathlib import Path
 
 from bridge.approvals.labels import options_for
 from bridge.approvals.policy import Action, Bounds, Scope, decide
-from bridge.rpi import events
+from bridge.markdown import fenced, literal, one_line, visible
+from bridge.mcp.host import Sample, SampleRequest
+from bridge.prompt.blocks import Draft
+from bridge.prompt.packing import pack
+from bridge.rpi import events, failures
 from bridge.rpi.command_line import SystemPrompt, launch, system_prompt_args
 from bridge.rpi.content import Part
 from bridge.rpi.history import latest_messages
@@ -15,11 +19,6 @@ from bridge.session.agent import Agent, gate_args
 from bridge.session.context import Context
 from bridge.session.remembering import remember
 from bridge.session.trust import trust_args
-from bridge.tools.mcp.host import Sample, SampleRequest
-from bridge.translate import failures
-from bridge.translate.markdown import fenced, literal, one_line, visible
-from bridge.translate.packing import pack
-from bridge.translate.prompt import Draft
 
 _BARE = ("--no-session", "--no-tools", "--no-skills", "--no-context-files", "--no-prompt-templates")
 

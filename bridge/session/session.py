@@ -5,9 +5,9 @@ from contextlib import suppress
 import anyio
 from anyio.abc import TaskGroup
 
-from bridge.acp.errors import AcpError
 from bridge.acp.requests import Block
 from bridge.acp.updates import ConfigOptions, Select, StopReason
+from bridge.errors import BridgeError
 from bridge.rpi.history import latest_messages
 from bridge.session import options, prompting
 from bridge.session.agent import Agent, AgentKeeper
@@ -64,7 +64,7 @@ class Session:
                 try:
                     async with open_turn(context, agent, self._lending) as self._turn:
                         return await prompting.send_prompt(context, self._turn, blocks, draft, commands)
-                except AcpError as error:
+                except BridgeError as error:
                     if error.kind == "auth_error":  # The user will log in, and rpi must read that.
                         self.keeper.retire()
                     raise

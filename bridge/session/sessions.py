@@ -14,18 +14,18 @@ from anyio.abc import TaskGroup, TaskStatus
 from msgspec import structs
 
 from bridge.acp.editor import Editor
-from bridge.acp.errors import unknown_session
-from bridge.acp.handshake import Client
 from bridge.config import Config
+from bridge.errors import unknown_session
 from bridge.jsonrpc.peer import Peer
-from bridge.session import store
+from bridge.server.handshake import Client
 from bridge.session.builtin_commands import clean_title, rename
 from bridge.session.context import Context
-from bridge.session.fork import fork_saved
-from bridge.session.listing import opening_title
-from bridge.session.record import read_record, write_record
 from bridge.session.session import Session
 from bridge.session.setup import Setup
+from bridge.store import saved as store
+from bridge.store.fork import fork_saved
+from bridge.store.listing import opening_title
+from bridge.store.record import read_record, write_record
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from bridge.acp.errors import AcpError
-from bridge.acp.mcp_servers import McpServer
 from bridge.acp.requests import NewSession
+from bridge.errors import BridgeError
+from bridge.mcp.servers import McpServer
 from bridge.rpi.command_line import SystemPrompt
 
 
@@ -33,7 +33,7 @@ def read_setup(params: NewSession) -> Setup:
     additional = (absolute(folder, "additionalDirectories") for folder in params.additional_directories or ())
     cwd = absolute(params.cwd, "cwd")
     if not os.path.isdir(cwd):
-        raise AcpError("invalid_cwd", f"cwd must be a folder that exists, and {cwd} is not.")
+        raise BridgeError("invalid_cwd", f"cwd must be a folder that exists, and {cwd} is not.")
     standard = _standard_prompt(params.system_prompt)
     older = _meta_prompt((params.meta or {}).get("systemPrompt"))
     servers = None if params.mcp_servers is None else tuple(params.mcp_servers)
@@ -43,12 +43,12 @@ def read_setup(params: NewSession) -> Setup:
 
 def absolute(path: str, field: str) -> str:
     if not os.path.isabs(path) or "\0" in path:
-        raise AcpError("invalid_cwd", f"{field} takes absolute paths, and {path!r} is not one.", field=field)
+        raise BridgeError("invalid_cwd", f"{field} takes absolute paths, and {path!r} is not one.", field=field)
     return os.path.normpath(path)
 
 
-def _bad(field: str, problem: str) -> AcpError:
-    return AcpError("invalid_system_prompt", f"The system prompt's {field} {problem}.", field=field)
+def _bad(field: str, problem: str) -> BridgeError:
+    return BridgeError("invalid_system_prompt", f"The system prompt's {field} {problem}.", field=field)
 
 
 def _text(value: Any, field: str) -> str:

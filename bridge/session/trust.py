@@ -2,11 +2,11 @@
 
 from bridge.acp.updates import PermissionOption
 from bridge.approvals.policy import Scope
+from bridge.markdown import code
 from bridge.rpi.command_line import without_project_code
 from bridge.rpi.settings import Settings
 from bridge.session.context import Context
 from bridge.session.remembering import remember
-from bridge.translate.markdown import code
 
 _OPTIONS = (
     PermissionOption("allow_always", "Trust this project, and load its extensions", "allow_always"),

@@ -10,7 +10,7 @@ from msgspec import UNSET
 from bridge.acp.updates import StopReason
 from bridge.host.tasks import background
 from bridge.jsonrpc.pending import Promise
-from bridge.rpi import errors, events
+from bridge.rpi import errors, events, failures
 from bridge.rpi.backlog import Backlog
 from bridge.rpi.history import latest_messages
 from bridge.rpi.messages import Message
@@ -21,7 +21,7 @@ from bridge.session.context import Context
 from bridge.session.lending import Lending
 from bridge.session.queue import Queue
 from bridge.session.usage import usage_after
-from bridge.translate import failures, notices
+from bridge.translate import notices
 
 ABORT_DEADLINE_S = 4
 _NOT_THE_MODELS = ("user", "compaction")

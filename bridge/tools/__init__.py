@@ -1,1 +1,1 @@
-"""Tools that we lend to rpi."""
+"""The tools that the bridge runs for rpi."""

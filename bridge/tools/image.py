@@ -8,9 +8,10 @@ import anyio.to_thread
 
 from bridge.approvals.actions import as_read
 from bridge.rpi.content import Picture
-from bridge.rpi.paths import Workspace
 from bridge.rpi.tool_names import VIEW_IMAGE, text_argument
-from bridge.tools.lent import Arguments, LentTool, Progress, ToolOutput, object_schema
+from bridge.tools.external import ExternalTool, Progress, object_schema
+from bridge.tools.tool import Arguments, ToolOutput
+from bridge.workspace.paths import Workspace
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp")
 MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -25,9 +26,9 @@ def _load(path: str) -> ToolOutput:
     return ToolOutput([Picture(base64.b64encode(file.read_bytes()).decode(), "")])
 
 
-def image_tool(workspace: Workspace) -> LentTool:
+def image_tool(workspace: Workspace) -> ExternalTool:
     async def view(arguments: Arguments, progress: Progress) -> ToolOutput:
         return await anyio.to_thread.run_sync(_load, workspace.resolve(text_argument(arguments, "path")))
 
     about = "Look at an image file (PNG, JPEG, GIF, WebP or BMP). Use this for images: `read` takes only text here."
-    return LentTool(VIEW_IMAGE, about, object_schema({"path": {"type": "string"}}), view)
+    return ExternalTool(VIEW_IMAGE, about, object_schema({"path": {"type": "string"}}), view)

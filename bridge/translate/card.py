@@ -18,11 +18,11 @@ from bridge.acp.updates import (
     ToolCallUpdate,
     Update,
 )
+from bridge.markdown import fenced, visible
 from bridge.rpi.messages import ToolResult
-from bridge.rpi.paths import Workspace
 from bridge.rpi.tool_names import EDITS, UPDATE_PLAN, text_argument
 from bridge.translate import diffs, headings
-from bridge.translate.markdown import fenced, visible
+from bridge.workspace.paths import Workspace
 
 LIVE_TAIL_CHARS = 4000
 

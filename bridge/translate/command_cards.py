@@ -1,10 +1,10 @@
 """Cards for shell commands."""
 
 from bridge.acp.updates import CardContent, CardFields, Status, Terminal, ToolCallUpdate, Update
+from bridge.markdown import fenced, visible
 from bridge.rpi.messages import ToolResult
 from bridge.rpi.tool_names import text_argument
 from bridge.translate.card import LIVE_TAIL_CHARS, Card, Surroundings, words
-from bridge.translate.markdown import fenced, visible
 from bridge.translate.output import Output, read_ending, total_bytes
 
 

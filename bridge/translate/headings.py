@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from bridge.acp.updates import Location, ToolKind
-from bridge.rpi.paths import Workspace
+from bridge.markdown import literal, one_line
 from bridge.rpi.tool_names import SHELLS, UPDATE_PLAN, VIEW_IMAGE, as_object, meant_tool, text_argument
-from bridge.translate.markdown import literal, one_line
+from bridge.workspace.paths import Workspace
 
 _ON_A_FILE = {"read": "Read", "write": "Write", "edit": "Edit", VIEW_IMAGE: "View"}
 _TITLES = {

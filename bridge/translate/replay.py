@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from bridge.acp.updates import Image, Plan, Update, UserChunk
+from bridge.prompt.blocks import as_typed
 from bridge.rpi.messages import Message
-from bridge.translate.prompt import as_typed
 from bridge.translate.thread import Thread
 
 

@@ -21,7 +21,9 @@ from tests.support.processes import alive, descendants, rpis, started_in
 
 
 def python_of(editor):
-    return psutil.Process(editor.process.pid).children()[0]
+    """The frozen executable is a launcher with Python as its child."""
+    process = psutil.Process(editor.process.pid)
+    return process.children()[0] if "RPI_ACP_TEST_EXECUTABLE" in os.environ else process
 
 
 def close_stdout(editor):
@@ -65,6 +67,7 @@ def test_a_kill_while_an_approval_is_open_runs_nothing(thread, model, home):
     assert (len(model.requests), list(home.project.iterdir())) == (1, [])
 
 
+@pytest.mark.frozen
 def test_twenty_kills_leave_at_most_two_unpack_folders(start, home):
     foreign = write(home.temp / "_MEI123456" / "base_library.zip", "another program's")
     os.utime(foreign.parent, (0, 0))
@@ -77,6 +80,7 @@ def test_twenty_kills_leave_at_most_two_unpack_folders(start, home):
     assert living.prompt("go") == "end_turn"
 
 
+@pytest.mark.frozen
 @pytest.mark.parametrize("loss", ["folder", "executable", "both"])
 def test_serving_goes_on_when_our_files_are_gone(start, model, home, loss):
     copy = shutil.copy(tools.bridge_command()[0], home.root / "bridge")

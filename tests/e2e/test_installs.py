@@ -85,7 +85,7 @@ def test_an_installed_script_has_its_gate(start, model, home, checkout, source):
     if source == "wheel":
         python("-m", "pip", "wheel", "--no-deps", "--wheel-dir", home.temp, checkout)
         (target,) = home.temp.glob("*.whl")
-        assert {"bridge/py.typed", "bridge/approvals/gate.bin"} <= set(zipfile.ZipFile(target).namelist())
+        assert {"bridge/py.typed", "bridge/rpi/plugin.bin"} <= set(zipfile.ZipFile(target).namelist())
     python("-m", "venv", "--without-pip", venv)
     pins = tools.ROOT / "build" / "requirements.txt"
     python("-m", "pip", "--python", venv / "bin" / "python", "install", "--no-compile", "--constraint", pins, target)

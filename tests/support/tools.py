@@ -41,8 +41,11 @@ def need(path):
 
 
 def bridge_command():
-    """RPI_ACP_TEST_EXECUTABLE names another build, such as an unpacked release."""
-    return [str(need(Path(os.environ.get("RPI_ACP_TEST_EXECUTABLE") or ROOT / "dist" / f"rpi-acp-bridge{EXE}")))]
+    """The source, so that a test needs no build. RPI_ACP_TEST_EXECUTABLE names a frozen build, as `task test` does."""
+    if executable := os.environ.get("RPI_ACP_TEST_EXECUTABLE"):
+        return [str(need(Path(executable)))]
+    need(ROOT / "bridge" / "rpi" / "plugin.bin")
+    return [sys.executable, "-P", str(Path(__file__).with_name("from_source.py"))]
 
 
 def _run(program, *args, **options):

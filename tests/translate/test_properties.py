@@ -6,15 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from bridge import markdown
 from bridge.acp.requests import Block as PromptBlock
 from bridge.acp.requests import Resource
+from bridge.prompt.blocks import as_typed, compose, joined
+from bridge.prompt.packing import shorten
+from bridge.prompt.templates import expand_template
 from bridge.rpi.content import Picture
 from bridge.rpi.messages import Block
-from bridge.translate import diffs, markdown
-from bridge.translate.commands import expand_template
+from bridge.translate import diffs
 from bridge.translate.output import Output
-from bridge.translate.packing import shorten
-from bridge.translate.prompt import as_typed, compose, joined
 from bridge.translate.streams import Streams
 
 

@@ -13,8 +13,8 @@ from bridge.cli.zed import edit
 from bridge.cli.zed.jsonc import BrokenSettings
 from bridge.cli.zed.settings_file import read_settings, replace_settings, settings_path
 from bridge.config import Config, is_on
-from bridge.host import bundle
-from bridge.translate.markdown import visible
+from bridge.frozen import bundle
+from bridge.markdown import visible
 
 log = logging.getLogger(__name__)
 

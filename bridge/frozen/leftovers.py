@@ -1,0 +1,53 @@
+"""Unpack folders. The launcher removes its own on a clean exit, but editors usually end it with SIGKILL."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+
+_OURS = os.path.join("bridge", "rpi", "plugin.bin")
+_LOCK = "in-use.lock"
+_START_UP_S = 600  # A folder with no lock yet may belong to a bridge that is starting.
+
+
+def claim(folder: str) -> None:
+    """Hold a lock for as long as this process lives."""
+    lock = os.path.join(folder, _LOCK)
+    with suppress(OSError):
+        if sys.platform == "win32":
+            os.open(lock, os.O_CREAT | os.O_RDWR)  # An open file cannot be removed.
+        else:
+            import fcntl
+
+            fcntl.flock(os.open(f"{lock}.new", os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX)
+            os.rename(f"{lock}.new", lock)
+
+
+def sweep(own_folder: str) -> None:
+    """Remove the folders beside ours that are provably this program's, this user's and unused."""
+    import shutil
+
+    with suppress(OSError), os.scandir(os.path.dirname(own_folder)) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                if entry.name.startswith("_MEI") and entry.path != own_folder and _is_abandoned(entry):
+                    shutil.rmtree(entry.path)
+
+
+def _is_abandoned(folder: os.DirEntry[str]) -> bool:
+    """Raises `OSError` for one that is in use."""
+    status, lock = folder.stat(follow_symlinks=False), os.path.join(folder.path, _LOCK)
+    if folder.is_symlink() or not os.path.isfile(os.path.join(folder.path, _OURS)):
+        return False
+    if sys.platform != "win32" and status.st_uid != os.geteuid():
+        return False
+    if not os.path.exists(lock):
+        return time.time() - status.st_mtime > _START_UP_S
+    if sys.platform == "win32":
+        os.remove(lock)
+    else:
+        import fcntl
+
+        with open(lock, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    return True

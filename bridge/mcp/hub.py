@@ -1,0 +1,44 @@
+"""All of a session's MCP servers. Importing this loads the SDK."""
+
+from collections.abc import Sequence
+
+import anyio
+
+from bridge.mcp.connection import Connection
+from bridge.mcp.host import McpHost, McpPrompt
+from bridge.mcp.names import server_prefixes
+from bridge.mcp.offers import prompts_of, tools_of
+from bridge.mcp.servers import McpServer
+from bridge.tools.external import ExternalTool
+
+
+class Hub:
+    def __init__(self, servers: Sequence[McpServer], host: McpHost) -> None:
+        prefixes = server_prefixes([server.name for server in servers])
+        self._connections = {prefix: Connection(server, host) for prefix, server in zip(prefixes, servers, strict=True)}
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            for connection in self._connections.values():
+                tasks.start_soon(connection.keep)
+
+    async def started(self) -> None:
+        """Waits until each server has answered or failed."""
+        for connection in self._connections.values():
+            await connection.started()
+
+    async def refreshed(self) -> None:
+        for connection in self._connections.values():
+            await connection.catalog.up_to_date()
+
+    @property
+    def starting(self) -> list[str]:
+        return [connection.name for connection in self._connections.values() if connection.starting]
+
+    @property
+    def tools(self) -> list[ExternalTool]:
+        return [tool for prefix, connection in self._connections.items() for tool in tools_of(connection, prefix)]
+
+    @property
+    def prompts(self) -> list[McpPrompt]:
+        return [prompt for prefix, connection in self._connections.items() for prompt in prompts_of(connection, prefix)]

@@ -1,0 +1,133 @@
+"""What one server offers, as tools for the model and as slash commands."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from typing import Any
+
+import mcp_types as types
+from mcp import Client
+
+from bridge.errors import BridgeError
+from bridge.mcp.catalog import all_pages
+from bridge.mcp.connection import CallFailed, Connection
+from bridge.mcp.content import output_of, parts_of
+from bridge.mcp.host import McpPrompt
+from bridge.mcp.names import tool_name
+from bridge.mcp.schemas import adapt
+from bridge.prompt.templates import split_words
+from bridge.rpi.content import Part, cut_to_bytes
+from bridge.tools.external import ExternalTool, Progress, object_schema
+from bridge.tools.tool import Arguments, ToolOutput
+
+Work = Callable[[Client, Arguments, Progress], Awaitable[ToolOutput]]
+
+_MAX_DESCRIPTION_BYTES = 8192
+_TEXT = {"type": "string"}
+_URI = object_schema({"uri": _TEXT})
+_TEXTS = {"type": "object", "additionalProperties": _TEXT}
+
+
+def tools_of(connection: Connection, prefix: str) -> list[ExternalTool]:
+    def lend(name: str, about: str, schema: dict[str, Any], work: Work, clashes: bool = False) -> ExternalTool:
+        async def run(arguments: Arguments, progress: Progress) -> ToolOutput:
+            try:
+                return await connection.use(lambda client: work(client, arguments, progress))
+            except CallFailed as error:
+                return ToolOutput([str(error)], failed=True)
+
+        description = cut_to_bytes(about, _MAX_DESCRIPTION_BYTES)
+        return ExternalTool(
+            tool_name(prefix, name, clashes=clashes), description, schema, run, f"{connection.name}: {name}"
+        )
+
+    own = {tool.name: tool for tool in connection.catalog.tools}
+    tools = [
+        lend(name, tool.description or tool.title or name, adapt(tool.input_schema), partial(_call, name))
+        for name, tool in own.items()
+    ]
+    for name, about, schema, work in _extras(connection):
+        tools.append(lend(name, f"{about} of the MCP server {connection.name}.", schema, work, clashes=name in own))
+    return tools
+
+
+async def _call(name: str, client: Client, arguments: Arguments, report: Progress) -> ToolOutput:
+    async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+        report(" ".join(filter(None, (f"{progress:g}/{total:g}" if total else f"{progress:g}", message)))[:2000])
+
+    return output_of(await client.call_tool(name, arguments, progress_callback=on_progress))
+
+
+def _extras(connection: Connection) -> Iterator[tuple[str, str, dict[str, Any], Work]]:
+    async def subscribe(wanted: bool, client: Client, arguments: Arguments, progress: Progress) -> ToolOutput:
+        await connection.catalog.subscribe(client, arguments["uri"], wanted=wanted)
+        return ToolOutput(["You will get a note when it changes." if wanted else "Unsubscribed."])
+
+    offers, nothing = connection.catalog.capabilities, object_schema({})
+    if offers.resources:
+        yield "list_resources", "List the resources", nothing, partial(_list, "resources")
+        yield "list_resource_templates", "List the resource templates", nothing, partial(_list, "resource_templates")
+        yield "read_resource", "Read a resource", _URI, _read_resource
+        if offers.resources.subscribe:
+            yield "subscribe_resource", "Hear of changes to a resource", _URI, partial(subscribe, True)
+            yield "unsubscribe_resource", "Stop hearing of changes to a resource", _URI, partial(subscribe, False)
+    if offers.prompts:
+        yield "list_prompts", "List the prompts", nothing, partial(_list, "prompts")
+        yield "get_prompt", "Get a prompt", object_schema({"name": _TEXT}, {"arguments": _TEXTS}), _get_prompt
+    if offers.completions:
+        kind = {"type": "string", "enum": ["ref/prompt", "ref/resource"]}
+        reference = object_schema({"type": kind}, {"name": _TEXT, "uri": _TEXT})
+        schema = object_schema({"ref": reference, "argument": object_schema({"name": _TEXT, "value": _TEXT})})
+        yield "complete", "Complete an argument of a prompt or a resource template", schema, _complete
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value.model_dump(by_alias=True, mode="json", exclude_none=True), ensure_ascii=False)
+
+
+async def _list(member: str, client: Client, arguments: Arguments, progress: Progress) -> ToolOutput:
+    items = await all_pages(getattr(client, f"list_{member}"), member)
+    return ToolOutput(["\n".join(map(_as_json, items)) or "There are none."])
+
+
+async def _read_resource(client: Client, arguments: Arguments, progress: Progress) -> ToolOutput:
+    return ToolOutput(parts_of((await client.read_resource(arguments["uri"])).contents))
+
+
+async def _get_prompt(client: Client, arguments: Arguments, progress: Progress) -> ToolOutput:
+    messages = (await client.get_prompt(arguments["name"], arguments.get("arguments"))).messages
+    is_dialogue = any(message.role != "user" for message in messages)
+    return ToolOutput(
+        [part for each in messages for part in [f"[{each.role}]"] * is_dialogue + parts_of([each.content])]
+    )
+
+
+async def _complete(client: Client, arguments: Arguments, progress: Progress) -> ToolOutput:
+    kind = types.PromptReference if arguments["ref"]["type"] == "ref/prompt" else types.ResourceTemplateReference
+    return ToolOutput(
+        [_as_json((await client.complete(kind.model_validate(arguments["ref"]), arguments["argument"])).completion)]
+    )
+
+
+def prompts_of(connection: Connection, prefix: str) -> list[McpPrompt]:
+    return [_as_command(connection, tool_name(prefix, prompt.name), prompt) for prompt in connection.catalog.prompts]
+
+
+def _as_command(connection: Connection, command: str, prompt: types.Prompt) -> McpPrompt:
+    expected = prompt.arguments or []
+    hint = " ".join(each.name if each.required else f"[{each.name}]" for each in expected)
+
+    async def expand(text: str) -> list[Part]:
+        words, last = split_words(text), len(expected) - 1
+        words[last:] = [" ".join(words[last:])] if expected and words[last:] else []  # The last takes all the rest.
+        values = {each.name: word for each, word in zip(expected, words, strict=False)}
+        if any(each.required and each.name not in values for each in expected):
+            raise BridgeError("command_failed", f"An argument is missing. Use: /{command} {hint}")
+        request = {"name": prompt.name, "arguments": values}
+        try:
+            output = await connection.use(lambda client: _get_prompt(client, request, lambda text: None))
+        except CallFailed as error:
+            raise BridgeError("command_failed", str(error), server=connection.name) from None
+        return output.parts + [text] * bool(text and not expected)
+
+    return McpPrompt(command, f"{prompt.description or prompt.title or prompt.name} ({connection.name})", hint, expand)

@@ -1,0 +1,99 @@
+"""The editor's prompt blocks as text and pictures for the model, and back again for a replay."""
+
+import base64
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from bridge.acp.requests import Block, Resource
+from bridge.acp.updates import ContentBlock, EmbeddedResource, ResourceText, Text
+from bridge.markdown import one_line
+from bridge.rpi.content import Part, Picture
+from bridge.translate.notices import without_notes
+
+_FILE_OPEN = re.compile(r'^<file uri="([^"\n]*)">\n', re.MULTILINE)
+_FILE_CLOSE = "\n</file>"
+_SKILL_OPEN = re.compile(r'<skill name="([^"\n]*)" location="')
+_SKILL_CLOSE = "\n</skill>"
+
+
+@dataclass
+class Draft:
+    parts: list[Part] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # What did not reach the model as it was given.
+
+    def leave_out(self, what: str, why: str) -> str:
+        """The text that takes its place. The user is told the same."""
+        self.remarks.append(f"{what} was left out: {why}.")
+        return f"[{self.remarks[-1]}]"
+
+
+def compose(blocks: list[Block]) -> Draft:
+    draft = Draft()
+    for block in blocks:
+        match block:
+            case Block(type="text"):
+                draft.parts.append(block.text or "")
+            case Block(type="image", data=str(data)) if data:
+                draft.parts.append(Picture(data, block.mime_type or ""))
+            case Block(type="resource_link" | "image", uri=str(uri)):
+                draft.parts.append(f"@{block.name} ({uri})" if block.name else f"@{uri}")
+            case Block(type="resource", resource=Resource() as resource):
+                draft.parts.append(_embed(resource, draft))
+            case _:
+                what = "Audio" if block.type == "audio" else f"Content of the type {one_line(block.type)!r}"
+                draft.parts.append(draft.leave_out(what, "rpi takes only text and pictures"))
+    draft.parts = [part for part in draft.parts if part]
+    return draft
+
+
+def _embed(resource: Resource, draft: Draft) -> Part:
+    text = resource.text
+    if text is None and resource.blob:
+        if (resource.mime_type or "").startswith("image/") and "svg" not in (resource.mime_type or ""):
+            return Picture(resource.blob, resource.mime_type or "")
+        try:
+            text = base64.b64decode(resource.blob).decode()
+        except ValueError:
+            return draft.leave_out(f"The content of {resource.uri}", "it is neither text nor a picture")
+    if text is None:
+        return f"@{resource.uri}"
+    uri = resource.uri.replace('"', "%22").replace("\n", "%0A")
+    return f'<file uri="{uri}">\n{text}{_FILE_CLOSE}'
+
+
+def joined(parts: list[Part]) -> list[Part]:
+    """Neighbouring texts as one."""
+    runs: list[list[str] | Picture] = []
+    for part in parts:
+        if isinstance(part, Picture):
+            runs.append(part)
+        elif runs and isinstance(runs[-1], list):
+            runs[-1].append(part)
+        else:
+            runs.append([part])
+    return [run if isinstance(run, Picture) else "\n".join(run) for run in runs]
+
+
+def as_typed(stored: str) -> Iterator[ContentBlock]:
+    """A stored prompt as the user wrote it: without our notes, with files as mentions and a skill as its command."""
+    text = without_notes(stored)
+    if (skill := _SKILL_OPEN.match(text)) and (end := text.find(_SKILL_CLOSE)) >= 0:
+        text = f"/skill:{skill[1]} {text[end + len(_SKILL_CLOSE) :].lstrip()}".rstrip()
+    done = 0
+    while (opening := _FILE_OPEN.search(text, done)) and (end := text.find(_FILE_CLOSE, opening.end())) >= 0:
+        if between := text[done : opening.start()].removesuffix("\n"):
+            yield Text(between)
+        yield EmbeddedResource(ResourceText(opening[1], text[opening.end() : end]))
+        done = end + len(_FILE_CLOSE)
+        done += text.startswith("\n", done)
+    if text[done:]:
+        yield Text(text[done:])
+
+
+def title_from(texts: list[str]) -> str | None:
+    return one_line(" ".join(text[:1000] for text in texts)) or None
+
+
+def title_from_stored(stored: str) -> str | None:
+    return title_from([content.text for content in as_typed(stored) if isinstance(content, Text)])

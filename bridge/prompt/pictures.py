@@ -1,0 +1,56 @@
+"""Fitting pictures into rpi's limits."""
+
+import base64
+import struct
+from collections.abc import Callable
+
+from bridge.prompt.blocks import Draft
+from bridge.rpi.content import Picture
+from bridge.rpi.messages import PromptLimits
+
+_PNG_START = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
+
+# Gives a picture's bytes and type within a byte budget and the limits. Raises `ValueError`, with the reason.
+Shrink = Callable[[bytes, int, PromptLimits], tuple[bytes, str]]
+
+
+def fit_pictures(draft: Draft, limits: PromptLimits, shrink: Shrink, *, no_pictures: str | None = None) -> None:
+    """Replace each picture with one that rpi takes, or with a note. `no_pictures` is a reason to take none."""
+    places = [place for place, part in enumerate(draft.parts) if isinstance(part, Picture)]
+    taken = [] if no_pictures else places[: limits.max_images]
+    for number, place in enumerate(places[len(taken) :], len(taken) + 1):
+        why = no_pictures or f"rpi takes {limits.max_images} pictures at once"
+        draft.parts[place] = draft.leave_out(f"Picture {number}", why)
+    pictures = [(number, place, draft.parts[place]) for number, place in enumerate(taken, 1)]
+    room = limits.max_total_image_bytes
+    # Smallest first, so that what they do not need is left for the large ones.
+    by_size = sorted(
+        (len(part.data), number, place, part) for number, place, part in pictures if isinstance(part, Picture)
+    )
+    for done, (_, number, place, picture) in enumerate(by_size):
+        budget = min(limits.max_image_bytes, room // (len(by_size) - done))
+        try:
+            data = _decode(picture.data)
+            data, mime_type = (data, "image/png") if _fits(data, budget, limits) else shrink(data, budget, limits)
+        except ValueError as error:
+            draft.parts[place] = draft.leave_out(f"Picture {number}", str(error))
+        else:
+            draft.parts[place] = Picture(base64.b64encode(data).decode(), mime_type)
+            room -= len(data)
+
+
+def _decode(text: str) -> bytes:
+    try:
+        return base64.b64decode(text.rpartition(",")[2] + "==", altchars=b"-_")  # Also a data URL, or no padding.
+    except ValueError:
+        raise ValueError("its data is not base64") from None
+
+
+def _fits(data: bytes, budget: int, limits: PromptLimits) -> bool:
+    """A small, whole, upright PNG needs no image library."""
+    if not 33 <= len(data) <= budget or not data.startswith(_PNG_START) or data[-8:-4] != b"IEND" or b"eXIf" in data:
+        return False
+    width, height, depth = struct.unpack_from(">IIB", data, len(_PNG_START))
+    return bool(
+        max(width, height) <= limits.max_image_side and width * height <= limits.max_image_pixels and depth <= 8
+    )

@@ -1,0 +1,62 @@
+"""Failures as ACP errors. rpi has no error codes, so its words decide."""
+
+import logging
+import re
+
+from bridge.errors import BridgeError, Kind
+from bridge.rpi import errors
+
+log = logging.getLogger(__name__)
+
+_LOG_IN = "Log in with `rpi auth login`, or `rpi-acp-bridge --setup`."
+
+_AT_START: list[tuple[str, Kind, str]] = [
+    (r"No API key", "auth_error", _LOG_IN),
+    (r"No model matches|Unknown provider", "invalid_model", "Correct --model or --provider, or rpi's default model."),
+    (r"already open in another rpi", "session_already_open", "Close the session there, then try again."),
+    (r"os error (?:13|28|30|122)\b", "storage_error", "Free some space, or make the session folder writable."),
+    (r"Could not open the saved session|[Cc]orrupt", "session_corrupt", "Its files were left as they are."),
+]
+_IN_A_TURN: list[tuple[str, Kind]] = [
+    (r"os error (?:13|27|28|30|122)\b", "storage_error"),
+    (r"error 402\b|insufficient_quota|credit balance|billing", "billing_error"),
+    (r"error 401\b|No API key|authentication_error|invalid.api.key|API key not valid", "auth_error"),
+    (r"error 429\b|rate.limit", "rate_limit"),
+    (
+        r"model_not_found|error 40[04]\b.{0,300}model.{0,200}(?:not exist|not.found)|not_found_error.*model:",
+        "invalid_model",
+    ),
+]
+
+
+def as_bridge_error(error: BaseException) -> BridgeError:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, BridgeError):
+        return error
+    if isinstance(error, errors.RpiError):
+        return _from_rpi(error)
+    if isinstance(error, OSError):
+        return BridgeError("storage_error", f"{error}. Check that the disk has room, and that the folder is writable.")
+    log.error("internal error", exc_info=error)
+    return BridgeError("internal_error", f"The bridge failed ({type(error).__name__}). Its log has the details.")
+
+
+def _from_rpi(error: errors.RpiError) -> BridgeError:
+    if not isinstance(error, errors.Exited):
+        return BridgeError(
+            "agent_unavailable" if isinstance(error, errors.Unavailable) else "internal_error", str(error)
+        )
+    if error.was_ready:
+        return BridgeError("agent_exited", f"{error}. The next prompt restarts it, with the history.")
+    for pattern, kind, remedy in _AT_START:
+        if re.search(pattern, error.stderr):
+            said = next((line for line in error.stderr.splitlines() if line.startswith("error: ")), str(error))
+            return BridgeError(kind, f"{said.removeprefix('error: ').rstrip('.')}. {remedy}")
+    return BridgeError("agent_unavailable", f"{error}. It never became ready; `rpi-acp-bridge --doctor` may say why.")
+
+
+def from_turn(words: str | None) -> BridgeError:
+    words = (words or "The turn failed, and rpi gave no reason.")[:4000]
+    kind = next((kind for pattern, kind in _IN_A_TURN if re.search(pattern, words, re.IGNORECASE | re.DOTALL)), None)
+    return BridgeError(kind or "provider_error", f"{words} {_LOG_IN}" if kind == "auth_error" else words)

@@ -1,0 +1,117 @@
+"""One connection. Each request is a task of its own, so that nothing waits behind a slow one."""
+
+import logging
+from typing import TypeVar
+
+import anyio
+from anyio.abc import AnyByteReceiveStream, AnyByteSendStream, TaskGroup
+from msgspec import DecodeError, UnsetType
+
+from bridge.acp import requests
+from bridge.config import Config
+from bridge.errors import BridgeError
+from bridge.frozen import bundle
+from bridge.jsonrpc.framing import read_as
+from bridge.jsonrpc.messages import Id, Message
+from bridge.jsonrpc.peer import Peer
+from bridge.rpi.failures import as_bridge_error
+from bridge.rpi.plugin_library import gate_bytes
+from bridge.server.handshake import Client, Initialize, greeting, read_client
+from bridge.server.methods import Methods, Result
+from bridge.session.sessions import Sessions
+
+log = logging.getLogger(__name__)
+
+_LAST_WRITE_S = 1
+T = TypeVar("T")
+
+
+class _Connection:
+    def __init__(self, config: Config, peer: Peer, tasks: TaskGroup, client: Client | None) -> None:
+        self._config = config
+        self._peer = peer
+        self._tasks = tasks
+        self._methods = self._methods_for(client) if client else None
+        self._running: dict[Id, anyio.CancelScope] = {}
+
+    def take(self, message: Message) -> None:
+        """Tasks start in the order of their messages, so a cancel finds the prompt that came just before it."""
+        log.debug("<- %s %s", message.method, "" if isinstance(message.id, UnsetType) else message.id)
+        if not isinstance(message.id, UnsetType):
+            self._tasks.start_soon(self._answer, message.id, message)
+        elif message.method in ("session/cancel", "$/cancel_request"):
+            self._tasks.start_soon(self._heed, message)
+
+    async def _heed(self, message: Message) -> None:
+        try:
+            await self._call(message)
+        except BridgeError as error:
+            log.warning("ignored %s: %s", message.method, error)
+
+    async def _answer(self, request_id: Id, message: Message) -> None:
+        if request_id in self._running:
+            self._peer.fail(request_id, BridgeError("invalid_request", "A request with this id is still running."))
+            return
+        scope = self._running[request_id] = anyio.CancelScope()
+        outcome: Result | BridgeError = BridgeError("cancelled", "The request was cancelled.")
+        try:
+            with scope:
+                outcome = await self._call(message)
+        except Exception as error:
+            outcome = as_bridge_error(error)
+        finally:
+            del self._running[request_id]
+            if scope.cancel_called and message.method == "session/prompt":
+                outcome = {"stopReason": "cancelled"}
+            if isinstance(outcome, BridgeError):
+                log.debug("-> %s failed: %s", message.method, outcome.kind)
+                self._peer.fail(request_id, outcome)
+            else:
+                self._peer.respond(request_id, outcome or {})
+
+    async def _call(self, message: Message) -> Result:
+        if message.method == "initialize":
+            client = read_client(_params(Initialize, message))
+            self._methods = self._methods or self._methods_for(client)
+            return greeting(client, bundle.own_command())
+        if message.method == "$/cancel_request":
+            if scope := self._running.get(_params(requests.CancelRequest, message).request_id):
+                scope.cancel()
+            return None
+        if not self._methods:
+            raise BridgeError("invalid_request", "Send initialize first.")
+        if message.method not in self._methods.table:
+            raise BridgeError("unknown_method", f"There is no method {str(message.method)[:100]!r}.")
+        shape, handler = self._methods.table[message.method]
+        return await handler(_params(shape, message))
+
+    def _methods_for(self, client: Client) -> Methods:
+        return Methods(self._config, Sessions(self._config, self._peer, client, self._tasks))
+
+
+def _params(shape: type[T], message: Message) -> T:
+    try:
+        return read_as(shape, message.params)
+    except DecodeError as error:
+        raise BridgeError("invalid_params", f"The params of {message.method} are not valid: {error}") from None
+
+
+async def serve(
+    incoming: AnyByteReceiveStream, outgoing: AnyByteSendStream, config: Config, client: Client | None = None
+) -> None:
+    """Serve until the input ends or the output breaks. `client` is for an `initialize` that was answered already."""
+    gate_bytes()
+    peer = Peer(incoming, outgoing)
+    async with anyio.create_task_group() as connection:
+
+        async def write() -> None:
+            await peer.write()
+            connection.cancel_scope.cancel()
+
+        connection.start_soon(write)
+        async with anyio.create_task_group() as work:
+            await peer.read(_Connection(config, peer, work, client).take)
+            work.cancel_scope.cancel()
+        with anyio.move_on_after(_LAST_WRITE_S):
+            await peer.drained(down_to=0)
+        connection.cancel_scope.cancel()

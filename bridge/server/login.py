@@ -1,0 +1,59 @@
+"""Whether a login is needed is rpi's word: we start it, with no session, and see."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from bridge.config import Config
+from bridge.errors import BridgeError
+from bridge.host.children import run_child
+from bridge.rpi.command_line import launch
+from bridge.rpi.errors import RpiError
+from bridge.rpi.failures import as_bridge_error
+from bridge.rpi.locate import find_rpi, neutral_folder
+from bridge.rpi.messages import Credential, Credentials, State
+from bridge.rpi.process import Rpi
+from bridge.server.handshake import STORED_CREDENTIALS, TERMINAL_LOGIN
+
+
+@asynccontextmanager
+async def trial(config: Config, args: Sequence[str] = ()) -> AsyncIterator[Rpi]:
+    async with launch(config, neutral_folder(config), ["--no-session", "--no-approve", *args]) as rpi:
+        yield rpi
+
+
+async def _credentials(config: Config) -> tuple[str, list[Credential]]:
+    async with trial(config) as rpi:
+        provider = (await rpi.ask("get_state", State)).provider
+        return provider, [each for each in (await rpi.ask("get_auth_status", Credentials)).providers if each.ready]
+
+
+async def auth_status(config: Config) -> dict[str, object]:
+    try:
+        provider, ready = await _credentials(config)
+    except RpiError as error:
+        return {"state": "unauthenticated" if as_bridge_error(error).kind == "auth_error" else "unknown"}
+    accounts = [
+        {"label": each.provider, "description": each.source, "active": each.provider == provider} for each in ready
+    ]
+    return {"state": "authenticated", "accounts": accounts} if ready else {"state": "not_required"}
+
+
+async def authenticate(config: Config, method: str) -> None:
+    if method not in (STORED_CREDENTIALS, TERMINAL_LOGIN):
+        raise BridgeError("unknown_auth_method", f"There is no auth method {method!r}. Use {STORED_CREDENTIALS}.")
+    await _credentials(config)
+
+
+async def log_out(config: Config, in_use: set[str]) -> None:
+    """Of the providers that open sessions use, or else of the one that a new session would. Other keys stay."""
+    try:
+        providers = in_use or {(await _credentials(config))[0]}
+    except RpiError as error:
+        if as_bridge_error(error).kind == "auth_error":
+            return
+        raise
+    for provider in sorted(providers):
+        argv = [*find_rpi(config).command, "auth", "logout", "--provider", provider]
+        status, stderr = await run_child(argv, cwd=neutral_folder(config), env=config.env)
+        if status:
+            raise BridgeError("command_failed", f"rpi could not log out of {provider}: {stderr}")

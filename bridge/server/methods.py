@@ -1,0 +1,83 @@
+"""The method table."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import anyio.to_thread
+
+from bridge.acp import requests
+from bridge.config import Config
+from bridge.server import login
+from bridge.session.sessions import Sessions
+from bridge.session.setup import absolute, read_setup
+from bridge.store.listing import list_sessions
+
+Result = dict[str, Any] | None
+
+
+class Methods:
+    def __init__(self, config: Config, sessions: Sessions) -> None:
+        self._config = config
+        self._sessions = sessions
+        self.table: dict[str, tuple[type, Callable[[Any], Awaitable[Result]]]] = {
+            "authenticate": (requests.Authenticate, self.authenticate),
+            "auth/status": (requests.NoParams, lambda _: login.auth_status(config)),
+            "logout": (requests.NoParams, self.logout),
+            "session/new": (requests.NewSession, lambda params: sessions.new(read_setup(params))),
+            "session/load": (requests.OpenSession, lambda params: self.reopen(params, show_history=True)),
+            "session/resume": (requests.OpenSession, lambda params: self.reopen(params, show_history=False)),
+            "session/fork": (requests.OpenSession, lambda params: sessions.fork(params.session_id, read_setup(params))),
+            "session/list": (requests.ListSessions, self.list),
+            "session/close": (requests.InSession, lambda params: sessions.close(params.session_id)),
+            "session/delete": (requests.InSession, lambda params: sessions.delete(params.session_id)),
+            "session/set_title": (requests.SetTitle, self.set_title),
+            "session/prompt": (requests.Prompt, self.prompt),
+            "session/cancel": (requests.InSession, self.cancel),
+            "session/set_mode": (
+                requests.SetMode,
+                lambda params: sessions.get(params.session_id).set_mode(params.mode_id),
+            ),
+            "session/set_config_option": (requests.SetOption, self.set_option),
+            "_session/steering": (requests.Prompt, self.steer),
+            "_session/loaded_turn/query": (requests.InSession, self.turn_status),
+        }
+
+    async def authenticate(self, params: requests.Authenticate) -> None:
+        await login.authenticate(self._config, params.method_id)
+        self._read_credentials_again()
+
+    async def logout(self, params: requests.NoParams) -> None:
+        agents = (session.keeper.latest for session in self._sessions.all())
+        await login.log_out(self._config, {agent.model.provider for agent in agents if agent})
+        self._read_credentials_again()
+
+    def _read_credentials_again(self) -> None:
+        for session in self._sessions.all():
+            session.keeper.retire()
+
+    async def reopen(self, params: requests.OpenSession, *, show_history: bool) -> Result:
+        return await self._sessions.reopen(params.session_id, read_setup(params), show_history=show_history)
+
+    async def list(self, params: requests.ListSessions) -> Result:
+        cwd = None if params.cwd is None else absolute(params.cwd, "cwd")
+        return await anyio.to_thread.run_sync(list_sessions, self._config.session_dir, cwd, params.cursor)
+
+    async def set_title(self, params: requests.SetTitle) -> Result:
+        return {"title": await self._sessions.set_title(params.session_id, params.title)}
+
+    async def prompt(self, params: requests.Prompt) -> Result:
+        return {"stopReason": await self._sessions.get(params.session_id).prompt(params.prompt)}
+
+    async def cancel(self, params: requests.InSession) -> None:
+        self._sessions.cancel(params.session_id)
+
+    async def set_option(self, params: requests.SetOption) -> Result:
+        return {"configOptions": await self._sessions.get(params.session_id).set_option(params.config_id, params.value)}
+
+    async def steer(self, params: requests.Prompt) -> Result:
+        if await self._sessions.get(params.session_id).steer(params.prompt):
+            return {"outcome": "injected"}
+        return {"outcome": "promptRequired", "reason": "noRunningTurn"}
+
+    async def turn_status(self, params: requests.InSession) -> Result:
+        return {"status": await self._sessions.get(params.session_id).turn_status()}

@@ -1,0 +1,1 @@
+"""Saved sessions: one folder each."""

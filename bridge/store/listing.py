@@ -1,0 +1,63 @@
+"""`session/list`, from the files alone. Only the sessions on the page are opened."""
+
+import os
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from bridge.errors import BridgeError
+from bridge.prompt.blocks import title_from_stored
+from bridge.rpi.transcripts import Opening, find_transcript, folder_name, read_opening
+from bridge.store.record import read_record
+from bridge.store.saved import SESSION_ID
+
+PAGE_SIZE = 50
+_CURSOR = re.compile(rf"(-?\d{{1,20}}):({SESSION_ID.pattern})")
+
+_Entry = tuple[int, str, str]  # Last activity in nanoseconds, id, transcript.
+
+
+def opening_title(opening: Opening) -> str | None:
+    """For a session that has no record of ours, such as one of the Rust bridge."""
+    return opening.name or (title_from_stored(opening.first_prompt.text) if opening.first_prompt else None)
+
+
+def list_sessions(root: Path, cwd: str | None, cursor: str | None) -> dict[str, object]:
+    spellings = {cwd, os.path.realpath(cwd)} if cwd else set()
+    entries = sorted(_entries(root, [folder_name(path) for path in spellings]), reverse=True)
+    if cursor is not None:
+        if not (after := _CURSOR.fullmatch(cursor)):
+            raise BridgeError("invalid_cursor", "That cursor is not one that session/list gave. List from the start.")
+        entries = [entry for entry in entries if entry[:2] < (int(after[1]), after[2])]
+    sessions: list[dict[str, object]] = []
+    last = ""
+    for activity, session_id, transcript in entries:
+        opening = read_opening(transcript)
+        if not opening or not opening.first_prompt or (spellings and opening.cwd not in spellings):
+            continue
+        if len(sessions) == PAGE_SIZE:
+            return {"sessions": sessions, "nextCursor": last}
+        record = read_record(root / session_id)
+        updated = datetime.fromtimestamp(activity / 1e9, UTC).isoformat(timespec="milliseconds")
+        sessions.append(
+            {
+                "sessionId": session_id,
+                "cwd": cwd or opening.cwd,
+                "title": record.title or opening_title(opening),
+                "updatedAt": updated.replace("+00:00", "Z"),
+                "additionalDirectories": record.additional_directories,
+            }
+        )
+        last = f"{activity}:{session_id}"
+    return {"sessions": sessions}
+
+
+def _entries(root: Path, projects: list[str]) -> list[_Entry]:
+    entries = []
+    with suppress(FileNotFoundError):
+        for name in filter(SESSION_ID.fullmatch, os.listdir(root)):
+            if transcript := find_transcript(f"{root}{os.sep}{name}", name, projects):
+                with suppress(OSError):
+                    entries.append((transcript.stat().st_mtime_ns, name, transcript.path))
+    return entries

@@ -1,0 +1,31 @@
+"""What every tool is made of, whether it takes the place of one of rpi's or is added to them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.conversation.file_change import FileChange
+from bridge.rpi.content import Part
+
+Arguments = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A tool as the model is told of it. The snippet and the guidelines go into rpi's system prompt."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    snippet: str = ""
+    guidelines: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ToolOutput:
+    """Of any size: the session shrinks pictures and spills long text before rpi gets it."""
+
+    parts: list[Part]
+    failed: bool = False
+    details: dict[str, Any] | None = None  # rpi stores these with a success, and keeps them from the model.
+    change: FileChange | None = None  # What a `write` or an `edit` has done.
+    exit_code: int | None = None

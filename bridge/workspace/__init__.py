@@ -1,0 +1,1 @@
+"""The user's files: how a path is read, and which names need care."""
