@@ -24,6 +24,7 @@ async def run_acp(
     session_dir: str | PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
     bypass: bool = False,
+    start_mode: str | None = None,
 ) -> None:
     """Serve ACP on two byte streams, until `incoming` ends or the caller is cancelled.
 
@@ -34,6 +35,12 @@ async def run_acp(
     from bridge.server.connection import serve
 
     config = configure(
-        env=env, agent_dir=agent_dir, session_dir=session_dir, rpi_command=rpi_command, rpi_args=rpi_args, bypass=bypass
+        env=env,
+        agent_dir=agent_dir,
+        session_dir=session_dir,
+        rpi_command=rpi_command,
+        rpi_args=rpi_args,
+        bypass=bypass,
+        start_mode=start_mode,
     )
     await serve(incoming, outgoing, config)

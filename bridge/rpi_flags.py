@@ -20,7 +20,7 @@ _REFUSED = {
     "--session-dir": "set RPI_ACP_SESSION_DIR instead",
     "--models": "it rewrites your rpi settings; set enabledModels there instead",
     "--api-key": "other users can read a command line; use --setup or the provider's environment variable",
-    "--bypass --permission-gate": "it belongs to the bridge; put it before `--`",
+    "--bypass --permission-gate --start-mode": "it belongs to the bridge; put it before `--`",
 }
 
 

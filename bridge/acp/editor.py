@@ -8,10 +8,10 @@ from msgspec import Raw
 
 from bridge.acp.requests import Answer, FileContent, PermissionResult, QuestionResult
 from bridge.acp.updates import CardFields, PermissionOption, Update
+from bridge.editor.client import Client
 from bridge.jsonrpc.messages import RpcError
 from bridge.jsonrpc.peer import Peer
 from bridge.mcp.servers import ElicitationResult
-from bridge.server.handshake import Client
 
 log = logging.getLogger(__name__)
 

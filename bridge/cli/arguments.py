@@ -19,6 +19,7 @@ rpi-acp-bridge: the rpi coding agent in Zed and other editors that speak ACP
   rpi-acp-bridge --help | --version
 
 Options:
+  --start-mode MODE    the mode of new sessions: ask (the default), acceptEdits, auto, plan or bypass
   --bypass             start sessions in the mode where no tool asks
   --permission-gate    ask before tools run (the default)
   --acp                serve, and register with Zed if that has not been done
@@ -26,7 +27,7 @@ Options:
   -- FLAGS...          any other flags for rpi, such as an extension's
 
 Environment: RPI_BIN, RPI_CODING_AGENT_DIR, RPI_ACP_SESSION_DIR, RPI_ACP_APPROVAL_TIMEOUT, RPI_ACP_LOG,
-RPI_ACP_DEBUG, RPI_ACP_NO_PERMISSION_GATE, RPI_ACP_NO_AUTO_REGISTER_ZED, ZED_SETTINGS"""
+RPI_ACP_DEBUG, RPI_ACP_NO_PERMISSION_GATE, RPI_ACP_NO_SANDBOX, RPI_ACP_NO_AUTO_REGISTER_ZED, ZED_SETTINGS"""
 
 _COMMANDS = ("setup", "install-zed", "uninstall-zed", "print-zed", "doctor", "help", "version")
 _SHORT = {"-h": "--help", "-V": "--version"}
@@ -58,6 +59,8 @@ class Arguments(Struct):
     def for_serving(self) -> list[str]:
         """What an editor must start us with, to get the same."""
         own = ["--bypass"] * ("--bypass" in self.own)
+        if "--start-mode" in self.own:
+            own += ["--start-mode", self.own["--start-mode"]]
         return own + self.ordinary + (["--", *self.after_dashes] if self.after_dashes else [])
 
 
@@ -75,7 +78,7 @@ def parse(argv: Sequence[str]) -> Arguments:
             parsed.own[flag] = ""
         elif flag in rpi_flags.SWITCHES and not has_value:
             parsed.ordinary.append(word)
-        elif flag in rpi_flags.WITH_VALUE or flag in ("--ask", "--settings", "--command"):
+        elif flag in rpi_flags.WITH_VALUE or flag in ("--ask", "--settings", "--command", "--start-mode"):
             if not has_value and words and (flag == "--ask" or not words[0].startswith("-")):
                 value = words.pop(0)
             if not value.strip() and not (has_value and flag == "--system-prompt"):

@@ -12,7 +12,11 @@ from bridge.config import Config, ConfigError, configure, is_on
 
 def config_from(arguments: Arguments) -> Config:
     try:
-        return configure(rpi_args=arguments.rpi_args, bypass="--bypass" in arguments.own)
+        return configure(
+            rpi_args=arguments.rpi_args,
+            bypass="--bypass" in arguments.own,
+            start_mode=arguments.own.get("--start-mode"),
+        )
     except ConfigError as error:
         raise UsageError(str(error)) from None
 

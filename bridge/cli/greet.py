@@ -7,10 +7,11 @@ import sys
 from msgspec import DecodeError, UnsetType, json
 
 from bridge.cli.arguments import Arguments
+from bridge.editor.client import Client
 from bridge.frozen import bundle
 from bridge.jsonrpc import messages
 from bridge.jsonrpc.framing import read_as
-from bridge.server.handshake import Client, Initialize, greeting, read_client
+from bridge.server.handshake import Initialize, greeting, read_client
 
 _FOR_PEOPLE = """\
 rpi-acp-bridge speaks the Agent Client Protocol on stdin and stdout, so an editor has to start it.

@@ -11,11 +11,11 @@ import anyio.to_thread
 from bridge.cli.arguments import Arguments
 from bridge.cli.common import config_from, start_log
 from bridge.config import Config
+from bridge.editor.client import Client
 from bridge.frozen import bundle, leftovers
 from bridge.host import lifetime, stdio
 from bridge.host.tasks import background
 from bridge.server.connection import serve
-from bridge.server.handshake import Client
 
 log = logging.getLogger(__name__)
 

@@ -9,6 +9,7 @@ from msgspec import DecodeError, UnsetType
 
 from bridge.acp import requests
 from bridge.config import Config
+from bridge.editor.client import Client
 from bridge.errors import BridgeError
 from bridge.frozen import bundle
 from bridge.jsonrpc.framing import read_as
@@ -16,7 +17,7 @@ from bridge.jsonrpc.messages import Id, Message
 from bridge.jsonrpc.peer import Peer
 from bridge.rpi.failures import as_bridge_error
 from bridge.rpi.plugin_library import gate_bytes
-from bridge.server.handshake import Client, Initialize, greeting, read_client
+from bridge.server.handshake import Initialize, greeting, read_client
 from bridge.server.methods import Methods, Result
 from bridge.session.sessions import Sessions
 

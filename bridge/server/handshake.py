@@ -6,6 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from bridge import __version__
+from bridge.editor.client import Client
+from bridge.editor.habits import habits_of
 
 STORED_CREDENTIALS = "rpi-stored-credentials"
 TERMINAL_LOGIN = "rpi-credentials"
@@ -15,18 +17,7 @@ class Initialize(Struct, rename="camel"):
     protocol_version: int
     # Left untyped, because the protocol asks us to take a malformed capability for a missing one.
     client_capabilities: Any = None
-
-
-class Client(Struct, frozen=True):
-    files: bool = False
-    terminal_output: bool = False
-    terminal_login: bool = False
-    older_terminal_login: bool = False
-    notices: bool = False
-    compaction: bool = False
-    forms: bool = False
-    urls: bool = False
-    rpi_questions: bool = False
+    client_info: Any = None
 
 
 def read_client(request: Initialize) -> Client:
@@ -36,6 +27,7 @@ def read_client(request: Initialize) -> Client:
             value = value.get(key) if isinstance(value, dict) else None
         return isinstance(value, dict) or value == 1
 
+    name = request.client_info.get("name") if isinstance(request.client_info, dict) else None
     return Client(
         files=has("fs", "readTextFile") and has("fs", "writeTextFile"),
         terminal_output=has("_meta", "terminal_output"),
@@ -43,9 +35,12 @@ def read_client(request: Initialize) -> Client:
         older_terminal_login=has("_meta", "terminal-auth"),
         notices=has("session", "notices"),
         compaction=has("session", "compaction"),
+        plans=has("plan"),
+        cursors=has("session", "cursors"),
         forms=has("elicitation", "form"),
         urls=has("elicitation", "url"),
         rpi_questions=has("_meta", "pi-rust/questions"),
+        habits=habits_of(name if isinstance(name, str) else ""),
     )
 
 

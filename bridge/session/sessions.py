@@ -15,9 +15,9 @@ from msgspec import structs
 
 from bridge.acp.editor import Editor
 from bridge.config import Config
+from bridge.editor.client import Client
 from bridge.errors import unknown_session
 from bridge.jsonrpc.peer import Peer
-from bridge.server.handshake import Client
 from bridge.session.builtin_commands import clean_title, rename
 from bridge.session.context import Context
 from bridge.session.session import Session

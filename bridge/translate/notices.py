@@ -1,9 +1,9 @@
 """Our own words, set apart from the model's: to the user, and to the model."""
 
 from bridge.acp.updates import Compaction, CompactionStatus, MessageChunk, Notice, Text, Update
+from bridge.editor.client import Client
 from bridge.markdown import literal, one_line
 from bridge.rpi.events import Retry
-from bridge.server.handshake import Client
 
 _OPEN, _CLOSE = "<editor-note>", "</editor-note>"
 ABANDONED = "The text above was cut off, and is not part of the answer."

@@ -3,11 +3,11 @@
 from msgspec import DecodeError
 
 from bridge.acp.updates import Update
+from bridge.editor.client import Client
 from bridge.jsonrpc.framing import read_as
 from bridge.rpi import events
 from bridge.rpi.messages import Message
 from bridge.rpi.tool_names import SHELLS
-from bridge.server.handshake import Client
 from bridge.translate import notices
 from bridge.translate.card import Surroundings
 from bridge.translate.cards import Cards
