@@ -4,8 +4,6 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from bridge.mcp.servers import McpServer
-
 
 class _Params(Struct, rename="camel", kw_only=True): ...
 
@@ -46,7 +44,7 @@ class InSession(_Params):
 
 class NewSession(_Params):
     cwd: str
-    mcp_servers: list[McpServer] | None = None
+    mcp_servers: Any = None  # `read_servers` reads it, so that one bad entry costs only itself.
     additional_directories: list[str] | None = None
     system_prompt: Any = None
     meta: dict[str, Any] | None = field(default=None, name="_meta")

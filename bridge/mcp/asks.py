@@ -7,6 +7,7 @@ import mcp_types as types
 
 from bridge.mcp.content import parts_of
 from bridge.mcp.host import McpHost, SampleRequest
+from bridge.mcp.sampling import cut_reply
 from bridge.rpi.failures import as_bridge_error
 
 _REFUSED = -1  # MCP's code for a request that the user rejected.
@@ -58,16 +59,18 @@ class Asks:
 
     async def sample(self, context: Any, params: types.CreateMessageRequestParams) -> Any:
         messages = [(message.role, part) for message in params.messages for part in parts_of(message.content_as_list)]
+        request = SampleRequest(self._server, params.system_prompt or "", messages, max(params.max_tokens, 1))
         try:
-            reply = await self._host.sample(SampleRequest(self._server, params.system_prompt or "", messages))
+            reply = await self._host.sample(request)
         except Exception as error:
             return types.ErrorData(
                 code=types.INTERNAL_ERROR, message=f"The model failed ({as_bridge_error(error).kind})."
             )
         if reply is None:
             return types.ErrorData(code=_REFUSED, message="The user did not allow this request.")
-        text = types.TextContent(text=reply.text)
-        return types.CreateMessageResult(role="assistant", content=text, model=reply.model, stop_reason="endTurn")
+        text, reason = cut_reply(reply.text, reply.stop_reason, request.max_tokens, params.stop_sequences or ())
+        content = types.TextContent(text=text)
+        return types.CreateMessageResult(role="assistant", content=content, model=reply.model, stop_reason=reason)
 
 
 def _form(schema: dict[str, Any]) -> dict[str, Any]:

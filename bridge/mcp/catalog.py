@@ -1,4 +1,4 @@
-"""What one MCP server offers, kept up to date. It outlasts a lost connection, so that the tools stay lent."""
+"""What one MCP server offers, kept up to date. It outlasts a lost connection, so that the model keeps the tools."""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -30,7 +30,7 @@ async def all_pages(fetch: Callable[..., Awaitable[Any]], member: str) -> list[A
     return items
 
 
-def _is_modern(client: Client) -> bool:
+def is_modern(client: Client) -> bool:
     return client.protocol_version >= "2026-07-28"
 
 
@@ -57,7 +57,7 @@ class Catalog:
             self._host.tell_model(f"The MCP server {self._server} says of itself:\n{told}")
         try:
             async with background() as tasks:
-                tasks.start_soon(self._listen if _is_modern(client) else self._subscribe_again, client)
+                tasks.start_soon(self._listen if is_modern(client) else self._subscribe_again, client)
                 await self._list(client)
                 tasks.start_soon(self._list_again, client)
                 yield
@@ -68,7 +68,7 @@ class Catalog:
         await self._changed.until(lambda: self._changes_listed == self._changes_heard)
 
     async def subscribe(self, client: Client, uri: str, *, wanted: bool) -> None:
-        if not _is_modern(client):
+        if not is_modern(client):
             await (client.subscribe_resource(uri) if wanted else client.unsubscribe_resource(uri))
         self._subscribed = self._subscribed | {uri} if wanted else self._subscribed - {uri}
         self._changed.fire()

@@ -12,7 +12,7 @@ from mcp import Client, MCPError
 from bridge import __version__
 from bridge.host.tasks import Signal, background, first_cause
 from bridge.mcp.asks import Asks
-from bridge.mcp.catalog import Catalog
+from bridge.mcp.catalog import Catalog, is_modern
 from bridge.mcp.host import McpHost
 from bridge.mcp.secrets import redact
 from bridge.mcp.servers import McpServer
@@ -43,6 +43,7 @@ class Connection:
         self._client: Client | None = None
         self._problem = ""
         self._timed_out = False
+        self._roots_stale = False
         self._alive = anyio.CancelScope()
         self._calls: set[anyio.CancelScope] = set()
         self._changed = Signal()
@@ -60,6 +61,10 @@ class Connection:
 
     async def started(self) -> None:
         await self._changed.until(lambda: not self.starting)
+
+    def roots_changed(self) -> None:
+        self._roots_stale = True
+        self._changed.fire()
 
     async def use(self, work: Callable[[Client], Awaitable[T]]) -> T:
         """A call is never repeated: a server that is lost in mid-call may have done it."""
@@ -114,6 +119,8 @@ class Connection:
                 self._lose(self._describe(error))
 
     async def _serve(self, mode: str) -> None:
+        if self._server.problem:
+            raise ValueError(self._server.problem)
         elicitation = self._asks.elicitation
         client = Client(
             connect(self._server, self._host, self._lose),
@@ -133,7 +140,14 @@ class Connection:
             async with client, self.catalog.following(client):
                 self._client, self.starting = client, False
                 self._changed.fire()
-                await anyio.sleep_forever()
+                await self._announce_roots(client)
+
+    async def _announce_roots(self, client: Client) -> None:
+        while True:
+            await self._changed.until(lambda: self._roots_stale)
+            self._roots_stale = False
+            if not is_modern(client):  # From the 2026 revision on, a server asks for the roots with each call.
+                await client.session.send_notification(types.RootsListChangedNotification())
 
     async def _limit_start(self) -> None:
         with anyio.move_on_after(START_DEADLINE_S):

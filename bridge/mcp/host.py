@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from bridge.mcp.sampling import StopReason
 from bridge.mcp.servers import ElicitationResult
 from bridge.rpi.content import Part
 
@@ -14,12 +15,14 @@ class SampleRequest:
     server: str
     system_prompt: str
     messages: list[tuple[Literal["user", "assistant"], Part]]
+    max_tokens: int  # Stop the model once `sampling.estimate_tokens` passes this. The hub cuts off the excess.
 
 
 @dataclass(frozen=True)
 class Sample:
     text: str
     model: str
+    stop_reason: StopReason = "endTurn"  # `maxTokens` if the session or the provider cut the reply short.
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,10 @@ class McpHost(Protocol):
     @property
     def environment(self) -> Mapping[str, str]:
         """The editor's environment."""
+
+    @property
+    def token_folder(self) -> Path:
+        """Where OAuth tokens are kept, for all of the user's sessions. The first login makes it, and private."""
 
     @property
     def elicitation_modes(self) -> frozenset[str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import anyio
 
+from bridge.mcp.command import Say, run_command
 from bridge.mcp.connection import Connection
 from bridge.mcp.host import McpHost, McpPrompt
 from bridge.mcp.names import server_prefixes
@@ -13,6 +14,8 @@ from bridge.tools.external import ExternalTool
 
 
 class Hub:
+    """Owns one connection for each server, for as long as `run` runs."""
+
     def __init__(self, servers: Sequence[McpServer], host: McpHost) -> None:
         prefixes = server_prefixes([server.name for server in servers])
         self._connections = {prefix: Connection(server, host) for prefix, server in zip(prefixes, servers, strict=True)}
@@ -30,6 +33,18 @@ class Hub:
     async def refreshed(self) -> None:
         for connection in self._connections.values():
             await connection.catalog.up_to_date()
+
+    def roots_changed(self) -> None:
+        """To call once the host's `roots` are not what they were."""
+        for connection in self._connections.values():
+            connection.roots_changed()
+
+    async def command(self, arguments: str, say: Say) -> None:
+        """`/mcp`, `/mcp login NAME` and `/mcp logout NAME`. Fails with a `BridgeError`, and can be cancelled.
+
+        `say` must show its Markdown at once, because a login waits for the user to follow the link that it gives.
+        """
+        await run_command(list(self._connections.values()), arguments, say)
 
     @property
     def starting(self) -> list[str]:

@@ -8,25 +8,39 @@ from bridge.rpi.tool_names import MCP_CALL, MCP_SEARCH, as_object, text_argument
 from bridge.tools.external import ExternalTool, Progress, object_schema
 from bridge.tools.tool import Arguments, ToolOutput
 
-MAX_TOOLS = 128
+MAX_TOOLS = 128  # OpenAI refuses a request with more, whoever the tools belong to.
 MAX_DEFINITION_BYTES = 240 * 1024  # rpi takes 256 KiB; the rest is for the two tools below.
 _MATCHES = 8
 
 
 def within_limits(
-    ours: list[ExternalTool], offered: list[ExternalTool], unfit: Container[dict[str, object]]
+    ours: list[ExternalTool], offered: list[ExternalTool], unfit: Container[dict[str, object]], own_count: int
 ) -> list[ExternalTool]:
-    """What to lend. `unfit` holds the definitions that rpi has refused."""
-    lent, rest = list(ours), []
-    room = MAX_DEFINITION_BYTES
+    """The external tools to give rpi. `unfit` holds the definitions that rpi has refused.
+
+    `own_count` is how many other tools the model gets, which are rpi's own and its extensions'.
+    """
+    places = MAX_TOOLS - own_count - len(ours)
+    direct, rest = _divide(offered, unfit, places)
+    if not rest:
+        return ours + direct
+    direct, rest = _divide(offered, unfit, places - 2)
+    return ours + direct + _reaching(rest)
+
+
+def _divide(
+    offered: list[ExternalTool], unfit: Container[dict[str, object]], places: int
+) -> tuple[list[ExternalTool], list[ExternalTool]]:
+    direct: list[ExternalTool] = []
+    rest, room = [], MAX_DEFINITION_BYTES
     for tool in offered:
         size = len(encode(tool.definition))
-        if len(lent) < MAX_TOOLS - 2 and size <= room and tool.definition not in unfit:
-            lent.append(tool)
+        if len(direct) < places and size <= room and tool.definition not in unfit:
+            direct.append(tool)
             room -= size
         else:
             rest.append(tool)
-    return lent + _reaching(rest) if rest else lent
+    return direct, rest
 
 
 def _reaching(tools: list[ExternalTool]) -> list[ExternalTool]:

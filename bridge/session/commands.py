@@ -62,6 +62,9 @@ class CommandList:
         built_in = {
             name: SlashCommand(about, hint, partial(run, context)) for name, (about, hint, run) in BUILT_IN.items()
         }
+        built_in["mcp"] = SlashCommand(
+            "List MCP servers, or log in to one", "login NAME | logout NAME", lambda _, text: self._mcp.command(text)
+        )
         extensions = {
             (name := command.name.lstrip("/")): SlashCommand(
                 command.description or "", "arguments", partial(run_extension_command, context, name)

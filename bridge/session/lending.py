@@ -51,7 +51,8 @@ class Lending:
             await self._lend(agent, ours, mcp_tools)
 
     async def _lend(self, agent: Agent, ours: list[ExternalTool], mcp_tools: list[ExternalTool]) -> None:
-        tools = [tool for tool in within_limits(ours, mcp_tools, self._unfit) if tool.name not in agent.own_tools]
+        fitting = within_limits(ours, mcp_tools, self._unfit, len(agent.own_tools))
+        tools = [tool for tool in fitting if tool.name not in agent.own_tools]
         definitions = [tool.definition for tool in tools]
         if definitions != agent.lent:
             agent.lent = []

@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup
 
 from bridge.frozen import bundle
 from bridge.mcp.host import McpPrompt, Sample, SampleRequest
-from bridge.mcp.servers import ElicitationResult, McpServer
+from bridge.mcp.servers import NO_SERVERS, ElicitationResult, McpServer
 from bridge.session.agent import AgentKeeper
 from bridge.session.context import Context
 from bridge.session.sampling import sample
@@ -39,10 +39,14 @@ class McpLink:
         self._imported = anyio.Event()
         self._hub: Hub | None = None
         self._waited = True
+        self._roots: Sequence[Path] = ()
         self.offers_changed: Callable[[], object] = lambda: None
 
     def follow_setup(self) -> None:
         servers = self._context.setup.mcp_servers
+        if self._hub and self._roots != self.roots:
+            self._hub.roots_changed()
+        self._roots = self.roots
         if servers is None or servers == self._servers:
             return
         self._running.cancel()
@@ -71,6 +75,12 @@ class McpLink:
     def prompts(self) -> list[McpPrompt]:
         return self._hub.prompts if self._hub else []
 
+    async def command(self, arguments: str) -> None:
+        if self._hub:
+            await self._hub.command(arguments, self._context.voice.say)
+        else:
+            self._context.voice.say(NO_SERVERS)
+
     async def _run(self, servers: Sequence[McpServer], scope: anyio.CancelScope, imported: anyio.Event) -> None:
         with scope:
             try:
@@ -91,6 +101,10 @@ class McpLink:
     @property
     def environment(self) -> Mapping[str, str]:
         return self._context.config.env
+
+    @property
+    def token_folder(self) -> Path:
+        return self._context.config.agent_dir / "acp" / "mcp-tokens"
 
     @property
     def elicitation_modes(self) -> frozenset[str]:

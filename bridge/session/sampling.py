@@ -45,7 +45,7 @@ async def sample(context: Context, agent: Agent, request: SampleRequest) -> Samp
             await _run(rpi, packed.fields)
             reply = (await latest_messages(rpi, 1))[-1]
     context.save_if_possible(cost=context.record.cost + (reply.usage.cost.total if reply.usage else 0))
-    return Sample(reply.text, model.key)
+    return Sample(reply.text, model.key, "maxTokens" if reply.stop_reason == "length" else "endTurn")
 
 
 async def _approved(context: Context, agent: Agent, request: SampleRequest, parts: list[Part]) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from bridge.acp.requests import NewSession
 from bridge.errors import BridgeError
-from bridge.mcp.servers import McpServer
+from bridge.mcp.servers import McpServer, read_servers
 from bridge.rpi.command_line import SystemPrompt
 
 
@@ -36,7 +36,7 @@ def read_setup(params: NewSession) -> Setup:
         raise BridgeError("invalid_cwd", f"cwd must be a folder that exists, and {cwd} is not.")
     standard = _standard_prompt(params.system_prompt)
     older = _meta_prompt((params.meta or {}).get("systemPrompt"))
-    servers = None if params.mcp_servers is None else tuple(params.mcp_servers)
+    servers = None if params.mcp_servers is None else read_servers(params.mcp_servers)
     prompt = SystemPrompt(standard.replace or older.replace, standard.append or older.append)
     return Setup(cwd, tuple(dict.fromkeys(additional)), servers, prompt)
 

@@ -83,6 +83,7 @@ def test_templates_and_skills(start, model, home):
         "name",
         "export",
         "permissions",
+        "mcp",
         "review",
         "broken",
         "skill:tidy",
