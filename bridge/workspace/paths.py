@@ -1,32 +1,36 @@
-"""Paths as rpi's tools will resolve them."""
+"""The model's paths: how they are made absolute, and which file each leads to."""
 
 import os
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 _SPACES = str.maketrans(dict.fromkeys([0xA0, *range(0x2002, 0x200B), 0x202F, 0x205F, 0x3000], " "))
+_MAX_PATH_CHARS = 32_767  # The most that any system takes.
 
 
 def resolve(path: str, real_cwd: str, home: str) -> str:
-    """Absolute, with `..` taken by its spelling as rpi takes it. Links are not followed."""
-    path = path.translate(_SPACES).removeprefix("@")
+    """Absolute, with `..` taken by its spelling. The disk is not looked at, so this is for showing: see `locate`."""
+    path = path.removeprefix("@")
     if path == "~" or path.startswith(("~/", f"~{os.sep}")):
         path = home + path[1:]
-    if path.startswith("file://"):  # rpi does not percent-decode it.
-        path = path.removeprefix("file://")
-        if path[:1] == "/" and path[2:3] == ":":
+    elif path.startswith("file://"):
+        path = unquote(re.sub(r"^file://(localhost(?=/))?", "", path))
+        if sys.platform == "win32" and re.match(r"/[A-Za-z]:", path):
             path = path[1:]
     absolute = os.path.normpath(os.path.join(real_cwd, path))
     return absolute[1:] if absolute.startswith("//") else absolute
 
 
 def spellings_for_read(path: str) -> list[str]:
-    """`read` takes the first of these that exists. They are how macOS names screenshots."""
+    """What a model may mean by a name that it cannot type exactly, such as that of a macOS screenshot."""
     decomposed = unicodedata.normalize("NFD", path)
     narrow = re.sub(r" ([ap]m\.)", "\u202f\\1", path, flags=re.IGNORECASE)
-    return [path, narrow, decomposed, path.replace("'", "\u2019"), decomposed.replace("'", "\u2019")]
+    curly = [each.replace("'", "\u2019") for each in (path, decomposed)]
+    return list(dict.fromkeys([path, path.translate(_SPACES), narrow, decomposed, *curly]))
 
 
 @dataclass(frozen=True)
@@ -64,3 +68,27 @@ class Place:
 
     spelled: str
     real: str
+
+
+def locate(path: str, workspace: Workspace, *, existing: bool = False) -> Place:
+    """The file that a model's path names. This blocks, and raises `ValueError` for what cannot be a path.
+
+    Call it once for a tool call: judge the result, then open `real` without following links.
+    With `existing`, a name that is not there may stand for one that looks the same.
+    """
+    if not path or len(path) > _MAX_PATH_CHARS:
+        raise ValueError("The path is empty or too long.")
+    # `@` marks a mention, unless it is part of a name here, as in `@types/node`.
+    if path.startswith("@"):
+        first = re.split(r"[/\\]", path)[0]
+        if os.path.lexists(os.path.join(workspace.real_cwd, first)):
+            path = os.path.join(os.curdir, path)
+    spelled = workspace.resolve(path)
+    if "\0" in spelled:
+        raise ValueError("A path cannot hold a NUL character.")
+    # Windows logs in to a server as soon as one of its paths is looked at, and nobody has approved that yet.
+    if spelled.startswith("\\\\") and not is_below(spelled, [workspace.real_cwd, workspace.cwd]):
+        return Place(spelled, spelled)
+    if existing:
+        spelled = next(filter(os.path.exists, spellings_for_read(spelled)), spelled)
+    return Place(spelled, os.path.realpath(spelled))

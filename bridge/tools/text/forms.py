@@ -1,0 +1,78 @@
+"""A file's text has two forms.
+
+The *stored* form turns back into the file's exact bytes: it has the byte-order mark and the line ends, and a lone
+surrogate for each byte that is not UTF-8. The *plain* form has no mark and only LF; texts are compared in it.
+"""
+
+import re
+
+from bridge.tools.text.diff import hunks, split_lines
+
+BOM = "\ufeff"
+_STORED_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def decode(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def encode(stored: str) -> bytes:
+    return stored.encode(errors="surrogateescape")
+
+
+def is_utf8(text: str) -> bool:
+    return text.isascii() or not _SURROGATE.search(text)
+
+
+def printable(text: str) -> str:
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def plain(stored: str) -> str:
+    return with_lf(stored.removeprefix(BOM))
+
+
+def mark_of(stored: str) -> str:
+    return BOM if stored.startswith(BOM) else ""
+
+
+def line_end_of(stored: str) -> str:
+    """The line end for new lines: that of the first line."""
+    first = stored.find("\n")
+    if first < 0:
+        return "\r" if "\r" in stored else "\n"
+    return "\r\n" if stored.endswith("\r", 0, first) else "\n"
+
+
+def evenly_like(stored: str, text: str) -> str:
+    """Plain `text` as an editor would save it over `stored`: with its mark, and with one kind of line end."""
+    return mark_of(stored) + text.replace("\n", line_end_of(stored))
+
+
+def stored_like(stored: str, text: str) -> str:
+    """Plain `text` in the form of `stored`. Where line ends are mixed, each line that stays keeps its own."""
+    before = plain(stored)
+    if evenly_like(stored, before) == stored:
+        return evenly_like(stored, text)
+    kept, lines, line_end = _STORED_LINE.findall(stored.removeprefix(BOM)), split_lines(text), line_end_of(stored)
+    pieces, done = [mark_of(stored)], 0
+    for hunk in hunks(split_lines(before), lines):
+        pieces += kept[done : hunk.old_start]
+        pieces += (line.replace("\n", line_end) for line in lines[hunk.new_start : hunk.new_end])
+        done = hunk.old_end
+    return join_stored([*pieces, *kept[done:]])
+
+
+def join_stored(pieces: list[str]) -> str:
+    """A lone CR that comes to stand before an LF would make one line end of two, so it gets an LF of its own."""
+    joined: list[str] = []
+    for piece in filter(None, pieces):
+        if joined and joined[-1].endswith("\r") and piece.startswith("\n"):
+            joined.append("\n")
+        joined.append(piece)
+    return "".join(joined)

@@ -1,0 +1,81 @@
+"""The bridge's `read`, `write` and `edit` in process, on a model of an editor and a scripted user."""
+
+import anyio
+
+from bridge.editor.files import EditorRefused
+from bridge.editor.habits import habits_of
+from bridge.tools.edit import edit
+from bridge.tools.files import Files
+from bridge.tools.read import read
+from bridge.tools.write import write
+from bridge.workspace.paths import Workspace
+from tests.support.buffers import Refused
+
+TOOLS = {"read": read, "write": write, "edit": edit}
+
+
+class Rejected(Exception):
+    pass
+
+
+class Project:
+    """It is also the tools' approver and their editor. `while_asked` holds a function to run at each question."""
+
+    def __init__(self, root, make_editor=None):
+        root.mkdir(exist_ok=True)
+        self.root = root = root.resolve()
+        self.editor = make_editor(root) if make_editor else None
+        self.asked = []
+        self.while_asked = []
+        workspace = Workspace(str(root), str(root), str(root.parent / "home"))
+        habits = habits_of(self.editor.name if self.editor else "")
+        self.files = Files(workspace, lambda: [str(root)], lambda: self if self.editor else None, habits)
+
+    def call(self, name, /, **arguments):
+        return anyio.run(TOOLS[name], arguments, self.files, self)
+
+    def text(self, name, /, **arguments):
+        output = self.call(name, **arguments)
+        assert not output.failed, output.parts
+        return output.parts[0]
+
+    def failure(self, name, /, **arguments):
+        output = self.call(name, **arguments)
+        assert output.failed, output.parts
+        return output.parts[0]
+
+    def edit(self, path, old, new):
+        return self.text("edit", path=path, oldText=old, newText=new)
+
+    def command(self, action):
+        with self.files.command_running():
+            action()
+
+    def append(self, file, data):
+        self.command(lambda: file.write_bytes(file.read_bytes() + data))
+
+    async def approve_read(self, place):
+        self._ask(place)
+
+    async def approve_change(self, place, change):
+        self._ask(change)
+
+    async def may_read(self, place):
+        return place.real.startswith(str(self.root))
+
+    def _ask(self, about):
+        self.asked.append(about)
+        if self.while_asked:
+            self.while_asked.pop(0)()
+
+    async def read(self, path):
+        return self._served(self.editor.read, path)
+
+    async def write(self, path, text):
+        return self._served(self.editor.write, path, text)
+
+    def _served(self, method, *arguments):
+        try:
+            return method(*arguments)
+        except Refused as refusal:
+            raise EditorRefused(str(refusal)) from None

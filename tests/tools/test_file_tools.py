@@ -1,0 +1,434 @@
+"""`read`, `write` and `edit`, on the disk and through each model of an editor."""
+
+import base64
+import os
+import shutil
+from functools import partial
+
+import anyio
+import pytest
+
+from bridge.tools import disk, files
+from bridge.tools.edit_arguments import replacements
+from tests.support.buffers import EDITORS, CodeCompanion, Refused, WellBehaved, Zed
+from tests.support.file_tools import TOOLS, Project, Rejected
+from tests.support.home import write
+
+LINES = "".join(f"line {number}\n" for number in range(1, 10))
+posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX links, modes or names")
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(files, "CATCH_UP_S", 0)
+
+
+@pytest.fixture(params=[None, *EDITORS], ids=lambda editor: editor.name if editor else "disk")
+def project(request, tmp_path):
+    return Project(tmp_path / "project", request.param)
+
+
+@pytest.fixture
+def zed(tmp_path):
+    return Project(tmp_path / "project", Zed)
+
+
+@pytest.fixture
+def bare(tmp_path):
+    return Project(tmp_path / "project")
+
+
+def reject():
+    raise Rejected
+
+
+def refuse(*_):
+    raise Refused("It is private")
+
+
+# Lost text
+
+
+@posix_only
+def test_a_link_and_its_target_are_one_file(project):
+    target = write(project.root / "AGENTS.md", "one\ntwo\n")
+    (project.root / "CLAUDE.md").symlink_to("AGENTS.md")
+    project.text("read", path="CLAUDE.md")
+    project.edit("AGENTS.md", "one", "1")
+    project.edit("CLAUDE.md", "two", "2")
+    assert (target.read_text(), (project.root / "CLAUDE.md").is_symlink()) == ("1\n2\n", True)
+
+
+def test_unsaved_text_is_read_and_saved_with_the_edit(zed):
+    file = write(zed.root / "f", LINES)
+    zed.editor.type(file, lambda text: "typed\n" + text)
+    assert zed.text("read", path="f") == "typed\n" + LINES
+    assert anyio.run(zed.files.has_unsaved_text, str(file))
+    zed.edit("f", "line 5", "five")
+    assert zed.asked[-1].old_text == "typed\n" + LINES
+    assert "unsaved" in zed.asked[-1].remark
+    assert (file.read_text(), zed.editor.written) == ("typed\n" + LINES.replace("line 5", "five"), [file])
+    assert not anyio.run(zed.files.has_unsaved_text, str(file))
+
+
+def test_unsaved_text_and_a_commands_line_are_both_kept(zed):
+    file = write(zed.root / "f", LINES)
+    zed.text("read", path="f")
+    zed.editor.type(file, lambda text: "typed\n" + text)
+    zed.append(file, b"appended\n")
+    zed.edit("f", "line 5", "five")
+    assert file.read_text() == "typed\n" + LINES.replace("line 5", "five") + "appended\n"
+
+
+def test_changes_to_the_same_lines_are_refused_until_the_user_saves(zed):
+    file = write(zed.root / "f", LINES)
+    zed.text("read", path="f")
+    zed.editor.type(file, lambda text: text + "typed\n")
+    zed.append(file, b"appended\n")
+    assert "save or reload" in zed.failure("edit", path="f", oldText="line 5", newText="five")
+    assert "save or reload" in zed.failure("write", path="f", content="")
+    assert (file.read_text(), zed.editor.unsaved_text(file)) == (LINES + "appended\n", LINES + "typed\n")
+    zed.editor.save(file)
+    zed.editor.type(file, lambda text: text.replace("typed", "typed on"))
+    zed.edit("f", "line 5", "five")
+    assert file.read_text().endswith("typed on\n")
+
+
+def test_a_file_first_met_after_a_command_changed_it_keeps_both_texts(zed):
+    file = write(zed.root / "f", LINES)
+    zed.editor.type(file, lambda text: "typed\n" + text)
+    zed.append(file, b"appended\n")
+    assert zed.text("read", path="f").startswith(LINES + "appended\n")
+    assert "Tell the user" in zed.edit("f", "line 5", "five")
+    zed.edit("f", "line 6", "six")
+    assert file.read_text() == LINES.replace("line 5", "five").replace("line 6", "six") + "appended\n"
+    assert zed.editor.unsaved_text(file) == "typed\n" + LINES
+
+
+def test_typing_on_after_a_save_is_unsaved_work(zed):
+    file = write(zed.root / "f", LINES)
+    zed.text("read", path="f")
+    zed.editor.type(file, lambda text: text + "saved\n")
+    zed.editor.save(file)
+    zed.editor.type(file, lambda text: text + "typed\n")
+    assert zed.text("read", path="f") == LINES + "saved\ntyped\n"
+
+
+def test_undoing_an_edit_in_the_editor_is_unsaved_work(zed):
+    file = write(zed.root / "f", LINES)
+    zed.edit("f", "line 5", "five")
+    zed.editor.type(file, lambda _: LINES)
+    assert zed.text("read", path="f") == LINES
+
+
+@pytest.mark.parametrize("read_first", [True, False])
+def test_a_change_waits_for_the_editor_to_catch_up(tmp_path, monkeypatch, read_first):
+    monkeypatch.setattr(files, "CATCH_UP_S", 60)
+    zed = Project(tmp_path, partial(Zed, lag=2))
+    file = write(zed.root / "f", LINES)
+    zed.text("read", path="f") if read_first else zed.editor.read(file)
+    zed.append(file, b"appended\n")
+    assert zed.edit("f", "appended", "edited") == "Successfully replaced 1 block(s) in f."
+    assert (file.read_text(), zed.editor.written) == (LINES + "edited\n", [file])
+
+
+def test_a_read_straight_after_a_command_is_fresh(project):
+    file = write(project.root / "f", "0\n")
+    for number in range(1, 4):
+        project.text("read", path="f")
+        project.command(partial(write, file, f"{number}\n"))
+        assert project.text("read", path="f") == f"{number}\n"
+
+
+def test_a_deleted_file_stays_deleted_until_it_is_written(project):
+    file = write(project.root / "f", LINES)
+    project.text("read", path="f")
+    project.command(file.unlink)
+    assert project.failure("read", path="f").startswith("not_found")
+    assert project.failure("edit", path="f", oldText="line 1", newText="x").startswith("not_found")
+    assert not file.exists()
+    assert project.call("write", path="f", content="new\n").change.old_text is None
+    assert file.read_text() == "new\n"
+
+
+def test_what_the_user_saves_during_an_approval_is_asked_about(project):
+    file = write(project.root / "f", "old\n")
+
+    def save():
+        write(file, "old\nsaved\n")
+        project.editor and project.editor.catch_up()
+
+    project.while_asked = [save, reject]
+    with pytest.raises(Rejected):
+        project.call("write", path="f", content="new\n")
+    assert [change.old_text for change in project.asked] == ["old\n", "old\nsaved\n"]
+    assert file.read_text() == "old\nsaved\n"
+
+
+def test_a_file_that_never_settles_is_left_alone(bare):
+    file = write(bare.root / "f", "old\n")
+    bare.while_asked = [partial(bare.append, file, b"more\n")] * 20
+    assert "keeps changing" in bare.failure("write", path="f", content="new\n")
+    assert file.read_text().startswith("old\n")
+
+
+def test_a_write_needs_the_unsaved_text_to_have_been_read(zed):
+    file = write(zed.root / "f", "old\n")
+    zed.editor.type(file, lambda text: text + "typed\n")
+    assert "have not read" in zed.failure("write", path="f", content="new\n")
+    zed.text("read", path="f")
+    zed.text("write", path="f", content="new\ntyped\n")
+    assert file.read_text() == "new\ntyped\n"
+
+
+def test_an_editor_that_hides_unsaved_text_is_not_written_through(tmp_path):
+    project = Project(tmp_path, CodeCompanion)
+    file = write(project.root / "f", "old\n")
+    project.editor.type(file, lambda text: text + "typed\n")
+    project.edit("f", "old", "new")
+    assert (file.read_text(), project.editor.unsaved_text(file)) == ("new\n", "old\ntyped\n")
+
+
+def test_calls_on_one_file_keep_their_order(project):
+    calls = [("write", {"content": "0"}), *(("edit", {"oldText": str(n), "newText": str(n + 1)}) for n in range(9))]
+
+    async def batch():
+        async with anyio.create_task_group() as group:
+            for name, arguments in calls:
+                group.start_soon(TOOLS[name], {"path": "f", **arguments}, project.files, project)
+
+    anyio.run(batch)
+    assert ((project.root / "f").read_text(), len(project.asked)) == ("9", 10)
+
+
+# Damage
+
+
+@pytest.mark.parametrize(
+    "before",
+    [b"a\r\nold\r\nz\r\n", b"\xef\xbb\xbfa\r\nold\r\n", b"caf\xe9\nold\n", b"a\r\nold\nz\rend", b"\xef\xbb\xbfold"],
+)
+def test_no_byte_changes_outside_the_replaced_text(project, before):
+    file = write(project.root / "f", before)
+    assert project.edit("f", "old", "new") == "Successfully replaced 1 block(s) in f."
+    assert file.read_bytes() == before.replace(b"old", b"new")
+
+
+def test_a_crlf_file_reaches_zeds_review_panel(zed):
+    file = write(zed.root / "f", b"\xef\xbb\xbfa\r\nb\r\n")
+    zed.edit("f", "a\nb", "a\nx\nb")
+    assert (zed.asked[0].old_text, zed.asked[0].new_text) == ("a\nb\n", "a\nx\nb\n")
+    assert "keeps its own line ends" in zed.text("write", path="f", content="c\nd\n")
+    assert (file.read_bytes(), zed.editor.written) == (b"\xef\xbb\xbfc\r\nd\r\n", [file, file])
+
+
+def test_mixed_line_ends_survive_the_saving_of_unsaved_text(zed):
+    file = write(zed.root / "f", b"a\r\nb\nc\r\nold\n")
+    zed.editor.type(file, lambda text: "typed\n" + text)
+    zed.edit("f", "old", "new")
+    assert file.read_bytes() == b"typed\r\na\r\nb\nc\r\nnew\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        ("5 m²，½ it’s old\n", "it's old", "it's new", "5 m²，½ it’s new\n"),
+        ("a 5 m²，½ b\n", "a 5 m2,1⁄2 b", "A 5 m2,1⁄2 B", "A 5 m²，½ B\n"),
+        ("one  \ntwo\t\nthree\n", "one\ntwo\nthree", "one\ntwo\n3", "one  \ntwo\t\n3\n"),
+        ("cafe\u0301 old", "café old", "café new", "cafe\u0301 new"),
+        ("caf\udce9 old", "caf\ufffd old", "caf\ufffd new", "caf\udce9 new"),
+        ("\ufeffold", "\ufeffold", "new", "\ufeffnew"),
+    ],
+)
+def test_a_loose_match_changes_only_what_the_model_changed(bare, before, old, new, after):
+    file = write(bare.root / "f", before.encode(errors="surrogateescape"))
+    bare.edit("f", old, new)
+    assert file.read_bytes().decode(errors="surrogateescape") == after
+
+
+def test_two_encodings_are_never_mixed(project):
+    file = write(project.root / "f", b"caf\xe9 old")
+    assert "not UTF-8" in project.failure("edit", path="f", oldText="old", newText="thé")
+    assert (file.read_bytes(), project.asked) == (b"caf\xe9 old", [])
+
+
+def test_the_model_is_told_of_formatting(tmp_path):
+    zed = Project(tmp_path, partial(Zed, format_on_save=str.upper))
+    output = zed.call("write", path="f", content="new\n")
+    assert ("format" in output.parts[0], output.change.new_text) == (True, "NEW\n")
+
+
+def test_the_model_is_told_if_the_editor_does_not_save(tmp_path):
+    project = Project(tmp_path, WellBehaved)
+    file = write(project.root / "f", "old\n")
+    project.editor._write = lambda path, text: project.editor.type(path, lambda _: text)
+    assert "has not saved" in project.edit("f", "old", "new")
+    assert (file.read_text(), project.text("read", path="f")) == ("old\n", "new\n")
+
+
+@posix_only
+def test_a_write_keeps_the_mode_and_hard_links(bare):
+    script, first = write(bare.root / "run", "old"), write(bare.root / "first", "a longer old text")
+    script.chmod(0o751)
+    os.link(first, bare.root / "second")
+    bare.edit("run", "old", "new")
+    assert script.stat().st_mode & 0o777 == 0o751
+    for content in ("short", "much longer than it ever was"):
+        bare.text("write", path="first", content=content)
+        assert (bare.root / "second").read_text() == content
+    assert sorted(os.listdir(bare.root)) == ["first", "run", "second"]
+
+
+def test_a_write_that_fails_leaves_the_file_and_no_draft(bare, monkeypatch):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    file = write(bare.root / "f", "old")
+    monkeypatch.setattr(disk.os, "replace", full)
+    for path in ("f", "new/folder/g"):
+        assert "No space left" in bare.failure("write", path=path, content="new")
+    assert (file.read_text(), os.listdir(bare.root)) == ("old", ["f"])
+
+
+def test_a_cancel_during_the_approval_writes_nothing(project):
+    async def cancelled():
+        with anyio.CancelScope() as scope:
+            project.while_asked = [scope.cancel]
+            await TOOLS["write"]({"path": "a/f", "content": "x"}, project.files, project)
+
+    anyio.run(cancelled)
+    assert (len(project.asked), os.listdir(project.root)) == (1, [])
+
+
+# Paths and access
+
+
+@posix_only
+@pytest.mark.parametrize("spelling", ["@a b", "file://{root}/a%20b", "~/../pro:ject/a b", "x/../a b", "a\u00a0b"])
+def test_spellings_of_a_path(tmp_path, spelling):
+    zed = Project(tmp_path / "pro:ject", Zed)
+    write(zed.root / "a b", "found")
+    assert zed.text("read", path=spelling.format(root=zed.root)) == "found"
+
+
+@pytest.mark.parametrize("folder", ["@types", "資料\u3000一"])
+def test_a_name_that_exists_is_taken_as_it_is(bare, folder):
+    (bare.root / folder).mkdir()
+    bare.text("write", path=f"{folder}/f", content="x")
+    assert (bare.root / folder / "f").read_text() == "x"
+
+
+@posix_only
+def test_the_approver_is_given_the_file_that_is_opened(bare, tmp_path):
+    secret = write(tmp_path.resolve() / "keys" / "id", "secret")
+    (bare.root / "notes.txt").symlink_to(secret)
+    for path in ("notes.txt", f"file:///é:/..{secret}"):
+        assert (bare.text("read", path=path), bare.asked[-1].real) == ("secret", str(secret))
+
+
+@posix_only
+@pytest.mark.parametrize("swapped", ["sub", "sub/f"])
+@pytest.mark.parametrize("tool", ["read", "write"])
+def test_a_link_put_in_place_after_the_judgement_is_not_followed(project, tmp_path, tool, swapped):
+    write(project.root / "sub/f", "same")
+    outside = write(tmp_path / "outside/sub/f", "same")
+
+    def swap():
+        (project.root / swapped).rename(project.root / "moved")
+        (project.root / swapped).symlink_to(tmp_path / "outside" / swapped)
+
+    project.while_asked = [swap]
+    assert "link" in project.failure(tool, path="sub/f", content="new")
+    assert outside.read_text() == "same"
+
+
+def test_failures_tell_nothing_of_a_file_that_may_not_be_read(bare, tmp_path):
+    file = tmp_path / "secret"
+    attempt = partial(bare.failure, "edit", path=str(file))
+    missing = attempt(oldText="a", newText="b")
+    write(file, "aa pin")
+    assert {attempt(oldText=old, newText="pin") for old in ("a", "zz", "pin")} == {missing}
+    assert not bare.asked
+
+
+def test_a_project_that_was_moved_is_not_recreated(project, tmp_path):
+    shutil.move(project.root, tmp_path / "moved")
+    assert "moved or deleted" in project.failure("write", path="a/f", content="x")
+    assert not project.root.exists()
+
+
+def test_what_the_editor_refuses_does_not_go_to_disk(zed):
+    write(zed.root / ".env", "secret")
+    zed.editor.read = zed.editor.write = refuse
+    assert "It is private" in zed.failure("read", path=".env")
+    assert "It is private" in zed.failure("write", path="new/f", content="x")
+    assert os.listdir(zed.root) == [".env"]
+
+
+def test_new_files_go_through_the_editor_and_unserved_ones_to_disk(zed, tmp_path):
+    outside = write(tmp_path / "outside", "old")
+    zed.text("write", path="a/b/f", content="x")
+    zed.edit(str(outside), "old", "new")
+    assert (zed.editor.written, outside.read_text()) == ([zed.root / "a/b/f"], "new")
+
+
+# Unusual files and arguments
+
+
+def test_folders_pictures_and_binary_files(project):
+    picture = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+    write(project.root / "sub/shot.txt", picture)
+    write(project.root / "program", b"\x7fELF\0\0")
+    for tool in TOOLS:
+        assert "is a folder" in project.failure(tool, path="sub", content="x", oldText="a", newText="b")
+    assert base64.b64decode(project.call("read", path="sub/shot.txt").parts[1].data) == picture
+    assert "NUL" in project.failure("read", path="program")
+    assert "not text" in project.call("write", path="program", content="x").change.remark
+
+
+@posix_only
+def test_a_pipe_and_a_loop_of_links_fail_at_once(bare):
+    os.mkfifo(bare.root / "pipe")
+    (bare.root / "loop").symlink_to("loop")
+    for tool in ("read", "write"):
+        assert "pipe" in bare.failure(tool, path="pipe", content="x")
+        assert "circle" in bare.failure(tool, path="loop", content="x")
+
+
+def test_a_file_of_50_mb(zed):
+    file = write(zed.root / "f", "".join(f"{number:099}\n" for number in range(500_000)))
+    zed.editor.read = zed.editor.write = refuse
+    assert zed.text("read", path="f", offset=400_001, limit=1).startswith(f"{400_000:099}\n\n[100000 more lines")
+    output = zed.call("edit", path="f", oldText=f"{400_000:099}", newText="new")
+    assert "\nnew\n" in output.change.new_text
+    assert len(output.change.old_text) < 2000 > len(output.details["patch"])
+    assert (output.change.first_line, file.stat().st_size) == (400_001, 50_000_000 - 96)
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+@pytest.mark.parametrize("path", [None, 7, "", "a\0b", "\ud800", "x" * 5000, "x/" * 50_000, "f/below"], ids=range(8))
+def test_a_bad_path_fails_cleanly(bare, tool, path):
+    write(bare.root / "f", "a")
+    assert bare.failure(tool, path=path, content="x", oldText="a", newText="b")
+    assert os.listdir(bare.root) == ["f"]
+
+
+PAIR = {"oldText": "a", "newText": "b"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "count"),
+    [
+        ({"edits": [PAIR, PAIR]}, 2),
+        ({"edits": PAIR}, 1),
+        ({"edits": '[{"oldText": "a", "newText": "b"}]'}, 1),
+        ({"edits": '{"oldText": "a", "newText": "b"}'}, 1),
+        ({"edits": [PAIR], **PAIR}, 2),
+        ({"edits": [PAIR], "oldText": None}, 1),
+        ({"edits": [PAIR, {"oldText": "a"}]}, 0),
+        ({"edits": "[{"}, 0),
+        ({}, 0),
+    ],
+)
+def test_the_shapes_of_an_edits_arguments(arguments, count):
+    assert replacements(arguments) == [("a", "b")] * count
