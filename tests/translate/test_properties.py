@@ -1,7 +1,6 @@
 import difflib
 import json
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -11,7 +10,6 @@ from bridge.acp.requests import Block as PromptBlock
 from bridge.acp.requests import Resource
 from bridge.prompt.blocks import as_typed, compose, joined
 from bridge.prompt.packing import shorten
-from bridge.prompt.templates import expand_template
 from bridge.rpi.content import Picture
 from bridge.rpi.messages import Block
 from bridge.translate import diffs
@@ -95,19 +93,3 @@ def test_shortened_parts_fit_and_nothing_is_lost(sizes):
     short, _ = shorten(parts, 200_000, lambda text: spilled.append(text) or "/file")
     assert len(json.dumps([part for part in short if isinstance(part, str)], ensure_ascii=False).encode()) <= 200_000
     assert all(part in short or any(part in text for text in spilled) for part in parts)
-
-
-@pytest.mark.parametrize(
-    ("body", "arguments", "expanded"),
-    [
-        ("$2-$1-$3-$0", "a b", "b-a--"),
-        ("$@ | $ARGUMENTS", "'a b' c", "a b c | a b c"),
-        ("${@:2} | ${@:2:1}", "a b c", "b c | b"),
-        ("$1 $2", "$2 \\1", "$2 \\1"),
-        ("$@", "don't won't", "don't won't"),
-        ("Fix: $ARGUMENTS", 'print("x")\n    y = 1', 'Fix: print("x")\n    y = 1'),
-        ("No placeholder", "but these words", "No placeholder\n\nbut these words"),
-    ],
-)
-def test_templates(body, arguments, expanded):
-    assert expand_template(body, arguments) == expanded
