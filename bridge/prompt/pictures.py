@@ -1,14 +1,11 @@
 """Fitting pictures into rpi's limits."""
 
 import base64
-import struct
 from collections.abc import Callable
 
 from bridge.prompt.blocks import Draft
 from bridge.rpi.content import Picture
 from bridge.rpi.messages import PromptLimits
-
-_PNG_START = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
 
 # Gives a picture's bytes and type within a byte budget and the limits. Raises `ValueError`, with the reason.
 Shrink = Callable[[bytes, int, PromptLimits], tuple[bytes, str]]
@@ -30,8 +27,7 @@ def fit_pictures(draft: Draft, limits: PromptLimits, shrink: Shrink, *, no_pictu
     for done, (_, number, place, picture) in enumerate(by_size):
         budget = min(limits.max_image_bytes, room // (len(by_size) - done))
         try:
-            data = _decode(picture.data)
-            data, mime_type = (data, "image/png") if _fits(data, budget, limits) else shrink(data, budget, limits)
+            data, mime_type = shrink(_decode(picture.data), budget, limits)
         except ValueError as error:
             draft.parts[place] = draft.leave_out(f"Picture {number}", str(error))
         else:
@@ -44,13 +40,3 @@ def _decode(text: str) -> bytes:
         return base64.b64decode(text.rpartition(",")[2] + "==", altchars=b"-_")  # Also a data URL, or no padding.
     except ValueError:
         raise ValueError("its data is not base64") from None
-
-
-def _fits(data: bytes, budget: int, limits: PromptLimits) -> bool:
-    """A small, whole, upright PNG needs no image library."""
-    if not 33 <= len(data) <= budget or not data.startswith(_PNG_START) or data[-8:-4] != b"IEND" or b"eXIf" in data:
-        return False
-    width, height, depth = struct.unpack_from(">IIB", data, len(_PNG_START))
-    return bool(
-        max(width, height) <= limits.max_image_side and width * height <= limits.max_image_pixels and depth <= 8
-    )

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image, ImageOps
 
 from bridge.rpi.messages import PromptLimits
 
@@ -14,23 +14,18 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
 
 
 def shrink(data: bytes, budget: int, limits: PromptLimits) -> tuple[bytes, str]:
+    """Every picture is encoded afresh. rpi fails a whole prompt for one flaw, even one that Pillow reads past."""
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            opened = Image.open(io.BytesIO(data), formats=_FORMATS)
-        if opened.width * opened.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        scale = min(1, limits.max_image_side / max(opened.size), (limits.max_image_pixels / _area(opened)) ** 0.5)
-        upright = opened.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        if opened.format == "JPEG" and scale == 1 and upright and len(data) <= budget and opened.mode != "CMYK":
-            opened.load()
-            return data, "image/jpeg"
-        longest = max(1, int(max(opened.size) * scale))
-        opened.draft("RGB", (int(opened.width * scale) or 1, int(opened.height * scale) or 1))
-        picture = _on_white(ImageOps.exif_transpose(opened))
+        with warnings.catch_warnings(action="ignore"):  # Of flaws that it reads past, and of a size that we check.
+            picture, longest, kind = _read(data, limits)
     except Image.DecompressionBombError:
         raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels") from None
-    except (OSError, SyntaxError, ValueError):
+    except Exception:  # Pillow's decoders raise many kinds of error on damaged data.
         raise ValueError("it is not a readable PNG, JPEG, WebP, GIF or BMP file") from None
+    if kind == "PNG" and len(data) <= budget and longest == max(picture.size):
+        lossless = _save(picture, "PNG")
+        if len(lossless) <= budget:
+            return lossless, "image/png"
     while True:
         picture.thumbnail((longest, longest), Image.Resampling.LANCZOS, reducing_gap=3)
         for encoded, mime_type in _encodings(picture, budget):
@@ -39,6 +34,20 @@ def shrink(data: bytes, budget: int, limits: PromptLimits) -> tuple[bytes, str]:
         if longest < 16:
             raise ValueError("there is no room left for it")
         longest = int(max(picture.size) * min(0.9, (budget / len(encoded)) ** 0.5))
+
+
+def _read(data: bytes, limits: PromptLimits) -> tuple[Image.Image, int, str | None]:
+    """The picture, upright and opaque; the longest side that rpi's limits allow it; and its format."""
+    Image.open(io.BytesIO(data), formats=_FORMATS).verify()  # A PNG's checksums, which decoding skips.
+    opened = Image.open(io.BytesIO(data), formats=_FORMATS)
+    if opened.width * opened.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    scale = min(1, limits.max_image_side / max(opened.size), (limits.max_image_pixels / _area(opened)) ** 0.5)
+    longest = max(1, int(max(opened.size) * scale))
+    opened.draft("RGB", (int(opened.width * scale) or 1, int(opened.height * scale) or 1))
+    picture = _on_white(ImageOps.exif_transpose(opened))
+    picture.info = {}  # Or its colour profile and comments would be saved again, flaws and all.
+    return picture, longest, opened.format
 
 
 def _area(picture: Image.Image) -> int:
