@@ -5,13 +5,26 @@ from collections.abc import Sequence
 THINKING_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 WITH_VALUE = frozenset(
     "--model --provider --thinking --base-url --timeout --stream-idle-timeout --system-prompt "
-    "--append-system-prompt --tools -t --exclude-tools -xt --extension -e --extensions-dir -ed --skill "
-    "--prompt-template".split()
+    "--append-system-prompt --tools --exclude-tools --extension --extensions-dir --skill --prompt-template".split()
 )
 SWITCHES = frozenset(
-    "--no-tools -nt --no-builtin-tools -nbt --no-skills -ns --no-prompt-templates -np --no-context-files -nc "
-    "--no-extensions -ne --local-only --approve -a --no-approve -na --offline --verbose".split()
+    "--no-tools --no-builtin-tools --no-skills --no-prompt-templates --no-context-files --no-extensions "
+    "--local-only --approve --no-approve --offline --verbose".split()
 )
+LONG_FORMS = {
+    "-t": "--tools",
+    "-xt": "--exclude-tools",
+    "-e": "--extension",
+    "-ed": "--extensions-dir",
+    "-nt": "--no-tools",
+    "-nbt": "--no-builtin-tools",
+    "-ns": "--no-skills",
+    "-np": "--no-prompt-templates",
+    "-nc": "--no-context-files",
+    "-ne": "--no-extensions",
+    "-a": "--approve",
+    "-na": "--no-approve",
+}
 _REFUSED = {
     "--mode --print -p --rpc-message-updates --server --connect --export --list-models --help -h --version -v": (
         "the bridge needs rpi's RPC mode as it is"

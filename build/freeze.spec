@@ -17,8 +17,7 @@ sys.path[:0] = [str(HERE), str(HERE.parent)]
 import late_files  # noqa: E402
 import linux_checks  # noqa: E402
 
-from bridge.frozen.bundle import PACKED_RPI  # noqa: E402
-from bridge.frozen.late import BASE_LIBRARY  # noqa: E402
+from bridge.frozen.late import BASE_LIBRARY, PACKED_RPI  # noqa: E402
 
 UNUSED = (
     "tkinter curses readline sqlite3 lzma bz2 unittest pydoc doctest pdb test setuptools pip pytest _pytest "

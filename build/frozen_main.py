@@ -1,10 +1,9 @@
 """Where the frozen executable starts."""
 
-from bridge.frozen import bundle, late, leftovers
+from bridge.frozen import late, leftovers
 
 late.install()
-assert bundle.UNPACKED
-leftovers.claim(bundle.UNPACKED)
+leftovers.claim()
 
 from bridge.cli.main import main  # noqa: E402 (it needs `late`)
 

@@ -1,4 +1,4 @@
-"""Hides large files from the launcher, which would unpack them at every start. See `bridge/host/late.py`."""
+"""Hides large files from the launcher, which would unpack them at every start. See `bridge/frozen/late.py`."""
 
 import os
 import shutil

@@ -52,7 +52,9 @@ def _archive(stage: Path) -> Path:
 def _smoke_test(archive: Path, name: str, *, with_rpi: bool) -> None:
     with tempfile.TemporaryDirectory() as folder:
         shutil.unpack_archive(archive, folder)
-        env = os.environ | {"RPI_ACP_TEST_EXECUTABLE": str(Path(folder, name)), "RPI_ACP_TEST_PACKED": "1" * with_rpi}
+        env = os.environ | {"RPI_ACP_TEST_EXECUTABLE": str(Path(folder, name))}
+        if with_rpi:
+            env["RPI_ACP_TEST_PACKED"] = "1"
         subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/e2e/test_smoke.py"], cwd=ROOT, env=env, check=True)
 
 

@@ -18,7 +18,7 @@ NO_HOME = "https://example.invalid/rpi-acp-bridge"
 def stanza(slug: str, archive: Path, digest: str, home: str) -> dict[str, object]:
     target = {
         "archive": f"{home}/releases/download/v{__version__}/{archive.name}",
-        "cmd": f"./{ID}{'.exe' * slug.startswith('windows')}",
+        "cmd": f"./{ID}.exe" if slug.startswith("windows") else f"./{ID}",
         "args": [],
         "sha256": digest,
     }

@@ -97,7 +97,7 @@ def run(arguments: Arguments) -> int:
     config, screen = config_from(arguments), Screen()
     start_log(config, logging.WARNING)
     try:
-        reason = anyio.run(lambda: _ask(config, arguments.own["--ask"], screen, trace="--trace" in arguments.own))
+        reason = anyio.run(lambda: _ask(config, arguments.ask, screen, trace=arguments.trace))
     except RpcError as error:
         screen.aside(f"error: {error}")
         return 1

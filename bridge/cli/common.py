@@ -7,16 +7,13 @@ import tempfile
 from typing import TextIO
 
 from bridge.cli.arguments import Arguments, UsageError
-from bridge.config import Config, ConfigError, configure, is_on
+from bridge.config import Config, configure
+from bridge.environment import ConfigError, is_on
 
 
 def config_from(arguments: Arguments) -> Config:
     try:
-        return configure(
-            rpi_args=arguments.rpi_args,
-            bypass="--bypass" in arguments.own,
-            start_mode=arguments.own.get("--start-mode"),
-        )
+        return configure(rpi_args=arguments.rpi_args, bypass=arguments.bypass, start_mode=arguments.start_mode)
     except ConfigError as error:
         raise UsageError(str(error)) from None
 
@@ -55,6 +52,8 @@ def _is_ours(path: str) -> bool:
 
 def _open_log(file: str) -> TextIO:
     path = file or _in_temp("rpi-acp.log")
-    is_new = not file and not _is_ours(path)
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_EXCL * is_new, 0o600)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+    if not file and not _is_ours(path):
+        flags |= os.O_EXCL
+    descriptor = os.open(path, flags, 0o600)
     return open(descriptor, "a", encoding="utf-8", errors="replace")

@@ -90,7 +90,7 @@ def _session_folder(config: Config) -> Finding:
 
 
 def _zed(arguments: Arguments, config: Config) -> Finding:
-    path = settings_path(arguments.own.get("--settings"), config)
+    path = settings_path(arguments.settings, config)
     try:
         entry = edit.entry_in(read_settings(path) or "")
     except (OSError, BrokenSettings) as error:

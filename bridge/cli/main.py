@@ -5,7 +5,7 @@ import sys
 from typing import NoReturn
 
 from bridge import __version__
-from bridge.cli.arguments import USAGE, Arguments, UsageError, parse
+from bridge.cli.arguments import USAGE, Arguments, UsageError
 
 
 def main() -> NoReturn:
@@ -13,7 +13,7 @@ def main() -> NoReturn:
         if stream:  # Editors need UTF-8 on stderr too, whatever the locale.
             stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     try:
-        status = _run(parse(sys.argv[1:]))
+        status = _run(_read(sys.argv[1:]))
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)
         status = error.status
@@ -24,6 +24,14 @@ def main() -> NoReturn:
         sys.stderr.flush()
     finally:
         os._exit(status)  # A thread may still be blocked on stdin, and Python would wait for it.
+
+
+def _read(argv: list[str]) -> Arguments:
+    if not argv:  # How most editors start us, and they are waiting.
+        return Arguments()
+    from bridge.cli.flags import parse
+
+    return parse(argv)
 
 
 def _run(arguments: Arguments) -> int:

@@ -12,7 +12,7 @@ from bridge.cli.arguments import Arguments
 from bridge.cli.common import config_from, start_log
 from bridge.config import Config
 from bridge.editor.client import Client
-from bridge.frozen import bundle, leftovers
+from bridge.frozen import leftovers
 from bridge.host import lifetime, stdio
 from bridge.host.tasks import background
 from bridge.server.connection import serve
@@ -54,9 +54,8 @@ async def _watch_editor(output: int, launcher: int | None, stop: Callable[[str],
 
 
 async def _chores(arguments: Arguments, config: Config) -> None:
-    if bundle.UNPACKED:
-        await anyio.to_thread.run_sync(leftovers.sweep, bundle.UNPACKED)
-    if "--acp" in arguments.own:
+    await anyio.to_thread.run_sync(leftovers.sweep)
+    if arguments.acp:
         from bridge.cli.zed.commands import register_quietly
 
         await anyio.to_thread.run_sync(register_quietly, arguments, config)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 UNPACKED: str | None = getattr(sys, "_MEIPASS", None)
-PACKED_RPI = "packed/rpi.exe" if sys.platform == "win32" else "packed/rpi"
 
 _LIBRARY_PATH = "LD_LIBRARY_PATH"
 
@@ -39,14 +38,9 @@ def editor_environment() -> dict[str, str]:
     return env
 
 
-def packed_rpi() -> str | None:
-    if not UNPACKED:
-        return None
-    from bridge.frozen import late
-
-    late.unpack(PACKED_RPI)
-    path = os.path.join(UNPACKED, PACKED_RPI)
-    return path if os.path.isfile(path) else None
+def launcher_pid() -> int | None:
+    """The frozen executable is two processes, and an editor knows only the launcher, our parent."""
+    return os.getppid() if UNPACKED else None
 
 
 @contextmanager

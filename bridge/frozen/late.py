@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from bridge.frozen.bundle import UNPACKED
 
 BASE_LIBRARY = "base_library.zip"
+PACKED_RPI = "packed/rpi.exe" if sys.platform == "win32" else "packed/rpi"
 
 _needs: dict[str, list[tuple[str, str]]] = {}  # By module or file name: each file's path, and the module that holds it.
 
@@ -33,6 +34,15 @@ def install() -> None:
         sys.modules["pyimod02_importers"].pyz_archive._filename = "/proc/self/exe"
     _needs.update(__import__("_late_index").NEEDS)
     sys.meta_path.insert(0, _Finder)
+
+
+def packed_rpi() -> str | None:
+    """The rpi inside this executable, if it was built with one."""
+    if not UNPACKED:
+        return None
+    unpack(PACKED_RPI)
+    path = os.path.join(UNPACKED, PACKED_RPI)
+    return path if os.path.isfile(path) else None
 
 
 def unpack(name: str) -> None:

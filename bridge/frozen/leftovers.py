@@ -5,14 +5,17 @@ import sys
 import time
 from contextlib import suppress
 
+from bridge.frozen.bundle import UNPACKED
+
 _OURS = os.path.join("bridge", "rpi", "plugin.bin")
 _LOCK = "in-use.lock"
 _START_UP_S = 600  # A folder with no lock yet may belong to a bridge that is starting.
 
 
-def claim(folder: str) -> None:
+def claim() -> None:
     """Hold a lock for as long as this process lives."""
-    lock = os.path.join(folder, _LOCK)
+    assert UNPACKED
+    lock = os.path.join(UNPACKED, _LOCK)
     with suppress(OSError):
         if sys.platform == "win32":
             os.open(lock, os.O_CREAT | os.O_RDWR)  # An open file cannot be removed.
@@ -23,14 +26,16 @@ def claim(folder: str) -> None:
             os.rename(f"{lock}.new", lock)
 
 
-def sweep(own_folder: str) -> None:
+def sweep() -> None:
     """Remove the folders beside ours that are provably this program's, this user's and unused."""
+    if not UNPACKED:
+        return
     import shutil
 
-    with suppress(OSError), os.scandir(os.path.dirname(own_folder)) as entries:
+    with suppress(OSError), os.scandir(os.path.dirname(UNPACKED)) as entries:
         for entry in entries:
             with suppress(OSError):
-                if entry.name.startswith("_MEI") and entry.path != own_folder and _is_abandoned(entry):
+                if entry.name.startswith("_MEI") and entry.path != UNPACKED and _is_abandoned(entry):
                     shutil.rmtree(entry.path)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bridge.config import Config
-from bridge.frozen import bundle
+from bridge.frozen import bundle, late
 from bridge.rpi.errors import Unavailable
 
 
@@ -27,7 +27,7 @@ def find_rpi(config: Config) -> Found:
         if _is_this_bridge(path):
             raise Unavailable(f"RPI_BIN names this bridge itself ({named}). Point it at the rpi coding agent.")
         return Found((os.path.abspath(path),), "RPI_BIN")
-    if packed := bundle.packed_rpi():
+    if packed := late.packed_rpi():
         return Found((packed,), "packed in this executable")
     tried = []
     for folder, how in _folders(config):

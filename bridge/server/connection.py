@@ -11,13 +11,12 @@ from bridge.acp import requests
 from bridge.config import Config
 from bridge.editor.client import Client
 from bridge.errors import BridgeError
-from bridge.frozen import bundle
 from bridge.jsonrpc.framing import read_as
 from bridge.jsonrpc.messages import Id, Message
 from bridge.jsonrpc.peer import Peer
 from bridge.rpi.failures import as_bridge_error
 from bridge.rpi.plugin_library import gate_bytes
-from bridge.server.handshake import Initialize, greeting, read_client
+from bridge.server.handshake import negotiate
 from bridge.server.methods import Methods, Result
 from bridge.session.sessions import Sessions
 
@@ -33,6 +32,7 @@ class _Connection:
         self._peer = peer
         self._tasks = tasks
         self._methods = self._methods_for(client) if client else None
+        self._in_use = False  # Whether any request but `initialize` has come.
         self._running: dict[Id, anyio.CancelScope] = {}
 
     def take(self, message: Message) -> None:
@@ -72,15 +72,18 @@ class _Connection:
 
     async def _call(self, message: Message) -> Result:
         if message.method == "initialize":
-            client = read_client(_params(Initialize, message))
-            self._methods = self._methods or self._methods_for(client)
-            return greeting(client, bundle.own_command())
+            client, result = negotiate(message.params, self._config.rpi_args, self._config.env)
+            if not self._in_use:  # Later, sessions may rely on what the first one said.
+                self._methods = self._methods_for(client)
+            return result
         if message.method == "$/cancel_request":
             if scope := self._running.get(_params(requests.CancelRequest, message).request_id):
                 scope.cancel()
             return None
         if not self._methods:
             raise BridgeError("invalid_request", "Send initialize first.")
+        if not isinstance(message.id, UnsetType):
+            self._in_use = True
         if message.method not in self._methods.table:
             raise BridgeError("unknown_method", f"There is no method {str(message.method)[:100]!r}.")
         shape, handler = self._methods.table[message.method]

@@ -1,15 +1,16 @@
 """Whether a login is needed is rpi's word: we start it, with no session, and see."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 
 from bridge.config import Config
 from bridge.errors import BridgeError
 from bridge.host.children import run_child
+from bridge.rpi.auth import auth_command, whereabouts
 from bridge.rpi.command_line import launch
 from bridge.rpi.errors import RpiError
 from bridge.rpi.failures import as_bridge_error
-from bridge.rpi.locate import find_rpi, neutral_folder
+from bridge.rpi.locate import neutral_folder
 from bridge.rpi.messages import Credential, Credentials, State
 from bridge.rpi.process import Rpi
 from bridge.server.handshake import STORED_CREDENTIALS, TERMINAL_LOGIN
@@ -45,15 +46,36 @@ async def authenticate(config: Config, method: str) -> None:
 
 
 async def log_out(config: Config, in_use: set[str]) -> None:
-    """Of the providers that open sessions use, or else of the one that a new session would. Other keys stay."""
-    try:
-        providers = in_use or {(await _credentials(config))[0]}
-    except RpiError as error:
-        if as_bridge_error(error).kind == "auth_error":
-            return
-        raise
+    """Of the providers that open sessions use, or else of the one that a new session would. Other keys stay.
+
+    It fails if one of them still has a key afterwards, so that the user does not believe otherwise.
+    Stored keys may be gone even then.
+    """
+    providers = set(in_use)
+    if not providers:
+        with _unless_logged_out():
+            providers.add((await _credentials(config))[0])
     for provider in sorted(providers):
-        argv = [*find_rpi(config).command, "auth", "logout", "--provider", provider]
+        argv = auth_command(config, "logout", provider)
         status, stderr = await run_child(argv, cwd=neutral_folder(config), env=config.env)
         if status:
             raise BridgeError("command_failed", f"rpi could not log out of {provider}: {stderr}")
+    with _unless_logged_out():
+        still_active = [
+            f"{each.provider} still has a key in {whereabouts(config, each.source)}."
+            for each in (await _credentials(config))[1]
+            if each.provider in providers and each.source != "anonymous"
+        ]
+        if still_active:
+            remedy = "Logging out removes only the keys that a login stored. Remove this one yourself."
+            raise BridgeError("command_failed", " ".join([*still_active, remedy]))
+
+
+@contextmanager
+def _unless_logged_out() -> Iterator[None]:
+    """Ends the block quietly if rpi does not start for want of a key."""
+    try:
+        yield
+    except RpiError as error:
+        if as_bridge_error(error).kind != "auth_error":
+            raise

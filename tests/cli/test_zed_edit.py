@@ -68,6 +68,23 @@ def test_uninstalling_only_takes_away(text):
     assert holds_in_order(text, edited)
 
 
+@given(FILES)
+def test_uninstalling_after_an_install_gives_the_file_back(text):
+    if edit.entry_in(text) is None:
+        assert edit.without_entry(edit.with_entry(text, COMMAND, []), text) == text
+
+
+@pytest.mark.parametrize("backup", [None, '{"older": 1}', "{broken"])
+def test_later_changes_stay_and_no_empty_object_is_left(backup):
+    text = '{\n  "theme": "new",\n}\n'
+    assert edit.without_entry(edit.with_entry(text, COMMAND, []), backup) == text
+
+
+def test_a_comment_keeps_its_agent_servers():
+    text = '{\n  "agent_servers": {\n    // "other": {}\n  }\n}'
+    assert edit.without_entry(edit.with_entry(text, COMMAND, [])) == text
+
+
 @given(FILES, st.integers(0, 200), st.sampled_from(["", '"', "{", "}", ",", "/", "\\", "'"]))
 def test_a_damaged_file_is_refused_or_still_edited_right(text, place, damage):
     text = text[:place] + damage + text[place + 1 :]

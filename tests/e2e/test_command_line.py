@@ -1,6 +1,7 @@
 """Flags, finding rpi, logging in, and the commands for a terminal."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,14 @@ NO_RPI = {"RPI_BIN": None, "PATH": "/nowhere"}
 
 def new_session_failure(editor):
     return editor.failure("session/new", cwd=str(editor.home.project), mcpServers=[])
+
+
+def stored_keys(home):
+    return {name: each["key"] for name, each in json.loads((home.agent / "auth.json").read_text()).items()}
+
+
+def set_up(home, *replies, args=()):
+    return converse([*tools.bridge_command(), "--setup", *args], home, replies)
 
 
 @pytest.fixture
@@ -50,9 +59,37 @@ def test_bad_arguments_are_named(run, args, words, status):
     assert (done.returncode, done.stdout, words in done.stderr, "hunter2" in done.stderr) == (status, "", True, False)
 
 
-def test_a_relative_session_folder_is_refused(run):
-    done = run(env={"RPI_ACP_SESSION_DIR": "sessions"})
-    assert (done.returncode, "RPI_ACP_SESSION_DIR must be an absolute path" in done.stderr) == (1, True)
+@pytest.mark.parametrize(
+    "env",
+    [{"RPI_ACP_SESSION_DIR": "sessions"}, {"RPI_CODING_AGENT_DIR": "~/rpi"}, {"RPI_ACP_APPROVAL_TIMEOUT": "2h"}],
+    ids=lambda env: next(iter(env)),
+)
+def test_a_bad_variable_is_the_answer_to_initialize(start, run, env):
+    ((name, value),) = env.items()
+    editor = start(env=env, initialize=False)
+    for failure in (editor.failure("initialize", protocolVersion=1), new_session_failure(editor)):
+        assert (f"{name} must be" in str(failure), repr(value) in str(failure)) == (True, True)
+    editor.close()
+    assert (editor.process.returncode, name in editor.log) == (1, True)
+    done = run("--doctor", env=env)
+    assert (done.returncode, f"{name} must be" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("env", [{}, {"RPI_ACP_DEBUG": "0"}], ids=["answered early", "answered by the server"])
+def test_a_second_initialize_counts_only_before_other_requests(start, model, env):
+    editor = start(env=env).initialize(ZED)
+    editor.call("session/list")
+    model.script(call("bash", command="true"))
+    thread = editor.initialize({}).open()
+    thread.prompt("go")
+    assert thread.cards[0]["exit"]["exit_code"] == 0  # Only a client with `terminal_output` is sent this.
+
+
+def test_initialize_is_answered_without_the_heavy_imports():
+    check = "import sys, bridge.cli.main, bridge.cli.greet; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", check], cwd=tools.ROOT, capture_output=True, text=True, check=True)
+    assert {"anyio", "asyncio", "argparse", "logging", "bridge.config"}.isdisjoint(loaded.stdout.split())
+    assert "bridge.server.handshake" in loaded.stdout.split()
 
 
 def test_on_a_terminal_it_explains_itself(home):
@@ -83,7 +120,7 @@ def test_the_registrys_check_passes_with_an_empty_home(start, home):
     editor = start(
         can={"terminal": True, "_meta": {"terminal-auth": True}}, env=NO_RPI | {"RPI_CODING_AGENT_DIR": None}
     )
-    stored, login = editor.greeting["authMethods"]
+    login, stored = editor.greeting["authMethods"]
     assert (stored["id"], "type" in stored, "type" in login) == ("rpi-stored-credentials", False, False)
     assert login["_meta"]["terminal-auth"]["command"] == tools.bridge_command()[0]
     assert editor.call("auth/status") == {"state": "unknown"}
@@ -91,12 +128,25 @@ def test_the_registrys_check_passes_with_an_empty_home(start, home):
     assert all(words in str(failure) for words in ("/nowhere", ".cargo/bin", "RPI_BIN"))
 
 
-def test_the_terminal_login_is_offered_only_to_clients_that_can_run_it(start):
+def test_the_terminal_login_comes_first_and_is_offered_only_to_clients_that_can_run_it(start):
     assert len(start().greeting["authMethods"]) == 1
-    login = start(can=ZED).greeting["authMethods"][1]
+    login = start(can=ZED).greeting["authMethods"][0]
     assert (login["id"], login["type"], login["args"]) == ("rpi-credentials", "terminal", ["--setup"])
 
 
+def test_the_terminal_login_gets_our_variables_and_the_users_flags_but_no_key(start, home, logged_out):
+    greeting = start("--model", "gateway/org/plain", can=ZED, env={"OPENAI_API_KEY": "hunter2"}).greeting
+    login = greeting["authMethods"][0]
+    launch = login["_meta"]["terminal-auth"]
+    assert ("hunter2" in json.dumps(greeting), login["env"]) == (False, launch["env"])
+
+    # As in Zed, whose terminal has none of the entry's variables.
+    home.env = {"HOME": str(home.temp), "TMPDIR": str(home.temp), "PYTHONPATH": str(tools.ROOT)} | launch["env"]
+    status, _ = converse([launch["command"], *launch["args"]], home, [("[1]: ", "\n"), ("API key", "typed\n")])
+    assert (status, stored_keys(home)) == (0, {"gateway": "typed"})
+
+
+@pytest.mark.frozen
 def test_the_order_in_which_rpi_is_looked_for(start, home):
     folders = [home.root / "beside", home.root / "on path", home.root / "home" / ".local" / "bin"]
     for folder in folders:
@@ -110,6 +160,7 @@ def test_the_order_in_which_rpi_is_looked_for(start, home):
         (folder / "rpi").unlink()
 
 
+@pytest.mark.frozen
 def test_the_bridge_never_starts_a_copy_of_itself(start, home):
     copies = [shutil.copy(tools.bridge_command()[0], folder / "rpi") for folder in (home.root, home.temp)]
     assert "not found" in str(
@@ -139,8 +190,11 @@ def test_logging_in_and_out_on_one_connection(start, run, model, home, logged_ou
     assert editor.failure("authenticate", methodId="other").kind == "unknown_auth_method"
     assert run("--setup").returncode == 3
 
-    for args in (["--provider", "gateway", "--setup"], ["--acp", "--", "--x", "--setup"]):
-        status, screen = converse([*tools.bridge_command(), *args], home, [("API key", "typed-key\n")])
+    for args, menu in (
+        (["--provider", "gateway", "--setup"], []),
+        (["--acp", "--", "--x", "--setup"], [("[1]", "\n")]),
+    ):
+        status, screen = converse([*tools.bridge_command(), *args], home, [*menu, ("API key", "typed-key\n")])
         assert (status, "is ready" in screen) == (0, True)
     assert run("setup").returncode == 0
     assert editor.call("authenticate", methodId="rpi-credentials") == {}
@@ -149,6 +203,42 @@ def test_logging_in_and_out_on_one_connection(start, run, model, home, logged_ou
 
     assert editor.call("logout") == {}
     assert list(json.loads((home.agent / "auth.json").read_text())) == ["gateway"]
+
+
+def test_a_wrong_key_can_be_replaced_kept_or_left_alone(home):
+    menu, replace = ("[1]: ", "\n"), ("another key", "\n")
+    status, screen = set_up(home, menu, replace, ("API key", "first\n"))
+    assert (status, f"fake has a key in {home.agent / 'models.json'}" in screen) == (0, True)
+    assert "fake is ready (auth.json)" in screen
+    assert set_up(home, replace, ("API key", "second\n"), args=["--provider", "fake"])[0] == 0
+    assert set_up(home, menu, ("another key", "n\n"))[0] == 0
+    status, screen = set_up(home, menu, replace, ("API key", "\n"))
+    assert (status, "was not replaced" in screen) == (1, True)
+    assert (set_up(home, ("[1]: ", "\x04"))[0], set_up(home, ("[1]: ", "\x03"))[0]) == (1, 130)
+    assert stored_keys(home) == {"fake": "second"}
+
+
+def test_the_user_chooses_the_provider(start, home, logged_out):
+    slips = [("[1]: ", "9\n"), ("[1]: ", "gatewya\n"), ("anyway", "\n")]
+    status, screen = set_up(home, *slips, ("[1]: ", "4\n"), ("API key", "typed\n"))
+    assert re.findall(r"\d\. (\w+) +has no key", screen) == ["fake", "anthropic", "openai", "gateway"]
+    assert (status, stored_keys(home)) == (0, {"gateway": "typed"})
+    assert start().open().options["model"]["currentValue"] == "gateway/org/plain"
+
+
+def test_setup_names_a_file_that_rpi_cannot_read(run, home):
+    write(home.agent / "auth.json", "{broken")
+    done = run("--setup")
+    assert (done.returncode, "auth.json" in done.stderr) == (1, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "env", "place"),
+    [([], {}, "models.json"), (["--provider", "openai"], {"OPENAI_API_KEY": "hunter2"}, "variable OPENAI_API_KEY")],
+)
+def test_a_log_out_says_which_key_is_still_active(start, args, env, place):
+    message = str(start(*args, env=env).failure("logout"))
+    assert ("still has a key" in message, place in message, "hunter2" in message) == (True, True, False)
 
 
 def test_a_rejected_key_is_read_again_for_the_next_prompt(thread, model):

@@ -95,9 +95,10 @@ def test_an_installed_script_has_its_gate(start, model, home, checkout, source):
     model.script(call("bash", command="touch a"), "done")
     thread = start(command=[script], can={"_meta": {"terminal-auth": True}}).open()
     assert (thread.prompt("go"), len(thread.asked), (home.project / "a").exists()) == ("end_turn", 1, True)
-    assert thread.editor.greeting["authMethods"][1]["_meta"]["terminal-auth"]["command"] == script
+    assert thread.editor.greeting["authMethods"][0]["_meta"]["terminal-auth"]["command"] == script
 
 
+@pytest.mark.frozen
 @pytest.mark.timeout(600)
 def test_the_release_archive_and_its_registry_entry(tmp_path):
     output = python("build/pack.py", "dist/rpi-acp-bridge", ".task/scratch", tmp_path, cwd=tools.ROOT)

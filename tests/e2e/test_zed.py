@@ -11,6 +11,8 @@ from tests.support import tools
 from tests.support.editor import eventually
 from tests.support.home import write
 
+# Run from the source, the bridge names itself by its interpreter.
+COMMAND, *OWN_ARGS = [sys.executable, "-m", "bridge"] if len(tools.bridge_command()) > 1 else tools.bridge_command()
 SETTINGS = '\ufeff// mine\r\n{\r\n\t"theme": "Ünï", /* a */\r\n\t"vim_mode": true // no comma\r\n}\r\n'
 
 
@@ -27,8 +29,30 @@ def test_a_missing_file_is_created(run, path):
     assert run("--install-zed", "--dry-run").stdout.startswith(f"would create {path}")
     assert not path.parent.exists()
     assert run("install-zed").stdout == f"created {path} with agent_servers.rpi\n"
-    assert entry(path) == {"type": "custom", "command": tools.bridge_command()[0], "args": []}
+    assert entry(path) == {"type": "custom", "command": COMMAND, "args": OWN_ARGS}
     assert json.loads(run("--print-zed").stdout) == json.loads(path.read_text())
+    assert run("--uninstall-zed").stdout == f"removed rpi from {path}\n"
+    assert list(path.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize("text", ["", "{}", '{"a": 1}', '{"agent_servers": {}}', "// only this"])
+def test_uninstalling_gives_the_file_back_as_it_was(run, path, text):
+    write(path, text)
+    run("--install-zed")
+    assert entry(path)
+    run("--uninstall-zed")
+    assert path.read_text() == text
+
+
+def test_the_start_mode_is_kept_until_another_is_given(run, path):
+    for given, kept in (
+        (["--start-mode", "plan"], ["--start-mode", "plan"]),
+        (["--offline"], ["--start-mode", "plan", "--offline"]),
+        (["--bypass"], ["--offline", "--bypass"]),
+        (["--start-mode=auto"], ["--offline", "--start-mode", "auto"]),
+    ):
+        run("--install-zed", "--command", "/bridge", *given)
+        assert entry(path)["args"] == kept
 
 
 def test_only_our_entry_changes_and_the_link_and_mode_stay(run, home, path):
@@ -38,13 +62,17 @@ def test_only_our_entry_changes_and_the_link_and_mode_stay(run, home, path):
     path.symlink_to(target)
     assert '+\t\t\t"type": "custom",' in run("--install-zed", "--dry-run").stdout
     assert run("--install-zed", "--model", "a/b").stdout == f"added rpi to {path}\nbackup: {path}.rpi-bak\n"
-    assert (path.is_symlink(), target.stat().st_mode & 0o777, entry(path)["args"]) == (True, 0o640, ["--model", "a/b"])
+    assert (path.is_symlink(), target.stat().st_mode & 0o777, entry(path)["args"]) == (
+        True,
+        0o640,
+        [*OWN_ARGS, "--model", "a/b"],
+    )
     assert path.with_name("settings.json.rpi-bak").read_bytes() == SETTINGS.encode()
     installed = target.read_bytes()
     assert (run("--install-zed").stdout, target.read_bytes()) == (f"already registered in {path}\n", installed)
 
     assert run("--uninstall-zed").stdout.startswith(f"removed rpi from {path}")
-    assert target.read_bytes().decode() == SETTINGS.replace("{\r\n", '{\r\n\t"agent_servers": {\r\n\t},\r\n', 1)
+    assert target.read_bytes() == SETTINGS.encode()
     assert run("--uninstall-zed").stdout == f"not registered in {path}\n"
 
 
@@ -90,9 +118,10 @@ def test_only_acp_registers_while_serving(start, path):
     assert path.read_text() == "{}"
     start("--acp", "--thinking", "low")
     eventually(lambda: "rpi" in path.read_text())
-    assert entry(path)["args"] == ["--thinking", "low"]
+    assert entry(path)["args"] == [*OWN_ARGS, "--thinking", "low"]
 
 
+@pytest.mark.frozen
 def test_task_install(home, path):
     script = tools.ROOT / "build" / "install.py"
     subprocess.run([sys.executable, script, *tools.bridge_command()], env=home.env, check=True)

@@ -11,8 +11,9 @@ from bridge.cli.arguments import Arguments, UsageError
 from bridge.cli.common import config_from
 from bridge.cli.zed import edit
 from bridge.cli.zed.jsonc import BrokenSettings
-from bridge.cli.zed.settings_file import read_settings, replace_settings, settings_path
-from bridge.config import Config, is_on
+from bridge.cli.zed.settings_file import read_backup, read_settings, replace_settings, settings_path
+from bridge.config import Config
+from bridge.environment import is_on
 from bridge.frozen import bundle
 from bridge.markdown import visible
 
@@ -27,7 +28,7 @@ _MESSAGES = {  # What was done, and what a dry run would do.
 
 
 def _launch(arguments: Arguments) -> tuple[str, list[str]]:
-    named = arguments.own.get("--command")
+    named = arguments.executable
     command, *args = [os.path.abspath(os.path.expanduser(named))] if named else bundle.own_command()
     return command, args + arguments.for_serving
 
@@ -40,7 +41,7 @@ def run(arguments: Arguments) -> int:
     if arguments.command == "print-zed":
         print(_snippet(arguments))
         return 0
-    path = settings_path(arguments.own.get("--settings"), config_from(arguments))
+    path = settings_path(arguments.settings, config_from(arguments))
     installing = arguments.command == "install-zed"
     try:
         print(_change(path, arguments, installing=installing))
@@ -57,16 +58,25 @@ def run(arguments: Arguments) -> int:
 def _change(path: Path, arguments: Arguments, *, installing: bool) -> str:
     before = read_settings(path)
     text = before or ""
-    after = edit.with_entry(text, *_launch(arguments)) if installing else edit.without_entry(text)
+    after = edit.with_entry(text, *_launch(arguments)) if installing else _uninstalled(path, text)
     if after == text:
         return f"already registered in {path}" if installing else f"not registered in {path}"
     kind = "create" if before is None else "add" if edit.entry_in(text) is None else "update"
     done, planned = (message.format(path) for message in _MESSAGES[kind if installing else "remove"])
-    if "--dry-run" in arguments.own:
-        diff = difflib.unified_diff(text.splitlines(), after.splitlines(), str(path), str(path), lineterm="")
+    if arguments.dry_run:
+        diff = difflib.unified_diff(text.splitlines(), (after or "").splitlines(), str(path), str(path), lineterm="")
         return "\n".join([planned, *map(visible, diff)])
     backup = replace_settings(path, before, after)
     return f"{done}\nbackup: {backup}" if backup else done
+
+
+def _uninstalled(path: Path, text: str) -> str | None:
+    """None if the file is nothing but what an install created, so that there was no file before."""
+    original = read_backup(path)
+    after, entry = edit.without_entry(text, original), edit.entry_in(text)
+    if entry is None or entry.keys() != edit.new_entry("", []).keys() or after == original or path.is_symlink():
+        return after
+    return None if after == edit.without_entry(edit.with_entry("", "", [])) else after
 
 
 def register_quietly(arguments: Arguments, config: Config) -> None:

@@ -2,11 +2,13 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import json5
 
 from bridge.cli.zed.jsonc import BrokenSettings, Member, Node, parse
+from bridge.rpi_flags import LONG_FORMS
 
 SERVERS, NAME = "agent_servers", "rpi"
 # JSON5 would take these two for line ends, and Zed does not.
@@ -28,7 +30,9 @@ def with_entry(text: str, command: str, args: list[str]) -> str:
     objects, edited = _path_to_entry(text), text
     if not objects:
         newline = _newline(text)
-        edited += newline * bool(text.strip("\ufeff") and not text.endswith(("\n", "\r"))) + "{}" + newline
+        if text.strip("\ufeff") and not text.endswith(("\n", "\r")):
+            edited += newline  # The last line may be a comment.
+        edited += "{}" + newline
         objects = _path_to_entry(edited)
     if len(objects) < 3:
         entry = new_entry(command, args)
@@ -43,13 +47,31 @@ def with_entry(text: str, command: str, args: list[str]) -> str:
     return _checked(text, edited, entry)
 
 
-def without_entry(text: str) -> str:
+def without_entry(text: str, original: str | None = None) -> str:
+    """`original` is the file as it was before an install. It is given back if nothing else has changed since.
+
+    That restores what the text cannot tell: whether `{}` was on one line, or an empty `agent_servers` was there.
+    """
+    edited = _checked(text, _stripped(text), None)
+    if original is not None and edited != text:
+        with suppress(BrokenSettings):
+            if entry_in(original) is None and _stripped(with_entry(original, "", [])) == edited:
+                return original
+    return edited
+
+
+def _stripped(text: str) -> str:
+    """Without our entry, and without an `agent_servers` that held nothing else, not even a comment."""
     edited = text
     while len(objects := _path_to_entry(edited)) == 3:
         member = objects[1].member(NAME)
         assert member
         edited = _remove(edited, objects[1], member)
-    return _checked(text, edited, None)
+    if edited != text:
+        servers, *repeated = (member for member in objects[0].members if member.key == SERVERS)
+        if not repeated and "".join(edited[servers.start : servers.node.end].split()) == f'"{SERVERS}":{{}}':
+            edited = _remove(edited, objects[0], servers)
+    return edited
 
 
 def _path_to_entry(text: str) -> list[Node]:
@@ -71,10 +93,16 @@ def _merged(present: object, given: list[str]) -> list[str]:
         return given
     sides = []
     for old, new in zip(_flag_groups(present), _flag_groups(given), strict=True):
-        again = {group[0].partition("=")[0] for group in new}
-        kept = [group for group in old if group in new or group[0].partition("=")[0] not in again]
+        again = {_setting(group) for group in new}
+        kept = [group for group in old if group in new or _setting(group) not in again]
         sides.append([word for group in (*kept, *(group for group in new if group not in kept)) for word in group])
     return sides[0] + (["--", *sides[1]] if sides[1] or "--" in present else [])
+
+
+def _setting(group: list[str]) -> str:
+    """Flags that set the same thing replace each other. Side by side, these three would refuse to start."""
+    flag = group[0].partition("=")[0]
+    return "--start-mode" if flag in ("--bypass", "--permission-gate") else LONG_FORMS.get(flag, flag)
 
 
 def _flag_groups(words: list[str]) -> tuple[list[list[str]], list[list[str]]]:
@@ -116,7 +144,9 @@ def _insert(text: str, into: Node, key: str, value: object) -> str:
     step = (root.members and _indent_at(text, root.members[0].start)) or "  "
     line_end = _REST_OF_LINE.match(text, into.start + 1)
     indent = _indent_at(text, into.members[0].start) if into.members and line_end else outer + step
-    member = f'{newline}{indent}"{key}": {_written(value, indent, step, newline)}{"," * bool(into.members)}'
+    member = f'{newline}{indent}"{key}": {_written(value, indent, step, newline)}'
+    if into.members:
+        member += ","
     if line_end:
         return text[: line_end.end()] + member + text[line_end.end() :]
     return text[: into.start + 1] + member + newline + (indent if into.members else outer) + text[into.start + 1 :]

@@ -46,21 +46,37 @@ def read_settings(path: Path) -> str | None:
         raise BrokenSettings("it is not UTF-8, which Zed needs") from None
 
 
-def replace_settings(path: Path, before: str | None, after: str) -> Path | None:
-    """Gives the backup, which holds the file as it was before our first edit."""
+def _backup_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.rpi-bak")
+
+
+def read_backup(path: Path) -> str | None:
+    """The settings as they were before our first edit. It is only a hint, so a damaged one counts as none."""
+    try:
+        return read_settings(_backup_of(path))
+    except (OSError, BrokenSettings):
+        return None
+
+
+def replace_settings(path: Path, before: str | None, after: str | None) -> Path | None:
+    """None stands for no file. Gives the backup, which holds the file as it was before our first edit."""
     target = Path(os.path.realpath(path))  # A link stays a link.
     if before is None:
+        assert after is not None
         write_atomically(target, after.encode(), durable=True)
         return None
     status = target.stat()
     mode = stat.S_IMODE(status.st_mode)
     if not mode & stat.S_IWUSR or not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only")
-    backup = path.with_name(f"{path.name}.rpi-bak")
-    if not os.path.lexists(backup):
+    backup = _backup_of(path)
+    if after is not None and not os.path.lexists(backup):
         write_atomically(backup, before.encode(), mode=mode, durable=True)
     if read_settings(target) != before:
         raise BrokenSettings("it changed while it was being edited; try again")
+    if after is None:
+        target.unlink()
+        return None
     write_atomically(target, after.encode(), mode=mode, durable=True)
     if sys.platform != "win32":
         with suppress(PermissionError):
