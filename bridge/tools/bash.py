@@ -1,0 +1,125 @@
+"""The `bash` and `stop_job` tools as the model sees them, and their arguments. `shell.py` runs them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bridge.tools.tool import Arguments, Definition
+
+MAX_LINES = 2000
+MAX_BYTES = 50 * 1024
+MAX_COMMAND_CHARACTERS = 32 * 1024 * 1024
+_DEFAULT_TIMEOUT_S = 120.0
+_MAX_TIMEOUT_S = 2_147_483.647
+
+
+class BadArguments(ValueError):
+    """The message is for the model."""
+
+
+@dataclass(frozen=True)
+class BashRequest:
+    command: str
+    timeout_s: float | None = None
+    description: str = ""
+    background: bool = False
+    outside_sandbox: bool = False
+
+
+def default_timeout(env: Mapping[str, str]) -> float:
+    try:
+        return _timeout(float(env.get("RPI_BASH_TIMEOUT", "")))
+    except ValueError:
+        return _DEFAULT_TIMEOUT_S
+
+
+def seconds(value: float) -> str:
+    """As rpi prints a number: `2`, not `2.0`."""
+    return str(float(value)).removesuffix(".0")
+
+
+def bash_definition(env: Mapping[str, str]) -> Definition:
+    timeout = seconds(default_timeout(env))
+    properties = {
+        "command": {"type": "string", "description": "The command, in Bash syntax."},
+        "timeout": {
+            "type": "number",
+            "description": f"Seconds until the command is killed. The default is {timeout}, and none for a job.",
+        },
+        "description": {"type": "string", "description": "What the command is for, in a few words for the user."},
+        "background": {"type": "boolean", "description": "Run it as a job: for a server, a watcher or a long build."},
+        "outside_sandbox": {
+            "type": "boolean",
+            "description": "Ask the user to run it unconfined, because it needs the network, to write in .git, "
+            "or files outside the workspace. Give the reason in `description`.",
+        },
+    }
+    return Definition(
+        "bash",
+        "Run a command in a new Bash shell in the working directory. The syntax is Bash's on every system, so "
+        "PowerShell's cmdlets do not work. There is no terminal and no input. You get stdout and stderr together: "
+        f"at most the last {MAX_LINES} lines or {MAX_BYTES // 1024}KB, and then the path of a file with the full "
+        f"output. The command is killed after {timeout} seconds unless you set `timeout`. With `background`, or if "
+        "it leaves something running with `&`, it becomes a job: `read` its log, and end it with `stop_job`.",
+        {"type": "object", "properties": properties, "required": ["command"]},
+        snippet="Run Bash commands (Bash syntax on every system), in the foreground or as background jobs",
+    )
+
+
+STOP_JOB = Definition(
+    "stop_job",
+    "Stop a background job that `bash` started, with all its processes, and get the end of its output.",
+    {
+        "type": "object",
+        "properties": {"job": {"type": "integer", "description": "The job's number."}},
+        "required": ["job"],
+    },
+    snippet="Stop a background job",
+)
+
+
+def read_request(arguments: Arguments) -> BashRequest:
+    """Raises `BadArguments`. A null counts as left out, as some providers send every key."""
+    command, timeout, description = (arguments.get(name) for name in ("command", "timeout", "description"))
+    if not isinstance(command, str):
+        raise BadArguments("bash input invalid: `command` is required, and must be a string")
+    if len(command) > MAX_COMMAND_CHARACTERS:
+        raise BadArguments(f"bash input invalid: `command` is over {MAX_COMMAND_CHARACTERS >> 20} MiB; split it up")
+    if "\0" in command:
+        raise BadArguments(r"bash input invalid: `command` cannot hold a NUL character; print one with printf '\0'")
+    if not isinstance(description, str | None):
+        raise BadArguments("bash input invalid: `description` must be a string")
+    return BashRequest(
+        command,
+        None if timeout is None else _timeout(timeout),
+        description or "",
+        _switch(arguments, "background"),
+        _switch(arguments, "outside_sandbox"),
+    )
+
+
+def read_job_number(arguments: Arguments) -> int:
+    """Raises `BadArguments`."""
+    number = str(arguments.get("job")).removesuffix(".0")
+    if not (number.isdecimal() and len(number) < 10):
+        raise BadArguments("stop_job input invalid: `job` is required, and must be a job's number")
+    return int(number)
+
+
+def _timeout(value: object) -> float:
+    try:
+        number = float(str(value))  # Models also send "30".
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise BadArguments("Invalid timeout: must be a finite number of seconds")
+    if number > _MAX_TIMEOUT_S:
+        raise BadArguments(f"Invalid timeout: maximum is {_MAX_TIMEOUT_S} seconds")
+    return number
+
+
+def _switch(arguments: Arguments, name: str) -> bool:
+    value = arguments.get(name)
+    if value not in (None, True, False, "true", "false"):
+        raise BadArguments(f"bash input invalid: `{name}` must be true or false")
+    return value in (True, "true")

@@ -1,0 +1,147 @@
+"""Where a command's output goes: to the editor at once, its end to the model, and all of it to a log."""
+
+import codecs
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+
+from bridge.host.files import make_private_folder
+from bridge.host.tasks import Signal
+from bridge.tools.bash import MAX_BYTES, MAX_LINES
+from bridge.tools.terminal_text import Tail
+
+Show = Callable[[str], None]
+CaughtUp = Callable[[], Awaitable[object]]
+
+MAX_LOG_BYTES = 64 * 1024 * 1024
+_MAX_WAITING_CHARACTERS = 256 * 1024
+_SHOWN_CHARACTERS_PER_S = 1024 * 1024
+_SHORTEST_PAUSE_S = 0.004
+
+
+class Live:
+    """Passes new text to the editor. What comes faster than the editor takes it is merged, and then dropped."""
+
+    def __init__(self, show: Show, caught_up: CaughtUp) -> None:
+        self._show = show
+        self._caught_up = caught_up
+        self._waiting = ""
+        self._dropped = 0
+        self._arrived = Signal()
+
+    def add(self, text: str) -> None:
+        waiting = self._waiting + text
+        self._waiting = waiting[-_MAX_WAITING_CHARACTERS:]
+        self._dropped += len(waiting) - len(self._waiting)
+        self._arrived.fire()
+
+    def flush(self) -> None:
+        text, self._waiting = self._waiting, ""
+        if self._dropped:
+            rest = text.partition("\n")[2] or text  # The cut may have split a line or a control sequence.
+            text = f"\n[… {self._dropped + len(text) - len(rest)} characters are not shown …]\n{rest}"
+            self._dropped = 0
+        if text:
+            self._show(text)
+
+    async def relay(self) -> None:
+        while True:
+            await self._arrived.until(lambda: self._waiting)
+            pause_s = max(_SHORTEST_PAUSE_S, len(self._waiting) / _SHOWN_CHARACTERS_PER_S)
+            self.flush()
+            await anyio.sleep(pause_s)
+            await self._caught_up()
+
+
+class Log:
+    """A private file. Most commands never need theirs, so text waits in memory until `keep` is called."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.problem = ""  # Why the file does not hold everything.
+        self._waiting = bytearray()
+        self._size = 0
+        self._kept = False
+        self._rolling = False
+        self._writing = anyio.Lock(fast_acquire=True)
+
+    def add(self, text: str) -> None:
+        if not self.problem:
+            self._waiting += text.encode()
+
+    async def keep(self, *, rolling: bool = False) -> None:
+        """A full log takes no more. A rolling one, for a job whose latest output matters most, starts again."""
+        self._kept = True
+        self._rolling |= rolling
+        await self.flush()
+
+    async def flush(self) -> None:
+        if self._kept or len(self._waiting) > 4 * MAX_BYTES:
+            with anyio.CancelScope(shield=True):
+                async with self._writing:
+                    data, self._waiting = self._waiting, bytearray()
+                    if not self.problem:
+                        await anyio.to_thread.run_sync(self._append, data)
+
+    def _append(self, data: bytearray) -> None:
+        try:
+            make_private_folder(self.path.parent)
+            if self._size + len(data) > MAX_LOG_BYTES and self._rolling:
+                earlier = self.path.replace(self.path.with_suffix(".earlier.log"))
+                data[:0] = f"[The output before this is in {earlier}]\n".encode(errors="replace")
+                self._size = 0
+            elif self._size + len(data) > MAX_LOG_BYTES:
+                del data[MAX_LOG_BYTES - self._size :]
+                self.problem = f"it holds only the first {MAX_LOG_BYTES >> 20} MiB"
+            with open(self.path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                self._size += file.write(data)
+        except OSError as error:
+            self.problem = f"it could not be written in full: {error.strerror}"
+
+
+def _size(count: int) -> str:
+    """In rpi's spelling, brackets included. A line that is cut is never under a kilobyte."""
+    return f"({count / 1024:.1f})KB" if count < 1024 * 1024 else f"({count / 1024 / 1024:.1f})MB"
+
+
+class Output:
+    """Owns all that one command has printed."""
+
+    def __init__(self, log: Path, live: Live) -> None:
+        self.log = Log(log)
+        self.live: Live | None = live
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        # Two more than the limit: the last line's end, and proof that the first line kept is whole.
+        self._tail = Tail(MAX_BYTES + 2)
+
+    async def add(self, data: bytes) -> None:
+        """Empty data ends the output."""
+        text = self._decoder.decode(data, final=not data)
+        if self.live:
+            self.live.add(text)
+        self.log.add(self._tail.add(text))
+        await self.log.flush()
+
+    async def for_model(self) -> str:
+        """The output so far, within rpi's limits and with rpi's words for a cut."""
+        data, total = self._tail.text.encode(), self._tail.total_lines
+        if total <= MAX_LINES and len(data) <= MAX_BYTES:
+            return self._tail.text
+        data = data.removesuffix(b"\n")
+        lines = data[-MAX_BYTES - 1 :].split(b"\n")
+        if len(data) > MAX_BYTES:
+            del lines[0]
+        if lines := lines[-MAX_LINES:]:
+            text = b"\n".join(lines).decode()
+            shown = f"lines {total - len(lines) + 1}-{total} of {total}"
+            if len(lines) < MAX_LINES:
+                shown += f" ({_size(MAX_BYTES)} limit)"
+        else:
+            text = data[-MAX_BYTES:].decode(errors="ignore")
+            shown = f"last {_size(len(text.encode()))} of line {total} (line is {_size(self._tail.last_line_bytes)})"
+        await self.log.keep()
+        problem = f" ({self.log.problem})" if self.log.problem else ""
+        return f"{text}\n\n[Showing {shown}. Full output: {self.log.path}{problem}]"

@@ -1,0 +1,46 @@
+"""A session's shell without the session."""
+
+import os
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+import psutil
+
+from bridge.tools.bash import read_request
+from bridge.tools.shell import Shell
+from tests.support.processes import alive
+
+
+@asynccontextmanager
+async def open_shell(folder, env=None, cwd=None, **options):
+    """Commands run in `folder/project`, and carry `folder` in their environment, by which `survivors` finds them."""
+    cwd = cwd or folder / "project"
+    cwd.mkdir(exist_ok=True)
+    env = {"PATH": os.environ["PATH"], "TEST_FOLDER": str(folder)} | (env or {})
+    async with anyio.create_task_group() as tasks:
+        yield Shell(cwd, env, folder / "logs", tasks, **options)
+        tasks.cancel_scope.cancel()
+
+
+async def run(shell, command, *, timeout=None, background=None, **options):
+    return await shell.run(read_request({"command": command, "timeout": timeout, "background": background}), **options)
+
+
+def text(result):
+    (part,) = result.parts
+    return part
+
+
+def survivors(folder):
+    found = []
+    for process in alive(psutil.process_iter()):
+        with suppress(psutil.Error):
+            if process.environ().get("TEST_FOLDER") == str(folder):
+                found.append(process)
+    return found
+
+
+async def until(condition):
+    with anyio.fail_after(30):
+        while not condition():
+            await anyio.sleep(0.01)
