@@ -1,0 +1,256 @@
+"""A session's checkpoints, as the rest of the bridge uses them."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+
+from bridge.checkpoints import diffs, undo
+from bridge.checkpoints.coverage import Coverage
+from bridge.checkpoints.diffs import Diff
+from bridge.checkpoints.plan import Plan, Planner
+from bridge.checkpoints.recorder import Command, Recorder, Write
+from bridge.checkpoints.state import MB, combine, is_folder
+from bridge.checkpoints.store import Store
+from bridge.checkpoints.undo import Outcome
+from bridge.markdown import one_line
+
+_PRUNE_AFTER_BYTES = 64 * MB
+_T = TypeVar("_T")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TurnSummary:
+    number: int  # From 1.
+    title: str
+    time: float
+    entry_id: str | None
+    parent_id: str | None
+    files: int
+
+
+@dataclass(frozen=True)
+class OthersChange:
+    path: str
+    deleted: bool
+
+
+async def _result(future: "Future[_T]") -> _T:
+    """A cancelled caller stops waiting, but the work is still done, in its order."""
+    return await asyncio.shield(asyncio.wrap_future(future))
+
+
+def _log_failure(future: "Future[None]") -> None:
+    if error := future.exception():
+        log.error("Checkpoints failed", exc_info=error)
+
+
+class Checkpoints:
+    """Owns a session's two threads. One does all the recording, strictly in the order of the calls here. The other
+    takes the first snapshot and prunes, so that only what needs that snapshot waits for it.
+
+    Make it on the event loop; that touches no file. `notice` is called on the loop, once for each text, with Markdown.
+    """
+
+    def __init__(
+        self,
+        roots: Sequence[str],
+        session_folder: Path,
+        store_folder: Path,
+        env: Mapping[str, str],
+        notice: Callable[[str], object],
+    ) -> None:
+        self._roots = list(roots)
+        self._session_folder = session_folder
+        self._store = Store(store_folder)
+        self._env = env
+        self._notice = notice
+        self._noticed: set[str] = set()
+        self._loop = asyncio.get_running_loop()
+        self._closing = threading.Event()
+        self._main = ThreadPoolExecutor(1, "checkpoints")
+        self._side = ThreadPoolExecutor(1, "first-snapshot")
+        self._first: Future[None] | None = None
+        self._bytes_when_pruned = 0
+
+    def begin_turn(self, prompt: str, parent_id: str | None = None) -> None:
+        """`parent_id` is the conversation's last entry before the prompt."""
+        title = diffs.printable(one_line(prompt))
+        self._later(lambda: self._recorder.begin_turn(title, parent_id))
+        if self._first and self._first.done() and not self._has_all_roots():
+            self._first = None  # The disk may have room again, or git may have been installed.
+        self._first_snapshot()
+
+    def place_turn(self, entry_id: str, parent_id: str | None) -> None:
+        """Name the running turn's prompt in the conversation, and the entry that an undo goes back to."""
+        self._later(lambda: self._recorder.place_turn(entry_id, parent_id))
+
+    def end_turn(self) -> None:
+        self._later(self._end_turn)
+
+    @asynccontextmanager
+    async def command(self, text: str) -> AsyncIterator[Diff]:
+        """Around a command that can change files. The `Diff` is filled when the block ends, even by a cancel."""
+        command, shown = Command(text), Diff()
+
+        def end() -> None:
+            self._recorder.end_command(command)
+            made = diffs.diff(command.changes, self._recorder.objects, self._recorder.coverage.spell, diffs.FOR_COMMAND)
+            shown.files, shown.more = made.files, made.more
+
+        await _result(self._first_snapshot())
+        async with self._between(lambda: self._recorder.begin_command(command), end):
+            yield shown
+
+    @asynccontextmanager
+    async def job(self, text: str) -> AsyncIterator[None]:
+        """Around the life of a background job. What changes during turns meanwhile is the agent's, with a doubt."""
+        await _result(self._first_snapshot())
+        async with self._between(lambda: self._recorder.begin_job(Command(text)), lambda: self._recorder.end_job()):
+            yield
+
+    @asynccontextmanager
+    async def writing(self, path: str) -> AsyncIterator[None]:
+        """Around a `write` or `edit` of this absolute path, and the making of its folders. Needs no snapshot."""
+        write = Write(path)
+        async with self._between(lambda: self._recorder.begin_write(write), lambda: self._recorder.end_write(write)):
+            yield
+
+    async def covers(self) -> bool:
+        """Whether snapshots cover every root. Waits for the first."""
+        await _result(self._first_snapshot())
+        return await self._run(lambda: self._recorder.coverage.is_whole())
+
+    def holds(self, *paths: str) -> bool:
+        """Whether deleting these files or whole folders could be undone. Blocks for a snapshot: call it on a thread."""
+        self._first_snapshot().result()
+        return self._main.submit(lambda: self._recorder.holds(paths)).result()
+
+    async def diff(self, *, last_turn: bool = False) -> Diff:
+        def make() -> Diff:
+            turns = self._recorder.journal.turns
+            changes = (change for turn in (turns[-1:] if last_turn else turns) for change in turn.changes)
+            return diffs.diff(changes, self._recorder.objects, self._recorder.coverage.spell, diffs.FOR_THREAD)
+
+        return await self._run(make)
+
+    async def turns(self) -> list[TurnSummary]:
+        def summarise() -> list[TurnSummary]:
+            summaries = []
+            for number, turn in enumerate(self._recorder.journal.turns, 1):
+                files = sum(any(s and not is_folder(s) for s in (c.before, c.after)) for c in combine(turn.changes))
+                summaries.append(TurnSummary(number, turn.title, turn.time, turn.entry_id, turn.parent_id, files))
+            return summaries
+
+        return await self._run(summarise)
+
+    async def changed_by_others(self) -> list[OthersChange]:
+        """The agent's files that others have changed. Each change is given once. Never waits for the first snapshot."""
+        changed = await self._run(lambda: self._recorder.changed_by_others())
+        return [OthersChange(path, not exists) for path, exists in changed]
+
+    async def plan_undo(self, number: int | None = None) -> Plan:
+        """To before the turn of this number, or the last. Raises `BridgeError` if there is no such turn."""
+        return await self._plan(lambda planner: planner.undo(number))
+
+    async def plan_redo(self) -> Plan:
+        return await self._plan(Planner.redo)
+
+    async def apply(
+        self,
+        plan: Plan,
+        navigate: Callable[[str | None], Awaitable[object]],
+        *,
+        leaf_id: str | None,
+        leave: Collection[str] = (),
+    ) -> Outcome:
+        """Restore the files, except those in `leave`, and then have `navigate` move the conversation.
+
+        `leaf_id` is the conversation's last entry now, to which a redo returns. If `navigate` raises, the undo counts
+        as cut short, and can be finished or reversed like one that was killed.
+        """
+        with anyio.CancelScope(shield=True):
+            outcome = await self._run(lambda: undo.restore_files(self._recorder, plan, leaf_id, frozenset(leave)))
+            await navigate(plan.navigate_to)
+            await self._run(lambda: undo.finish(self._recorder, plan))
+        return outcome
+
+    async def aclose(self) -> None:
+        """Call after the session's calls and jobs have ended. A first snapshot that is still running is given up."""
+        if self._closing.is_set():
+            return
+        with anyio.CancelScope(shield=True):
+            await self._run(lambda: self._recorder.end_turn() if "_recorder" in vars(self) else None)
+            self._closing.set()
+            await _result(self._side.submit(lambda: None))
+        self._main.shutdown(wait=False)
+        self._side.shutdown(wait=False)
+
+    @cached_property
+    def _recorder(self) -> Recorder:
+        """Only for the main thread."""
+        coverage = Coverage(self._roots, self._store, self._session_folder, self._env, self._tell, self._closing)
+        return Recorder(coverage, self._store, self._session_folder, self._tell)
+
+    def _has_all_roots(self) -> bool:
+        recorder: Recorder | None = vars(self).get("_recorder")
+        return recorder is not None and len(recorder.coverage.scanners) == len(recorder.coverage.roots)
+
+    def _first_snapshot(self) -> "Future[None]":
+        if not self._first:
+            coverage = self._main.submit(lambda: self._recorder.coverage)
+            self._first = self._side.submit(lambda: coverage.result().start())
+        return self._first
+
+    def _tell(self, text: str) -> None:
+        if text not in self._noticed and not self._closing.is_set():
+            self._noticed.add(text)
+            with suppress(RuntimeError):  # The loop has ended.
+                self._loop.call_soon_threadsafe(self._notice, text)
+
+    async def _run(self, work: Callable[[], _T]) -> _T:
+        return await _result(self._main.submit(work))
+
+    def _later(self, work: Callable[[], None]) -> None:
+        if not self._closing.is_set():
+            self._main.submit(work).add_done_callback(_log_failure)
+
+    @asynccontextmanager
+    async def _between(self, begin: Callable[[], None], end: Callable[[], None]) -> AsyncIterator[None]:
+        try:
+            await self._run(begin)
+            yield
+        finally:
+            if not self._closing.is_set():
+                with anyio.CancelScope(shield=True):
+                    await self._run(end)
+
+    async def _plan(self, make: Callable[[Planner], Plan]) -> Plan:
+        def plan() -> Plan:
+            with self._recorder.leased():
+                return make(Planner(self._recorder.journal, self._recorder.objects, self._recorder.coverage.spell))
+
+        return await self._run(plan)
+
+    def _end_turn(self) -> None:
+        recorder = self._recorder
+        recorder.end_turn()
+        added = recorder.objects.bytes_added + sum(s.objects.bytes_added for s in recorder.coverage.scanners.values())
+        if added and (added - self._bytes_when_pruned > _PRUNE_AFTER_BYTES or self._store.is_prune_due()):
+            self._bytes_when_pruned = added
+            self._side.submit(self._prune)
+
+    def _prune(self) -> None:
+        try:
+            self._store.prune()
+        except OSError as error:
+            log.warning("The store of checkpoints could not be pruned: %s", error)

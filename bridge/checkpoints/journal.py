@@ -1,0 +1,211 @@
+"""A thread's turns, their changes and its undos, as a file that is only ever added to."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from bridge.checkpoints.state import Change, State
+from bridge.checkpoints.store import new_id
+from bridge.host.files import make_private_folder
+
+FILE = "checkpoints.jsonl"
+VERSION = 1
+
+
+class _Event(Struct, tag_field="type", tag=str.lower, rename="camel"): ...
+
+
+class Header(_Event):
+    version: int
+    thread: str
+
+
+class Began(_Event):
+    title: str
+    time: float
+    parent_id: str | None
+
+
+class Placed(_Event):
+    entry_id: str
+    parent_id: str | None
+
+
+class Heads(_Event):
+    heads: dict[str, str]
+
+
+class Pushed(_Event): ...
+
+
+class Changed(_Event):
+    changes: list[Change]
+
+
+class Watching(_Event):
+    """What may be changing from here on. If the journal ends with something here, the bridge was killed meanwhile."""
+
+    roots: list[str] = []
+    files: dict[str, State | None] = {}
+
+
+class Told(_Event):
+    files: dict[str, State | None]
+
+
+class Undoing(_Event):
+    keep: int
+    steps: list[Change]
+    leaf_id: str | None
+    heads: dict[str, str]
+
+
+class Resuming(_Event):
+    """The latest undo is about to be finished or reversed. `steps` adds what would otherwise be lost."""
+
+    steps: list[Change]
+
+
+class Undone(_Event): ...
+
+
+class Redone(_Event): ...
+
+
+class Forked(_Event):
+    thread: str
+    keep: int
+
+
+Event = (
+    Header | Began | Placed | Heads | Pushed | Changed | Watching | Told | Undoing | Resuming | Undone | Redone | Forked
+)
+
+
+@dataclass
+class Turn:
+    title: str
+    time: float
+    parent_id: str | None
+    entry_id: str | None = None
+    heads: dict[str, str] = field(default_factory=dict)
+    pushed: bool = False
+    changes: list[Change] = field(default_factory=list)
+
+
+@dataclass
+class Undo:
+    turns: list[Turn]
+    steps: dict[str, Change]
+    leaf_id: str | None
+    heads: dict[str, str]
+    midway: bool = True  # Some files may be as before the undo, and some as after it.
+
+
+class Journal:
+    """Owns the file, and the history that its events add up to."""
+
+    def __init__(self, session_folder: Path) -> None:
+        self.path = session_folder / FILE
+        self.thread = ""
+        self.turns: list[Turn] = []
+        self.undos: list[Undo] = []
+        self.watching = Watching()
+        self.told: dict[str, State | None] = {}
+        self.revision = 0
+        self._unwritten: list[Event] = []
+        self._refusal = ""
+        try:
+            lines = self.path.read_bytes().split(b"\n")
+        except FileNotFoundError:
+            lines = []
+        except OSError as error:
+            lines, self._refusal = [], f"{FILE} cannot be read: {error.strerror}"
+        for line in filter(None, lines):
+            with suppress(ValueError):  # A kill or a full disk can cut a line short.
+                fields = json.loads(line)
+                if isinstance(fields, dict) and fields.get("version", VERSION) != VERSION:
+                    self._refusal = "a later version of the bridge wrote this thread's checkpoints"
+                    break
+                self._apply(msgspec.convert(fields, Event))
+        if not self.thread.isalnum():
+            self.add(Header(VERSION, new_id()))
+
+    def add(self, event: Event) -> None:
+        """It counts at once, and reaches the file with the next `flush` that succeeds."""
+        self._apply(event)
+        self._unwritten.append(event)
+
+    def commit(self, event: Event) -> None:
+        """It counts only once it is on the disk. Raises `OSError` otherwise."""
+        self.flush()
+        self._write(event, durable=True)
+        self._apply(event)
+
+    def flush(self) -> None:
+        while self._unwritten:
+            self._write(self._unwritten[0], durable=False)
+            del self._unwritten[0]
+
+    def _write(self, event: Event, *, durable: bool) -> None:
+        if self._refusal:
+            raise OSError(self._refusal)
+        make_private_folder(self.path.parent)
+        # The line break comes first, so that an event never joins a line that was cut short.
+        line = b"\n" + json.dumps(msgspec.to_builtins(event), separators=(",", ":")).encode()
+        with open(self.path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(line)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+
+    def _apply(self, event: Event) -> None:
+        if not isinstance(event, Watching | Told):
+            self.revision += 1
+        match event:
+            case Header():
+                self.thread = event.thread
+            case Began():
+                self._end_redo()
+                self.turns.append(Turn(event.title, event.time, event.parent_id))
+            case Placed() if self.turns:
+                self.turns[-1].entry_id, self.turns[-1].parent_id = event.entry_id, event.parent_id
+            case Heads() if self.turns:
+                self.turns[-1].heads = event.heads | self.turns[-1].heads
+            case Pushed() if self.turns:
+                self.turns[-1].pushed = True
+            case Changed() if self.turns:
+                self.turns[-1].changes += event.changes
+                for change in event.changes:
+                    self.told.pop(change.path, None)
+            case Watching():
+                self.watching = event
+            case Told():
+                self.told |= event.files
+            case Undoing():
+                steps = {step.path: step for step in event.steps}
+                self.undos.append(Undo(self.turns[event.keep :], steps, event.leaf_id, event.heads))
+                del self.turns[event.keep :]
+                self.told.clear()  # The notes may have been in the part of the conversation that is gone.
+            case Resuming() if self.undos:
+                self.undos[-1].steps |= {step.path: step for step in event.steps}
+                self.undos[-1].midway = True
+            case Undone() if self.undos:
+                self.undos[-1].midway = False
+            case Redone() if self.undos:
+                self.turns += self.undos.pop().turns
+            case Forked():
+                self._end_redo()
+                del self.turns[event.keep :]
+                self.thread, self.watching, self.told = event.thread, Watching(), {}
+
+    def _end_redo(self) -> None:
+        """An undo that was left midway gives its turns back, so that the rest of their changes can still be undone."""
+        if self.undos and self.undos[-1].midway:
+            self.turns += self.undos[-1].turns
+        self.undos.clear()

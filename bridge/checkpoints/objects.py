@@ -1,0 +1,73 @@
+"""The contents of files, kept as git's loose blobs. Writing one takes no lock and starts no program."""
+
+import hashlib
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from bridge.host.files import make_private_folder, write_atomically
+
+
+def _header(content: bytes) -> bytes:
+    return b"blob %d\0" % len(content)
+
+
+def blob_id(content: bytes) -> str:
+    digest = hashlib.sha1(_header(content), usedforsecurity=False)
+    digest.update(content)
+    return digest.hexdigest()
+
+
+class Objects:
+    """The `objects` folder of one of our repositories."""
+
+    def __init__(self, repository: Path) -> None:
+        self._folder = os.path.join(repository, "objects")
+        self.bytes_added = 0
+
+    def _path(self, blob: str) -> str:
+        return os.path.join(self._folder, blob[:2], blob[2:])
+
+    def has(self, blob: str) -> bool:
+        try:
+            return os.stat(self._path(blob)).st_size > 0  # A power cut can leave an empty file.
+        except OSError:
+            return False
+
+    def add(self, content: bytes) -> str:
+        blob = blob_id(content)
+        if not self.has(blob):
+            packer = zlib.compressobj(1)
+            packed = packer.compress(_header(content)) + packer.compress(content) + packer.flush()
+            write_atomically(Path(self._path(blob)), packed)
+            self.bytes_added += len(packed)
+        return blob
+
+    def take(self, blob: str, source: "Objects") -> None:
+        """Keep a blob of `source` here too, so that it lasts when `source` is pruned."""
+        if self.has(blob):
+            return
+        path = Path(self._path(blob))
+        make_private_folder(path.parent)
+        try:
+            os.link(source._path(blob), path)
+        except OSError:  # Not every file system has hard links.
+            self.add(source.read(blob))
+
+    def read(self, blob: str) -> bytes:
+        """Raises `OSError` unless these are exactly the bytes that were kept."""
+        with suppress(zlib.error):
+            content = zlib.decompress(Path(self._path(blob)).read_bytes()).partition(b"\0")[2]
+            if blob_id(content) == blob:
+                return content
+        raise OSError("the kept copy is damaged")
+
+    def files(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        """Each blob's id and file. A draft that a killed bridge left is among them, under an id that nothing has."""
+        with suppress(FileNotFoundError):
+            for prefix in os.listdir(self._folder):
+                with suppress(OSError), os.scandir(os.path.join(self._folder, prefix)) as entries:
+                    for entry in entries:
+                        yield prefix + entry.name, entry

@@ -1,0 +1,212 @@
+"""Working out what an undo or a redo would do. Nothing here changes the workspace."""
+
+import os
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from bridge.checkpoints import git
+from bridge.checkpoints.journal import Journal, Turn
+from bridge.checkpoints.objects import Objects
+from bridge.checkpoints.state import Change, Sight, State, blob_of, combine, is_folder, look
+from bridge.errors import BridgeError
+from bridge.workspace.paths import is_below
+
+WHY_UNKEPT = {
+    "ignored": "it is ignored, so no copy was kept",
+    "large": "it is too large to keep",
+    "crowded": "it holds too many files to keep",
+    "git": "git's own files are never touched",
+    "special": "it is not a file, a folder or a link",
+    "unreadable": "it could not be read",
+    "unstored": "there was no room to keep a copy",
+}
+_WHY_DOUBTED = {
+    "changed_since": "someone else has changed it since",
+    "maybe_user": "it changed while a command or job ran, so the change may be yours",
+    "maybe_thread": "another thread was at work, so the change may be that thread's",
+    "interrupted": "the bridge was stopped while it could change, so the change may be yours",
+}
+_NEW_FOLDER = State("folder", 0o755, "")
+
+
+@dataclass(frozen=True)
+class Remark:
+    path: str  # As the editor spells it.
+    reason: str  # Plain text that reads on from the path and a colon.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What applying it will do. Paths are as the editor spells them."""
+
+    action: Literal["undo", "redo"]
+    titles: list[str]  # Of the turns that go, or come back.
+    navigate_to: str | None  # The entry that becomes the conversation's last. None empties the conversation.
+    restores: list[str]
+    removes: list[str]
+    cannot: list[Remark]
+    doubts: list[Remark]  # Each needs the user's yes. One about HEAD names the repository's folder.
+    pushed: bool  # One of the turns ran `git push`, which nothing takes back.
+    resumes: bool  # It finishes or reverses an undo or redo that was cut short.
+    steps: list[Change]  # The rest is for `apply`.
+    keep: int
+    revision: int
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.restores, *self.removes]
+
+
+class Planner:
+    """Makes one plan. Whatever that would replace is kept first, so that a redo can bring it back."""
+
+    def __init__(self, journal: Journal, objects: Objects, spell: Callable[[str], str]) -> None:
+        self._journal = journal
+        self._objects = objects
+        self._spell = spell
+        self._steps: dict[str, Change] = {}
+        self._cannot: dict[str, str] = {}
+
+    def undo(self, number: int | None) -> Plan:
+        turns, undos = self._journal.turns, self._journal.undos
+        if undos and undos[-1].midway:
+            if number is not None:
+                raise BridgeError("invalid_params", "An undo was cut short. Finish it with /undo, or use /redo.")
+            self._consider(undos[-1].steps.values(), midway=True)
+            return self._plan("undo", undos[-1].turns, undos[-1].turns[0].parent_id, undos[-1].heads, len(turns), True)
+        if not turns:
+            raise BridgeError("invalid_params", "There is no turn to undo.")
+        if number is not None and not 1 <= number <= len(turns):
+            raise BridgeError("invalid_params", f"There is no turn {number}. Choose one from 1 to {len(turns)}.")
+        keep = (number or len(turns)) - 1
+        going = turns[keep:]
+        self._consider(map(_reversed, combine(change for turn in going for change in turn.changes)), midway=False)
+        heads = {project: head for turn in reversed(going) for project, head in turn.heads.items()}
+        return self._plan("undo", going, going[0].parent_id, heads, keep, False)
+
+    def redo(self) -> Plan:
+        if not self._journal.undos:
+            raise BridgeError("invalid_params", "There is nothing to redo. An undo can be redone until the next turn.")
+        undo = self._journal.undos[-1]
+        self._consider(map(_reversed, undo.steps.values()), midway=undo.midway)
+        return self._plan("redo", undo.turns, undo.leaf_id, undo.heads, len(self._journal.turns), undo.midway)
+
+    def _consider(self, wishes: Iterable[Change], *, midway: bool) -> None:
+        """A wish leads from the state that we expect to find to the one that is wanted."""
+        wanted = {wish.path: wish for wish in wishes}
+        going = {_folded(path): path for path, wish in wanted.items() if wish.after is None}
+        for path, (_, expected, target, doubt) in wanted.items():
+            if why := next((s.unkept for s in (target, expected) if s and s.unkept == "git"), ""):
+                self._cannot[path] = WHY_UNKEPT[why]
+                continue
+            if target and target.unkept:
+                self._cannot[path] = WHY_UNKEPT[target.unkept]
+                continue
+            sight = Sight(None) if _is_alias(path, going.get(_folded(path), path)) else look(path, self._objects.add)
+            now = sight.state
+            if now == target:
+                continue
+            if now and now.unkept:
+                self._cannot[path] = WHY_UNKEPT[now.unkept]
+            elif expected and expected.unkept and is_folder(now) and not is_folder(target):
+                self._cannot[path] = WHY_UNKEPT[expected.unkept]
+            elif (blob := blob_of(target)) and not self._objects.has(blob):
+                self._cannot[path] = "its copy is no longer in the store"
+            elif sight.matches(expected) or (midway and _is_between(now, expected, target)):
+                self._steps[path] = Change(path, now, target, doubt)
+            else:
+                self._steps[path] = Change(path, now, target, "changed_since")
+        for step in sorted(self._steps.values()):
+            if step.after and step.path in self._steps and not self._make_way(os.path.dirname(step.path)):
+                self._give_up(step.path, "a file or a link has taken the place of its folder")
+        for step in sorted(self._steps.values(), reverse=True):
+            if is_folder(step.before) and not is_folder(step.after) and not self._will_be_empty(step.path):
+                self._give_up(step.path, "the folder holds files that stay")
+
+    def _give_up(self, path: str, why: str) -> None:
+        del self._steps[path]
+        self._cannot[path] = why
+
+    def _make_way(self, folder: str) -> bool:
+        """See to it that `folder` will be a real folder, if that harms nothing."""
+        if step := self._steps.get(folder):
+            if step.after is None and is_folder(step.before):
+                del self._steps[folder]
+                return True
+            if step.after is None:
+                self._steps[folder] = step._replace(after=_NEW_FOLDER)
+            return is_folder(self._steps[folder].after)
+        if os.path.dirname(folder) == folder:
+            return True
+        if now := look(folder, lambda content: "").state:
+            return is_folder(now)
+        if not self._make_way(os.path.dirname(folder)):
+            return False
+        self._steps[folder] = Change(folder, None, _NEW_FOLDER)
+        return True
+
+    def _will_be_empty(self, folder: str) -> bool:
+        with suppress(OSError):
+            names = set(os.listdir(folder)) - {draft_name(self._journal.thread)}
+            return all((step := self._steps.get(os.path.join(folder, name))) and not step.after for name in names)
+        return False
+
+    def _plan(
+        self,
+        action: Literal["undo", "redo"],
+        turns: list[Turn],
+        navigate_to: str | None,
+        heads: Mapping[str, str],
+        keep: int,
+        resumes: bool,
+    ) -> Plan:
+        steps = sorted(self._steps.values())
+        doubts = [Remark(self._spell(step.path), _WHY_DOUBTED[step.doubt]) for step in steps if step.doubt]
+        cannot = [Remark(self._spell(path), why) for path, why in sorted(self._cannot.items())]
+        for project in [project for project, head in heads.items() if git.head(project) != head]:
+            cannot.append(Remark(self._spell(project), "its commits and branches stay as they are"))
+            if any(is_below(step.path, [project]) for step in steps):
+                doubts.append(Remark(self._spell(project), "git's HEAD has moved since"))
+        return Plan(
+            action=action,
+            titles=[turn.title for turn in turns],
+            navigate_to=navigate_to,
+            restores=[self._spell(step.path) for step in steps if step.after],
+            removes=[self._spell(step.path) for step in steps if not step.after],
+            cannot=cannot,
+            doubts=doubts,
+            pushed=action == "undo" and any(turn.pushed for turn in turns),
+            resumes=resumes,
+            steps=steps,
+            keep=keep,
+            revision=self._journal.revision,
+        )
+
+
+def draft_name(thread: str) -> str:
+    """A file is restored under this name and then renamed. It is always the same, so a leftover can be found."""
+    return f".rpi-acp-{thread}.tmp"
+
+
+def _reversed(change: Change) -> Change:
+    return change._replace(before=change.after, after=change.before)
+
+
+def _is_between(now: State | None, one: State | None, other: State | None) -> bool:
+    """A folder gets its mode last, and a folder cannot change places with a file in one step."""
+    return is_folder(now) and (is_folder(one) or is_folder(other)) if now else is_folder(one) != is_folder(other)
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def _is_alias(path: str, going: str) -> bool:
+    """Where case does not count, after `mv a A` the name `a` still finds the file that an undo is going to remove."""
+    with suppress(OSError):
+        if path != going and os.path.samestat(status := os.lstat(path), os.lstat(going)):
+            return status.st_nlink == 1 or os.path.isdir(path)
+    return False

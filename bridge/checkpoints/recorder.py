@@ -1,0 +1,329 @@
+"""Deciding whose each change is, and writing the agent's down. All of it blocks, and runs on one thread."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bridge.checkpoints import git, snapshot
+from bridge.checkpoints import journal as events
+from bridge.checkpoints.coverage import Coverage, cause
+from bridge.checkpoints.journal import Journal
+from bridge.checkpoints.objects import Objects, blob_id
+from bridge.checkpoints.plan import WHY_UNKEPT
+from bridge.checkpoints.scanner import Scanner, Uncovered
+from bridge.checkpoints.snapshot import Snapshot
+from bridge.checkpoints.state import Change, Doubt, Sight, State, blob_of, is_folder, look
+from bridge.checkpoints.store import Lease, Store, key_of
+from bridge.markdown import code
+
+# Nothing says who wrote a file. A user is unlikely to save one within a shorter command, or one that it names.
+BRIEF_S = 0.5
+_WORD = re.compile(r"""[^\s/\\'"`;&|<>()=,]+""")
+
+
+@dataclass(eq=False)
+class Command:
+    text: str
+    changes: list[Change] = field(default_factory=list)
+    began: float = 0
+
+    def __post_init__(self) -> None:
+        self.words = frozenset(_WORD.findall(self.text))
+
+    def names(self, path: str) -> bool:
+        name = os.path.basename(path)
+        return name in self.words or (not _WORD.fullmatch(name) and name in self.text)
+
+
+@dataclass(eq=False)
+class Write:
+    path: str
+    before: dict[str, State | None] = field(default_factory=dict)  # The file, and the folders that it needs made.
+
+
+class Recorder:
+    """Owns the journal, the thread's repository and the lease, and knows which calls are changing files now."""
+
+    def __init__(self, coverage: Coverage, store: Store, session_folder: Path, notice: Callable[[str], None]) -> None:
+        self.coverage = coverage
+        self.journal = Journal(session_folder)
+        self._store = store
+        self._repository = store.thread(self.journal.thread)
+        self.objects = Objects(self._repository)
+        self._notice = notice
+        self._lease: Lease | None = None
+        self._attached: set[Scanner] = set()
+        self._in_turn = False
+        self._commands: list[Command] = []
+        self._writes: list[Write] = []
+        self._jobs = 0
+        self._scanned_at = 0.0
+        self._saved: dict[str, Snapshot] = {}
+        self._sights: dict[str, Sight] = {}
+        self._recover()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._commands or self._writes)
+
+    @property
+    def _is_watching(self) -> bool:
+        """Between turns a change is far more likely the user's than a job's, so a job counts only within them."""
+        return bool(self._commands) or (self._in_turn and self._jobs > 0)
+
+    def begin_turn(self, title: str, parent_id: str | None) -> None:
+        self.journal.add(events.Began(title, time.time(), parent_id))
+        self._flush()
+        if self._jobs:
+            with self._working():
+                self._scan()
+                self._in_turn = True
+                self._note_heads()
+        self._in_turn = True
+
+    def place_turn(self, entry_id: str, parent_id: str | None) -> None:
+        self.journal.add(events.Placed(entry_id, parent_id))
+        self._flush()
+
+    def end_turn(self) -> None:
+        if self._is_watching:
+            with self._working():
+                self._scan()
+                self._in_turn = False
+        self._in_turn = False
+        self._flush()
+        self._rest()
+
+    def begin_command(self, command: Command) -> None:
+        with self._working():
+            self._scan()
+            self._note_heads()
+            self._note_push(command)
+            command.began = time.monotonic()
+            self._commands.append(command)
+
+    def end_command(self, command: Command) -> None:
+        if command in self._commands:
+            with self._working():
+                self._scan()
+                self._commands.remove(command)
+
+    def begin_job(self, command: Command) -> None:
+        with self._working():
+            self._scan()
+            self._note_heads()
+            self._note_push(command)
+            self._jobs += 1
+
+    def end_job(self) -> None:
+        if not self._in_turn:
+            self._jobs -= 1
+            return
+        with self._working():
+            self._scan()
+            self._jobs -= 1
+
+    def begin_write(self, write: Write) -> None:
+        with self._working():
+            if self._is_watching:
+                self._scan()
+            path = write.path = os.path.realpath(write.path)
+            before = write.before[path] = look(path, self.objects.add).state
+            if before and before.unkept:
+                self._notice(
+                    f"This change to {code(self.coverage.spell(path))} cannot be undone: {WHY_UNKEPT[before.unkept]}."
+                )
+            while not os.path.lexists(path := os.path.dirname(path)) and path not in write.before:
+                write.before[path] = None
+            self._note_heads(write.path)
+            self._writes.append(write)
+
+    def end_write(self, write: Write) -> None:
+        if write in self._writes:
+            with self._working():
+                self._record(self._changed_from(write.before, ""))
+                if self._is_watching:
+                    self._scan()
+                self._writes.remove(write)
+
+    def holds(self, paths: Sequence[str]) -> bool:
+        with self._working():
+            self._scan()
+        scanners = self.coverage.scanners.values()
+        return all(any(scanner.holds(_entry(path)) for scanner in scanners) for path in paths)
+
+    def changed_by_others(self) -> list[tuple[str, bool]]:
+        """The agent's files that differ from what the model last knew, and whether each still exists."""
+        known = {change.path: change.after for turn in self.journal.turns for change in turn.changes}
+        news: dict[str, State | None] = {}
+        for path, left in known.items():
+            expected = self.journal.told.get(path, left)
+            if not is_folder(left) and not (left and left.unkept):
+                sight = self._sights[path] = look(path, blob_id, self._sights.get(path))
+                if sight.state != expected and not (left is None and is_folder(sight.state)):
+                    news[path] = sight.state
+        if news:
+            self.journal.add(events.Told(news))
+            self._flush()
+        return [(self.coverage.spell(path), now is not None) for path, now in sorted(news.items())]
+
+    @contextmanager
+    def leased(self) -> Iterator[None]:
+        """For an undo, which other threads must know of like any other change."""
+        with self._working():
+            if self._lease:
+                self._lease.set_busy(True)
+            yield
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        """Holds the lease, and afterwards puts on the disk what the next bridge would need if we were killed."""
+        try:
+            self._lease = self._lease or Lease(self._store, self.journal.thread, self.coverage.roots)
+            git.make_repository(self._repository)
+        except OSError as error:
+            self._warn(error)
+        try:
+            yield
+        finally:
+            self._save_watch()
+            if self._lease:
+                self._lease.set_busy(self.is_busy or self._is_watching)
+            if not self._in_turn:
+                self._rest()
+
+    def _rest(self) -> None:
+        if self._lease and not self.is_busy:
+            for scanner in self._attached:
+                with suppress(OSError):
+                    scanner.share()
+            self._attached.clear()
+            self._saved.clear()
+            self._lease.release()
+            self._lease = None
+
+    def _save_watch(self) -> None:
+        scanners = self.coverage.scanners if self._is_watching else {}
+        for root, scanner in scanners.items():
+            if self._saved.get(root) is not scanner.latest:
+                try:
+                    snapshot.save(scanner.latest, self._baseline(root))
+                    self._saved[root] = scanner.latest
+                except OSError as error:
+                    self._warn(error)
+        roots = [root for root, scanner in scanners.items() if self._saved.get(root) is scanner.latest]
+        watching = events.Watching(roots, {path: was for write in self._writes for path, was in write.before.items()})
+        if watching != self.journal.watching:
+            self.journal.add(watching)
+        self._flush()
+
+    def _baseline(self, root: str) -> Path:
+        return self._repository / f"before-{key_of(root)}.jsonl"
+
+    def _flush(self) -> None:
+        try:
+            self.journal.flush()
+        except OSError as error:
+            self._warn(error)
+
+    def _warn(self, error: OSError) -> None:
+        self._notice(f"Checkpoints cannot be saved ({cause(error)}), so some changes may be impossible to undo.")
+
+    def _scan(self) -> None:
+        """Take a snapshot. What changed since the last is the agent's only if a command or job ran meanwhile."""
+        for root, scanner in self.coverage.scanners.items():
+            try:
+                if not self._lease:
+                    raise Uncovered("their store cannot be written")
+                if scanner not in self._attached:
+                    scanner.attach()
+                    self._attached.add(scanner)
+            except (Uncovered, OSError) as error:
+                self.coverage.drop(root, error)
+        since, self._scanned_at = self._scanned_at, time.time()
+        now = time.monotonic()
+        found = self.coverage.scan(follow_rules=not self._is_watching)
+        if not found or not self._is_watching:
+            return
+        company = self._lease is not None and self._lease.had_company(since)
+        taken = {path for write in self._writes for path in write.before}  # A write accounts for its own.
+        for scanner, changes in found:
+            ours = [self._attribute(change, now, company) for change in changes if change.path not in taken]
+            taken.update(change.path for change in ours)  # One root may lie in another.
+            self._keep(ours, scanner)
+
+    def _attribute(self, change: Change, now: float, company: bool) -> Change:
+        naming = [command for command in self._commands if command.names(change.path)]
+        brief = bool(self._commands) and all(now - command.began < BRIEF_S for command in self._commands)
+        if company:
+            change = change._replace(doubt="maybe_thread")
+        elif not naming and not brief and not is_folder(change.before or change.after):
+            change = change._replace(doubt="maybe_user")
+        for command in naming or self._commands:
+            command.changes.append(change._replace(doubt=""))
+        return change
+
+    def _keep(self, changes: list[Change], scanner: Scanner) -> None:
+        for blob in {blob for change in changes for side in change[1:3] if (blob := blob_of(side))}:
+            try:
+                self.objects.take(blob, scanner.objects)
+            except OSError as error:
+                self._warn(error)
+        self._record(changes)
+
+    def _record(self, changes: list[Change]) -> None:
+        if changes:
+            self.journal.add(events.Changed(changes))
+
+    def _changed_from(self, before: dict[str, State | None], doubt: Doubt) -> list[Change]:
+        sights = {path: look(path, self.objects.add) for path in before}
+        return [
+            Change(path, was, sights[path].state, doubt)
+            for path, was in before.items()
+            if not sights[path].matches(was)
+        ]
+
+    def _note_heads(self, *paths: str) -> None:
+        if not self.journal.turns:
+            return
+        known = self.journal.turns[-1].heads
+        projects: Collection[str] = git.enclosing_projects(paths) if paths else self.coverage.projects()
+        if heads := {project: git.head(project) for project in projects if project not in known}:
+            self.journal.add(events.Heads(heads))
+
+    def _note_push(self, command: Command) -> None:
+        if {"git", "push"} <= command.words and "stash" not in command.words:
+            self.journal.add(events.Pushed())
+
+    def _recover(self) -> None:
+        """If the last bridge was killed during a call, compare what it had seen before that call with the present."""
+        watching = self.journal.watching
+        if watching.roots or watching.files:
+            with self._working():
+                self._record(self._changed_from(watching.files, "interrupted"))
+                for root in watching.roots:
+                    try:
+                        scanner = self.coverage.new_scanner(root)
+                        scanner.latest = snapshot.load(self._baseline(root))
+                        if not scanner.latest:
+                            raise Uncovered("its snapshot is no longer in the store")
+                        scanner.attach()
+                        changes = scanner.scan(follow_rules=False)
+                        self._keep([change._replace(doubt="interrupted") for change in changes], scanner)
+                    except (Uncovered, OSError) as error:
+                        where = code(self.coverage.spell(root))
+                        self._notice(f"What an interrupted command did in {where} cannot be undone: {cause(error)}.")
+            with suppress(OSError):
+                self._store.drop_dead_leases(self.journal.thread)
+        if self.journal.undos and self.journal.undos[-1].midway:
+            self._notice("An undo or redo was cut short. `/undo` takes those turns back, and `/redo` restores them.")
+
+
+def _entry(path: str) -> str:
+    """The real path of what `rm` would remove: a link itself, unless the spelling leads into it."""
+    parent, name = os.path.split(path)
+    return os.path.realpath(path) if name in ("", ".", "..") else os.path.join(os.path.realpath(parent), name)

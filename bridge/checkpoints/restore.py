@@ -1,0 +1,121 @@
+"""Carrying out a plan's steps. Each file is replaced in one step, and nothing is written through a link."""
+
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+
+from bridge.checkpoints import state
+from bridge.checkpoints.objects import Objects, blob_id
+from bridge.checkpoints.state import Change, State, beside, is_folder, look
+
+
+def remove_drafts(paths: Iterable[str], draft: str) -> None:
+    for parent in {os.path.dirname(path) for path in paths}:
+        with suppress(OSError), beside(os.path.join(parent, draft)) as (folder, name):
+            os.unlink(name, dir_fd=folder)
+
+
+def restore(steps: Sequence[Change], objects: Objects, draft: str) -> dict[str, str]:
+    """Gives the paths that could not be restored, each with its reason. One such path does not stop the others."""
+    failed: dict[str, str] = {}
+
+    def each(chosen: Iterable[Change], act: Callable[[Change], None]) -> None:
+        for step in chosen:
+            try:
+                if step.path not in failed:
+                    act(step)
+            except OSError as error:
+                failed[step.path] = error.strerror or str(error)
+
+    def clear(step: Change) -> None:
+        if not is_folder(step.before):
+            _expect(step.path, step.before)
+        if blob := state.blob_of(step.after):
+            objects.read(blob)  # Nothing goes unless what replaces it can be had.
+        with beside(step.path) as (folder, name):
+            if is_folder(step.before):
+                os.rmdir(name, dir_fd=folder)
+            else:
+                _unprotect(name)
+                os.unlink(name, dir_fd=folder)
+
+    def put(step: Change) -> None:
+        assert step.after
+        if not is_folder(step.after):
+            _put_file(step.path, None if is_folder(step.before) else step.before, step.after, objects, draft)
+        elif not is_folder(step.before):
+            with beside(step.path) as (folder, name):
+                os.mkdir(name, 0o700, dir_fd=folder)
+
+    def open_up(step: Change) -> None:
+        assert step.before
+        _expect(step.path, step.before)
+        if step.before.mode & stat.S_IRWXU != stat.S_IRWXU:
+            _set_folder_mode(step.path, step.before.mode | stat.S_IRWXU)
+
+    def close_up(step: Change) -> None:
+        assert step.after
+        _set_folder_mode(step.path, step.after.mode)
+
+    down = sorted(steps)
+    up = down[::-1]
+    each((step for step in down if is_folder(step.before)), open_up)
+    each((s for s in up if s.before and (not s.after or is_folder(s.before) != is_folder(s.after))), clear)
+    each((step for step in down if step.after), put)
+    each((step for step in up if is_folder(step.after)), close_up)
+    return failed
+
+
+def _expect(path: str, planned: State | None) -> None:
+    """The user agreed to replace what the plan saw, and only that has been kept."""
+    if look(path, blob_id).state != planned:
+        raise OSError("it changed after the plan was made")
+
+
+def _unprotect(name: str) -> None:
+    """Windows neither removes nor replaces a read-only file."""
+    if sys.platform == "win32" and os.path.isfile(name) and not os.path.islink(name):
+        os.chmod(name, stat.S_IWRITE)
+
+
+def _set_folder_mode(path: str, mode: int) -> None:
+    if sys.platform != "win32":
+        with beside(path) as (folder, name):
+            try:
+                opened = os.open(name, state.FOLDER_FLAGS, dir_fd=folder)
+            except PermissionError:  # A link fails in another way, so this is a folder that may not be read.
+                os.chmod(name, mode, dir_fd=folder)
+                return
+            try:
+                os.fchmod(opened, mode)
+            finally:
+                os.close(opened)
+
+
+def _put_file(path: str, planned: State | None, wanted: State, objects: Objects, draft_name: str) -> None:
+    with beside(path) as (folder, name):
+        draft = os.path.join(os.path.dirname(name), draft_name)
+        try:
+            if wanted.kind == "link":
+                os.symlink(wanted.data, draft, dir_fd=folder)
+            else:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | state.FILE_FLAGS
+                with open(os.open(draft, flags, 0o600, dir_fd=folder), "wb") as file:
+                    file.write(objects.read(wanted.data))
+                    file.flush()
+                    if sys.platform == "win32":
+                        os.chmod(draft, wanted.mode)
+                    else:
+                        with suppress(OSError):  # A bridge that runs as root must not take the file from its owner.
+                            old = os.lstat(name, dir_fd=folder)
+                            os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                        os.fchmod(file.fileno(), wanted.mode)
+            _expect(path, planned)
+            _unprotect(name)
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError:
+            with suppress(OSError):
+                os.unlink(draft, dir_fd=folder)
+            raise

@@ -1,0 +1,53 @@
+"""What deleting and forking a session mean for its checkpoints. Both block."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from bridge.checkpoints import git
+from bridge.checkpoints.journal import FILE, Forked, Journal
+from bridge.checkpoints.objects import Objects
+from bridge.checkpoints.state import blob_of
+from bridge.checkpoints.store import Lease, Store, new_id
+from bridge.host.files import write_atomically
+
+
+def delete_checkpoints(session_folder: Path, store_folder: Path) -> None:
+    """Call after the session is closed, and before its folder is removed."""
+    journal, store = Journal(session_folder), Store(store_folder)
+    repository = store.thread(journal.thread)
+    if repository.is_dir():
+        projects = [file.stem.removeprefix("before-") for file in repository.glob("before-*.jsonl")]
+        shutil.rmtree(repository, ignore_errors=True)
+        with suppress(OSError):  # What is left goes when the store is next pruned.
+            store.drop_dead_leases(journal.thread)
+            for project in projects:
+                store.sweep(store_folder / "projects" / project)
+    journal.path.unlink(missing_ok=True)
+
+
+def fork_checkpoints(source: Path, target: Path, store_folder: Path, before_entry_id: str | None = None) -> None:
+    """Give the session in `target` the turns of `source`, or those before the prompt with this id. Raises `OSError`."""
+    if not (source / FILE).exists():
+        return
+    store = Store(store_folder)
+    write_atomically(target / FILE, (source / FILE).read_bytes())
+    try:
+        journal = Journal(target)
+        theirs = Objects(store.thread(journal.thread))
+        ids = [turn.entry_id for turn in journal.turns]
+        keep = ids.index(before_entry_id) if before_entry_id and before_entry_id in ids else len(ids)
+        journal.commit(Forked(new_id(), keep))
+    except OSError:
+        (target / FILE).unlink()  # Two sessions must never share a repository: deleting one would empty it.
+        raise
+    sides = (side for turn in journal.turns for change in turn.changes for side in (change.before, change.after))
+    lease = Lease(store, journal.thread, [])
+    try:
+        git.make_repository(store.thread(journal.thread))
+        ours = Objects(store.thread(journal.thread))
+        for blob in set(map(blob_of, sides)):
+            if blob and theirs.has(blob):
+                ours.take(blob, theirs)
+    finally:
+        lease.release()

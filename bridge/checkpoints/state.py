@@ -1,0 +1,162 @@
+"""What lies at a path, and how to look at it without following a link."""
+
+import errno
+import os
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+MB = 1024 * 1024
+NAMED_FILE_BYTES = 256 * MB  # The limit for a file that `write`, `edit` or an undo is about to replace.
+
+Unkept = Literal["", "ignored", "large", "crowded", "git", "special", "unreadable", "unstored"]
+Doubt = Literal["", "changed_since", "maybe_user", "maybe_thread", "interrupted"]
+
+if sys.platform == "win32":
+    FILE_FLAGS = os.O_BINARY
+else:
+    FILE_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK  # Opening a named pipe would otherwise wait for ever.
+    FOLDER_FLAGS = os.O_DIRECTORY | os.O_NOFOLLOW
+    _PASS_THROUGH = FOLDER_FLAGS | getattr(os, "O_PATH", 0)
+
+
+class State(NamedTuple):
+    """What a path holds. Where there is nothing, None stands in its place."""
+
+    kind: Literal["file", "link", "folder", "special"]
+    mode: int
+    data: str  # A file's blob, a link's target, or the stamp of what is not kept.
+    unkept: Unkept = ""  # Why we have no copy of it, or for a folder of what is in it.
+
+
+class Change(NamedTuple):
+    path: str
+    before: State | None
+    after: State | None
+    doubt: Doubt = ""
+
+
+def is_folder(state: State | None) -> bool:
+    return state is not None and state.kind == "folder"
+
+
+def blob_of(state: State | None) -> str | None:
+    return state.data if state and state.kind == "file" and not state.unkept else None
+
+
+def combine(changes: Iterable[Change]) -> list[Change]:
+    """One change for each path, from its first state to its last. A path that ended as it began has none."""
+    net: dict[str, Change] = {}
+    for change in changes:
+        first = net.get(change.path)
+        if first is None or change.before == first.before:
+            net[change.path] = change
+        else:
+            gap: Doubt = "" if change.before == first.after else "changed_since"
+            net[change.path] = Change(change.path, first.before, change.after, gap or first.doubt or change.doubt)
+    return [net[path] for path in sorted(net) if net[path].before != net[path].after]
+
+
+def stamp(status: os.stat_result) -> int:
+    """A number that changes whenever the file does. No program can set the time of the last status change back."""
+    return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode))
+
+
+def is_settled(status: os.stat_result, now_ns: int) -> bool:
+    """A file's times move in ticks, so a second change within the same tick would leave its stamp as it is."""
+    latest = max(status.st_ctime_ns, status.st_mtime_ns)
+    tick_ns = 50_000_000 if status.st_ctime_ns % 10_000_000 else 2_500_000_000
+    return now_ns - latest > tick_ns
+
+
+def is_link(status: os.stat_result) -> bool:
+    if sys.platform == "win32" and status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
+        return True
+    return stat.S_ISLNK(status.st_mode)
+
+
+def unkept(status: os.stat_result, why: Unkept) -> State:
+    mode, mark = stat.S_IMODE(status.st_mode), str(stamp(status))
+    if stat.S_ISDIR(status.st_mode):
+        return State("folder", mode, mark, why)
+    return State("file" if stat.S_ISREG(status.st_mode) else "special", mode, mark, why)
+
+
+@contextmanager
+def beside(path: str) -> Iterator[tuple[int | None, str]]:
+    """The `dir_fd` and the name by which to reach `path`. Raises `OSError` if a link lies on the way to it."""
+    parent, name = os.path.split(path)
+    if sys.platform == "win32":
+        if os.path.normcase(os.path.realpath(parent)) != os.path.normcase(parent):
+            raise NotADirectoryError(errno.ENOTDIR, "a link lies on the way to it")
+        yield None, path
+    else:
+        folder = os.open("/", _PASS_THROUGH)
+        try:
+            for part in filter(None, parent.split("/")):
+                outer, folder = folder, os.open(part, _PASS_THROUGH, dir_fd=folder)
+                os.close(outer)
+            yield folder, name
+        finally:
+            os.close(folder)
+
+
+def read_file(name: str, limit: int, folder: int | None = None) -> bytes:
+    """Raises `OSError` for anything but a regular file of at most `limit` bytes."""
+    with open(name, "rb", opener=lambda path, flags: os.open(path, flags | FILE_FLAGS, dir_fd=folder)) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode) or status.st_size > limit:
+            raise OSError(errno.EINVAL, "not a regular file of the expected size")
+        return file.read()
+
+
+def is_absence(error: OSError) -> bool:
+    return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+
+
+def capture(name: str, status: os.stat_result, keep: Callable[[bytes], str], folder: int | None = None) -> State | None:
+    """The state of what `status` describes. `keep` is given a file's content, and returns its blob."""
+    mode = stat.S_IMODE(status.st_mode)
+    try:
+        if is_link(status):
+            return State("link", 0, os.readlink(name, dir_fd=folder))
+        if stat.S_ISDIR(status.st_mode):
+            return State("folder", mode, "")
+        if not stat.S_ISREG(status.st_mode):
+            return unkept(status, "special")
+        if status.st_size > NAMED_FILE_BYTES:
+            return unkept(status, "large")
+        content = read_file(name, NAMED_FILE_BYTES, folder)
+    except OSError as error:
+        return None if is_absence(error) else unkept(status, "unreadable")
+    try:
+        return State("file", mode, keep(content))
+    except OSError:
+        return unkept(status, "unstored")
+
+
+class Sight(NamedTuple):
+    state: State | None
+    stamp: int = 0
+    settled: bool = False
+
+    def matches(self, expected: State | None) -> bool:
+        if expected and expected.unkept:
+            return expected.data == str(self.stamp)
+        return self.state == expected
+
+
+def look(path: str, keep: Callable[[bytes], str], earlier: Sight | None = None) -> Sight:
+    """What is at `path` now. Whatever could be reached only through a link counts as absent."""
+    now_ns = time.time_ns()
+    try:
+        if earlier and earlier.settled and stamp(os.lstat(path)) == earlier.stamp:
+            return earlier
+        with beside(path) as (folder, name):
+            status = os.lstat(name, dir_fd=folder)
+            return Sight(capture(name, status, keep, folder), stamp(status), is_settled(status, now_ns))
+    except OSError as error:
+        return Sight(None if is_absence(error) else State("special", 0, "", "unreadable"))

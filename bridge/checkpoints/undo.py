@@ -1,0 +1,62 @@
+"""Applying a plan. The journal has every step before any file changes, so a kill leaves both ways open."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from bridge.checkpoints import git
+from bridge.checkpoints import journal as events
+from bridge.checkpoints.coverage import cause
+from bridge.checkpoints.plan import Plan, Remark, draft_name
+from bridge.checkpoints.recorder import Recorder
+from bridge.checkpoints.restore import remove_drafts, restore
+from bridge.checkpoints.state import Change
+from bridge.errors import BridgeError
+
+
+@dataclass(frozen=True)
+class Outcome:
+    restored: list[str]
+    removed: list[str]
+    failed: list[Remark]  # Besides those that the plan already knew it cannot restore.
+
+
+def restore_files(recorder: Recorder, plan: Plan, leaf_id: str | None, leave: Collection[str]) -> Outcome:
+    journal, spell = recorder.journal, recorder.coverage.spell
+    if recorder.is_busy or plan.revision != journal.revision:
+        raise BridgeError(
+            "invalid_request", f"The thread has moved on since this {plan.action} was planned. Try again."
+        )
+    steps = [step._replace(doubt="") for step in plan.steps if spell(step.path) not in leave]
+    with recorder.leased():
+        try:
+            journal.commit(_announcement(journal, plan, steps, leaf_id))
+        except OSError as error:
+            message = f"Nothing was changed, because the {plan.action} could not be recorded: {cause(error)}."
+            raise BridgeError("storage_error", message) from error
+        draft = draft_name(journal.thread)
+        remove_drafts(journal.undos[-1].steps, draft)
+        failed = restore(steps, recorder.objects, draft)
+    done = [step for step in steps if step.path not in failed]
+    return Outcome(
+        restored=[spell(step.path) for step in done if step.after],
+        removed=[spell(step.path) for step in done if not step.after],
+        failed=[Remark(spell(path), why) for path, why in sorted(failed.items())],
+    )
+
+
+def _announcement(journal: events.Journal, plan: Plan, steps: list[Change], leaf_id: str | None) -> events.Event:
+    if plan.action == "undo" and not plan.resumes:
+        projects = {project for turn in journal.turns[plan.keep :] for project in turn.heads}
+        return events.Undoing(plan.keep, steps, leaf_id, {project: git.head(project) for project in projects})
+    # What others have put there since the undo is about to be replaced, so the way back must now lead to that.
+    known = journal.undos[-1].steps
+    doubted = {step.path for step in plan.steps if step.doubt}
+    news = [step for step in steps if step.path in doubted or step.path not in known]
+    if plan.action == "redo":
+        news = [Change(step.path, step.after, step.before) for step in news]
+    return events.Resuming(news)
+
+
+def finish(recorder: Recorder, plan: Plan) -> None:
+    with recorder.leased():
+        recorder.journal.add(events.Undone() if plan.action == "undo" else events.Redone())

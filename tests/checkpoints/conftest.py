@@ -1,0 +1,28 @@
+import pytest
+
+from bridge.checkpoints import recorder
+from tests.checkpoints.support import Thread
+
+
+@pytest.fixture(autouse=True)
+def every_command_is_brief(monkeypatch):
+    """Otherwise a busy machine would decide which changes are doubted."""
+    monkeypatch.setattr(recorder, "BRIEF_S", 1e9)
+
+
+@pytest.fixture
+def open_thread(tmp_path):
+    threads = []
+
+    def open_thread(*args, **named):
+        threads.append(Thread(tmp_path, *args, **named))
+        return threads[-1]
+
+    yield open_thread
+    for thread in threads:
+        thread.close()
+
+
+@pytest.fixture
+def agent(open_thread):
+    return open_thread()

@@ -1,0 +1,109 @@
+"""A session's checkpoints on a scratch project, driven from plain functions."""
+
+import os
+import stat
+import subprocess
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from anyio.from_thread import start_blocking_portal
+
+from bridge.checkpoints.checkpoints import Checkpoints
+
+
+def tree(folder):
+    """Every path below `folder`, with its mode and its bytes or target."""
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        for name in folders + files:
+            path = os.path.join(parent, name)
+            mode = os.lstat(path).st_mode
+            if stat.S_ISLNK(mode):
+                value = ("link", 0, os.readlink(path))
+            elif stat.S_ISREG(mode):
+                with open(path, "rb") as file:
+                    value = ("file", stat.S_IMODE(mode), file.read())
+            else:
+                value = ("folder" if stat.S_ISDIR(mode) else "special", stat.S_IMODE(mode), None)
+            found[os.path.relpath(path, folder)] = value
+    return found
+
+
+def names(paths):
+    return sorted(os.path.basename(getattr(path, "path", path)) for path in paths)
+
+
+class Thread:
+    def __init__(self, base, name="session", roots=None, **env):
+        self.project, self.folder, self.store = base / "project", base / name, base / "store"
+        self.project.mkdir(exist_ok=True)
+        self.roots = [str(root) for root in roots or [self.project]]
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(base / "home"), **env}
+        self.notices, self.moves, self.prompts = [], [], 0
+        self._exits = ExitStack()
+        self._portal = self._exits.enter_context(start_blocking_portal())
+        self._open()
+
+    def _open(self):
+        self.checkpoints = self.call(Checkpoints, self.roots, self.folder, self.store, self.env, self.notices.append)
+
+    def call(self, function, *args, **named):
+        return self._portal.call(partial(function, *args, **named))
+
+    def ask(self, method, *args, **named):
+        return self.call(getattr(self.checkpoints, method), *args, **named)
+
+    def during(self, method, argument):
+        return self._portal.wrap_async_context_manager(getattr(self.checkpoints, method)(str(argument)))
+
+    def restart(self):
+        self.ask("aclose")
+        self._open()
+
+    def close(self):
+        self.ask("aclose")
+        self._exits.close()
+
+    @contextmanager
+    def turn(self):
+        self.prompts += 1
+        self.ask("begin_turn", f"Prompt {self.prompts}")
+        self.ask("place_turn", f"prompt-{self.prompts}", f"before-{self.prompts}")
+        yield
+        self.ask("end_turn")
+        self.ask("turns")
+
+    def shell(self, script):
+        """As the user."""
+        subprocess.run(["sh", "-ec", script], cwd=self.project, env=self.env, check=True)
+
+    def run(self, script):
+        with self.during("command", script) as diff:
+            self.shell(script)
+        return diff
+
+    def write(self, name, content):
+        path = self.project / name
+        with self.during("writing", path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+    def do(self, script):
+        with self.turn():
+            return self.run(script)
+
+    def apply(self, plan, **named):
+        async def navigate(entry_id):
+            self.moves.append(entry_id)
+
+        return self.ask("apply", plan, navigate, leaf_id="leaf", **named)
+
+    def undo(self, number=None):
+        return self._carry_out(self.ask("plan_undo", number))
+
+    def redo(self):
+        return self._carry_out(self.ask("plan_redo"))
+
+    def _carry_out(self, plan):
+        assert self.apply(plan).failed == []
+        return plan

@@ -1,0 +1,281 @@
+import errno
+import os
+import shutil
+import subprocess
+import threading
+
+import anyio
+import pytest
+
+from bridge.checkpoints import diffs, git, journal, objects, scanner, state, store
+from bridge.checkpoints.sessions import delete_checkpoints, fork_checkpoints
+from bridge.errors import BridgeError
+from tests.checkpoints.support import names, tree
+
+
+def kept(agent, content):
+    blob = objects.blob_id(content)
+    return list(agent.store.glob(f"*/*/objects/{blob[:2]}/{blob[2:]}"))
+
+
+def test_a_commands_diff(agent):
+    agent.shell(r"printf '\357\273\277a\r\n' > text; echo 1 > gone; echo 1 > mode; chmod 644 mode; seq 50000 > long")
+    diff = agent.do(
+        r"printf 'b\r\n' > text; rm gone; chmod 755 mode; echo n > new; printf '\0' > binary; ln -s new link; "
+        "echo KEY=1 > .env; sed 's/^30000$/x/' long > t; mv t long; mkdir folder"
+    )
+    assert {os.path.basename(f.path): (f.old_text, f.new_text, f.first_line, f.remark) for f in diff.files} == {
+        "text": ("a\n", "b\n", 1, ""),
+        "new": (None, "n\n", 1, ""),
+        "gone": ("1\n", "", 1, "The file was deleted."),
+        "mode": ("1\n", "1\n", 1, "Its mode went from 644 to 755."),
+        "link": (None, "", 1, "It is now a link to new."),
+        "binary": (None, "", 1, "Its text is not shown: it is not UTF-8 text."),
+        ".env": (None, "", 1, "Its text is not shown: it may hold secrets."),
+        "long": (
+            "29997\n29998\n29999\n30000\n30001\n30002\n30003",
+            "29997\n29998\n29999\nx\n30001\n30002\n30003",
+            29997,
+            "Only the part that changed is shown.",
+        ),
+    }
+
+
+def test_diffs_are_bounded_and_add_up_over_the_thread(agent):
+    diff = agent.do("for n in $(seq 30); do echo 1 > $n; done")
+    assert (len(diff.files), len(diff.more)) == (diffs.FOR_COMMAND.files, 10)
+    agent.do("rm ??; echo 2 > 1")
+    whole, last = agent.ask("diff"), agent.ask("diff", last_turn=True)
+    assert (len(whole.files), whole.files[0].old_text, whole.files[0].new_text) == (9, None, "2\n")
+    assert (len(last.files), last.files[0].old_text) == (22, "1\n")
+
+
+def test_a_rewrite_within_one_tick_of_the_clock_is_seen(agent, monkeypatch):
+    monkeypatch.setattr(scanner, "stamp", lambda status: 1)
+    monkeypatch.setattr(state.time, "time_ns", lambda: 0)
+    agent.shell("echo 1 > a")
+    assert names(agent.do("echo 2 > a").files) == ["a"]
+
+
+def test_several_roots_keep_the_editors_spelling(open_thread, tmp_path):
+    (tmp_path / "project/inner").mkdir(parents=True)
+    (tmp_path / "second").mkdir()
+    (tmp_path / "alias").symlink_to("second")
+    agent = open_thread(roots=[tmp_path / "project", tmp_path / "alias", tmp_path / "project/inner"])
+    diff = agent.do("echo 1 > inner/a; echo 1 > ../second/b")
+    assert [file.path for file in diff.files] == [str(tmp_path / "project/inner/a"), str(tmp_path / "alias/b")]
+    assert agent.undo().doubts == []
+    assert (list(tree(agent.project)), tree(tmp_path / "second")) == (["inner"], {})
+
+
+@pytest.mark.parametrize(
+    ("path", "held"),
+    {
+        "src": True, "src/a": True, ".env": True, "missing/x": True, "out": True, "out/": False, "out/x": False,
+        "build": False, "build/x": False, "mixed": False, "mixed/a": True, ".git": False, ".git/HEAD": False,
+        ".": False, "../outside": False, "pipe": False,
+    }.items(),
+)  # fmt: skip
+def test_holds(agent, path, held):
+    assert agent.ask("covers")
+    agent.shell(
+        "git init -q; mkdir -p src build mixed/build ../outside; touch src/a .env build/x mixed/a ../outside/x; "
+        "ln -s ../outside out; mkfifo pipe; printf 'build\\n.env' > .gitignore"
+    )
+    assert agent.checkpoints.holds(f"{agent.project}/{path}") == held
+
+
+def test_a_changed_gitignore_counts_from_the_next_command(agent):
+    agent.shell("mkdir a b; touch a/x b/x; echo a > .gitignore")
+    assert names(agent.do("echo b > .gitignore").files) == [".gitignore"]
+    assert [agent.checkpoints.holds(str(agent.project / name)) for name in "ab"] == [True, False]
+    assert names(agent.do("echo 1 > a/x; echo 1 > b/x").files) == ["x"]
+
+
+def test_the_users_git_settings_and_the_projects_git_play_no_part(open_thread, tmp_path, monkeypatch):
+    (tmp_path / "home/.config/git").mkdir(parents=True)
+    (tmp_path / "home/.config/git/ignore").write_text("src\n")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    agent = open_thread(PATH=f"{tmp_path}/project/bin:bin:{os.environ['PATH']}")
+    agent.shell("mkdir src bin; printf '#!/bin/sh\\n: > ran' > bin/git; chmod +x bin/git")
+    assert names(agent.do("echo 1 > src/a").files) == ["a"]
+    assert not (agent.project / "ran").exists()
+
+
+def test_git_reads_the_store_which_is_private(agent):
+    agent.do("echo hello > a")
+    (repository,) = agent.store.glob("threads/*")
+    assert subprocess.check_output(["git", "--git-dir", repository, "cat-file", "-p", "ce01362503"]) == b"hello\n"
+    assert not any(mode & 0o077 for _, mode, _ in (tree(agent.store) | tree(agent.folder)).values())
+
+
+def test_known_files_start_no_git_and_a_new_thread_reads_none_again(agent, open_thread, monkeypatch):
+    monkeypatch.setattr(scanner, "is_settled", lambda status, now: True)
+    agent.shell("mkdir src; echo 1 > src/a")
+    agent.do("true")
+    with monkeypatch.context() as patch:
+        patch.setattr(git, "ignored", None)
+        assert names(agent.do("echo 22 > src/a; echo 1 > src/b").files) == ["a", "b"]
+    monkeypatch.setattr(scanner, "capture", None)
+    assert open_thread("other").ask("covers")
+
+
+def test_only_commands_wait_for_the_first_snapshot_and_can_be_cancelled(agent, monkeypatch):
+    release = threading.Event()
+    monkeypatch.setattr(git, "ignored", lambda *args: release.wait() and set())
+    agent.shell("mkdir src")
+
+    async def cancelled():
+        with anyio.CancelScope() as scope:
+            scope.cancel()
+            async with agent.checkpoints.command("true"):
+                pytest.fail("It ran before the snapshot")
+        return scope.cancelled_caught
+
+    try:
+        with agent.turn():
+            agent.write("a", b"1")
+            assert agent.call(cancelled)
+        assert agent.ask("changed_by_others") == []
+    finally:
+        release.set()
+    assert agent.ask("covers")
+
+
+def test_a_cancelled_command_is_still_recorded(agent):
+    async def cancelled():
+        with anyio.CancelScope() as scope:
+            async with agent.checkpoints.command("make") as diff:
+                (agent.project / "a").touch()
+                scope.cancel()
+                await anyio.sleep_forever()
+        return diff
+
+    with agent.turn():
+        assert names(agent.call(cancelled).files) == ["a"]
+
+
+def test_a_home_folder_gets_one_notice(open_thread, tmp_path):
+    agent = open_thread(HOME=str(tmp_path / "project"))
+    assert agent.do("echo 1 > a").files == agent.do("echo 2 > a").files == []
+    assert not agent.ask("covers")
+    assert not agent.checkpoints.holds(str(agent.project / "a"))
+    assert ["home folder" in notice for notice in agent.notices] == [True]
+
+
+def test_a_huge_file_is_named_and_the_rest_is_covered(agent):
+    with open(agent.project / "huge", "wb") as file:
+        file.truncate(5 * 1024**3)
+    assert agent.ask("covers")
+    agent.do("rm huge; echo 1 > a")
+    assert ["huge" in notice for notice in agent.notices] == [True]
+    plan = agent.undo()
+    assert (names(plan.cannot), names(plan.paths)) == (["huge"], ["a"])
+
+
+def test_too_many_new_files_do_not_hide_the_rest(agent, open_thread, monkeypatch):
+    monkeypatch.setattr(scanner, "MAX_ENTRIES", 10)
+    agent.shell("echo 1 > a")
+    agent.do("echo 2 > a; mkdir many; cd many; touch $(seq 20)")
+    assert not agent.ask("covers")
+    plan = agent.undo()
+    assert (names(plan.cannot), names(plan.paths)) == (["many"], ["a"])
+
+
+def test_a_full_disk_gets_a_notice_and_the_turn_goes_on(agent, monkeypatch):
+    def full(*args, **named):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    agent.shell("echo 1 > a")
+    with agent.turn(), monkeypatch.context() as patch:
+        agent.run("true")
+        patch.setattr(objects, "write_atomically", full)
+        patch.setattr(journal.Journal, "_write", full)
+        agent.run("echo 2 > a")
+        assert not agent.ask("covers")
+        with pytest.raises(BridgeError, match="Nothing was changed"):
+            agent.undo()
+    assert "No space left" in agent.notices[0]
+    assert "project/a`, because there was no room" in agent.notices[1]
+    agent.restart()
+    assert agent.undo().doubts == []
+    assert (agent.project / "a").read_text() == "1\n"
+
+
+def test_a_store_that_cannot_be_made_stops_nothing(agent):
+    agent.store.write_text("in the way")
+    with agent.turn():
+        agent.run("echo 1 > a")
+        agent.write("a", b"2")
+    assert not agent.ask("covers")
+    assert "do not cover" in agent.notices[0]
+    assert names(agent.undo().cannot) == ["a"]
+
+
+def test_a_damaged_copy_never_replaces_a_file(agent):
+    agent.shell("echo 1 > a")
+    agent.do("echo 2 > a")
+    kept(agent, b"1\n")[0].write_bytes(b"damaged")
+    assert names(agent.apply(agent.ask("plan_undo")).failed) == ["a"]
+    assert [value[2] for value in tree(agent.project).values()] == [b"2\n"]
+
+
+def test_a_torn_line_costs_only_itself_and_a_later_version_is_not_written(agent):
+    agent.do("echo 1 > a")
+    file = agent.folder / journal.FILE
+    file.write_bytes(file.read_bytes() + b'\n{"type":"chan')
+    agent.restart()
+    agent.do("echo 2 > a")
+    agent.restart()
+    assert [turn.files for turn in agent.ask("turns")] == [1, 1]
+    file.write_bytes(later := file.read_bytes().replace(b'"version":1', b'"version":2'))
+    agent.restart()
+    agent.do("echo 3 > a")
+    assert (file.read_bytes(), "later version" in agent.notices[0]) == (later, True)
+
+
+def test_a_fork_outlives_its_source_whose_snapshots_go_with_it(agent, open_thread):
+    agent.shell("echo first > a; echo secret > b")
+    agent.do("echo second > a")
+    agent.do("rm b")
+    agent.ask("aclose")
+    fork_checkpoints(agent.folder, agent.folder.with_name("fork"), agent.store, "prompt-2")
+    delete_checkpoints(agent.folder, agent.store)
+    assert kept(agent, b"secret\n") == []
+    assert open_thread("fork").undo().titles == ["Prompt 1"]
+    assert (agent.project / "a").read_text() == "first\n"
+
+
+def test_pruning_spares_what_is_in_use_and_an_idle_thread_recovers(agent, monkeypatch):
+    monkeypatch.setattr(store, "CAP_BYTES", 0)
+    monkeypatch.setattr(scanner, "is_settled", lambda status, now: True)
+    monkeypatch.setattr(store.Store, "is_prune_due", lambda self: False)
+    agent.shell("echo 1 > a; echo 1b > b")
+    with agent.turn(), agent.during("command", "rm a"):
+        store.Store(agent.store).prune()
+        agent.shell("rm a")
+    assert names(agent.ask("plan_undo").restores) == ["a"]
+    store.Store(agent.store).prune()
+    assert list(agent.store.glob("*/*/objects/*/*")) == []
+    assert "no longer" in agent.ask("plan_undo").cannot[0].reason
+    agent.do("rm b")
+    assert names(agent.undo().restores) == ["b"]
+
+
+def test_what_has_long_been_unused_is_removed(agent, monkeypatch):
+    monkeypatch.setattr(store.Store, "is_prune_due", lambda self: False)
+    agent.do("echo 1 > a")
+    (repository,) = agent.store.glob("threads/*")
+    os.utime(repository, (0, 0))
+    store.Store(agent.store).prune()
+    assert [path.parent.name for path in agent.store.glob("*/*") if (path / "HEAD").exists()] == ["projects"]
+
+
+def test_the_store_may_be_deleted_between_turns(agent):
+    agent.shell("echo 1 > a")
+    agent.do("true")
+    agent.restart()
+    assert agent.ask("covers")
+    shutil.rmtree(agent.store)
+    agent.do("rm a")
+    assert names(agent.undo().restores) == ["a"]
