@@ -1,16 +1,21 @@
 """The command line that starts rpi."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import anyio
+import anyio.to_thread
 
 from bridge.config import Config
 from bridge.host.files import write_atomically
 from bridge.rpi.locate import find_rpi
 from bridge.rpi.process import Rpi, open_rpi
-from bridge.rpi.settings import Settings
+from bridge.rpi.settings import PROJECT_ONLY
 from bridge.rpi_flags import has_flag
+
+_APPEND = "--append-system-prompt"
 
 
 @dataclass(frozen=True)
@@ -19,40 +24,72 @@ class SystemPrompt:
     append: str | None = None
 
 
+@dataclass(frozen=True)
+class Start:
+    """What rpi is told of a project as it starts. When two differ, rpi must be restarted.
+
+    An edited `AGENTS.md` is no reason to restart: rpi's terminal also reads it only once.
+    """
+
+    trusted: bool
+    prompt: SystemPrompt
+    base: str | None = field(default=None, compare=False)  # None keeps rpi's own prompt, with its list of tools.
+    given: tuple[str, ...] = field(default=(), compare=False)  # The user's own `--append-system-prompt` values.
+    rest: str = field(default="", compare=False)
+    flags: tuple[str, ...] = field(default=(), compare=False)
+
+    @classmethod
+    def bare(cls, system_prompt: str, *, trusted: bool) -> "Start":
+        """For one reply with no tools, history or project files. A trusted project's extension may be the provider."""
+        flags = ("--no-session", "--no-tools", "--no-skills", "--no-context-files", "--no-prompt-templates")
+        return cls(trusted, SystemPrompt(system_prompt), system_prompt, flags=flags)
+
+    @asynccontextmanager
+    async def arguments(self, scratch: Path) -> AsyncIterator[list[str]]:
+        """The texts go through files, so that none is taken for a flag, is too long, or shows in `ps`.
+
+        rpi must become ready within the block. The editor's text is then removed, because it is not ours to store.
+        Other text stays, because rpi reads it again when an extension asks for a reload.
+        """
+        files = (scratch / "system-prompt.md", scratch / "instructions.md")
+        try:
+            yield await anyio.to_thread.run_sync(self._write, *files)
+        finally:
+            if self.prompt != SystemPrompt():
+                with anyio.CancelScope(shield=True):
+                    for file in files:
+                        await anyio.Path(file).unlink(missing_ok=True)
+
+    def _write(self, base_file: Path, rest_file: Path) -> list[str]:
+        args = ["--approve" if self.trusted else "--no-approve", *self.flags]
+        if self.base is not None:
+            args += ["--system-prompt=", _appending(base_file, self.base)]
+        args += (f"{_APPEND}={value}" for value in self.given)
+        if self.rest:
+            args.append(_appending(rest_file, self.rest))
+        return args
+
+
+def _appending(file: Path, text: str) -> str:
+    write_atomically(file, text.encode(errors="replace"))
+    return f"{_APPEND}={file}"
+
+
+def rpi_arguments(config: Config, args: Sequence[str]) -> list[str]:
+    """The user's flags with ours. The last value of a flag wins, so no rpi trusts a project unless `args` says so."""
+    of_user = list(config.rpi_args)
+    if has_flag(args, _APPEND):  # These add up in order, and `Start` has put the user's in their place.
+        pairs = zip(["", *of_user], of_user, strict=False)
+        of_user = [word for before, word in pairs if before != _APPEND and not has_flag([word], _APPEND)]
+    if "--approve" not in args:  # These load a project's extensions in spite of `--no-approve`.
+        of_user = ["--local-only" if has_flag([word], *PROJECT_ONLY) else word for word in of_user]
+    return ["--mode", "rpc", *of_user, "--no-approve", *args]
+
+
 @asynccontextmanager
 async def launch(config: Config, cwd: Path, args: Sequence[str]) -> AsyncIterator[Rpi]:
-    # Ours come last, because the last value of a flag wins.
-    argv = [*find_rpi(config).command, "--mode", "rpc", *config.rpi_args, *args]
+    argv = [*find_rpi(config).command, *rpi_arguments(config, args)]
     # Ours is the only gate: with the published one switched on too, each question would come twice.
     env = {name: value for name, value in config.env.items() if name != "RPI_PERMISSION_GATE"}
     async with open_rpi(argv, cwd, env) as rpi:
         yield rpi
-
-
-def without_project_code(settings: Settings) -> list[str]:
-    """`--no-approve` would drop AGENTS.md too. `--local-only` keeps it, but forgets the user's own folders."""
-    args = ["--local-only"]
-    if not has_flag(settings.config.rpi_args, "--local-only"):
-        args += (f"--extensions-dir={folder}" for folder in settings.user_folders("extensions"))
-        args += (f"--skill={folder}" for folder in settings.user_folders("skills"))
-    return args
-
-
-@contextmanager
-def system_prompt_args(prompt: SystemPrompt, user_file: Path | None, scratch: Path) -> Iterator[list[str]]:
-    """The texts go through files, so that none is taken for a flag or a file name, or is too long to pass.
-
-    rpi reads them as it starts; they are removed when the block ends.
-    """
-    files = {scratch / "system-replace.tmp": prompt.replace, scratch / "system-append.tmp": prompt.append}
-    replacing, appending = ([file] if text else [] for file, text in files.items())
-    try:
-        for file, text in files.items():
-            if text:
-                write_atomically(file, text.encode(errors="replace"))
-        # Any `--append-system-prompt` displaces the user's own file, so it is named again.
-        in_order = [*replacing, *([user_file] if user_file else []), *appending] if replacing or appending else []
-        yield ["--system-prompt="] * len(replacing) + [f"--append-system-prompt={file}" for file in in_order]
-    finally:
-        for file in files:
-            file.unlink(missing_ok=True)

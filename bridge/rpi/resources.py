@@ -1,18 +1,20 @@
-"""Finding the user's prompt templates and skills, which rpi's RPC mode does not list."""
+"""Prompt templates and skills, which rpi's RPC mode does not list."""
 
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bridge.rpi.settings import Settings
-from bridge.rpi_flags import has_flag
+from bridge.rpi.reader import Reader, Unusable, read_text
+from bridge.rpi.resource_files import skill_files, template_files
+from bridge.rpi.settings import Kind, ProjectSettings, Settings
 
-MAX_FILE_BYTES = 4 * 1024 * 1024
+MAX_FRONT_MATTER_CHARS = 64 * 1024  # PyYAML takes seconds over a megabyte.
+_MAX_HINTS = 32  # YAML's aliases could repeat one long word thousands of times.
 _ODD_SPACES = str.maketrans({"\t": "  ", "\u00a0": " "})  # Typed, or pasted from a web page.
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
-_PLAIN_VALUE_WITH_COLON = re.compile(r"^([\w-]+): +(?![\"'{|>])(.*(?:: |\] \S).*)$", re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\A\s*+---[ \t]*+\n(.*?\n)??---[ \t]*+(?:\n|\Z)", re.DOTALL)
+_PLAIN_VALUE_WITH_COLON = re.compile(r"^([\w-]++): ++(?![\"'{|>])(?=.*(?:: |\] \S))(.*)", re.MULTILINE)
+_NAME = re.compile(r"^name:(.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -25,81 +27,73 @@ class Resource:
     problem: str = ""  # Why the file cannot be used. It is still listed, so that the user finds out.
 
 
-def find_templates(settings: Settings) -> dict[str, Resource]:
+def find_templates(settings: Settings, *, trusted: bool = False) -> dict[str, Resource]:
     found: dict[str, Resource] = {}
-    if not has_flag(settings.config.rpi_args, "--no-prompt-templates", "-np"):
-        for place in settings.folders("prompts"):
-            for file in _markdown_in(place):
-                if file.stem not in found:
-                    found[file.stem] = read_resource(file, file.stem)
+    if not settings.has_flag("--no-prompt-templates", "-np"):
+        of_project, of_user = _files(settings, "prompts", template_files, trusted)
+        for file in (*of_project, *of_user):
+            if file.stem not in found:
+                found[file.stem] = read_resource(file, file.stem)
     return found
 
 
-def find_skills(settings: Settings) -> dict[str, Resource]:
+def find_skills(settings: Settings, *, trusted: bool = False) -> dict[str, Resource]:
     found: dict[str, Resource] = {}
-    if not has_flag(settings.config.rpi_args, "--no-skills", "-ns"):
-        for place in settings.folders("skills"):
-            for file in _skill_files(place, set(), top=True):
-                skill = read_resource(file, file.parent.name)
-                if skill.description or file.name == "SKILL.md":
-                    found.setdefault(skill.name, skill)
+    if not settings.has_flag("--no-skills", "-ns"):
+        of_project, of_user = _files(settings, "skills", skill_files, trusted)
+        # As the model is told: rpi puts the skills that we hand it after the user's own.
+        for file in (*of_project, *of_user) if trusted else (*of_user, *of_project):
+            skill = read_resource(file, file.parent.name)
+            if skill.description or file.name == "SKILL.md":
+                found.setdefault(skill.name, skill)
     return found
+
+
+def _files(
+    settings: Settings, kind: Kind, find: Callable[[Iterable[Path], Reader], Iterator[Path]], trusted: bool
+) -> tuple[Iterable[Path], Iterable[Path]]:
+    of_user = find(settings.folders(kind), Reader())
+    if not trusted and settings.rpi_trusts_project() is False:
+        return (), of_user
+    cwd = settings.cwd.resolve()
+    reader = Reader(None if trusted else cwd)
+    return find(ProjectSettings.read(cwd, reader).folders(kind), reader), of_user
+
+
+def skill_name(file: Path, text: str) -> str:
+    """Without YAML, for what runs before a session opens."""
+    front = _FRONT_MATTER.match(text)
+    named = _NAME.search(front[1] or "") if front else None
+    return named[1].strip().strip("\"'") if named else file.parent.name
 
 
 def read_resource(file: Path, default_name: str) -> Resource:
     try:
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
-        text = file.read_text(encoding="utf-8-sig")
-        if "\0" in text:  # UTF-16 without a byte-order mark.
-            raise UnicodeError
+        text = read_text(file)
         front = _FRONT_MATTER.match(text)
-        fields = _parse_yaml(front[1]) if front and front[1] else {}
-    except UnicodeError:
-        return Resource(default_name, file, "", "", "", f"{file} is not UTF-8. Save it as UTF-8.")
-    except (OSError, ValueError) as error:
-        return Resource(default_name, file, "", "", "", f"{file} cannot be read: {error}")
+        fields = _parse_yaml(front[1], file) if front and front[1] else {}
+    except Unusable as problem:
+        return Resource(default_name, file, "", "", "", str(problem))
     body = text[front.end() :] if front else text
     name = fields.get("name") or default_name
     return Resource(name, file, fields.get("description", ""), fields.get("argument-hint", ""), body.strip())
 
 
-def _parse_yaml(text: str) -> dict[str, str]:
+def _parse_yaml(text: str, file: Path) -> dict[str, str]:
+    if len(text) > MAX_FRONT_MATTER_CHARS:
+        raise Unusable(f"The front matter of {file} is over {MAX_FRONT_MATTER_CHARS:,} characters. Make it shorter.")
     import yaml
 
     # People write `description: Review: quickly` and `argument-hint: [a] [b]`, which are not YAML; rpi allows it.
     lenient = _PLAIN_VALUE_WITH_COLON.sub(lambda line: f"{line[1]}: |-\n  {line[2]}", text.translate(_ODD_SPACES))
     try:
         fields = yaml.load(lenient, yaml.BaseLoader)  # Every scalar stays text: `name: 2024`, `description: no`.
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(f"its front matter is not YAML ({' '.join(str(error).split())})") from None
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:  # The last two for `"\UFFFFFFFF"`.
+        raise Unusable(f"The front matter of {file} is not YAML: {' '.join(str(error).split())}") from None
     if not isinstance(fields, dict):
         return {}
     if isinstance(hint := fields.get("argument-hint"), list):
-        fields["argument-hint"] = " ".join(f"[{word}]" for word in hint if isinstance(word, str))
-    return {key: value.strip() for key, value in fields.items() if isinstance(value, str)}
-
-
-def _entries(folder: Path) -> list[Path]:
-    try:
-        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-    except OSError:
-        return []
-
-
-def _markdown_in(place: Path) -> list[Path]:
-    return [file for file in (place, *_entries(place)) if file.suffix.lower() == ".md" and os.path.isfile(file)]
-
-
-def _skill_files(place: Path, seen: set[str], *, top: bool = False) -> Iterator[Path]:
-    if (real := os.path.realpath(place)) in seen:  # Links can form a loop.
-        return
-    seen.add(real)
-    if os.path.isfile(place / "SKILL.md"):
-        yield place / "SKILL.md"
-        return
-    if top:
-        yield from _markdown_in(place)
-    for entry in _entries(place):
-        if entry.name != "node_modules" and os.path.isdir(entry):
-            yield from _skill_files(entry, seen)
+        fields["argument-hint"] = " ".join(f"[{word}]" for word in hint[:_MAX_HINTS] if isinstance(word, str))
+    texts = ((key, fields.get(key)) for key in ("name", "description", "argument-hint"))
+    # An escape such as `"\ud800"` gives text that cannot be sent.
+    return {key: value.strip().encode(errors="replace").decode() for key, value in texts if isinstance(value, str)}

@@ -1,95 +1,141 @@
 """The few of rpi's settings that the bridge needs, and where rpi looks for things. We never write these files."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import DecodeError
-
 from bridge.config import Config
-from bridge.jsonrpc.framing import read_as
+from bridge.rpi.reader import Reader
 from bridge.rpi_flags import has_flag, values_of
 
 Kind = Literal["skills", "prompts", "extensions"]
 
-_OTHER_KEY = {"skills": "skillDirs", "prompts": "promptDirs", "extensions": "extensionDirs"}
+_OTHER_KEY: dict[Kind, str] = {"skills": "skillDirs", "prompts": "promptDirs", "extensions": "extensionDirs"}
 _FLAGS = {"skills": "--skill", "prompts": "--prompt-template", "extensions": "--extensions-dir"}
-_STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\\n]|\\.)*+")|//[^\n]*')
+# What rpi trims. Python's own `strip` also takes U+001C to U+001F, which are names of folders to rpi.
+SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+PROJECT_ONLY = ("--project-only", "--package-only")
+_MAX_ENTRIES = 256
 
 
-def read_object(path: Path) -> dict[str, Any] | None:
-    """A JSON object with `//` comments, as rpi allows them. Empty if the file is missing, None if it is unreadable."""
-    try:
-        if not path.is_file():
-            return {}
-        return read_as(dict[str, Any], _STRING_OR_COMMENT.sub(rb"\1", path.read_bytes()))
-    except (OSError, DecodeError):
-        return None
+def _entries(values: dict[str, Any], *keys: str) -> list[str]:
+    lists = (values[key] for key in keys if isinstance(values.get(key), list))
+    trimmed = (item.strip(SPACES) for items in lists for item in items if isinstance(item, str))
+    return list(dict.fromkeys(filter(None, trimmed)))
 
 
-def _strings(settings: dict[str, Any], *keys: str) -> list[str]:
-    lists = (settings[key] for key in keys if isinstance(settings.get(key), list))
-    return [item.strip() for items in lists for item in items if isinstance(item, str) and item.strip()]
+def _is_path(entry: object) -> bool:
+    return isinstance(entry, str) and len(entry) < 4096 and "\0" not in entry
+
+
+def _paths(values: dict[str, Any], kind: Kind) -> list[str]:
+    return list(filter(_is_path, _entries(values, kind, _OTHER_KEY[kind])))[:_MAX_ENTRIES]
+
+
+def _read(file: Path, reader: Reader) -> dict[str, Any]:
+    values = reader.json(file)
+    for kind, other_key in _OTHER_KEY.items():
+        for key in (kind, other_key):
+            listed = values.get(key) or []
+            if not isinstance(listed, list) or len(listed) > _MAX_ENTRIES or not all(map(_is_path, listed)):
+                problem = f'"{key}" in {file} must be a list of at most {_MAX_ENTRIES} paths. The rest is ignored.'
+                reader.problems.append(problem)
+    return values
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The user's own settings and flags. Nothing in it comes from the project."""
+
     config: Config
     cwd: Path
     user: dict[str, Any]
-    project: dict[str, Any] | None
 
     @classmethod
-    def read(cls, config: Config, cwd: Path) -> "Settings":
-        user = read_object(config.agent_dir / "settings.json") or {}
-        return cls(config, cwd, user, read_object(cwd / ".rpi" / "settings.json"))
+    def read(cls, config: Config, cwd: Path, reader: Reader | None = None) -> "Settings":
+        return cls(config, cwd, _read(config.agent_dir / "settings.json", reader or Reader()))
 
     @property
     def enabled_models(self) -> list[str]:
-        return _strings(self.user, "enabledModels", "scopedModels")
+        return _entries(self.user, "enabledModels", "scopedModels")
 
     @property
+    def shell_command_prefix(self) -> str | None:
+        """Shell text that rpi puts on a line of its own before each command."""
+        return self._text("shellCommandPrefix")
+
+    @property
+    def http_proxy(self) -> str | None:
+        """rpi gives it to its commands as `HTTP_PROXY` and `HTTPS_PROXY`, each unless that is set already."""
+        return self._text("httpProxy")
+
+    @property
+    def default_tools(self) -> list[str] | None:
+        """The built-in tools that are on, unless `--tools` names others. None means all, and `[]` none."""
+        tools = self.user.get("defaultTools")
+        return [tool for tool in tools if isinstance(tool, str)] if isinstance(tools, list) else None
+
+    @property
+    def terminal_sessions(self) -> Path:
+        """Where rpi's terminal keeps this project's sessions."""
+        named = self._text("sessionDir") or self.config.env.get("RPI_CODING_AGENT_SESSION_DIR")
+        return self.cwd / (named or ".rpi/sessions")
+
+    @property
+    def leaves_out_users_folders(self) -> bool:
+        return self.has_flag("--local-only", *PROJECT_ONLY)
+
     def rpi_trusts_project(self) -> bool | None:
-        """What the user has told rpi itself, by a flag or in its terminal. None if they have not."""
-        if has_flag(self.config.rpi_args, "--no-approve", "-na"):
+        """What the user has told rpi itself, by a flag or in its terminal. None if they have not. It reads a file."""
+        if self.has_flag("--no-approve", "-na"):
             return False
-        if has_flag(self.config.rpi_args, "--approve", "-a"):
+        if self.has_flag("--approve", "-a"):
             return True
-        answer = (read_object(self.config.agent_dir / "trust.json") or {}).get(os.path.realpath(self.cwd))
+        answer = Reader().json(self.config.agent_dir / "trust.json").get(os.path.realpath(self.cwd))
         return answer if isinstance(answer, bool) else None
 
-    @property
-    def project_code(self) -> list[str]:
-        """The places from which rpi would load native code of the project's own."""
-        folder = self.cwd / ".rpi"
-        places = {
-            ".rpi/extensions": os.path.lexists(folder / "extensions"),
-            ".rpi/packages.json": os.path.lexists(folder / "packages.json"),
-            ".rpi/settings.json": self.project is None or _strings(self.project, "extensions", "extensionDirs"),
-        }
-        return [place for place, present in places.items() if present]
-
-    @property
-    def append_system_file(self) -> Path | None:
-        if self.rpi_trusts_project is False:
-            return None
-        files = (folder / "APPEND_SYSTEM.md" for folder in (self.cwd / ".rpi", self.config.agent_dir))
-        return next((file for file in files if file.is_file()), None)
+    def has_flag(self, *names: str) -> bool:
+        return has_flag(self.config.rpi_args, *names)
 
     def user_folders(self, kind: Kind) -> list[Path]:
         base = self.config.agent_dir / kind  # rpi resolves relative entries against this, not the agent folder.
-        return [*(base / entry for entry in _strings(self.user, kind, _OTHER_KEY[kind])), base]
+        return [*(base / entry for entry in _paths(self.user, kind)), base]
 
     def flag_folders(self, kind: Kind) -> list[Path]:
         return [self.cwd / value for value in values_of(self.config.rpi_args, _FLAGS[kind])]
 
     def folders(self, kind: Kind) -> list[Path]:
         """In rpi's order: the first file with a name wins."""
-        project: list[Path] = []
-        if self.rpi_trusts_project is not False:
-            project += (self.cwd / entry for entry in _strings(self.project or {}, kind, _OTHER_KEY[kind]))
-            project += sorted((self.cwd / ".rpi" / "packages").glob(f"*/{kind}"))
-            project.append(self.cwd / ".rpi" / kind)
-        return [*project, *self.user_folders(kind), *self.flag_folders(kind)]
+        return [*([] if self.leaves_out_users_folders else self.user_folders(kind)), *self.flag_folders(kind)]
+
+    def _text(self, key: str) -> str | None:
+        value = self.user.get(key)
+        return value if isinstance(value, str) and value and "\0" not in value else None
+
+
+@dataclass(frozen=True)
+class ProjectSettings:
+    """What a project says in its `.rpi` folder."""
+
+    cwd: Path
+    values: dict[str, Any]
+    packages: list[str]
+
+    @classmethod
+    def read(cls, cwd: Path, reader: Reader) -> "ProjectSettings":
+        listed = reader.json(cwd / ".rpi" / "packages.json").get("packages")
+        names = [each.get("name") for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+        packages = [str(name) for name in names[:_MAX_ENTRIES] if _is_path(name)]
+        return cls(cwd, _read(cwd / ".rpi" / "settings.json", reader), packages)
+
+    @property
+    def model_choice(self) -> list[str]:
+        chosen = map(self.values.get, ("defaultProvider", "defaultModel", "defaultThinkingLevel"))
+        return [value for value in chosen if isinstance(value, str)]
+
+    def folders(self, kind: Kind) -> list[Path]:
+        """In rpi's order. They come before the user's."""
+        named = (self.cwd / entry for entry in _paths(self.values, kind))
+        packaged = (self.cwd / ".rpi" / "packages" / name / kind for name in self.packages)
+        return [*named, *packaged, self.cwd / ".rpi" / kind]

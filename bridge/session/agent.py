@@ -6,19 +6,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
+import anyio.to_thread
 from anyio.abc import TaskGroup, TaskStatus
 
 from bridge.config import Config
 from bridge.errors import BridgeError
 from bridge.host.files import make_private_folder
 from bridge.rpi import errors, messages
-from bridge.rpi.command_line import SystemPrompt, launch, system_prompt_args
+from bridge.rpi.command_line import Start, launch
 from bridge.rpi.gate_wire import MARKER
 from bridge.rpi.plugin_library import gate_bytes, install_gate
 from bridge.rpi.process import Rpi
 from bridge.rpi_flags import has_flag
 from bridge.session.context import Context
-from bridge.session.trust import trust_args
+from bridge.session.trust import project_and_trust
 from bridge.store.saved import transcript_of
 
 
@@ -95,7 +96,7 @@ class AgentKeeper:
         """`up_to_date` also replaces an rpi that was started with other trust or another system prompt."""
         async with self._changing:
             agent = self.latest
-            if agent and not agent.rpi.gone and (not up_to_date or self._launched_for == self._wanted()):
+            if agent and not agent.rpi.gone and (not up_to_date or self._launched_for == await self._wanted()):
                 return agent
             if agent:
                 agent.rpi.give_up(errors.Unavailable("rpi was restarted."))
@@ -105,14 +106,15 @@ class AgentKeeper:
             self.latest = started
             return started
 
-    def _wanted(self) -> tuple[SystemPrompt, list[str]]:
-        return self._context.setup.full_system_prompt, trust_args(self._context, self._context.settings())
+    async def _wanted(self) -> Start:
+        project, trusted = await anyio.to_thread.run_sync(project_and_trust, self._context)
+        return project.start(self._context.setup.full_system_prompt, trusted=trusted)
 
     async def _keep(self, stopped: anyio.Event, *, task_status: TaskStatus[Agent]) -> None:
         context = self._context
         try:
-            wanted = self._wanted()
-            async with self._launch(*wanted) as rpi:
+            wanted = await self._wanted()
+            async with self._launch(wanted) as rpi:
                 agent = await inspect(rpi)
                 if not agent.gated and not (context.config.bypass and context.mode == "bypass"):
                     raise missing_gate(context.config)
@@ -123,19 +125,18 @@ class AgentKeeper:
             stopped.set()
 
     @asynccontextmanager
-    async def _launch(self, system_prompt: SystemPrompt, trust: list[str]) -> AsyncIterator[Rpi]:
-        context, config, settings = self._context, self._context.config, self._context.settings()
+    async def _launch(self, start: Start) -> AsyncIterator[Rpi]:
+        context, config = self._context, self._context.config
         if self._is_new:
             make_private_folder(context.folder)
             session = f"--session-id={context.id}"
         else:  # By file: given an id that it cannot find, rpi would begin an empty conversation.
             session = f"--session={transcript_of(config.session_dir, context.id)}"
-        args = [session, f"--session-dir={context.folder}", *gate_args(config), *trust]
-        user_file = None if has_flag(config.rpi_args, "--append-system-prompt") else settings.append_system_file
+        args = [session, f"--session-dir={context.folder}", *gate_args(config)]
         cwd = Path(context.setup.cwd)
         async with AsyncExitStack() as stack:
-            with system_prompt_args(system_prompt, user_file, context.folder) as prompt_args:
-                args += prompt_args
+            async with start.arguments(context.folder) as project_args:
+                args += project_args
                 try:
                     rpi = await stack.enter_async_context(launch(config, cwd, args))
                 except errors.Exited as exit:

@@ -18,6 +18,7 @@ from bridge.session.builtin_commands import BUILT_IN
 from bridge.session.context import Context
 from bridge.session.extension_commands import run_extension_command
 from bridge.session.mcp_link import McpLink
+from bridge.session.trust import project_and_trust
 from bridge.session.turn import Turn
 
 
@@ -40,11 +41,11 @@ def _from_file(resource: Resource, expand: Callable[[str], str], hint: str) -> S
 
 
 def _file_commands(context: Context) -> dict[str, SlashCommand]:
-    settings, found = context.settings(), {}
+    settings, trusted, found = context.settings(), project_and_trust(context)[1], {}
     with bundle.late_imports():
-        for name, template in find_templates(settings).items():
+        for name, template in find_templates(settings, trusted=trusted).items():
             found[name] = _from_file(template, partial(expand_template, template.body), "arguments")
-        for name, skill in find_skills(settings).items():
+        for name, skill in find_skills(settings, trusted=trusted).items():
             expand = partial(expand_skill, name, str(skill.path), str(skill.path.parent), skill.body)
             found[f"skill:{name}"] = _from_file(skill, expand, "instructions")
     return found

@@ -10,7 +10,7 @@ from bridge.mcp.host import Sample, SampleRequest
 from bridge.prompt.blocks import Draft
 from bridge.prompt.packing import pack
 from bridge.rpi import events, failures
-from bridge.rpi.command_line import SystemPrompt, launch, system_prompt_args
+from bridge.rpi.command_line import Start, launch
 from bridge.rpi.content import Part
 from bridge.rpi.history import latest_messages
 from bridge.rpi.process import COMMAND_DEADLINE_S, Rpi
@@ -18,9 +18,7 @@ from bridge.session import pictures
 from bridge.session.agent import Agent, gate_args
 from bridge.session.context import Context
 from bridge.session.remembering import remember
-from bridge.session.trust import trust_args
-
-_BARE = ("--no-session", "--no-tools", "--no-skills", "--no-context-files", "--no-prompt-templates")
+from bridge.session.trust import project_and_trust
 
 
 async def sample(context: Context, agent: Agent, request: SampleRequest) -> Sample | None:
@@ -32,14 +30,13 @@ async def sample(context: Context, agent: Agent, request: SampleRequest) -> Samp
     draft, model = Draft(parts), agent.model
     await pictures.fit(draft, agent)
     packed = pack(draft, agent.rpi.ready, context.spill)
-    args = [*_BARE, f"--provider={model.provider}", f"--model={model.id}", *gate_args(context.config)]
-    args += trust_args(context, context.settings())
-    system = SystemPrompt(replace=request.system_prompt or "Answer the request.")
-    with (
-        tempfile.TemporaryDirectory(dir=context.folder) as scratch,
-        system_prompt_args(system, None, Path(scratch)) as prompt_args,
-    ):
-        async with launch(context.config, Path(context.setup.cwd), args + prompt_args) as rpi:
+    args = [f"--provider={model.provider}", f"--model={model.id}", *gate_args(context.config)]
+    start = Start.bare(request.system_prompt or "Answer the request.", trusted=project_and_trust(context)[1])
+    with tempfile.TemporaryDirectory(dir=context.folder, prefix=".") as scratch:
+        async with (
+            start.arguments(Path(scratch)) as more,
+            launch(context.config, Path(context.setup.cwd), args + more) as rpi,
+        ):
             if packed.ahead:
                 await rpi.do("queue_message", message=packed.ahead, deliverAs="nextTurn")
             await _run(rpi, packed.fields)

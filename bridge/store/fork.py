@@ -6,10 +6,9 @@ from pathlib import Path
 
 from bridge.config import Config
 from bridge.host.files import make_private_folder
-from bridge.rpi.command_line import launch, without_project_code
+from bridge.rpi.command_line import launch
 from bridge.rpi.errors import Refused
 from bridge.rpi.messages import State
-from bridge.rpi.settings import Settings
 from bridge.store.record import read_record, write_record
 from bridge.store.saved import SESSION_ID, Saved
 
@@ -20,7 +19,7 @@ async def fork_saved(config: Config, source: Saved, cwd: str) -> str:
     make_private_folder(staging)
     try:
         args = [f"--fork={source.transcript}", f"--session-dir={staging}"]
-        async with launch(config, Path(cwd), args + without_project_code(Settings.read(config, Path(cwd)))) as rpi:
+        async with launch(config, Path(cwd), [*args, "--no-skills"]) as rpi:
             session_id = (await rpi.ask("get_state", State)).session_id
         if not SESSION_ID.fullmatch(session_id):
             raise Refused(f"rpi gave the fork the id {session_id!r}, which is not a UUID.")

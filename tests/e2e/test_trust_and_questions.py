@@ -57,7 +57,8 @@ def test_an_untrusted_project_keeps_everything_but_its_code(start, model, home, 
 
 
 def test_a_package_registry_counts_as_code_and_a_dismissed_question_is_not_trust(start, home):
-    write(home.project / ".rpi" / "packages.json", {"version": 1, "packages": []})
+    write(home.project / ".rpi" / "packages.json", {"packages": [{"name": "tool"}]})
+    write(home.project / ".rpi" / "packages" / "tool" / "extensions" / "libtool.so", "")
     for _ in range(2):
         thread = start().open()
         thread.editor.handlers[ASK] = lambda params: {"outcome": {"outcome": "cancelled"}}

@@ -1,0 +1,179 @@
+"""Project trust. rpi sees nothing of a project that is not trusted but what this module hands it."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bridge.config import Config
+from bridge.markdown import code, one_line
+from bridge.rpi.command_line import Start, SystemPrompt
+from bridge.rpi.instructions import context_block, first_text
+from bridge.rpi.reader import Reader
+from bridge.rpi.resource_files import names_in, skill_files, template_files
+from bridge.rpi.resources import skill_name
+from bridge.rpi.settings import ProjectSettings, Settings
+from bridge.rpi_flags import values_of
+
+_MAX_NAMED = 5
+_MAX_PROBLEMS = 10
+# Each skill is an argument. Windows takes 32,767 characters in all.
+_MAX_SKILL_ARGUMENTS_CHARS = 24_000 if os.name == "nt" else 200_000
+
+
+@dataclass(frozen=True)
+class Project:
+    """A project as it was when it was inspected: what it may give without trust, and what trust would add."""
+
+    settings: Settings
+    needs_trust: tuple[str, ...]  # Phrases in Markdown. With none, there is nothing to ask.
+    problems: tuple[str, ...]  # Sentences in plain text. None of them stops a session.
+    _rpi_trusts: bool | None
+    _system: str | None
+    _append: str | None
+    _context: str
+    _skills: tuple[Path, ...]
+    _user_loops: int
+    _project_loops: int
+    _leads_outside: bool
+
+    def trust(self, answer: bool | None) -> bool | None:
+        """Whether it is trusted, given the answer that we remember. A no from either side wins; None is undecided."""
+        given = [each for each in (answer, self._rpi_trusts) if each is not None]
+        return all(given) if given else None
+
+    def should_ask(self, answer: bool | None) -> bool:
+        return bool(self.needs_trust) and self.trust(answer) is None
+
+    def start(self, prompt: SystemPrompt, *, trusted: bool) -> Start:
+        """How to start a session's rpi. It may read a file."""
+        settings = self.settings
+        given = tuple(values_of(settings.config.rpi_args, "--append-system-prompt"))
+        base, append, context = prompt.replace, self._append, ""
+        if not trusted:
+            context = self._context
+            if base is None and not settings.has_flag("--system-prompt"):
+                base = self._system
+        elif prompt.replace or prompt.append:  # Any text of ours displaces the file that rpi would have read.
+            folders = (settings.cwd / ".rpi", settings.config.agent_dir)
+            append = first_text("APPEND_SYSTEM.md", [(folder, Reader()) for folder in folders])
+        else:
+            append = None
+        rest = "\n\n".join(filter(None, (None if given else append, prompt.append, context)))
+        return Start(trusted, prompt, base, given, rest, self._skill_flags(trusted))
+
+    def _skill_flags(self, trusted: bool) -> tuple[str, ...]:
+        if not trusted and self.settings.leaves_out_users_folders:
+            # With such a flag rpi walks the project's folders itself, trusted or not.
+            is_safe = not (self._leads_outside or self._project_loops or self._rpi_trusts is False)
+            return () if is_safe else ("--no-skills", "--no-prompt-templates")
+        if _is_endless(self._user_loops) or (trusted and _is_endless(self._project_loops)):
+            return ("--no-skills",)
+        if trusted:
+            return ()
+        return tuple(f"--skill={file}" for file in self._skills)
+
+
+def inspect_project(config: Config, cwd: str | Path) -> Project:
+    """Blocking. It runs before every session opens, so it imports no YAML."""
+    root = Path(os.path.realpath(cwd))  # As rpi will see it.
+    user, project = Reader(), Reader(root)
+    settings = Settings.read(config, root, user)
+    rpi_trusts = settings.rpi_trusts_project()
+    # Someone who has told rpi itself to keep out of a project expects none of its files to be read.
+    is_open = rpi_trusts is not False
+    has_folder = is_open and project.reaches(root / ".rpi")
+
+    places = [*([(root / ".rpi", project)] if has_folder else []), (config.agent_dir, user)]
+    system, append = first_text("SYSTEM.md", places), first_text("APPEND_SYSTEM.md", places)
+    context = ""
+    if not settings.has_flag("--no-context-files", "-nc"):
+        context = context_block([config.agent_dir, *([*reversed(root.parents), root] if is_open else [])], user)
+
+    with_skills = not settings.has_flag("--no-skills", "-ns")
+    user_skills = list(skill_files(settings.folders("skills"), user)) if with_skills else []
+    skills: dict[Path, str] = {}
+    needs_trust: list[str] = []
+    if has_folder:
+        own = ProjectSettings.read(root, project)
+        if with_skills:
+            skills = _usable_skills(own, project)
+        for _ in template_files(own.folders("prompts"), project):  # For the reader's notes on links.
+            pass
+        needs_trust += _offers(own, skills, user_skills)
+    needs_trust += _named(
+        "files outside the project", [f"{_label(path, root)} → {real}" for path, real in project.outside.items()]
+    )
+
+    problems = [*user.problems, *project.problems]
+    for reader in (user, project):
+        if reader.loops:
+            effect = (
+                " rpi would never finish reading that folder, so skills may be off."
+                if _is_endless(len(reader.loops))
+                else ""
+            )
+            problems.append(f"{reader.loops[0]} is a link to a folder that holds it. Remove the link.{effect}")
+    return Project(
+        settings,
+        tuple(needs_trust),
+        tuple(map(_sendable, list(dict.fromkeys(problems))[:_MAX_PROBLEMS])),
+        rpi_trusts,
+        system,
+        append,
+        context,
+        tuple(skills),
+        len(user.loops),
+        len(project.loops),
+        bool(project.outside),
+    )
+
+
+def _is_endless(loops: int) -> bool:
+    """rpi follows links until the system refuses, about 40 deep. One loop costs 40 steps, and two cost 2^40."""
+    return loops > 1
+
+
+def _usable_skills(own: ProjectSettings, reader: Reader) -> dict[Path, str]:
+    """Each file, with the name of its skill."""
+    skills: dict[Path, str] = {}
+    room = _MAX_SKILL_ARGUMENTS_CHARS
+    for file in skill_files(own.folders("skills"), reader):
+        room -= len(f'"--skill={file}" ')
+        if room < 0:
+            reader.problems.append(
+                f"Until the project is trusted, the model hears of only {len(skills)} of its skills."
+            )
+            break
+        if _sendable(str(file)) != str(file):  # rpi stops at an argument that is not Unicode.
+            reader.problems.append(f"The name of {file} is not UTF-8. Rename it.")
+        elif (text := reader.text(file)) is not None:
+            skills[file] = skill_name(file, text)
+    return skills
+
+
+def _offers(own: ProjectSettings, skills: dict[Path, str], user_skills: list[Path]) -> Iterator[str]:
+    extensions = [_label(folder, own.cwd) for folder in own.folders("extensions") if names_in(folder)]
+    yield from _named("extensions, which are native code that runs with all your rights", extensions)
+    yield from _named("its own choice of provider or model", own.model_choice)
+    if skills:
+        taken = {skill_name(file, Reader().text(file) or "") for file in user_skills if file not in skills}
+        same = {name for file, name in skills.items() if name in taken and file.name == "SKILL.md"}
+        yield from _named("skills that replace yours", sorted(same))
+
+
+def _named(what: str, names: list[str]) -> list[str]:
+    shown = [code(one_line(_sendable(name), 200)) for name in names[:_MAX_NAMED]]
+    if len(names) > _MAX_NAMED:
+        shown.append(f"and {len(names) - _MAX_NAMED} more")
+    return [f"{what} ({', '.join(shown)})"] if names else []
+
+
+def _label(path: Path, root: Path) -> str:
+    label = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+    return label if label.isprintable() else ascii(label)
+
+
+def _sendable(text: str) -> str:
+    """A file's name can hold bytes that are not UTF-8."""
+    return text.encode(errors="replace").decode()

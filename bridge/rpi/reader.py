@@ -1,0 +1,78 @@
+"""Reading files that a project or a user's settings name, without trusting what lies there."""
+
+import os
+import re
+import stat
+from pathlib import Path
+from typing import Any
+
+from msgspec import DecodeError
+
+from bridge.jsonrpc.framing import read_as
+from bridge.workspace.paths import relative_to
+
+MAX_FILE_BYTES = 4 * 1024 * 1024
+# The closing quote is optional, or every quote in an unfinished string would start a new scan of it.
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|//[^\n]*')
+
+
+class Unusable(Exception):
+    """A file that is there and cannot be used. The message names it, and says why."""
+
+
+def read_text(file: Path) -> str:
+    try:
+        _check(file)
+        with open(file, encoding="utf-8-sig") as opened:
+            text = opened.read(MAX_FILE_BYTES)
+        if "\0" in text:  # UTF-16 without a byte-order mark.
+            raise UnicodeError
+    except UnicodeError:
+        raise Unusable(f"{file} is not UTF-8. Save it as UTF-8.") from None
+    except OSError as error:
+        raise Unusable(f"{file} cannot be read: {error.strerror}.") from None
+    return text
+
+
+def _check(file: Path) -> None:
+    status = file.stat()
+    if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
+        raise Unusable(f"{file} is not a regular file.")
+    if status.st_size > MAX_FILE_BYTES:
+        raise Unusable(f"{file} is larger than {MAX_FILE_BYTES >> 20} MiB. Make it shorter.")
+
+
+class Reader:
+    """Reads only what really lies `within` a folder, if one is given. It owns the notes on what it left out."""
+
+    def __init__(self, within: Path | None = None) -> None:
+        self._within = within
+        self.problems: list[str] = []
+        self.outside: dict[Path, str] = {}  # What leads out of the folder, and where to.
+        self.loops: list[Path] = []  # Links to a folder that holds them.
+
+    def reaches(self, path: Path) -> bool:
+        """Whether something is there that may be read."""
+        if not os.path.exists(path):
+            return False
+        if self._within and relative_to(real := os.path.realpath(path), str(self._within)) is None:
+            self.outside[path] = real
+            return False
+        return True
+
+    def text(self, file: Path) -> str | None:
+        try:
+            return read_text(file) if self.reaches(file) else None
+        except Unusable as problem:
+            self.problems.append(str(problem))
+            return None
+
+    def json(self, file: Path) -> dict[str, Any]:
+        """An object with `//` comments, as rpi allows them. Empty if the file is missing or unusable."""
+        if (text := self.text(file)) is None:
+            return {}
+        try:
+            return read_as(dict[str, Any], _STRING_OR_COMMENT.sub(r"\1", text).encode())
+        except DecodeError as error:
+            self.problems.append(f"{file} is not a JSON object, so it is ignored: {error}.")
+            return {}

@@ -1,0 +1,178 @@
+"""What a project can do before it is trusted, and what the model gets of it all the same."""
+
+import json
+import os
+import re
+import subprocess
+
+import pytest
+
+from tests.support.editor import card_text, choose
+from tests.support.home import write
+
+ASK = "session/request_permission"
+
+
+def skill(folder, name, about=None):
+    return write(folder / name / "SKILL.md", f"---\ndescription: {about or f'about {name}'}\n---\nbody of {name}")
+
+
+def prompt_of_rpi_itself(home, model, *flags):
+    argv = [home.env["RPI_BIN"], "--approve", "--no-session", *flags, "-p", "hi"]
+    subprocess.run(argv, cwd=home.project, env=home.env, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    return model.system_prompt
+
+
+def without_tools(prompt):
+    """rpi's own prompt lists the tools, which the bridge may change. Blank lines before the skills differ too."""
+    return re.sub(r"\n\n+", "\n\n", prompt[max(prompt.find("Current working directory"), 0) :]).strip()
+
+
+def answered(start, answer, *args):
+    thread = start(*args).open()
+    thread.editor.handlers[ASK] = choose(answer)
+    assert thread.prompt("hi") == "end_turn"
+    return thread
+
+
+USER, PROJECT = "home/.rpi/agent/", "project/.rpi/"
+CONTEXT = [f"{USER}AGENTS.md", "CLAUDE.md", "project/AGENTS.md", "project/CLAUDE.md"]
+PROMPTS = [f"{folder}{name}" for folder in (USER, PROJECT) for name in ("SYSTEM.md", "APPEND_SYSTEM.md")]
+
+
+@pytest.mark.parametrize(
+    ("files", "flags"),
+    [
+        (CONTEXT, []),
+        ([*CONTEXT, "project/AGENTS.override.md", f"{USER}APPEND_SYSTEM.md"], []),
+        (PROMPTS[:2], []),
+        ([*CONTEXT, *PROMPTS], []),
+        ([*CONTEXT, *PROMPTS], ["--append-system-prompt", "by a flag"]),
+        ([*CONTEXT, *PROMPTS], ["--system-prompt", "by a flag", "--no-context-files"]),
+    ],
+)
+def test_the_model_gets_what_rpi_gives_it_in_a_trusted_project(start, model, home, files, flags):
+    for name in files:
+        write(home.root / name, f"text of {name} 你好\n")
+    skills = home.project / ".rpi" / "skills"
+    for name in ("b", "a", "group/c", "a/inner", ".hidden", "node_modules/d", "old-one", "group/skipped"):
+        skill(skills, name)
+    write(skills / ".gitignore", "# ours\r\nold-*\r\n")
+    write(skills / "group" / ".ignore", "skipped/\n")
+    write(skills / "loose.md", "---\nname: loose\ndescription: about loose\n---\n")
+    (skills / "linked").symlink_to(skill(home.project / "elsewhere", "linked").parent)
+    skill(home.project / "named", "e")
+    write(home.project / ".rpi" / "settings.json", {"skills": [" named "]})
+    package = {"name": "p", "version": "1", "source": "s", "cargo_package": "p"}
+    write(home.project / ".rpi" / "packages.json", {"packages": [package]})
+    for name in ("p", "unlisted"):
+        skill(home.project / ".rpi" / "packages" / name / "skills", f"of-{name}")
+
+    expected = prompt_of_rpi_itself(home, model, *flags)
+    thread = answered(start, "reject_once", "--", *flags)
+    assert not thread.asked
+    assert without_tools(model.system_prompt) == without_tools(expected)
+    assert model.system_prompt[:30] == expected[:30]
+    assert re.findall("<name>(.*)</name>", expected) == ["e", "of-p", "a", "b", "c", "linked", "loose"]
+
+
+def test_the_users_skills_come_first_until_the_project_is_trusted(start, model, home):
+    skill(home.agent / "skills", "review", "mine")
+    skill(home.project / ".rpi" / "skills", "review", "theirs")
+    skill(home.project / ".rpi" / "skills", "other")
+    thread = answered(start, "reject_once")
+    assert "skills that replace yours (`review`)" in card_text(thread.cards[0])
+    assert re.findall("<description>(.*)</description>", model.system_prompt) == ["mine", "about other"]
+    assert thread.editor.open().commands["skill:review"]["description"] == "mine"
+    answered(start, "allow_always")
+    assert re.findall("<description>(.*)</description>", model.system_prompt) == ["about other", "theirs"]
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_the_editors_prompt_joins_the_files(start, model, home, trusted):
+    write(home.agent / "trust.json", {str(home.project): trusted or None})
+    write(home.project / ".rpi" / "APPEND_SYSTEM.md", "<2>")
+    write(home.project / ".rpi" / "SYSTEM.md", "<0>")
+    write(home.project / "AGENTS.md", "<4>")
+    start().open(_meta={"systemPrompt": {"replace": "<1>", "append": "<3>"}}).prompt("hi")
+    assert re.findall(r"<(\d)>", model.system_prompt) == ["1", "2", "3", "4"]
+
+
+def test_a_folder_whose_name_python_takes_for_a_space_loads_no_code(start, model, home, install_extension):
+    install_extension("rpi-todo", home.project / "\x1f")
+    write(home.project / ".rpi" / "settings.json", {"extensions": ["\x1f"]})
+    assert len(answered(start, "reject_once").asked) == 1
+    assert "todo" not in model.tools
+
+
+@pytest.mark.parametrize("flag", ["--project-only", "--package-only"])
+def test_a_flag_for_the_projects_extensions_is_not_trust(start, model, home, install_extension, flag):
+    install_extension("rpi-todo", home.project / ".rpi" / "extensions")
+    answered(start, "reject_once", "--", flag)
+    assert "todo" not in model.tools
+    answered(start, "allow_always", "--", flag)
+    assert "todo" in model.tools
+
+
+def test_a_no_in_rpis_own_file_holds_beside_a_comment(start, model, home, install_extension):
+    install_extension("rpi-todo", home.project / ".rpi" / "extensions")
+    write(home.agent / "trust.json", "// mine\n" + json.dumps({str(home.project): False}))
+    write(home.agent / "AGENTS.md", "my rules")
+    write(home.project / "AGENTS.md", "their rules")
+    assert not answered(start, "allow_always").asked
+    assert "todo" not in model.tools
+    assert re.findall(r"\w+ rules", model.system_prompt) == ["my rules"]
+
+
+@pytest.mark.parametrize(
+    "link", ["AGENTS.md", ".rpi", ".rpi/APPEND_SYSTEM.md", ".rpi/SYSTEM.md", ".rpi/skills/s/SKILL.md", ".rpi/prompts"]
+)
+@pytest.mark.parametrize("flags", [[], ["--local-only"]])
+def test_a_link_out_of_the_project_reaches_nobody(start, model, home, link, flags):
+    secret = write(home.root / "private" / "SYSTEM.md", "---\ndescription: hunter2\n---\nhunter2")
+    (home.project / link).parent.mkdir(parents=True, exist_ok=True)
+    (home.project / link).symlink_to(secret if link.endswith(".md") else secret.parent)
+    thread = answered(start, "reject_always", "--", *flags)
+    assert all(str(secret.parent) in card_text(card) for card in thread.cards)
+    assert "hunter2" not in json.dumps([model.requests, thread.editor.open().commands])
+
+
+def test_a_project_chooses_the_model_only_once_it_is_trusted(start, model, home):
+    write(home.project / ".rpi" / "settings.json", {"defaultProvider": "gateway", "defaultModel": "org/plain"})
+    thread = answered(start, "reject_once")
+    assert "`gateway`, `org/plain`" in card_text(thread.cards[0])
+    assert model.requests[-1]["model"] == "m1"
+    answered(start, "allow_always")
+    start().open().prompt("hi")
+    assert model.requests[-1]["model"] == "org/plain"
+
+
+@pytest.mark.parametrize("whose", ["project", "trusted project", "user"])
+def test_links_that_loop_are_reported_and_the_session_opens(start, model, home, whose):
+    folder = (home.agent if whose == "user" else home.project / ".rpi") / "skills"
+    skill(folder, "good")
+    write(home.agent / "trust.json", {str(home.project): whose == "trusted project" or None})
+    for name in ("one", "two"):
+        (folder / name).symlink_to(".")
+    thread = answered(start, "reject_once")
+    assert "Remove the link" in thread.text
+    assert ("about good" in model.system_prompt) == (whose == "project")
+    assert "skill:good" in thread.editor.open().commands
+
+
+@pytest.mark.parametrize("settings", ['{"prompts": ["a\\u0000b"]}', '{"skills": "one"}', "{oops", "[]", None])
+def test_odd_project_settings_are_reported_and_cost_nothing_else(start, model, home, settings):
+    write(home.project / ".rpi" / "prompts" / "mine.md", "expanded")
+    file = home.project / ".rpi" / "settings.json"
+    os.mkfifo(file) if settings is None else write(file, settings)
+    thread = start().open()
+    assert thread.prompt("/mine") == "end_turn"
+    assert (model.heard("user"), thread.asked) == (["expanded"], [])
+    assert "settings.json" in thread.text
+
+
+def test_a_null_in_the_users_settings_costs_only_that_entry(start, model, home):
+    write(home.root / "mine" / "go.md", "expanded")
+    home.settings(prompts=["a\0b", str(home.root / "mine")], skills=["\0"])
+    assert start().open().prompt("/go") == "end_turn"
+    assert model.heard("user") == ["expanded"]
