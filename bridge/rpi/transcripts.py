@@ -1,14 +1,15 @@
-"""rpi's session files. We read them only to find and list sessions, and never write one."""
+"""What we need to know of rpi's session files. A replay does not read them; it asks rpi."""
 
+import codecs
 import os
 import re
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec import DecodeError
-from msgspec.json import Decoder
+from msgspec.json import Decoder, encode
 
 from bridge.jsonrpc.framing import decode
 from bridge.rpi.messages import Message, Wire
@@ -23,6 +24,18 @@ class _Line(Wire):
     message: Message | None = None
 
 
+class _Link(Wire):
+    """A line's place in the tree."""
+
+    kind: str = ""
+    type: str = ""
+    seq: int = 0
+    id: str = ""
+    parent_id: str | None = None
+    lane: str | None = None
+    leaf_id: str | None = None
+
+
 @dataclass(frozen=True)
 class Opening:
     """What a transcript says before the first answer."""
@@ -33,6 +46,7 @@ class Opening:
 
 
 _decoder = Decoder(_Line)
+_link_decoder = Decoder(_Link)
 
 
 def folder_name(cwd: str) -> str:
@@ -74,20 +88,39 @@ def read_opening(transcript: str) -> Opening | None:
     return None
 
 
-def is_held(transcript: str) -> bool:
-    """Whether an rpi has it open. The lock file itself stays behind, and means nothing."""
-    try:
-        with open(f"{transcript}.lock", "rb") as lock:
-            if sys.platform == "win32":
-                import msvcrt
+def lock_file(transcript: str) -> str:
+    """The rpi that has the transcript open holds a lock on this file."""
+    return f"{transcript}.lock"
 
-                msvcrt.locking(lock.fileno(), msvcrt.LK_NBLCK, 1)
-            else:
-                import fcntl
 
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return True
-    except FileNotFoundError:
-        pass
+def is_unused(transcript: str) -> bool:
+    """True only if every line is understood, and none can hold anything that was said."""
+    with suppress(OSError, DecodeError), open(transcript, "rb") as file:
+        return all(decode(_decoder, line).kind in ("header", "fact", "lane") for line in file)
     return False
+
+
+def torn_bytes(transcript: str | Path) -> int:
+    """How many bytes at the end are half a character. rpi drops a torn line, but only from a file that is all UTF-8."""
+    with open(transcript, "rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - 3, 0))
+        tail = file.read()
+    return len(tail) - codecs.utf_8_decode(tail, "ignore", False)[1]
+
+
+def fork_point(transcript: Path) -> bytes:
+    """A line that moves the leaf back to the last message, or nothing if it is there. rpi forks only at a message."""
+    last_message: dict[str | None, str | None] = {}  # At or before each entry, on its branch.
+    leaf, seq = None, 0
+    with open(transcript, "rb") as file:
+        for text in file:
+            with suppress(DecodeError):
+                line = decode(_link_decoder, text)
+                seq = max(seq, line.seq)
+                if line.kind == "entry":
+                    last_message[line.id] = line.id if line.type == "message" else last_message.get(line.parent_id)
+                if line.lane == "main" and line.kind in ("entry", "lane"):
+                    leaf = line.id if line.kind == "entry" else line.leaf_id
+    if (target := last_message.get(leaf)) == leaf:
+        return b""
+    return encode({"kind": "lane", "seq": seq + 1, "lane": "main", "leafId": target}) + b"\n"

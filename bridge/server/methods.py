@@ -60,7 +60,7 @@ class Methods:
 
     async def list(self, params: requests.ListSessions) -> Result:
         cwd = None if params.cwd is None else absolute(params.cwd, "cwd")
-        return await anyio.to_thread.run_sync(list_sessions, self._config.session_dir, cwd, params.cursor)
+        return await anyio.to_thread.run_sync(list_sessions, self._config, cwd, params.cursor)
 
     async def set_title(self, params: requests.SetTitle) -> Result:
         return {"title": await self._sessions.set_title(params.session_id, params.title)}

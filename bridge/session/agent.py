@@ -11,7 +11,6 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from bridge.config import Config
 from bridge.errors import BridgeError
-from bridge.host.files import make_private_folder
 from bridge.rpi import errors, messages
 from bridge.rpi.command_line import Start, launch
 from bridge.rpi.gate_wire import MARKER
@@ -20,7 +19,6 @@ from bridge.rpi.process import Rpi
 from bridge.rpi_flags import has_flag
 from bridge.session.context import Context
 from bridge.session.trust import project_and_trust
-from bridge.store.saved import transcript_of
 
 
 @dataclass
@@ -79,10 +77,9 @@ async def inspect(rpi: Rpi) -> Agent:
 
 
 class AgentKeeper:
-    def __init__(self, context: Context, tasks: TaskGroup, *, is_new: bool) -> None:
+    def __init__(self, context: Context, tasks: TaskGroup) -> None:
         self._context = context
         self._tasks = tasks
-        self._is_new = is_new
         self._changing = anyio.Lock(fast_acquire=True)
         self._stopped = anyio.Event()
         self._launched_for: object = None
@@ -118,7 +115,8 @@ class AgentKeeper:
                 agent = await inspect(rpi)
                 if not agent.gated and not (context.config.bypass and context.mode == "bypass"):
                     raise missing_gate(context.config)
-                self._is_new, self._launched_for = False, wanted
+                context.store.started()
+                self._launched_for = wanted
                 task_status.started(agent)
                 await rpi.ended.wait()
         finally:
@@ -127,12 +125,7 @@ class AgentKeeper:
     @asynccontextmanager
     async def _launch(self, start: Start) -> AsyncIterator[Rpi]:
         context, config = self._context, self._context.config
-        if self._is_new:
-            make_private_folder(context.folder)
-            session = f"--session-id={context.id}"
-        else:  # By file: given an id that it cannot find, rpi would begin an empty conversation.
-            session = f"--session={transcript_of(config.session_dir, context.id)}"
-        args = [session, f"--session-dir={context.folder}", *gate_args(config)]
+        args = [*await anyio.to_thread.run_sync(context.store.prepare_start), *gate_args(config)]
         cwd = Path(context.setup.cwd)
         async with AsyncExitStack() as stack:
             async with start.arguments(context.folder) as project_args:

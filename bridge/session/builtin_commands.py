@@ -10,14 +10,16 @@ from bridge.approvals.labels import describe
 from bridge.approvals.policy import Rule
 from bridge.errors import BridgeError
 from bridge.host.children import run_child
-from bridge.markdown import code, literal, one_line
+from bridge.markdown import code, fenced, literal, one_line
 from bridge.rpi import failures
 from bridge.rpi.history import latest_messages
 from bridge.rpi.locate import find_rpi
 from bridge.rpi.messages import State
 from bridge.session.context import Context
+from bridge.session.trust import project_and_trust
 from bridge.session.turn import Turn
 from bridge.store.saved import transcript_of
+from bridge.store.terminal import terminal_command
 from bridge.translate import notices
 
 MAX_TITLE_CHARS = 500
@@ -65,7 +67,13 @@ async def _session(context: Context, turn: Turn, arguments: str) -> None:
         "Cost": f"{context.record.cost:.4f} USD",
         "File": code(transcript_of(context.config.session_dir, context.id)),
     }
-    context.voice.say("\n".join(f"- **{name}:** {fact}" for name, fact in facts.items()))
+    project, trusted = project_and_trust(context)
+    approve = trusted or not project.needs_trust
+    command = terminal_command(
+        context.config, context.store.saved(), context.record, context.setup.cwd, approve=approve
+    )
+    lines = "\n".join(f"- **{name}:** {fact}" for name, fact in facts.items())
+    context.voice.say(f"{lines}\n\nTo continue a copy of it in a terminal:\n\n{fenced(command)}")
 
 
 async def _name(context: Context, turn: Turn, title: str) -> None:

@@ -16,7 +16,8 @@ async def restore(context: Context, agent: Agent, *, show: bool) -> None:
 
     async def take(messages: list[Message]) -> None:
         for message in messages:
-            context.note_spill(message.tool_name, message)
+            if not context.record.from_terminal:
+                context.note_spill(message.tool_name, message)
             updates = list(replay.take(message))
             editor.show(updates if show else ())
         await editor.caught_up()

@@ -30,7 +30,7 @@ class Session:
     def __init__(self, context: Context, tasks: TaskGroup, *, is_new: bool) -> None:
         self.context = context
         self.prompts = Prompts(context.editor)
-        self.keeper = AgentKeeper(context, tasks, is_new=is_new)
+        self.keeper = AgentKeeper(context, tasks)
         self._tasks = tasks
         self._mcp = McpLink(context, self.keeper, tasks)
         self._lending = Lending(context)

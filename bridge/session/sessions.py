@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -11,7 +10,6 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup, TaskStatus
-from msgspec import structs
 
 from bridge.acp.editor import Editor
 from bridge.config import Config
@@ -22,10 +20,10 @@ from bridge.session.builtin_commands import clean_title, rename
 from bridge.session.context import Context
 from bridge.session.session import Session
 from bridge.session.setup import Setup
-from bridge.store import saved as store
-from bridge.store.fork import fork_saved
-from bridge.store.listing import opening_title
-from bridge.store.record import read_record, write_record
+from bridge.store.folder import SessionFolder, set_saved_title
+from bridge.store.fork import copy_if_from_terminal, fork_saved
+from bridge.store.removal import delete_saved, sweep
+from bridge.store.saved import check_cwd
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +43,7 @@ class Sessions:
         self._client = client
         self._tasks = tasks
         self._open: dict[str, _Open] = {}
+        self._swept = False
         self._changing: dict[str, anyio.Event] = {}
 
     def all(self) -> list[Session]:
@@ -60,23 +59,21 @@ class Sessions:
             self.get(session_id).prompts.cancel()
 
     async def new(self, setup: Setup) -> dict[str, object]:
-        return await self._create(str(uuid.uuid4()), setup, is_new=True)
+        return await self._create(await SessionFolder.create(self._root, setup.cwd), setup, is_new=True)
 
     async def fork(self, source_id: str, setup: Setup) -> dict[str, object]:
         async with self._alone_with(source_id):
-            session_id = await fork_saved(self._config, store.find_saved(self._root, source_id), setup.cwd)
-        return await self._create(session_id, setup, is_new=False)
+            session_id = await fork_saved(self._config, source_id, setup.cwd)
+        return await self._create(await SessionFolder.open(self._root, session_id, setup.cwd), setup, is_new=False)
 
     async def reopen(self, session_id: str, setup: Setup, *, show_history: bool) -> dict[str, object]:
         async with self._alone_with(session_id):
-            saved = store.find_saved(self._root, session_id)
-            store.check_cwd(saved, setup.cwd)
             if session_id not in self._open:
-                await store.wait_for_release(saved)
-                return await self._start(
-                    session_id, setup, show_history=show_history, title=opening_title(saved.opening)
-                )
+                await copy_if_from_terminal(self._config, session_id, setup.cwd)
+                folder = await SessionFolder.open(self._root, session_id, setup.cwd)
+                return await self._start(folder, setup, show_history=show_history)
             session = self.get(session_id)
+            check_cwd(session.context.store.saved(), setup.cwd)
             session.context.setup = replace(setup, cwd=session.context.setup.cwd)
             return await session.open(show_history=show_history)
 
@@ -87,7 +84,7 @@ class Sessions:
     async def delete(self, session_id: str) -> None:
         async with self._alone_with(session_id):
             await self._end(self._open.pop(session_id, None))
-            await anyio.to_thread.run_sync(store.delete_saved, self._root, session_id)
+            await anyio.to_thread.run_sync(delete_saved, self._root, session_id)
 
     async def set_title(self, session_id: str, title: str) -> str:
         title = clean_title(title)
@@ -95,8 +92,7 @@ class Sessions:
             if session_id in self._open:
                 rename(self.get(session_id).context, title)
             else:
-                folder = store.find_saved(self._root, session_id).folder
-                write_record(folder, structs.replace(read_record(folder), title=title))
+                await anyio.to_thread.run_sync(set_saved_title, self._root, session_id, title)
         return title
 
     @asynccontextmanager
@@ -110,24 +106,23 @@ class Sessions:
         finally:
             self._changing.pop(session_id).set()
 
-    async def _create(self, session_id: str, setup: Setup, *, is_new: bool) -> dict[str, object]:
+    async def _create(self, folder: SessionFolder, setup: Setup, *, is_new: bool) -> dict[str, object]:
         try:
-            return {"sessionId": session_id} | await self._start(session_id, setup, is_new=is_new)
+            return {"sessionId": folder.id} | await self._start(folder, setup, is_new=is_new)
         except BaseException:
-            shutil.rmtree(self._root / session_id, ignore_errors=True)
+            shutil.rmtree(folder.path, ignore_errors=True)
             raise
 
     async def _start(
         self,
-        session_id: str,
+        folder: SessionFolder,
         setup: Setup,
         *,
         is_new: bool = False,
         show_history: bool = False,
-        title: str | None = None,
     ) -> dict[str, object]:
-        context = Context(session_id, self._config, Editor(self._peer, self._client, session_id), setup)
-        context.record = structs.replace(context.record, title=context.record.title or title)
+        session_id = folder.id
+        context = Context(folder, self._config, Editor(self._peer, self._client, session_id), setup)
         opened: _Open = await self._tasks.start(self._own, context, is_new)
         try:
             state = await opened.session.open(show_history=show_history)
@@ -135,7 +130,14 @@ class Sessions:
             await self._end(opened)
             raise
         self._open[session_id] = opened
+        if not self._swept:
+            self._swept = True
+            self._tasks.start_soon(self._sweep)
         return state
+
+    async def _sweep(self) -> None:
+        await anyio.sleep(1)  # The editor is busy with the new session.
+        await anyio.to_thread.run_sync(sweep, self._root, abandon_on_cancel=True)
 
     async def _own(self, context: Context, is_new: bool, *, task_status: TaskStatus[_Open]) -> None:
         """Everything that a session starts is a task of this group, and ends with it."""
@@ -148,6 +150,7 @@ class Sessions:
             log.exception("session %s failed", context.id)
             self._open.pop(context.id, None)
         finally:
+            context.store.close()
             ended.set()
 
     async def _end(self, opened: _Open | None) -> None:

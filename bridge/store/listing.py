@@ -1,16 +1,20 @@
-"""`session/list`, from the files alone. Only the sessions on the page are opened."""
+"""`session/list`, from the files alone. Only the sessions on the page are opened. It blocks.
+
+A project's list also has the sessions that rpi's terminal began there.
+"""
 
 import os
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 
+from bridge.config import Config
 from bridge.errors import BridgeError
 from bridge.prompt.blocks import title_from_stored
 from bridge.rpi.transcripts import Opening, find_transcript, folder_name, read_opening
 from bridge.store.record import read_record
 from bridge.store.saved import SESSION_ID
+from bridge.store.terminal import terminal_sessions
 
 PAGE_SIZE = 50
 _CURSOR = re.compile(rf"(-?\d{{1,20}}):({SESSION_ID.pattern})")
@@ -23,9 +27,9 @@ def opening_title(opening: Opening) -> str | None:
     return opening.name or (title_from_stored(opening.first_prompt.text) if opening.first_prompt else None)
 
 
-def list_sessions(root: Path, cwd: str | None, cursor: str | None) -> dict[str, object]:
+def list_sessions(config: Config, cwd: str | None, cursor: str | None) -> dict[str, object]:
     spellings = {cwd, os.path.realpath(cwd)} if cwd else set()
-    entries = sorted(_entries(root, [folder_name(path) for path in spellings]), reverse=True)
+    entries = sorted(_entries(config, cwd, [folder_name(path) for path in spellings]), reverse=True)
     if cursor is not None:
         if not (after := _CURSOR.fullmatch(cursor)):
             raise BridgeError("invalid_cursor", "That cursor is not one that session/list gave. List from the start.")
@@ -34,16 +38,19 @@ def list_sessions(root: Path, cwd: str | None, cursor: str | None) -> dict[str, 
     last = ""
     for activity, session_id, transcript in entries:
         opening = read_opening(transcript)
-        if not opening or not opening.first_prompt or (spellings and opening.cwd not in spellings):
+        if not opening or not opening.first_prompt:
+            continue
+        record = read_record(config.session_dir / session_id)
+        project = record.cwd or opening.cwd
+        if spellings and project not in spellings:
             continue
         if len(sessions) == PAGE_SIZE:
             return {"sessions": sessions, "nextCursor": last}
-        record = read_record(root / session_id)
         updated = datetime.fromtimestamp(activity / 1e9, UTC).isoformat(timespec="milliseconds")
         sessions.append(
             {
                 "sessionId": session_id,
-                "cwd": cwd or opening.cwd,
+                "cwd": cwd or project,
                 "title": record.title or opening_title(opening),
                 "updatedAt": updated.replace("+00:00", "Z"),
                 "additionalDirectories": record.additional_directories,
@@ -53,11 +60,19 @@ def list_sessions(root: Path, cwd: str | None, cursor: str | None) -> dict[str, 
     return {"sessions": sessions}
 
 
-def _entries(root: Path, projects: list[str]) -> list[_Entry]:
-    entries = []
+def _entries(config: Config, cwd: str | None, projects: list[str]) -> list[_Entry]:
+    transcripts = {session_id: str(file) for session_id, file in terminal_sessions(config, cwd)} if cwd else {}
     with suppress(FileNotFoundError):
-        for name in filter(SESSION_ID.fullmatch, os.listdir(root)):
-            if transcript := find_transcript(f"{root}{os.sep}{name}", name, projects):
-                with suppress(OSError):
-                    entries.append((transcript.stat().st_mtime_ns, name, transcript.path))
+        for name in filter(SESSION_ID.fullmatch, os.listdir(config.session_dir)):
+            folder = f"{config.session_dir}{os.sep}{name}"
+            # A session that has moved has an empty folder for its new project, beside the one with its transcript.
+            if not projects or any(os.path.isdir(f"{folder}{os.sep}{project}") for project in projects):
+                if transcript := find_transcript(folder, name):
+                    transcripts[name] = transcript.path
+            else:
+                transcripts.pop(name, None)  # Loading that id would open ours.
+    entries = []
+    for session_id, path in transcripts.items():
+        with suppress(OSError):
+            entries.append((os.stat(path).st_mtime_ns, session_id, path))
     return entries

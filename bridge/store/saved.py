@@ -1,19 +1,18 @@
-"""Saved sessions: one folder each, named by its id."""
+"""Finding a saved session's transcript, and making it fit for rpi to open. All of it blocks."""
 
 import os
 import re
-import shutil
-import uuid
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import anyio
-
 from bridge.errors import BridgeError, unknown_session
-from bridge.host.children import STOP_GRACE_S
-from bridge.rpi.transcripts import Opening, find_transcript, is_held, read_opening
+from bridge.host.files import write_atomically
+from bridge.rpi.transcripts import Opening, find_transcript, lock_file, read_opening, torn_bytes
+from bridge.store.locks import try_lock
 
 SESSION_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+OPEN_LOCK = ".open.lock"  # Held by the bridge that has the session open, also while no rpi runs.
 
 
 @dataclass(frozen=True)
@@ -38,25 +37,23 @@ def find_saved(root: Path, session_id: str) -> Saved:
 
 
 def check_cwd(saved: Saved, cwd: str) -> None:
-    """rpi goes back to the folder that a session began in, if it still exists, whatever we ask."""
+    """rpi goes back to the path that a session began in, if any folder lies there, whatever we ask."""
     began = saved.opening.cwd
-    if os.path.isdir(began) and not os.path.samefile(began, cwd):
-        raise BridgeError("invalid_cwd", f"This session belongs to {began}. Open it there, or fork it into {cwd}.")
+    if os.path.isdir(os.path.join(cwd, began)) and not os.path.samefile(os.path.join(cwd, began), cwd):
+        raise BridgeError(
+            "invalid_cwd",
+            f"This session began in {began}, and rpi would run it there. Open it there, or fork it into {cwd}. "
+            f"If its project has moved, rename the folder that now lies at {began}.",
+        )
 
 
-async def wait_for_release(saved: Saved) -> None:
-    """An editor that restarts us reopens its threads at once, while the last bridge's rpi may still be stopping."""
-    with anyio.move_on_after(STOP_GRACE_S + 0.5):
-        while is_held(saved.transcript):
-            await anyio.sleep(0.02)
-
-
-def delete_saved(root: Path, session_id: str) -> None:
-    folder = root / session_id
-    if not SESSION_ID.fullmatch(session_id) or not folder.is_dir():
-        return
-    transcript = find_transcript(str(folder), session_id)
-    if transcript and is_held(transcript.path):
-        raise BridgeError("session_already_open", "Another process has this session open. Close it there first.")
-    # Renamed first, so that it is gone at once and never half there.
-    shutil.rmtree(folder.rename(root / f".deleted-{uuid.uuid4()}"))
+def mend_torn_end(saved: Saved) -> Path | None:
+    """Cut off half a character, as a full disk leaves it. Gives the copy that keeps the file as it was."""
+    if not torn_bytes(saved.transcript) or not (lock := try_lock(lock_file(saved.transcript))):
+        return None
+    with lock:  # No rpi is in the middle of writing that character.
+        data = Path(saved.transcript).read_bytes()
+        kept = saved.folder / f"transcript.damaged-{time.time_ns()}"
+        write_atomically(kept, data, durable=True)
+        os.truncate(saved.transcript, len(data) - torn_bytes(saved.transcript))
+    return kept
