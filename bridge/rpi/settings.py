@@ -19,6 +19,11 @@ PROJECT_ONLY = ("--project-only", "--package-only")
 _MAX_ENTRIES = 256
 
 
+def read_object(file: Path) -> dict[str, Any]:
+    """One of the user's own JSON files. Empty if it is missing or unusable."""
+    return Reader().json(file)
+
+
 def _entries(values: dict[str, Any], *keys: str) -> list[str]:
     lists = (values[key] for key in keys if isinstance(values.get(key), list))
     trimmed = (item.strip(SPACES) for items in lists for item in items if isinstance(item, str))
@@ -92,7 +97,7 @@ class Settings:
             return False
         if self.has_flag("--approve", "-a"):
             return True
-        answer = Reader().json(self.config.agent_dir / "trust.json").get(os.path.realpath(self.cwd))
+        answer = read_object(self.config.agent_dir / "trust.json").get(os.path.realpath(self.cwd))
         return answer if isinstance(answer, bool) else None
 
     def has_flag(self, *names: str) -> bool:
