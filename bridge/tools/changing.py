@@ -30,6 +30,18 @@ async def change_file(
     files: Files, approver: Approver, place: Place, *, path: str, work_out: Callable[[Snapshot], str], success: str
 ) -> ToolOutput:
     """`work_out` gives the new stored text, in a thread. `path` is the model's own spelling, for messages."""
+    try:
+        return await _change(files, approver, place, path, work_out, success)
+    except CannotApply:
+        if await approver.may_read(place):
+            raise
+        # Failures go unasked, so telling them apart would let the model probe a file that it may not read.
+        raise CallFailed(f"Could not change {path}. Read it first: that asks the user, and shows why.") from None
+
+
+async def _change(
+    files: Files, approver: Approver, place: Place, path: str, work_out: Callable[[Snapshot], str], success: str
+) -> ToolOutput:
     shown_path = files.workspace.for_editor(place.spelled)
     approved: tuple[str | None, bool] | None = None
     rounds = 0

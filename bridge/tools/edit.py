@@ -36,10 +36,4 @@ async def edit(arguments: Arguments, files: Files, approver: Approver) -> ToolOu
 
     async with files.turn_at(path, existing=True) as place:
         success = f"Successfully replaced {len(pairs)} block(s) in {path}."
-        try:
-            return await change_file(files, approver, place, path=path, work_out=work_out, success=success)
-        except CannotApply:
-            if await approver.may_read(place):
-                raise
-            # Failures go unasked, so telling them apart would let the model probe a file that it may not read.
-            raise CallFailed(f"Could not edit {path}. Read the file first, and copy oldText from it.") from None
+        return await change_file(files, approver, place, path=path, work_out=work_out, success=success)

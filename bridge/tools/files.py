@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePath
@@ -159,12 +159,14 @@ class Files:
         stamp = snapshot.stamp
         if stamp is None or stamp == history.base_stamp or _same(snapshot.on_disk or "", in_editor):
             return False
+        if hash(in_editor) == history.unsaved:  # A buffer with unsaved text is never reloaded.
+            return False
         # The editor is plainly behind. A read can use the disk, but a change should reach the review panel.
         if hash(in_editor) in history.saved and not to_change:
             return False
         # A command can swap a folder, which leaves the times of its files as they were.
         last_change = max(stamp.modified_ns, stamp.changed_ns, *(end for _, end in self._past_commands[-1:]))
-        return time.time_ns() - last_change < CATCH_UP_S * 1e9
+        return abs(time.time_ns() - last_change) < CATCH_UP_S * 1e9
 
     def _editor_for(self, snapshot: Snapshot) -> EditorFiles | None:
         # Zed does not watch `.git`, so its buffers there would pass for unsaved work for ever.
@@ -224,14 +226,17 @@ class Files:
 
     async def _read_back(self, before: Snapshot, text: str) -> Snapshot:
         after = await run_sync(_load, before.place)
-        if after.on_disk is None or after.stamp is None or after.on_disk == before.on_disk:
-            # ACP lets an editor keep the text in its buffer. A new file is made all the same, or it could not be read.
-            if after.stamp is None:
-                return await self._write_to_disk(after, text)
-            return await self.look(before.place)
-        self._history(before.place).start_from(forms.plain(after.on_disk), after.stamp)
-        if after.on_disk != text and forms.plain(after.on_disk) == forms.plain(text):
-            return await self._write_to_disk(after, text)  # The editor lost line ends or the byte-order mark.
+        # An editor may keep the text in its buffer. A new file is made all the same, or it could not be read.
+        if after.on_disk is not None and after.stamp is not None:
+            if after.on_disk == before.on_disk:
+                return await self.look(before.place)
+            saved = forms.plain(after.on_disk)
+            self._history(before.place).start_from(saved, after.stamp)
+            # What is left to put right is a save that lost only line ends or the byte-order mark.
+            if after.on_disk == text or saved != forms.plain(text):
+                return after
+        with suppress(disk.ChangedMeanwhile):  # The change has been made, so it must not be tried again.
+            return await self._write_to_disk(after, text)
         return after
 
     async def _write_to_disk(self, before: Snapshot, text: str) -> Snapshot:

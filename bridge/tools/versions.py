@@ -42,6 +42,8 @@ class History:
         if in_editor == on_disk:
             self.start_from(on_disk, stamp)
             return Standing.SAME, on_disk
+        if not in_editor and self.base is None:  # Zed has not yet noticed that the file exists.
+            return Standing.BEHIND, on_disk
         user_saved = hash(on_disk) == self.unsaved
         # With no command to blame, the likely reason for a difference that we meet for the first time is typing.
         if user_saved or (self.base is None and not self.unclear and not by_command):
@@ -62,4 +64,5 @@ class History:
 
     def judge_missing(self, in_editor: str) -> Standing:
         """Editors give "" for a missing file, and Zed gives a deleted file's last text. Neither makes it exist."""
-        return Standing.SAME if not in_editor or hash(in_editor) in self.saved else Standing.UNCLEAR
+        self.saved.add(hash(""))
+        return Standing.SAME if hash(in_editor) in self.saved else Standing.UNCLEAR

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from bridge.tools.changing import change_file, check_encodable
-from bridge.tools.file_calls import Approver, CallFailed, parse_arguments, reporting_failure
+from bridge.tools.changing import CannotApply, change_file, check_encodable
+from bridge.tools.file_calls import Approver, parse_arguments, reporting_failure
 from bridge.tools.files import Files, Snapshot
 from bridge.tools.text import forms
 from bridge.tools.tool import Arguments, ToolOutput
@@ -26,9 +26,13 @@ async def write(arguments: Arguments, files: Files, approver: Approver) -> ToolO
         nonlocal text
         # No checkpoint holds unsaved text, and the mode may let this call through unasked.
         if files.has_unread_work(before):
-            raise CallFailed(
+            raise CannotApply(
                 f"{call.path} has unsaved changes in the editor that you have not read. Nothing was written. "
                 "Read the file, and keep the user's changes."
+            )
+        if "\ufffd" in call.content and not forms.is_utf8(before.text or ""):
+            raise CannotApply(
+                f"{call.path} is not UTF-8, and this would replace the characters that `read` could not show. Use edit."
             )
         text = _in_form_of(before.text or "", call.content)
         return text

@@ -151,6 +151,19 @@ def test_a_deleted_file_stays_deleted_until_it_is_written(project):
     assert file.read_text() == "new\n"
 
 
+@pytest.mark.parametrize("existed", [True, False])
+def test_the_empty_buffer_of_a_missing_file_is_not_unsaved_work(zed, existed):
+    file = zed.root / "f"
+    if existed:
+        write(file, LINES)
+        zed.text("read", path="f")
+        file.unlink()
+        zed.editor.buffers.clear()
+    zed.failure("read", path="f")
+    write(file, "made by the user\n")
+    assert zed.text("read", path="f") == "made by the user\n"
+
+
 def test_what_the_user_saves_during_an_approval_is_asked_about(project):
     file = write(project.root / "f", "old\n")
 
@@ -249,7 +262,8 @@ def test_a_loose_match_changes_only_what_the_model_changed(bare, before, old, ne
 def test_two_encodings_are_never_mixed(project):
     file = write(project.root / "f", b"caf\xe9 old")
     assert "not UTF-8" in project.failure("edit", path="f", oldText="old", newText="thé")
-    assert (file.read_bytes(), project.asked) == (b"caf\xe9 old", [])
+    assert "not UTF-8" in project.failure("write", path="f", content=project.text("read", path="f") + "!")
+    assert (file.read_bytes(), project.asked[1:]) == (b"caf\xe9 old", [])
 
 
 def test_the_model_is_told_of_formatting(tmp_path):

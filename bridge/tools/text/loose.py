@@ -11,12 +11,12 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from bridge.tools.text.diff import hunks
+from bridge.tools.text.forms import printable
 
 _LOOKALIKES = {
     **dict.fromkeys(range(0x2018, 0x201C), "'"),
     **dict.fromkeys(range(0x201C, 0x2020), '"'),
     **dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-"),
-    **dict.fromkeys(range(0xDC80, 0xDD00), "\ufffd"),  # `read` shows a byte that is not UTF-8 in this way.
 }
 _WORD = re.compile(r"[A-Za-z]+|.", re.DOTALL)
 
@@ -29,7 +29,11 @@ class Splice(NamedTuple):
 
 def fold(text: str) -> str:
     *lines, last = text.split("\n")
-    return _decomposed("\n".join([*map(str.rstrip, lines), last])).translate(_LOOKALIKES)
+    # In many short steps: one `translate` of a large file would keep every other thread waiting for seconds.
+    folded = "\n".join([*(_decomposed(line.rstrip()) for line in lines), _decomposed(last)])
+    for code, simple in _LOOKALIKES.items():
+        folded = folded.replace(chr(code), simple)
+    return printable(folded)  # As `read` shows bytes that are not UTF-8.
 
 
 def _decomposed(text: str) -> str:

@@ -27,6 +27,10 @@ class _Match(NamedTuple):
 def apply_edits(stored: str, edits: Sequence[tuple[str, str]], path: str) -> str:
     """The stored text after the replacements, which are all looked for in the text as it is now."""
     search = _Search(forms.plain(stored), path, alone=len(edits) == 1)
+    for number, (old, _) in enumerate(edits):
+        if not old:
+            field = "oldText" if search.alone else f"edits[{number}].oldText"
+            raise search.error(f"{field} must not be empty in {path}.")
     matches = []
     for number, (old, new) in enumerate(edits):
         # `read` gives the byte-order mark, so a model may copy it with the first line.
@@ -74,9 +78,6 @@ class _Search:
 
     def match(self, number: int, old: str, new: str) -> _Match:
         name = f"edits[{number}]"
-        if not old:
-            field = "oldText" if self.alone else f"{name}.oldText"
-            raise self.error(f"{field} must not be empty in {self.path}.")
         if (start := self._only(self.text, old, name)) >= 0:
             return _Match(start, start + len(old), number, [Splice(start, start + len(old), new)])
         needle = fold(old)

@@ -1,0 +1,83 @@
+"""Properties of diffs, merges and replacements."""
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from bridge.tools.text import forms
+from bridge.tools.text.diff import hunks
+from bridge.tools.text.loose import fold
+from bridge.tools.text.merge import merge
+from bridge.tools.text.replace import DoesNotApply, apply_edits
+
+items = st.lists(st.sampled_from("abcdefgh"), max_size=30)
+awkward = st.text("ab \t\r\n’²½，ﬁé\udce9\u3000", max_size=20)
+marks = st.sampled_from(["", forms.BOM])
+
+
+@given(items, items)
+def test_hunks_turn_the_old_into_the_new(old, new):
+    result = list(old)
+    for hunk in reversed(hunks(old, new)):
+        result[hunk.old_start : hunk.old_end] = new[hunk.new_start : hunk.new_end]
+    assert result == new
+
+
+def test_a_diff_with_nothing_to_anchor_it_is_one_hunk():
+    assert len(hunks(list("ab" * 100_000), list("bba" * 100_000))) == 1
+
+
+@given(st.lists(st.tuples(*[st.sampled_from(["keep"] * 4 + ["drop", "change", "add"])] * 2), max_size=12))
+def test_a_merge_has_the_changes_of_both_sides(steps):
+    def side(index):
+        for number, step in enumerate(steps):
+            if step[index] in ("keep", "add"):
+                yield f"{number}\n"
+            if step[index] in ("change", "add"):
+                yield f"{number} of side {index}\n"
+
+    base, one, other = [f"{number}\n" for number in range(len(steps))], list(side(0)), list(side(1))
+    merged = merge(*map("".join, (base, one, other)))
+    assume(merged is not None)
+    expected = ({*one} & {*other}) | ({*one, *other} - {*base})
+    assert sorted(merged.splitlines(keepends=True)) == sorted(expected)
+
+
+@given(marks, awkward, awkward)
+def test_a_text_keeps_its_meaning_in_any_form(mark, stored, text):
+    stored, text = mark + stored, forms.with_lf(text)
+    assert forms.plain(forms.stored_like(stored, text)) == text
+    assert forms.stored_like(stored, forms.plain(stored)) == stored
+
+
+@given(marks, awkward, awkward)
+def test_an_exact_edit_keeps_every_other_byte(mark, before, after):
+    edited = apply_edits(f"{mark}{before}OLD{after}", [("OLD", "NEW")], "f")
+    assert edited == f"{mark}{before}NEW{after}"
+
+
+@given(awkward, awkward, awkward, awkward)
+def test_a_loose_edit_keeps_every_byte_that_the_model_did_not_change(before, left, right, after):
+    stored = f"{before}<{left}.OLD.{right}>{after}"
+    old = fold(forms.with_lf(f"<{left}.OLD.{right}>"))
+    assume(old not in forms.plain(stored))
+    assert apply_edits(stored, [(old, old.replace("OLD", "NEW"))], "f") == stored.replace("OLD", "NEW")
+
+
+@given(awkward, st.data())
+def test_any_edit_applies_or_says_why(stored, data):
+    folded = fold(forms.plain(stored))
+    start = data.draw(st.integers(0, len(folded)))
+    old, new = folded[start : start + data.draw(st.integers(0, 6))], data.draw(st.text("ab \n", max_size=4))
+    try:
+        edited = apply_edits(stored, [(old, new)], "f")
+    except DoesNotApply as reason:
+        assert forms.is_utf8(str(reason))
+    else:
+        assert edited != stored
+
+
+@pytest.mark.parametrize(("stored", "old"), [("ﬁx", "ix"), ("’café", "'cafe")])
+def test_part_of_a_character_is_no_match(stored, old):
+    with pytest.raises(DoesNotApply, match="Could not find"):
+        apply_edits(stored, [(old, "x")], "f")
