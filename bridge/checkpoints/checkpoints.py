@@ -82,12 +82,12 @@ class Checkpoints:
         self._first: Future[None] | None = None
         self._bytes_when_pruned = 0
 
-    def begin_turn(self, prompt: str, parent_id: str | None = None) -> None:
-        """`parent_id` is the conversation's last entry before the prompt."""
+    def begin_turn(self, prompt: str) -> None:
+        """Returns at once, as do `place_turn` and `end_turn`. It starts the first snapshot."""
         title = diffs.printable(one_line(prompt))
-        self._later(lambda: self._recorder.begin_turn(title, parent_id))
-        if self._first and self._first.done() and not self._has_all_roots():
-            self._first = None  # The disk may have room again, or git may have been installed.
+        self._later(lambda: self._recorder.begin_turn(title))
+        if self._first and self._first.done() and (self._first.exception() or self._recorder.coverage.worth_trying()):
+            self._first = None
         self._first_snapshot()
 
     def place_turn(self, entry_id: str, parent_id: str | None) -> None:
@@ -119,9 +119,12 @@ class Checkpoints:
             yield
 
     @asynccontextmanager
-    async def writing(self, path: str) -> AsyncIterator[None]:
-        """Around a `write` or `edit` of this absolute path, and the making of its folders. Needs no snapshot."""
-        write = Write(path)
+    async def writing(self, path: str, unsaved: bytes | None = None) -> AsyncIterator[None]:
+        """Around a `write` or `edit` of this absolute path, and the making of its folders. Needs no snapshot.
+
+        `unsaved` is the file as the editor would save it, if the editor holds unsaved text that the call replaces.
+        """
+        write = Write(path, unsaved)
         async with self._between(lambda: self._recorder.begin_write(write), lambda: self._recorder.end_write(write)):
             yield
 
@@ -180,7 +183,8 @@ class Checkpoints:
         """
         with anyio.CancelScope(shield=True):
             outcome = await self._run(lambda: undo.restore_files(self._recorder, plan, leaf_id, frozenset(leave)))
-            await navigate(plan.navigate_to)
+            if plan.navigates:
+                await navigate(plan.navigate_to)
             await self._run(lambda: undo.finish(self._recorder, plan))
         return outcome
 
@@ -197,18 +201,14 @@ class Checkpoints:
 
     @cached_property
     def _recorder(self) -> Recorder:
-        """Only for the main thread."""
+        """Making it reads the journal, so its first use must be on the recording thread."""
         coverage = Coverage(self._roots, self._store, self._session_folder, self._env, self._tell, self._closing)
         return Recorder(coverage, self._store, self._session_folder, self._tell)
 
-    def _has_all_roots(self) -> bool:
-        recorder: Recorder | None = vars(self).get("_recorder")
-        return recorder is not None and len(recorder.coverage.scanners) == len(recorder.coverage.roots)
-
     def _first_snapshot(self) -> "Future[None]":
         if not self._first:
-            coverage = self._main.submit(lambda: self._recorder.coverage)
-            self._first = self._side.submit(lambda: coverage.result().start())
+            made = self._main.submit(lambda: self._recorder)
+            self._first = self._side.submit(lambda: made.result().coverage.start(made.result().journal.thread))
         return self._first
 
     def _tell(self, text: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from bridge.checkpoints import git
 from bridge.checkpoints.diffs import printable
 from bridge.checkpoints.plan import WHY_UNKEPT
-from bridge.checkpoints.scanner import Scanner, Uncovered
+from bridge.checkpoints.scanner import Scanner, TooMany, Uncovered
 from bridge.checkpoints.state import Change
 from bridge.checkpoints.store import Lease, Store
 from bridge.markdown import code
@@ -43,6 +43,7 @@ class Coverage:
         self._notice = notice
         self._stop = stop
         self._named: set[str] = set()
+        self._too_large: set[str] = set()
 
     def spell(self, path: str) -> str:
         """A real path as the editor knows it."""
@@ -59,13 +60,18 @@ class Coverage:
             raise Uncovered("git was not found on the PATH. Install git to have them")
         return Scanner(root, self._store.project(root), program, self._ours, self._stop)
 
-    def start(self) -> None:
+    def worth_trying(self) -> list[str]:
+        """A disk may have room again, and git may have been installed. Counting a huge folder again is just slow."""
+        return [root for root in self.roots if root not in self.scanners and root not in self._too_large]
+
+    def start(self, thread: str) -> None:
         """Take the first snapshot of each root that has none."""
-        for root in [root for root in self.roots if root not in self.scanners]:
+        for root in self.worth_trying():
             try:
                 scanner = self.new_scanner(root)
-                lease = Lease(self._store, "", [root])
+                lease = Lease(self._store, thread, [root])
                 try:
+                    self._store.join(thread, root)
                     scanner.attach()
                     scanner.scan(follow_rules=True)
                     with suppress(OSError):
@@ -79,6 +85,8 @@ class Coverage:
                 self.scanners = self.scanners | {root: scanner}
 
     def drop(self, root: str, error: Exception) -> None:
+        if isinstance(error, TooMany):
+            self._too_large.add(root)
         self.scanners = {other: scanner for other, scanner in self.scanners.items() if other != root}
         self._notice(
             f"Checkpoints do not cover {code(self.spell(root))}: {cause(error)}. "

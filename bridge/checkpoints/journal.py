@@ -28,7 +28,6 @@ class Header(_Event):
 class Began(_Event):
     title: str
     time: float
-    parent_id: str | None
 
 
 class Placed(_Event):
@@ -91,8 +90,8 @@ Event = (
 class Turn:
     title: str
     time: float
-    parent_id: str | None
-    entry_id: str | None = None
+    entry_id: str | None = None  # None if its prompt never reached the conversation.
+    parent_id: str | None = None
     heads: dict[str, str] = field(default_factory=dict)
     pushed: bool = False
     changes: list[Change] = field(default_factory=list)
@@ -172,7 +171,7 @@ class Journal:
                 self.thread = event.thread
             case Began():
                 self._end_redo()
-                self.turns.append(Turn(event.title, event.time, event.parent_id))
+                self.turns.append(Turn(event.title, event.time))
             case Placed() if self.turns:
                 self.turns[-1].entry_id, self.turns[-1].parent_id = event.entry_id, event.parent_id
             case Heads() if self.turns:

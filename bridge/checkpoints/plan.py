@@ -44,6 +44,7 @@ class Plan:
 
     action: Literal["undo", "redo"]
     titles: list[str]  # Of the turns that go, or come back.
+    navigates: bool  # False if none of those turns' prompts reached the conversation.
     navigate_to: str | None  # The entry that becomes the conversation's last. None empties the conversation.
     restores: list[str]
     removes: list[str]
@@ -76,7 +77,7 @@ class Planner:
             if number is not None:
                 raise BridgeError("invalid_params", "An undo was cut short. Finish it with /undo, or use /redo.")
             self._consider(undos[-1].steps.values(), midway=True)
-            return self._plan("undo", undos[-1].turns, undos[-1].turns[0].parent_id, undos[-1].heads, len(turns), True)
+            return self._plan("undo", undos[-1].turns, undos[-1].heads, len(turns), True)
         if not turns:
             raise BridgeError("invalid_params", "There is no turn to undo.")
         if number is not None and not 1 <= number <= len(turns):
@@ -85,22 +86,22 @@ class Planner:
         going = turns[keep:]
         self._consider(map(_reversed, combine(change for turn in going for change in turn.changes)), midway=False)
         heads = {project: head for turn in reversed(going) for project, head in turn.heads.items()}
-        return self._plan("undo", going, going[0].parent_id, heads, keep, False)
+        return self._plan("undo", going, heads, keep, False)
 
     def redo(self) -> Plan:
         if not self._journal.undos:
             raise BridgeError("invalid_params", "There is nothing to redo. An undo can be redone until the next turn.")
         undo = self._journal.undos[-1]
         self._consider(map(_reversed, undo.steps.values()), midway=undo.midway)
-        return self._plan("redo", undo.turns, undo.leaf_id, undo.heads, len(self._journal.turns), undo.midway)
+        return self._plan("redo", undo.turns, undo.heads, len(self._journal.turns), undo.midway)
 
     def _consider(self, wishes: Iterable[Change], *, midway: bool) -> None:
         """A wish leads from the state that we expect to find to the one that is wanted."""
         wanted = {wish.path: wish for wish in wishes}
         going = {_folded(path): path for path, wish in wanted.items() if wish.after is None}
         for path, (_, expected, target, doubt) in wanted.items():
-            if why := next((s.unkept for s in (target, expected) if s and s.unkept == "git"), ""):
-                self._cannot[path] = WHY_UNKEPT[why]
+            if expected and expected.unkept == "git":
+                self._cannot[path] = WHY_UNKEPT["git"]
                 continue
             if target and target.unkept:
                 self._cannot[path] = WHY_UNKEPT[target.unkept]
@@ -150,7 +151,7 @@ class Planner:
 
     def _will_be_empty(self, folder: str) -> bool:
         with suppress(OSError):
-            names = set(os.listdir(folder)) - {draft_name(self._journal.thread)}
+            names = os.listdir(folder)
             return all((step := self._steps.get(os.path.join(folder, name))) and not step.after for name in names)
         return False
 
@@ -158,7 +159,6 @@ class Planner:
         self,
         action: Literal["undo", "redo"],
         turns: list[Turn],
-        navigate_to: str | None,
         heads: Mapping[str, str],
         keep: int,
         resumes: bool,
@@ -170,10 +170,13 @@ class Planner:
             cannot.append(Remark(self._spell(project), "its commits and branches stay as they are"))
             if any(is_below(step.path, [project]) for step in steps):
                 doubts.append(Remark(self._spell(project), "git's HEAD has moved since"))
+        placed = next((turn for turn in turns if turn.entry_id), None)
+        back_to = placed.parent_id if placed else None
         return Plan(
             action=action,
             titles=[turn.title for turn in turns],
-            navigate_to=navigate_to,
+            navigates=placed is not None,
+            navigate_to=back_to if action == "undo" else self._journal.undos[-1].leaf_id,
             restores=[self._spell(step.path) for step in steps if step.after],
             removes=[self._spell(step.path) for step in steps if not step.after],
             cannot=cannot,

@@ -3,9 +3,10 @@
 import os
 import re
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from bridge.checkpoints import git, snapshot
@@ -13,15 +14,17 @@ from bridge.checkpoints import journal as events
 from bridge.checkpoints.coverage import Coverage, cause
 from bridge.checkpoints.journal import Journal
 from bridge.checkpoints.objects import Objects, blob_id
-from bridge.checkpoints.plan import WHY_UNKEPT
+from bridge.checkpoints.plan import WHY_UNKEPT, draft_name
+from bridge.checkpoints.restore import remove_drafts
 from bridge.checkpoints.scanner import Scanner, Uncovered
 from bridge.checkpoints.snapshot import Snapshot
 from bridge.checkpoints.state import Change, Doubt, Sight, State, blob_of, is_folder, look
-from bridge.checkpoints.store import Lease, Store, key_of
+from bridge.checkpoints.store import Lease, Store
 from bridge.markdown import code
 
 # Nothing says who wrote a file. A user is unlikely to save one within a shorter command, or one that it names.
 BRIEF_S = 0.5
+_PUSH = re.compile(r"\bgit(?:\s+-[cC]\s+\S+|\s+-\S+){0,8}+\s+push\b")
 _WORD = re.compile(r"""[^\s/\\'"`;&|<>()=,]+""")
 
 
@@ -31,17 +34,24 @@ class Command:
     changes: list[Change] = field(default_factory=list)
     began: float = 0
 
-    def __post_init__(self) -> None:
-        self.words = frozenset(_WORD.findall(self.text))
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        return frozenset(_WORD.findall(self.text))
 
-    def names(self, path: str) -> bool:
-        name = os.path.basename(path)
-        return name in self.words or (not _WORD.fullmatch(name) and name in self.text)
+    def names(self, change: Change) -> bool:
+        """Whether its text has the file's name, or that of a folder which went with the file in it."""
+        path, name = os.path.split(change.path)
+        while name not in self._words and (_WORD.fullmatch(name) or name not in self.text):
+            if change.after or os.path.lexists(path) or not name:
+                return False
+            path, name = os.path.split(path)
+        return bool(name)
 
 
 @dataclass(eq=False)
 class Write:
     path: str
+    unsaved: bytes | None
     before: dict[str, State | None] = field(default_factory=dict)  # The file, and the folders that it needs made.
 
 
@@ -58,6 +68,7 @@ class Recorder:
         self._lease: Lease | None = None
         self._attached: set[Scanner] = set()
         self._in_turn = False
+        self._unlisted: events.Began | None = None
         self._commands: list[Command] = []
         self._writes: list[Write] = []
         self._jobs = 0
@@ -75,34 +86,40 @@ class Recorder:
         """Between turns a change is far more likely the user's than a job's, so a job counts only within them."""
         return bool(self._commands) or (self._in_turn and self._jobs > 0)
 
-    def begin_turn(self, title: str, parent_id: str | None) -> None:
-        self.journal.add(events.Began(title, time.time(), parent_id))
-        self._flush()
+    def begin_turn(self, title: str) -> None:
+        self._unlisted = events.Began(title, time.time())
         if self._jobs:
             with self._working():
                 self._scan()
                 self._in_turn = True
-                self._note_heads()
+                self._expect_changes()
         self._in_turn = True
 
     def place_turn(self, entry_id: str, parent_id: str | None) -> None:
-        self.journal.add(events.Placed(entry_id, parent_id))
-        self._flush()
+        if self._in_turn:
+            self._list_turn()
+            self.journal.add(events.Placed(entry_id, parent_id))
+            self._flush()
+
+    def _list_turn(self) -> None:
+        """A turn that neither reaches the conversation nor touches a file is none, and does not end the redo."""
+        if self._unlisted:
+            self.journal.add(self._unlisted)
+            self._unlisted = None
 
     def end_turn(self) -> None:
         if self._is_watching:
             with self._working():
                 self._scan()
                 self._in_turn = False
-        self._in_turn = False
+        self._in_turn, self._unlisted = False, None
         self._flush()
         self._rest()
 
     def begin_command(self, command: Command) -> None:
         with self._working():
             self._scan()
-            self._note_heads()
-            self._note_push(command)
+            self._expect_changes(command=command.text)
             command.began = time.monotonic()
             self._commands.append(command)
 
@@ -115,8 +132,7 @@ class Recorder:
     def begin_job(self, command: Command) -> None:
         with self._working():
             self._scan()
-            self._note_heads()
-            self._note_push(command)
+            self._expect_changes(command=command.text)
             self._jobs += 1
 
     def end_job(self) -> None:
@@ -128,6 +144,8 @@ class Recorder:
             self._jobs -= 1
 
     def begin_write(self, write: Write) -> None:
+        if not _can_exist(write.path):
+            return
         with self._working():
             if self._is_watching:
                 self._scan()
@@ -139,22 +157,31 @@ class Recorder:
                 )
             while not os.path.lexists(path := os.path.dirname(path)) and path not in write.before:
                 write.before[path] = None
-            self._note_heads(write.path)
+            self._expect_changes(path=write.path)
             self._writes.append(write)
 
     def end_write(self, write: Write) -> None:
         if write in self._writes:
             with self._working():
-                self._record(self._changed_from(write.before, ""))
+                self._record([self._with_unsaved(change, write) for change in self._changed_from(write.before, "")])
                 if self._is_watching:
                     self._scan()
                 self._writes.remove(write)
+
+    def _with_unsaved(self, change: Change, write: Write) -> Change:
+        """The write has replaced the text in the editor too, so that is what an undo must bring back."""
+        if change.path == write.path and write.unsaved is not None and (was := change.before or change.after):
+            try:
+                return change._replace(before=State("file", was.mode, self.objects.add(write.unsaved)))
+            except OSError as error:
+                self._warn(error)
+        return change
 
     def holds(self, paths: Sequence[str]) -> bool:
         with self._working():
             self._scan()
         scanners = self.coverage.scanners.values()
-        return all(any(scanner.holds(_entry(path)) for scanner in scanners) for path in paths)
+        return all(_can_exist(path) and any(scanner.holds(_entry(path)) for scanner in scanners) for path in paths)
 
     def changed_by_others(self) -> list[tuple[str, bool]]:
         """The agent's files that differ from what the model last knew, and whether each still exists."""
@@ -201,6 +228,9 @@ class Recorder:
             for scanner in self._attached:
                 with suppress(OSError):
                     scanner.share()
+            for root in self._saved:
+                with suppress(OSError):
+                    self._baseline(root).unlink()
             self._attached.clear()
             self._saved.clear()
             self._lease.release()
@@ -222,7 +252,7 @@ class Recorder:
         self._flush()
 
     def _baseline(self, root: str) -> Path:
-        return self._repository / f"before-{key_of(root)}.jsonl"
+        return self._store.baseline(self.journal.thread, self._store.project(root))
 
     def _flush(self) -> None:
         try:
@@ -257,7 +287,7 @@ class Recorder:
             self._keep(ours, scanner)
 
     def _attribute(self, change: Change, now: float, company: bool) -> Change:
-        naming = [command for command in self._commands if command.names(change.path)]
+        naming = [command for command in self._commands if command.names(change)]
         brief = bool(self._commands) and all(now - command.began < BRIEF_S for command in self._commands)
         if company:
             change = change._replace(doubt="maybe_thread")
@@ -287,16 +317,16 @@ class Recorder:
             if not sights[path].matches(was)
         ]
 
-    def _note_heads(self, *paths: str) -> None:
+    def _expect_changes(self, *, command: str = "", path: str = "") -> None:
+        """Note what an undo of this turn must know of git."""
+        self._list_turn()
         if not self.journal.turns:
             return
         known = self.journal.turns[-1].heads
-        projects: Collection[str] = git.enclosing_projects(paths) if paths else self.coverage.projects()
+        projects = git.enclosing_projects([path]) if path else self.coverage.projects()
         if heads := {project: git.head(project) for project in projects if project not in known}:
             self.journal.add(events.Heads(heads))
-
-    def _note_push(self, command: Command) -> None:
-        if {"git", "push"} <= command.words and "stash" not in command.words:
+        if _PUSH.search(command):
             self.journal.add(events.Pushed())
 
     def _recover(self) -> None:
@@ -320,7 +350,15 @@ class Recorder:
             with suppress(OSError):
                 self._store.drop_dead_leases(self.journal.thread)
         if self.journal.undos and self.journal.undos[-1].midway:
+            remove_drafts(self.journal.undos[-1].steps, draft_name(self.journal.thread))
             self._notice("An undo or redo was cut short. `/undo` takes those turns back, and `/redo` restores them.")
+
+
+def _can_exist(path: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(path)
+    except UnicodeEncodeError:
+        return False
 
 
 def _entry(path: str) -> str:

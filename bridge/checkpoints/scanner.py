@@ -28,8 +28,9 @@ class Uncovered(Exception):
     """No snapshot can be taken. The message says why, as the end of a sentence."""
 
 
-class _TooMany(Exception):
-    pass
+class TooMany(Uncovered):
+    def __init__(self) -> None:
+        super().__init__(f"it holds more than {MAX_ENTRIES:,} files that are not ignored")
 
 
 def _list(path: str) -> dict[str, os.stat_result]:
@@ -51,7 +52,7 @@ def _statuses(folder: str | int) -> dict[str, os.stat_result]:
             except FileNotFoundError:
                 continue
             if len(found) > MAX_ENTRIES:
-                raise _TooMany
+                raise TooMany
     return found
 
 
@@ -106,23 +107,23 @@ class Scanner:
         return list(snapshot.differences(old, new)) if old else []
 
     def _walk(self, old: Snapshot, *, judge_all: bool) -> Snapshot:
+        try:
+            return _Walk(self, old, judge_all, enter_new=True).run()
+        except TooMany:
+            if not old:
+                raise
         # When a command has filled new folders past the limit, what it did to the known ones must still be seen.
-        for enter_new in (True, False) if old else (True,):
-            try:
-                return _Walk(self, old, judge_all, enter_new).run()
-            except _TooMany:
-                continue
-        raise Uncovered(f"it holds more than {MAX_ENTRIES:,} files that are not ignored")
+        return _Walk(self, old, judge_all, enter_new=False).run()
 
     def unkept(self) -> dict[str, State]:
         return {path: kept for listing in self.latest.values() for path, kept in listing.unkept.items()}
 
     def holds(self, path: str) -> bool:
         parent, name = os.path.split(path)
-        if parent not in self.latest:
-            return not snapshot.is_hidden(self.latest, parent)
-        found = self.latest[parent].states.get(name)
-        if found and found.unkept:
+        found = self.latest[parent].states.get(name) if parent in self.latest else None
+        if not found:  # Where case does not count, a name that we do not know may still lead to a file.
+            return not snapshot.is_hidden(self.latest, parent) and not os.path.lexists(path)
+        if found.unkept:
             return False
         folders = [path] if state.is_folder(found) else []
         for folder in folders:
@@ -173,7 +174,7 @@ class _Walk:
             return None
         self._entries += len(statuses)
         if self._entries > MAX_ENTRIES:
-            raise _TooMany
+            raise TooMany
         if (rules := statuses.get(".gitignore")) and stat.S_ISFIFO(rules.st_mode):
             self._git_would_hang = True
         stamps = dict(zip(statuses, map(stamp, statuses.values()), strict=True))
@@ -188,7 +189,10 @@ class _Walk:
 
     def _lose(self, path: str, error: OSError) -> None:
         if path == self._scanner.root:
-            raise Uncovered(f"it cannot be read ({error.strerror})")
+            if not self._old or not is_absence(error):
+                raise Uncovered(f"it cannot be read ({error.strerror})")
+            self._new[path] = Listing(path, {}, {})  # A command can remove the root itself.
+            return
         parent, name = os.path.split(path)
         if self._new[parent] is self._old.get(parent):
             self._new[parent] = self._new[parent].copy()
@@ -212,7 +216,7 @@ class _Walk:
             elif was.unkept in ("ignored", "crowded"):
                 listing.states[name] = unkept(status, was.unkept)
             else:
-                listing.states[name] = State("folder", stat.S_IMODE(status.st_mode), "")
+                listing.states[name] = State("folder", state.mode_of(status), "")
         elif same and was and not (self._judge_all and was.unkept == "ignored"):
             listing.states[name] = was
         elif status.st_size > FILE_BYTES:
@@ -234,7 +238,7 @@ class _Walk:
             elif not stat.S_ISDIR(status.st_mode):
                 self._to_read.append((listing, name, status))
             elif self._enter_new or path in self._old:
-                listing.states[name] = State("folder", stat.S_IMODE(status.st_mode), "")
+                listing.states[name] = State("folder", state.mode_of(status), "")
             else:
                 listing.states[name] = unkept(status, "crowded")
 

@@ -1,6 +1,5 @@
 """What deleting and forking a session mean for its checkpoints. Both block."""
 
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,15 +13,9 @@ from bridge.host.files import write_atomically
 
 def delete_checkpoints(session_folder: Path, store_folder: Path) -> None:
     """Call after the session is closed, and before its folder is removed."""
-    journal, store = Journal(session_folder), Store(store_folder)
-    repository = store.thread(journal.thread)
-    if repository.is_dir():
-        projects = [file.stem.removeprefix("before-") for file in repository.glob("before-*.jsonl")]
-        shutil.rmtree(repository, ignore_errors=True)
-        with suppress(OSError):  # What is left goes when the store is next pruned.
-            store.drop_dead_leases(journal.thread)
-            for project in projects:
-                store.sweep(store_folder / "projects" / project)
+    journal = Journal(session_folder)
+    with suppress(OSError):  # What is left goes when the store is pruned.
+        Store(store_folder).forget(journal.thread)
     journal.path.unlink(missing_ok=True)
 
 
@@ -36,7 +29,9 @@ def fork_checkpoints(source: Path, target: Path, store_folder: Path, before_entr
         journal = Journal(target)
         theirs = Objects(store.thread(journal.thread))
         ids = [turn.entry_id for turn in journal.turns]
-        keep = ids.index(before_entry_id) if before_entry_id and before_entry_id in ids else len(ids)
+        keep = len(ids)
+        if before_entry_id:  # A prompt that we do not know is from before the first checkpoint.
+            keep = ids.index(before_entry_id) if before_entry_id in ids else 0
         journal.commit(Forked(new_id(), keep))
     except OSError:
         (target / FILE).unlink()  # Two sessions must never share a repository: deleting one would empty it.

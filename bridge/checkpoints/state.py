@@ -78,8 +78,13 @@ def is_link(status: os.stat_result) -> bool:
     return stat.S_ISLNK(status.st_mode)
 
 
+def mode_of(status: os.stat_result) -> int:
+    """On Windows some ways of asking make up execute bits from the file's name, and others do not."""
+    return stat.S_IMODE(status.st_mode) & (0o666 if sys.platform == "win32" else 0o7777)
+
+
 def unkept(status: os.stat_result, why: Unkept) -> State:
-    mode, mark = stat.S_IMODE(status.st_mode), str(stamp(status))
+    mode, mark = mode_of(status), str(stamp(status))
     if stat.S_ISDIR(status.st_mode):
         return State("folder", mode, mark, why)
     return State("file" if stat.S_ISREG(status.st_mode) else "special", mode, mark, why)
@@ -114,12 +119,12 @@ def read_file(name: str, limit: int, folder: int | None = None) -> bytes:
 
 
 def is_absence(error: OSError) -> bool:
-    return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+    return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def capture(name: str, status: os.stat_result, keep: Callable[[bytes], str], folder: int | None = None) -> State | None:
     """The state of what `status` describes. `keep` is given a file's content, and returns its blob."""
-    mode = stat.S_IMODE(status.st_mode)
+    mode = mode_of(status)
     try:
         if is_link(status):
             return State("link", 0, os.readlink(name, dir_fd=folder))

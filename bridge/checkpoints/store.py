@@ -26,14 +26,11 @@ DAY_S = 24 * 3600
 UNUSED_S = 30 * DAY_S
 SNAPSHOT = "snapshot.jsonl"
 _LOCK_WAIT_S = 20
+_BLOCK_BYTES = 4096
 
 
 def new_id() -> str:
     return os.urandom(12).hex()
-
-
-def key_of(root: str) -> str:
-    return hashlib.sha256(os.fsencode(root)).hexdigest()[:24]
 
 
 def generation(repository: Path) -> str:
@@ -72,11 +69,13 @@ def _is_held(lease: Path) -> bool:
 
 
 class Store:
+    """Owns the shared folder's layout, and is the only one to delete from it."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def project(self, root: str) -> Path:
-        return self.folder / "projects" / key_of(root)
+        return self.folder / "projects" / hashlib.sha256(os.fsencode(root)).hexdigest()[:24]
 
     def thread(self, thread: str) -> Path:
         return self.folder / "threads" / thread
@@ -93,28 +92,52 @@ class Store:
             except (OSError, ValueError):
                 yield lease, _Claim("", [])
 
-    def drop_dead_leases(self, thread: str) -> None:
+    def baseline(self, thread: str, project: Path) -> Path:
+        """Where a thread keeps the snapshot from before its running commands."""
+        return self.thread(thread) / f"before-{project.name}.jsonl"
+
+    def drop_dead_leases(self, thread: str | None = None) -> None:
+        """One that was killed while busy stays, unless it is of `thread`. One that a busy thread may ask about too."""
         with self.locked():
-            for lease, claim in self.leases():
-                if claim.thread == thread and not _is_held(lease):
+            leases = [
+                (lease, claim, _is_held(lease), _age_s(lease / "busy") < UNUSED_S) for lease, claim in self.leases()
+            ]
+            asked_about = any(held and busy for _, _, held, busy in leases)
+            for lease, claim, held, busy in leases:
+                if not held and (claim.thread == thread or not (busy or asked_about)):
                     shutil.rmtree(lease, ignore_errors=True)
 
-    def _in_use(self) -> set[Path]:
-        """A bridge that was killed during a command still needs its snapshot, to learn what that command did."""
-        used: set[Path] = set()
-        for lease, claim in self.leases():
-            if _is_held(lease) or _age_s(lease / "busy") < UNUSED_S:
-                used |= {self.thread(claim.thread), *map(self.project, claim.roots)}
-            elif _age_s(lease / "idle") > DAY_S:
-                shutil.rmtree(lease, ignore_errors=True)
-        return used
+    def _is_in_use(self, repository: Path) -> bool:
+        return any(
+            repository in (self.thread(claim.thread), *map(self.project, claim.roots)) and _is_held(lease)
+            for lease, claim in self.leases()
+        )
 
-    def sweep(self, repository: Path) -> None:
-        """Drop the contents that a project's latest snapshot does not need. Threads have their own links to theirs."""
+    def join(self, thread: str, root: str) -> None:
+        write_atomically(self.project(root) / "threads" / thread, b"")
+
+    def forget(self, thread: str) -> None:
+        """A project's repository goes with the last of its threads."""
+        shutil.rmtree(self.thread(thread), ignore_errors=True)
+        for mark in self.folder.glob(f"projects/*/threads/{thread}"):
+            mark.unlink()
+            self.drop_dead_leases(thread)
+            project = mark.parent.parent
+            with self.locked():
+                if not any(mark.parent.iterdir()) and not self._is_in_use(project):
+                    _remove(project)
+            self._sweep(project)
+
+    def _sweep(self, project: Path) -> None:
+        """Drop the contents that a project's latest snapshot does not need. Threads have their own links to theirs.
+
+        A thread that was killed during a command still needs its baseline, to learn what that command did.
+        """
         with self.locked():
-            if repository.is_dir() and repository not in self._in_use():
-                needed = snapshot.blobs(snapshot.load(repository / SNAPSHOT))
-                _drop(repository, [file.path for blob, file in Objects(repository).files() if blob not in needed])
+            if project.is_dir() and not self._is_in_use(project):
+                files = {project / SNAPSHOT, *(self.baseline(claim.thread, project) for _, claim in self.leases())}
+                needed = {blob for file in files for blob in snapshot.blobs(snapshot.load(file))}
+                _drop(project, [file.path for blob, file in Objects(project).files() if blob not in needed])
 
     def is_prune_due(self) -> bool:
         return _age_s(self.folder / "pruned") > DAY_S
@@ -123,7 +146,7 @@ class Store:
         """Drop what has long been unused, and then the least recently used until the store is within its cap."""
         write_atomically(self.folder / "pruned", b"")
         for project in self.folder.glob("projects/*"):
-            self.sweep(project)
+            self._sweep(project)
         repositories = [*self.folder.glob("projects/*"), *self.folder.glob("threads/*")]
         excess = sum(size for repository in repositories for _, size, _ in _weigh(repository)) - CAP_BYTES
         for repository in sorted(repositories, key=_age_s, reverse=True):
@@ -131,16 +154,18 @@ class Store:
                 expired = _age_s(repository) > UNUSED_S
                 if not expired and excess <= 0:
                     return
-                if repository in self._in_use():
+                if self._is_in_use(repository):
+                    continue
+                if expired:
+                    excess -= sum(size for _, size, _ in _weigh(repository))
+                    _remove(repository)
                     continue
                 dropped = []
                 for _, size, path in sorted(_weigh(repository)):
-                    if expired or excess > 0:
+                    if excess > 0:
                         dropped.append(path)
                         excess -= size
                 _drop(repository, dropped)
-                if expired:
-                    shutil.rmtree(repository, ignore_errors=True)
 
 
 def _weigh(repository: Path) -> Iterator[tuple[float, float, str]]:
@@ -148,7 +173,14 @@ def _weigh(repository: Path) -> Iterator[tuple[float, float, str]]:
     for _, file in Objects(repository).files():
         with suppress(OSError):
             status = os.stat(file.path)
-            yield status.st_ctime, status.st_size / max(status.st_nlink, 1), file.path
+            yield status.st_ctime, max(status.st_size, _BLOCK_BYTES) / max(status.st_nlink, 1), file.path
+
+
+def _remove(repository: Path) -> None:
+    """The marks go first, so that what a kill leaves is not taken for a whole repository."""
+    for mark in ("generation", "HEAD"):
+        (repository / mark).unlink(missing_ok=True)
+    shutil.rmtree(repository, ignore_errors=True)
 
 
 def _drop(repository: Path, files: Sequence[str]) -> None:
@@ -203,9 +235,7 @@ class Lease:
         return False
 
     def release(self) -> None:
-        """Its folder stays while another thread's command, which ran beside ours, may still ask about it."""
         self.set_busy(False)
         self._lock.release()
         with suppress(OSError):
-            if not (self._folder / "idle").exists() or not any(self._folder.parent.glob("*/busy")):
-                shutil.rmtree(self._folder)
+            self._store.drop_dead_leases()

@@ -8,7 +8,7 @@ from bridge.checkpoints import journal as events
 from bridge.checkpoints.coverage import cause
 from bridge.checkpoints.plan import Plan, Remark, draft_name
 from bridge.checkpoints.recorder import Recorder
-from bridge.checkpoints.restore import remove_drafts, restore
+from bridge.checkpoints.restore import restore
 from bridge.checkpoints.state import Change
 from bridge.errors import BridgeError
 
@@ -33,9 +33,7 @@ def restore_files(recorder: Recorder, plan: Plan, leaf_id: str | None, leave: Co
         except OSError as error:
             message = f"Nothing was changed, because the {plan.action} could not be recorded: {cause(error)}."
             raise BridgeError("storage_error", message) from error
-        draft = draft_name(journal.thread)
-        remove_drafts(journal.undos[-1].steps, draft)
-        failed = restore(steps, recorder.objects, draft)
+        failed = restore(steps, recorder.objects, draft_name(journal.thread))
     done = [step for step in steps if step.path not in failed]
     return Outcome(
         restored=[spell(step.path) for step in done if step.after],

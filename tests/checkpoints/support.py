@@ -53,8 +53,8 @@ class Thread:
     def ask(self, method, *args, **named):
         return self.call(getattr(self.checkpoints, method), *args, **named)
 
-    def during(self, method, argument):
-        return self._portal.wrap_async_context_manager(getattr(self.checkpoints, method)(str(argument)))
+    def during(self, method, argument, *more):
+        return self._portal.wrap_async_context_manager(getattr(self.checkpoints, method)(str(argument), *more))
 
     def restart(self):
         self.ask("aclose")

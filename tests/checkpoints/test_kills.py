@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from bridge.checkpoints.store import Store
 from tests.checkpoints.support import Thread, tree
 
 START = "mkdir d; echo 1 > a; echo 2 > d/b; echo 3 > c; ln -s a link"
@@ -93,12 +94,15 @@ def test_an_undo_that_was_killed_can_be_finished_or_reversed(tmp_path, action, t
     assert countdown > 10
 
 
-def test_a_command_that_the_kill_interrupted_is_doubted(agent, tmp_path):
+def test_a_command_that_the_kill_interrupted_is_doubted_and_outlasts_pruning(agent, open_thread, tmp_path):
     agent.shell("echo 1 > a")
     program = (
         "import os, sys, pathlib; from tests.checkpoints.support import Thread; t = Thread(pathlib.Path(sys.argv[1])); "
         "t.ask('begin_turn', 'p'); t.run(f'rm a; kill -9 {os.getpid()}')"
     )
     assert subprocess.run([sys.executable, "-c", program, tmp_path], cwd=Path(__file__).parents[2]).returncode == -9
+    other = open_thread("other")
+    other.do("true")
+    Store(agent.store).prune()
     assert "stopped" in agent.undo().doubts[0].reason
     assert (agent.project / "a").read_text() == "1\n"

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import threading
+from pathlib import Path
 
 import anyio
 import pytest
@@ -241,7 +242,7 @@ def test_a_fork_outlives_its_source_whose_snapshots_go_with_it(agent, open_threa
     agent.ask("aclose")
     fork_checkpoints(agent.folder, agent.folder.with_name("fork"), agent.store, "prompt-2")
     delete_checkpoints(agent.folder, agent.store)
-    assert kept(agent, b"secret\n") == []
+    assert (kept(agent, b"secret\n"), list(agent.store.glob("projects/*"))) == ([], [])
     assert open_thread("fork").undo().titles == ["Prompt 1"]
     assert (agent.project / "a").read_text() == "first\n"
 
@@ -279,3 +280,24 @@ def test_the_store_may_be_deleted_between_turns(agent):
     shutil.rmtree(agent.store)
     agent.do("rm a")
     assert names(agent.undo().restores) == ["a"]
+
+
+def test_deleting_a_session_leaves_the_projects_other_threads_whole(agent, open_thread):
+    other = open_thread("other")
+    agent.shell("echo 1 > a; echo secret > b")
+    other.do("echo 2 > a")
+    agent.do("rm b")
+    agent.ask("aclose")
+    delete_checkpoints(agent.folder, agent.store)
+    assert (kept(agent, b"secret\n"), len(kept(agent, b"2\n"))) == ([], 2)
+    other.undo()
+    assert (agent.project / "a").read_text() == "1\n"
+    assert list(agent.store.glob("leases/*")) == []
+
+
+def test_a_journal_of_version_1_opens(agent):
+    agent.folder.mkdir()
+    shutil.copy(Path(__file__).with_name("journal-1.jsonl"), agent.folder / journal.FILE)
+    assert [(turn.title, turn.entry_id, turn.files) for turn in agent.ask("turns")] == [("Add a greeting", "e2", 1)]
+    plan = agent.ask("plan_redo")
+    assert (plan.titles, plan.navigate_to, agent.notices) == (["Remove it"], "e7", [])

@@ -253,3 +253,52 @@ def test_the_model_hears_of_each_outside_change_once(agent):
     assert agent.ask("changed_by_others") == []
     agent.shell("echo 1 > a")
     assert names(agent.ask("changed_by_others")) == ["a"]
+
+
+def test_a_slow_removal_of_a_named_folder_is_no_doubt(agent, monkeypatch):
+    monkeypatch.setattr(recorder, "BRIEF_S", 0)
+    agent.shell("mkdir -p old/deep; touch old/deep/a 'b c'")
+    agent.do("rm -r old 'b c'")
+    assert agent.undo().doubts == []
+
+
+def test_the_root_itself_comes_back(agent):
+    agent.shell("mkdir src; echo 1 > src/a")
+    before = tree(agent.project)
+    agent.do("cd ..; rm -r project")
+    agent.undo()
+    assert tree(agent.project) == before
+
+
+def test_unsaved_text_that_a_write_replaced_comes_back(agent):
+    agent.shell("echo disk > a; echo disk > failed")
+    with agent.turn():
+        with agent.during("writing", agent.project / "a", b"unsaved"):
+            agent.shell("echo agent > a")
+        with agent.during("writing", agent.project / "failed", b"unsaved"), agent.during("writing", "/no\0such"):
+            pass
+    assert names(agent.undo().paths) == ["a"]
+    assert (agent.project / "a").read_text() == "unsaved"
+
+
+def test_a_turn_that_never_reached_the_conversation_does_not_move_it(agent):
+    agent.do("echo 1 > a")
+    agent.undo()
+    agent.ask("begin_turn", "Refused")
+    agent.ask("end_turn")
+    agent.redo()
+    agent.ask("begin_turn", "Not placed")
+    agent.run("echo 2 > a")
+    agent.ask("end_turn")
+    assert agent.undo().titles == ["Not placed"]
+    assert agent.moves == ["before-1", "leaf"]
+
+
+@pytest.mark.parametrize(
+    ("text", "pushed"),
+    [("git stash && git -C a --no-pager push", True), ("git stash push", False), ("git commit -m 'push it'", False)],
+)
+def test_pushes_are_noted(agent, text, pushed):
+    with agent.turn(), agent.during("command", text):
+        pass
+    assert agent.undo().pushed == pushed
