@@ -20,11 +20,20 @@ _LIST_CHANGES = (types.ToolListChangedNotification, types.PromptListChangedNotif
 
 
 async def all_pages(fetch: Callable[..., Awaitable[Any]], member: str) -> list[Any]:
-    items, cursors = [], [None]
+    items: list[Any] = []
+    cursors: list[str | None] = [None]
     while len(cursors) <= _MAX_PAGES:
-        page = await fetch(cursor=cursors[-1])
+        try:
+            page = await fetch(cursor=cursors[-1])
+        except MCPError as error:
+            # An empty cursor is a cursor. But some servers mean "no more" by it, and refuse it when it comes back.
+            if cursors[-1] == "" and error.code == types.INVALID_PARAMS:
+                break
+            raise
+        if cursors[-1] == "" and getattr(page, member)[:1] == items[:1]:  # Others start again from the top.
+            break
         items += getattr(page, member)
-        if not page.next_cursor or page.next_cursor in cursors:
+        if page.next_cursor in cursors:  # The first of them is None, which is what a last page has.
             break
         cursors.append(page.next_cursor)
     return items
@@ -64,6 +73,10 @@ class Catalog:
         finally:
             self._changes_listed = self._changes_heard
 
+    def clear(self) -> None:
+        self.capabilities, self.tools, self.prompts = types.ServerCapabilities(), [], []
+        self._host.offers_changed()
+
     async def up_to_date(self) -> None:
         await self._changed.until(lambda: self._changes_listed == self._changes_heard)
 
@@ -89,7 +102,7 @@ class Catalog:
     async def _list(self, client: Client) -> None:
         heard = self._changes_heard
         self.tools = await all_pages(client.list_tools, "tools") if self.capabilities.tools else []
-        with suppress(MCPError):  # Some servers claim prompts, and then know no such method.
+        with suppress(MCPError, ValueError):  # Some servers claim prompts, and then know no such method.
             self.prompts = await all_pages(client.list_prompts, "prompts") if self.capabilities.prompts else []
         self._changes_listed = heard
         self._changed.fire()
@@ -98,7 +111,13 @@ class Catalog:
     async def _list_again(self, client: Client) -> None:
         while True:
             await self._changed.until(lambda: self._changes_listed != self._changes_heard)
-            await self._list(client)
+            heard = self._changes_heard
+            try:
+                await self._list(client)
+            except Exception as error:  # The lists that we have are better than none, and calls may be under way.
+                log.warning("mcp %s did not list its tools again (%s)", self._server, type(error).__name__)
+                self._changes_listed = heard
+                self._changed.fire()
 
     async def _subscribe_again(self, client: Client) -> None:
         with suppress(MCPError):

@@ -1,60 +1,81 @@
-"""One MCP server: connecting, and connecting again after it is lost."""
+"""One MCP server: connecting, calling it, and connecting again after it is lost."""
 
 import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import anyio
-import mcp.client.session
+import anyio.to_thread
+import httpx2
 import mcp_types as types
-from mcp import Client, MCPError
+from mcp import Client, ConnectionClosedError, MCPError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from pydantic import ValidationError
 
 from bridge import __version__
 from bridge.host.tasks import Signal, background, first_cause
 from bridge.mcp.asks import Asks
 from bridge.mcp.catalog import Catalog, is_modern
+from bridge.mcp.delivery import Delivery, tracking
 from bridge.mcp.host import McpHost
-from bridge.mcp.secrets import redact
+from bridge.mcp.oauth import Login
+from bridge.mcp.remote import Remote, describe_network_error
+from bridge.mcp.repairs import Repairs
+from bridge.mcp.replies import UNREADABLE
+from bridge.mcp.secrets import Secrets
 from bridge.mcp.servers import McpServer
-from bridge.mcp.transports import connect
+from bridge.mcp.transports import over_http, over_stdio
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 START_DEADLINE_S = 120  # A first `npx` has a download to do.
-
-# Some older servers never answer the question of which revision they speak. The SDK would wait as long as a first
-# prompt does, and it copes with an answer that comes late.
-mcp.client.session.DISCOVER_TIMEOUT_SECONDS = 3.0
+_DRAIN_S = 5
+_SESSION_CODES = (-32001, types.INVALID_REQUEST)  # The TypeScript SDK's and the Python SDK's.
+_NOT_RUN = "The call did not run."
+_MAY_HAVE_RUN = "The call may have run, so check what it did before you repeat it."
 
 
 class CallFailed(Exception):
-    """The message is for the model or the user, and holds no secret."""
+    """The message is for the model or the user. It holds no secret, and is true about whether the call ran."""
 
 
 class Connection:
+    """Owns one server's client and the calls on it. It is starting, connected, or down with a `problem`."""
+
     def __init__(self, server: McpServer, host: McpHost) -> None:
         self.name = server.name
         self.catalog = Catalog(server.name, host)
         self.starting = True
+        self.problem = ""
+        self.needs_login = False
         self._server = server
         self._host = host
         self._asks = Asks(server.name, host)
+        self._secrets = Secrets(server)
+        self._repairs = Repairs(self._report)
+        self._remote: Remote | None = None
         self._client: Client | None = None
-        self._problem = ""
         self._timed_out = False
         self._roots_stale = False
+        self._quiet = False  # While `/mcp` is starting it, and will say how that went.
         self._alive = anyio.CancelScope()
         self._calls: set[anyio.CancelScope] = set()
         self._changed = Signal()
 
+    @property
+    def login(self) -> Login | None:
+        """For a remote server with no credentials in its settings, once it has started or failed."""
+        return self._remote.login if self._remote else None
+
     async def keep(self) -> None:
         while True:
             await self._connect("auto")
-            if self.starting and not self._timed_out:  # Some older servers quit at the question of which revision.
+            # Some older servers quit at the question of which revision they speak.
+            if self.starting and not (self._timed_out or self.needs_login):
                 await self._connect("legacy")
-            if self.starting:
-                self._report("could not be started")
+            if self.starting and not self._quiet:
+                self._report(f"could not be started: {self.problem}")
             self._client, self.starting = None, False
             self._changed.fire()
             await self._changed.until(lambda: self.starting)
@@ -62,68 +83,151 @@ class Connection:
     async def started(self) -> None:
         await self._changed.until(lambda: not self.starting)
 
+    async def restart(self) -> None:
+        """For a change of credentials: a session, and what the server offers, belong to the old ones."""
+        await self.started()
+        self._retire("its login has changed")
+        self.catalog.clear()
+        self._quiet = True
+        try:
+            await self._revive()
+        finally:
+            self._quiet = False
+
+    async def follow_login(self) -> None:
+        if self.needs_login and not self._client and self.login and await self.login.has_new_token():
+            await self._revive()
+
     def roots_changed(self) -> None:
         self._roots_stale = True
         self._changed.fire()
 
     async def use(self, work: Callable[[Client], Awaitable[T]]) -> T:
-        """A call is never repeated: a server that is lost in mid-call may have done it."""
-        await self._changed.until(lambda: not (self._client and self._problem))
+        """A call is sent again only if the server is known not to have taken it, and only once."""
+        delivery = Delivery()
+        try:
+            return await self._attempt(work, delivery)
+        except CallFailed:
+            if not (delivery.server_gone and delivery.never_taken):
+                raise
+        return await self._attempt(work, Delivery())
+
+    async def _revive(self) -> None:
+        await self._changed.until(lambda: not (self._client and self.problem))
         if not self._client:
             self.starting = True
             self._changed.fire()
             await self.started()
-        with anyio.CancelScope() as call:
+
+    async def _attempt(self, work: Callable[[Client], Awaitable[T]], delivery: Delivery) -> T:
+        await self._revive()
+        if not (client := self._client):
+            raise CallFailed(f"The MCP server {self.name} could not be started: {self.problem} {_NOT_RUN}")
+        failure = None
+        with anyio.CancelScope() as call, tracking(delivery):
             self._calls.add(call)
             try:
-                if self._client:
-                    return await work(self._client)
+                result = await work(client)
             except Exception as error:
-                raise CallFailed(await self._explain(first_cause(error))) from None
+                failure = first_cause(error)
+            else:
+                self.needs_login = False  # The user may have logged in from another session.
+                return result
             finally:
                 self._calls.discard(call)
-        raise CallFailed(f"The MCP server {self.name} stopped: {self._problem}")
+                self._changed.fire()
+        if isinstance(failure, MCPError) and failure.code == types.URL_ELICITATION_REQUIRED:
+            agreed = await self._asks.visit_first(failure.data)
+            raise CallFailed(
+                "The user is finishing a step in their browser; try again." if agreed else "The user declined."
+            )
+        raise CallFailed(self._explain(client, failure, delivery))
 
-    def _describe(self, error: BaseException) -> str:
-        cause = first_cause(error)
-        return redact(self._server, str(cause) or type(cause).__name__)[:2000]
+    def _explain(self, client: Client, failure: BaseException | None, delivery: Delivery) -> str:
+        """`failure` is None for a call that was cut off because the server was lost."""
+        outcome = _NOT_RUN if delivery.never_taken else _MAY_HAVE_RUN
+        if failure is None:
+            return f"The MCP server {self.name} stopped: {self.problem} {outcome}"
+        problem = self.describe(failure)
+        if isinstance(failure, AuthorizationRequiredError):
+            self._note_challenge(failure)
+            self._report(f"refused a call: {problem}")
+        # A lost stream may be the fault of a proxy, so a session is kept. A server with none just starts afresh.
+        is_lost = delivery.server_gone or (isinstance(failure, ConnectionClosedError) and is_modern(client))
+        if (is_lost or (self._remote and _names_a_lost_session(failure))) and client is self._client:
+            self._retire(problem)
+        if isinstance(failure, MCPError) and failure.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
+            return f"The MCP server {self.name} rejected the call: {problem}"
+        return f"The MCP server {self.name} failed: {problem} {outcome}"
 
-    async def _explain(self, error: BaseException) -> str:
-        if isinstance(error, MCPError) and error.code == types.URL_ELICITATION_REQUIRED:
-            agreed = await self._asks.visit_first(error.data)
-            return "The user is finishing a step in their browser; try again." if agreed else "The user declined."
-        if self._server.type != "stdio" and _ends_the_session(error):
-            self._lose(self._describe(error))
-        return f"The MCP server {self.name} failed: {self._describe(error)}"
+    def describe(self, error: BaseException) -> str:
+        """The error as the end of a sentence about this server, with no secret in it."""
+        if isinstance(error, ConnectionClosedError) and error.__cause__:
+            error = error.__cause__
+        if isinstance(error, AuthorizationRequiredError):
+            wants = "more permissions" if error.reason == "insufficient_scope" else "a login"
+            return f"it needs {wants}. The command /mcp login {self.name} gives the link."
+        if isinstance(error, OAuthError) and self.login:
+            return self._sentence(self.login.explain(error))
+        if isinstance(error, httpx2.RequestError):
+            return self._sentence(describe_network_error(error))
+        if isinstance(error, ValidationError):  # Its own message is a dump of every field.
+            fault = error.errors()[0]
+            return self._sentence(f"{UNREADABLE} ({'.'.join(map(str, fault['loc'][-3:]))}: {fault['msg']})")
+        return self._sentence(str(error) or type(error).__name__)
+
+    def _sentence(self, problem: str) -> str:
+        return self._secrets.redact(problem)[:2000].strip().removesuffix(".") + "."
+
+    def _note_challenge(self, error: AuthorizationRequiredError) -> None:
+        self.needs_login = True
+        if self.login and error.challenge:
+            self.login.challenge = error.challenge
 
     def _report(self, what: str) -> None:
-        log.warning("mcp %s %s: %s", self.name, what, self._problem)
-        self._host.report(f"The MCP server {self.name} {what}: {self._problem}")
+        log.warning("mcp %s %s", self.name, what)
+        self._host.report(f"The MCP server {self.name} {what}")
+
+    def _retire(self, problem: str) -> None:
+        """Take no more calls. Those under way get a moment, in which each may learn that it was not taken."""
+        self.problem = self.problem or problem
+        self._changed.fire()
 
     def _lose(self, problem: str) -> None:
-        if self._problem:
-            return
-        self._problem = redact(self._server, problem)
-        if not self.starting:
-            self._report("stopped, and will be started again for its next call")
+        if not self.problem and not self.starting and not self._remote:  # Idle HTTP connections end all the time.
+            self._report(f"stopped, and will be started again for its next call: {self._sentence(problem)}")
+        self._retire(self._sentence(problem))
+        self._cut_off()
+
+    def _cut_off(self) -> None:
         for scope in (self._alive, *self._calls):
             scope.cancel()
 
     async def _connect(self, mode: str) -> None:
         """Returns when the server is lost."""
-        self._problem, self._timed_out = "", False
+        self.problem, self.needs_login, self._timed_out = "", False, False
         with anyio.CancelScope() as self._alive:
             try:
-                await self._serve(mode)
+                await self._serve(await self._new_client(mode))
             except Exception as error:
-                self._lose(self._describe(error))
+                cause = first_cause(error)
+                if isinstance(cause, AuthorizationRequiredError):
+                    self._note_challenge(cause)
+                self._retire(self.describe(cause))
+                self._cut_off()
 
-    async def _serve(self, mode: str) -> None:
-        if self._server.problem:
-            raise ValueError(self._server.problem)
+    async def _new_client(self, mode: str) -> Client:
+        server = self._server
+        if server.problem:
+            raise ValueError(server.problem)
+        if server.type == "stdio":
+            transport = over_stdio(server, self._host, self._secrets, self._lose)
+        else:
+            self._remote = self._remote or await anyio.to_thread.run_sync(Remote, server, self._host.token_folder)
+            transport = over_http(self._remote, self._secrets, self._lose)
         elicitation = self._asks.elicitation
-        client = Client(
-            connect(self._server, self._host, self._lose),
+        return Client(
+            transport,
             mode=mode,
             client_info=types.Implementation(name="rpi-acp-bridge", version=__version__),
             list_roots_callback=self._asks.roots,
@@ -132,22 +236,22 @@ class Connection:
             elicitation_capabilities=elicitation,
             log_level="info",
             message_handler=self._hear,
+            middleware=[self._repairs],
             validate_tool_results=False,  # The call has happened, so the model is better off with what it gave.
             cache=None,
         )
+
+    async def _serve(self, client: Client) -> None:
         async with background() as tasks:
             tasks.start_soon(self._limit_start)
-            async with client, self.catalog.following(client):
+            async with client, self.catalog.following(client), background() as while_connected:
+                while_connected.start_soon(self._announce_roots, client)
                 self._client, self.starting = client, False
                 self._changed.fire()
-                await self._announce_roots(client)
-
-    async def _announce_roots(self, client: Client) -> None:
-        while True:
-            await self._changed.until(lambda: self._roots_stale)
-            self._roots_stale = False
-            if not is_modern(client):  # From the 2026 revision on, a server asks for the roots with each call.
-                await client.session.send_notification(types.RootsListChangedNotification())
+                await self._changed.until(lambda: self.problem)
+                with anyio.move_on_after(_DRAIN_S):
+                    await self._changed.until(lambda: not self._calls)
+                self._cut_off()
 
     async def _limit_start(self) -> None:
         with anyio.move_on_after(START_DEADLINE_S):
@@ -156,17 +260,21 @@ class Connection:
             self._timed_out = True
             self._lose(f"it did not answer within {START_DEADLINE_S} s")
 
+    async def _announce_roots(self, client: Client) -> None:
+        while not is_modern(client):  # From the 2026 revision on, a server asks for the roots with each call.
+            await self._changed.until(lambda: self._roots_stale)
+            self._roots_stale = False
+            await client.session.send_notification(types.RootsListChangedNotification())
+
     async def _hear(self, message: object) -> None:
         if isinstance(message, types.ElicitCompleteNotification):
             self._asks.url_done(message.params.elicitation_id)
         elif isinstance(message, types.LoggingMessageNotification):
-            log.info("mcp %s: %s", self.name, redact(self._server, str(message.params.data)))
+            log.info("mcp %s: %s", self.name, self._secrets.redact(str(message.params.data)))
         else:
             self.catalog.hear(message)
 
 
-def _ends_the_session(error: BaseException) -> bool:
-    """How we learn that a remote server has gone, or has restarted and forgotten us."""
-    if not isinstance(error, MCPError):
-        return False
-    return error.code == types.CONNECTION_CLOSED or (error.code == types.INVALID_REQUEST and "Session" in error.message)
+def _names_a_lost_session(error: BaseException) -> bool:
+    """Some servers say this with HTTP 200. That is reason to connect again, but no proof that the call did not run."""
+    return isinstance(error, MCPError) and error.code in _SESSION_CODES and "session" in error.message.lower()

@@ -31,7 +31,9 @@ class Hub:
             await connection.started()
 
     async def refreshed(self) -> None:
+        """Waits for lists that have changed, and for servers that the user has logged in to from another session."""
         for connection in self._connections.values():
+            await connection.follow_login()
             await connection.catalog.up_to_date()
 
     def roots_changed(self) -> None:

@@ -11,10 +11,9 @@ from mcp import Client
 from bridge.errors import BridgeError
 from bridge.mcp.catalog import all_pages
 from bridge.mcp.connection import CallFailed, Connection
-from bridge.mcp.content import output_of, parts_of
+from bridge.mcp.content import parts_of
 from bridge.mcp.host import McpPrompt
 from bridge.mcp.names import tool_name
-from bridge.mcp.schemas import adapt
 from bridge.prompt.templates import split_words
 from bridge.rpi.content import Part, cut_to_bytes
 from bridge.tools.external import ExternalTool, Progress, object_schema
@@ -29,7 +28,7 @@ _TEXTS = {"type": "object", "additionalProperties": _TEXT}
 
 
 def tools_of(connection: Connection, prefix: str) -> list[ExternalTool]:
-    def lend(name: str, about: str, schema: dict[str, Any], work: Work, clashes: bool = False) -> ExternalTool:
+    def external(name: str, about: str, schema: dict[str, Any], work: Work, clashes: bool = False) -> ExternalTool:
         async def run(arguments: Arguments, progress: Progress) -> ToolOutput:
             try:
                 return await connection.use(lambda client: work(client, arguments, progress))
@@ -43,11 +42,11 @@ def tools_of(connection: Connection, prefix: str) -> list[ExternalTool]:
 
     own = {tool.name: tool for tool in connection.catalog.tools}
     tools = [
-        lend(name, tool.description or tool.title or name, adapt(tool.input_schema), partial(_call, name))
+        external(name, tool.description or tool.title or name, tool.input_schema, partial(_call, name))
         for name, tool in own.items()
     ]
     for name, about, schema, work in _extras(connection):
-        tools.append(lend(name, f"{about} of the MCP server {connection.name}.", schema, work, clashes=name in own))
+        tools.append(external(name, f"{about} of the MCP server {connection.name}.", schema, work, clashes=name in own))
     return tools
 
 
@@ -55,7 +54,8 @@ async def _call(name: str, client: Client, arguments: Arguments, report: Progres
     async def on_progress(progress: float, total: float | None, message: str | None) -> None:
         report(" ".join(filter(None, (f"{progress:g}/{total:g}" if total else f"{progress:g}", message)))[:2000])
 
-    return output_of(await client.call_tool(name, arguments, progress_callback=on_progress))
+    result = await client.call_tool(name, arguments, progress_callback=on_progress)
+    return ToolOutput(parts_of(result.content), failed=result.is_error)
 
 
 def _extras(connection: Connection) -> Iterator[tuple[str, str, dict[str, Any], Work]]:
@@ -97,9 +97,12 @@ async def _read_resource(client: Client, arguments: Arguments, progress: Progres
 async def _get_prompt(client: Client, arguments: Arguments, progress: Progress) -> ToolOutput:
     messages = (await client.get_prompt(arguments["name"], arguments.get("arguments"))).messages
     is_dialogue = any(message.role != "user" for message in messages)
-    return ToolOutput(
-        [part for each in messages for part in [f"[{each.role}]"] * is_dialogue + parts_of([each.content])]
-    )
+    parts: list[Part] = []
+    for message in messages:
+        if is_dialogue:
+            parts.append(f"[{message.role}]")
+        parts += parts_of([message.content])
+    return ToolOutput(parts)
 
 
 async def _complete(client: Client, arguments: Arguments, progress: Progress) -> ToolOutput:
@@ -128,6 +131,6 @@ def _as_command(connection: Connection, command: str, prompt: types.Prompt) -> M
             output = await connection.use(lambda client: _get_prompt(client, request, lambda text: None))
         except CallFailed as error:
             raise BridgeError("command_failed", str(error), server=connection.name) from None
-        return output.parts + [text] * bool(text and not expected)
+        return [*output.parts, text] if text and not expected else output.parts
 
     return McpPrompt(command, f"{prompt.description or prompt.title or prompt.name} ({connection.name})", hint, expand)

@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from msgspec.json import encode
 
+from bridge.mcp.schemas import is_plain
 from bridge.rpi.tool_names import MCP_CALL, MCP_SEARCH, as_object, text_argument
 from bridge.tools.external import ExternalTool, Progress, object_schema
 from bridge.tools.tool import Arguments, ToolOutput
@@ -35,7 +36,7 @@ def _divide(
     rest, room = [], MAX_DEFINITION_BYTES
     for tool in offered:
         size = len(encode(tool.definition))
-        if len(direct) < places and size <= room and tool.definition not in unfit:
+        if len(direct) < places and size <= room and is_plain(tool.input_schema) and tool.definition not in unfit:
             direct.append(tool)
             room -= size
         else:

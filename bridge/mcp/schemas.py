@@ -1,4 +1,7 @@
-"""MCP's JSON Schemas (draft 2020-12 by default) as draft 7 with no anchors, which is all that rpi takes."""
+"""MCP's JSON Schemas (draft 2020-12 by default) in the form that both rpi and providers take.
+
+rpi takes only draft 7 with no anchors. Providers want a plain object at the top, with its parameters in `properties`.
+"""
 
 from typing import Any
 from urllib.parse import unquote
@@ -12,6 +15,7 @@ _SINGLES = (
 # References are written out, so what they pointed with is no longer needed.
 _DROPPED = ("$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$defs", "definitions", "$vocabulary", "$ref")
 _NOTES = frozenset({"title", "description", "default", "examples", "deprecated", "$comment"})
+_NOT_AT_THE_TOP = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "enum", "const", "dependencies", "$ref")
 _MAX_NODES = 4000
 _MAX_DEPTH = 60
 
@@ -20,12 +24,71 @@ class _Unfit(Exception): ...
 
 
 def adapt(schema: dict[str, Any]) -> dict[str, Any]:
-    """A schema that cannot be adapted, such as a recursive one, comes back as it is, for rpi to refuse."""
+    """A schema that cannot be adapted, such as a recursive one, keeps its form, and so is not given to a provider."""
     try:
-        adapted = _Adapter(schema).convert(schema, 0)
+        flat = _flatten(_Adapter(schema).convert(schema, 0))
     except (_Unfit, RecursionError):
-        return schema
-    return {"type": "object", "properties": {}} | adapted if isinstance(adapted, dict) else schema
+        return schema | {"type": "object"}
+    return flat | {"type": "object"}
+
+
+def is_plain(schema: dict[str, Any]) -> bool:
+    return isinstance(schema.get("properties"), dict) and schema.keys().isdisjoint(_NOT_AT_THE_TOP)
+
+
+def _flatten(schema: Any) -> dict[str, Any]:
+    """One object with the parameters of every branch. It is looser than the original, which the server still checks."""
+    if not isinstance(schema, dict):
+        return {"properties": {}}
+    flat = {key: value for key, value in schema.items() if key not in _NOT_AT_THE_TOP}
+    own = _of_type(dict, flat.pop("properties", None))
+    properties: dict[str, Any] = {name: {} if each is True else each for name, each in own.items()}
+    required = [name for name in _of_type(list, flat.pop("required", None)) if isinstance(name, str)]
+    notes = [flat.get("description")]
+    for branch in map(_flatten, _of_type(list, schema.get("allOf"))):
+        for name, each in branch["properties"].items():
+            properties[name] = _combine("allOf", [properties.get(name, each), each])
+        required += branch.get("required", ())
+        notes.append(branch.get("description"))
+    for choice in (schema.get("anyOf"), schema.get("oneOf")):
+        branches = [_flatten(each) for each in _of_type(list, choice) if may_be_object(each)]
+        _add_alternatives(properties, branches)
+        needs = [branch.get("required", []) for branch in branches]
+        required += [name for name in (needs[0] if needs else ()) if all(name in each for each in needs)]
+        if all(needs) and len(sets := dict.fromkeys(f"({', '.join(each)})" for each in needs)) > 1:
+            notes.append(f"Give one of these sets of parameters: {' or '.join(sets)}.")
+    dependent = _of_type(dict, schema.get("dependencies")).values()
+    _add_alternatives(properties, [_flatten(each) for each in (schema.get("then"), schema.get("else"), *dependent)])
+    flat["properties"] = properties
+    if required:
+        flat["required"] = list(dict.fromkeys(required))
+    if description := " ".join(note for note in notes if isinstance(note, str)):
+        flat["description"] = description
+    return flat
+
+
+def may_be_object(schema: Any) -> bool:
+    kinds = (schema.get("type") or "object") if isinstance(schema, dict) else "object"
+    return "object" in kinds if isinstance(kinds, list) else str(kinds).lower() == "object"
+
+
+def _of_type(kind: type, value: Any) -> Any:
+    return value if isinstance(value, kind) else kind()
+
+
+def _add_alternatives(properties: dict[str, Any], branches: list[dict[str, Any]]) -> None:
+    forms: dict[str, list[Any]] = {}
+    for branch in branches:
+        for name, each in branch["properties"].items():
+            forms.setdefault(name, []).append(each)
+    for name, alternatives in forms.items():
+        if not properties.get(name):  # What the top says of a parameter holds in every branch.
+            properties[name] = _combine("anyOf", alternatives)
+
+
+def _combine(keyword: str, schemas: list[Any]) -> Any:
+    distinct = list({repr(each): each for each in schemas}.values())
+    return distinct[0] if len(distinct) == 1 else {keyword: distinct}
 
 
 class _Adapter:
@@ -41,12 +104,14 @@ class _Adapter:
             raise _Unfit
         result = {key: self._member(key, value, depth + 1) for key, value in schema.items() if key not in _DROPPED}
         _to_draft_7(result)
+        if result.get("type") == "array":
+            result.setdefault("items", {})  # It means the same, and OpenAI refuses an array without it.
         if "$ref" not in schema:
             return result
         target = self.convert(self._target(schema["$ref"]), depth + 1)
         if isinstance(target, dict) and result.keys() <= _NOTES:
             return target | result
-        return result | {"allOf": [target, *result.get("allOf", ())]}
+        return result | {"allOf": [target, *_of_type(list, result.get("allOf"))]}
 
     def _member(self, key: str, value: Any, depth: int) -> Any:
         if key in _MAPS and isinstance(value, dict):
@@ -87,7 +152,7 @@ def _to_draft_7(schema: dict[str, Any]) -> None:
         schema["items"] = schema.pop("prefixItems")
     for key in ("dependentRequired", "dependentSchemas"):
         if isinstance(schema.get(key), dict):
-            schema["allOf"] = [*schema.get("allOf", ()), {"dependencies": schema.pop(key)}]
+            schema["allOf"] = [*_of_type(list, schema.get("allOf")), {"dependencies": schema.pop(key)}]
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):  # Draft 4's form.
         if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
             schema[flag] = schema.pop(bound)

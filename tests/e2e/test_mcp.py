@@ -13,19 +13,13 @@ import pytest
 from tests.support import fake_rpi
 from tests.support.editor import LATER, ZED, card_text, choose, eventually
 from tests.support.home import write
-from tests.support.mcp import SDK_SERVER, npm_server, plain_server, sdk_server, stdio
-from tests.support.model import call
+from tests.support.mcp import SDK_SERVER, npm_server, plain_server, sdk_server, stdio, use
+from tests.support.model import Reply, call
 from tests.support.pictures import encoded, screenshot, seen_by
 from tests.support.processes import alive, descendants
 
 ANY = {"type": "object"}
 SECRET = "s3cr3t-t0ken"
-
-
-def use(thread, model, tool, /, **arguments):
-    model.script(call(tool, **arguments), "done")
-    assert thread.prompt("go") == "end_turn"
-    return model.heard("tool")[-1]
 
 
 def is_listening(port):
@@ -194,6 +188,7 @@ def test_past_128_tools_the_rest_stay_reachable_and_are_approved_one_by_one(star
         assert use(thread, model, "mcp__call_tool", name=f"mcp__plain__{tool}") == tool
         asked.append(len(thread.asked))
     assert asked == [1, 0, 1]
+    assert len(model.tools) == 128
 
 
 def test_bad_servers_are_named_and_cost_only_their_own_tools(start, model, home):
@@ -212,19 +207,21 @@ def test_bad_servers_are_named_and_cost_only_their_own_tools(start, model, home)
             {"type": "carrier-pigeon", "name": "odd"},
             plain_server(home, {"t": ANY}),
         ]
-        thread = start().open(mcpServers=servers)
+        editor = start()
+        before = alive(descendants(editor))
+        thread = editor.open(mcpServers=servers)
         assert use(thread, model, "mcp__plain__t") == "t"
     assert all(f"MCP server {name} " in thread.text for name in ("missing", "silent", "quitter", "down", "odd"))
     assert "bad config" in thread.text
     assert SECRET not in thread.text + thread.editor.log
     thread.call("session/close")
-    assert len(alive(descendants(thread.editor))) == 1
+    assert len(alive(descendants(editor))) == len(before)
 
 
 def test_a_crashed_server_is_started_again_and_its_secrets_stay_hidden(start, model, home):
     servers = [sdk_server(TOKEN=SECRET), plain_server(home, {"t": ANY}, TOKEN=SECRET)]
     thread = start(env={"RPI_ACP_DEBUG": "1"}).open(mcpServers=servers)
-    assert "status 3" in use(thread, model, "mcp__sdk__crash")
+    assert re.search("status 3.*may have run", use(thread, model, "mcp__sdk__crash"))
     assert "MCP server sdk stopped" in thread.text
     assert use(thread, model, "mcp__sdk__echo", text="back") == "echo: back"
     use(thread, model, "mcp__plain__t")
@@ -252,6 +249,9 @@ def test_the_reference_servers(start, model, home):
     assert "5" in use(thread, model, "mcp__everything__get-sum", a=2, b=3)
     assert "mcp__search_tools" not in model.tools
     assert use(thread, model, "mcp__filesystem__read_text_file", path=str(home.project / "a.txt")) == "from disk"
+    picture = write(home.project / "a.png", encoded(screenshot(photo=0.3)))
+    assert len(use(thread, model, "mcp__filesystem__read_media_file", path=str(picture))) < 500
+    assert len(seen_by(model)) == 1
     assert "uriTemplate" in use(thread, model, "mcp__everything__list_resource_templates")
     reference = {"type": "ref/prompt", "name": "completable-prompt"}
     assert "Engineering" in use(
@@ -296,3 +296,56 @@ def test_an_extensions_tool_with_our_prefix_is_reported_and_not_taken_over(start
     thread.prompt("go")
     assert "not an MCP tool" in thread.text
     assert [name for name in model.tools if name.startswith("mcp__")] == ["mcp__plain__free"]
+
+
+def test_providers_get_only_plain_objects(start, model, home):
+    either = {"oneOf": [{"properties": {name: {"type": "string"}}, "required": [name]} for name in ("id", "name")]}
+    huge = {"anyOf": [{"properties": {"a": {}}}] * 2100}
+    schemas = {"empty": {}, "null": None, "either": either, "huge": huge, "text": {"type": "string"}}
+    thread = start("--bypass").open(mcpServers=[plain_server(home, schemas)])
+    assert use(thread, model, "mcp__plain__either", name="x") == "either"
+    assert use(thread, model, "mcp__call_tool", name="mcp__plain__huge") == "huge"
+    sent = {each["function"]["name"]: each["function"]["parameters"] for each in model.requests[-1]["tools"]}
+    ours = [schema for name, schema in sent.items() if name.startswith("mcp__plain__")]
+    assert [schema.keys() - {"description"} for schema in ours] == [{"type", "properties"}] * 3
+    assert sent["mcp__plain__either"]["properties"].keys() == {"id", "name"}
+
+
+def test_entries_as_editors_really_send_them(start, model, home):
+    plain = plain_server(home, {"t": ANY})
+    entries = [None, {"name": "bare", "command": "no-such-program", "args": None, "env": None}]
+    entries += [{"type": "http", "name": "typo", "url": "mcp", "headers": None}]
+    thread = start("--bypass").open(mcpServers=[*entries, plain, sdk_server() | {"env": {"TOKEN": "from a map"}}])
+    assert use(thread, model, "mcp__sdk__whoami").endswith("from a map")
+    assert all(f"MCP server {name} could not be started" in thread.text for name in ("server-1", "bare", "typo"))
+    half = r'{"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text","text":"cut \ud83d"}]}}'
+    assert use(thread, model, "mcp__plain__t", raw=half) == "cut \ufffd"
+    thread.prompt("/mcp")
+    assert "- plain: connected, 1 tool\n" in thread.text
+    assert "- typo: not connected, 0 tools: its url is not" in thread.text
+
+
+def test_a_server_hears_that_the_roots_have_changed(start, model, home):
+    heard = home.root / "heard"
+    servers = [plain_server(home, {"t": ANY}, HEARD=str(heard))]
+    thread = start("--bypass").open(mcpServers=servers)
+    use(thread, model, "mcp__plain__t")
+    assert "roots/list_changed" not in heard.read_text()
+    thread.editor.load(thread, mcpServers=servers, additionalDirectories=[str(home.temp)]).prompt("go")
+    eventually(lambda: heard.read_text().count("notifications/roots/list_changed") == 1)
+
+
+@pytest.mark.parametrize(
+    ("reply", "told"),
+    [
+        ("short", "endTurn: short"),
+        ("word " * 500, f"maxTokens: {'word ' * 40}"),
+        (Reply(["cut by the provider"], finish="length"), "maxTokens: cut by the provider"),
+    ],
+    ids=["whole", "past the limit", "cut by the provider"],
+)
+def test_a_sampled_reply_keeps_to_its_limit_and_says_why_it_ended(start, model, reply, told):
+    thread = start("--bypass").open(mcpServers=[sdk_server()])
+    model.script(call("mcp__sdk__ending"), reply, "done")
+    thread.prompt("go")
+    assert model.heard("tool") == [told]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tests.support import tools
 from tests.support.home import write
+from tests.support.model import call
 
 SDK_SERVER = str(Path(__file__).with_name("mcp_server.py"))
 
@@ -21,10 +22,22 @@ def sdk_server(name="sdk", **env):
 
 def plain_server(home, schemas, name="plain", **env):
     listed = [{"name": tool, "description": f"About {tool}", "inputSchema": schema} for tool, schema in schemas.items()]
-    file = write(home.root / f"tools-{len(list(home.root.glob('tools-*')))}.json", json.dumps(listed))
-    return stdio(name, sys.executable, "-S", Path(__file__).with_name("mcp_plain_server.py"), file, **env)
+    return listing_server(home.root, listed, name, **env)
 
 
 def npm_server(name, *args):
     script = tools.npm_package(f"@modelcontextprotocol/server-{name}") / "dist" / "index.js"
     return stdio(name, "node", tools.need(script), *args)
+
+
+def listing_server(folder, listed, name="plain", **env):
+    """The plain server, with its tools or its pages exactly as given."""
+    file = write(folder / f"tools-{len(list(folder.glob('tools-*')))}.json", json.dumps(listed))
+    return stdio(name, sys.executable, "-S", Path(__file__).with_name("mcp_plain_server.py"), file, **env)
+
+
+def use(thread, model, tool, /, **arguments):
+    """Has the model call a tool, and gives what it is told."""
+    model.script(call(tool, **arguments), "done")
+    assert thread.prompt("go") == "end_turn"
+    return model.heard("tool")[-1]

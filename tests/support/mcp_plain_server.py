@@ -1,7 +1,8 @@
-"""A stdio MCP server of the first revision, written by hand: it has tools that no SDK would let through.
+"""An MCP server of an early revision, written by hand: it sends what no SDK would let through.
 
-The file named on its command line holds its tools. A call answers with its own `result` argument, or else names
-the tool. It prints a banner, logs its secret, and outlives the end of its input.
+A call answers with its `raw` argument (a whole message in Latin-1, with ID for the id), or with its `result` argument,
+or else names the tool. Run as a program, it speaks stdio and takes its tools from the file named on its command line.
+It then prints a banner, logs its secret, and outlives the end of its input.
 """
 
 import json
@@ -13,33 +14,56 @@ from pathlib import Path
 PAGE = 40
 
 
-def answer(method, params):
+def listing(tools, cursor):
+    """`tools` is a list, or the pages themselves by their cursor, with `first` for none."""
+    if isinstance(tools, dict):
+        return tools.get("first" if cursor is None else cursor)
+    start = int(cursor or 0)
+    return {"tools": tools[start : start + PAGE]} | ({"nextCursor": str(start + PAGE)} if tools[start + PAGE :] else {})
+
+
+def reply(request, tools):
+    method, params = request["method"], request.get("params") or {}
+    arguments, result, code = params.get("arguments") or {}, None, -32601
+    if "raw" in arguments:
+        return arguments["raw"].replace("ID", json.dumps(request["id"])).encode("latin-1")
     if method == "initialize":
         info = {"name": "plain", "version": "1"}
-        return {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}, "logging": {}}, "serverInfo": info}
-    if method == "tools/list":
-        tools, start = json.loads(Path(sys.argv[1]).read_text()), int(params.get("cursor") or 0)
-        return {"tools": tools[start : start + PAGE]} | (
-            {"nextCursor": str(start + PAGE)} if tools[start + PAGE :] else {}
-        )
-    if method == "tools/call":
-        logged = {"level": "info", "data": f"called with {os.environ.get('TOKEN')}"}
-        print(json.dumps({"jsonrpc": "2.0", "method": "notifications/message", "params": logged}))
-        arguments = params.get("arguments") or {}
+        result = {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}, "logging": {}}, "serverInfo": info}
+    elif method == "tools/list":
+        result, code = listing(tools, params.get("cursor")), -32602
+    elif method == "tools/call":
         text = params["name"] * arguments.get("times", 1)
-        return arguments.get("result") or {"content": [{"type": "text", "text": text}]}
-    return None
+        result = arguments.get("result") or {"content": [{"type": "text", "text": text}]}
+    body = {"error": {"code": code, "message": "not known here"}} if result is None else {"result": result}
+    return json.dumps({"jsonrpc": "2.0", "id": request.get("id")} | body).encode()
 
 
-print("Plain server starting", flush=True)
-for line in sys.stdin:
-    request = json.loads(line)
-    if os.environ.get("STRICT") and request.get("method") == "server/discover":
-        if os.environ["STRICT"] == "silently":
-            sys.stdin.readline()
-        sys.exit("expected initialize")
-    if "id" in request:
-        result = answer(request["method"], request.get("params") or {})
-        body = {"error": {"code": -32601, "message": "no such method"}} if result is None else {"result": result}
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | body), flush=True)
-time.sleep(float(os.environ.get("LINGER", "0")))
+def send(line):
+    sys.stdout.buffer.write(line + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def main():
+    send(b"Plain server starting")
+    for line in sys.stdin.buffer:
+        request = json.loads(line)
+        method = request.get("method")
+        if os.environ.get("HEARD"):
+            with open(os.environ["HEARD"], "ab") as heard:
+                heard.write(line)
+        if os.environ.get("STRICT") and method == "server/discover":
+            if os.environ["STRICT"] == "silently":
+                sys.stdin.buffer.readline()
+            sys.exit("expected initialize")
+        if method == "tools/call":
+            logged = {"level": "info", "data": f"called with {os.environ.get('TOKEN')}"}
+            send(json.dumps({"jsonrpc": "2.0", "method": "notifications/message", "params": logged}).encode())
+        if method and ("id" in request or os.environ.get("ANSWERS_NOTIFICATIONS")):
+            time.sleep(0 if "id" in request else 0.2)
+            send(reply(request, json.loads(Path(sys.argv[1]).read_text())))
+    time.sleep(float(os.environ.get("LINGER", "0")))
+
+
+if __name__ == "__main__":
+    main()

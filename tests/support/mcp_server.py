@@ -89,6 +89,11 @@ def haiku(reply: Annotated[types.CreateMessageResult, Resolve(ask_model)]) -> st
 
 
 @server.tool()
+def ending(reply: Annotated[types.CreateMessageResult, Resolve(ask_model)]) -> str:
+    return f"{reply.stop_reason}: {reply.content.text}"
+
+
+@server.tool()
 def roots(listed: Annotated[types.ListRootsResult, Resolve(ask_roots)]) -> str:
     return " ".join(str(root.uri) for root in listed.roots)
 

@@ -1,0 +1,87 @@
+"""Remote MCP servers that want a login, restart, or lie behind a proxy."""
+
+import json
+import os
+from contextlib import closing
+
+import pytest
+
+from tests.support.home import write
+from tests.support.mcp import use
+from tests.support.mcp_host import link_in
+from tests.support.mcp_loopback import Authority, Proxy, RemoteServer, browse
+
+
+@pytest.fixture
+def protected():
+    with closing(Authority()) as authority, closing(RemoteServer(authority=authority)) as server:
+        yield server
+
+
+def holding(home, secrets):
+    files = [file for file in home.root.rglob("*") if file.is_file()]
+    return [file for file in files if any(secret.encode() in file.read_bytes() for secret in secrets)]
+
+
+def test_logging_in_and_out(start, model, home, protected):
+    authority, opened = protected.authority, home.root / "opened"
+    browser = write(home.root / "browser", f"#!/bin/sh\ntouch '{opened}'\n")
+    browser.chmod(0o755)
+    env = {"RPI_ACP_DEBUG": "1", "BROWSER": str(browser)}
+    thread = start("--bypass", env=env).open(mcpServers=[protected.entry()])
+    thread.prompt("go")
+    assert "/mcp login remote" in thread.text
+    assert ("mcp__remote__t" in model.tools, authority.steps) == (False, [])
+
+    request = thread.start("/mcp login remote")
+    link = thread.editor.until(lambda: link_in(thread.text))
+    assert authority.steps == ["discovery", "register"]
+    assert "close this tab" in browse(link)
+    assert thread.finish(request) == "end_turn"
+    assert use(thread, model, "mcp__remote__t") == "t"
+    [store] = holding(home, authority.issued)
+    if os.name == "posix":
+        assert (store.stat().st_mode & 0o777, store.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+
+    authority.access.clear()
+    later = start("--bypass", env=env).open(mcpServers=[protected.entry()])
+    assert use(later, model, "mcp__remote__t") == "t"
+    assert authority.steps[2:] == ["authorize", "authorization_code", "refresh_token"]
+
+    later.prompt("/mcp logout remote")
+    later.prompt("go")
+    assert "mcp__remote__t" not in model.tools
+    assert (holding(home, authority.issued), authority.refresh) == ([], {})
+    assert "did not run" in use(thread, model, "mcp__remote__t")
+    shown = [each.editor.log + json.dumps(each.editor.received("session/update")) for each in (thread, later)]
+    assert not any(token in "".join(shown) + json.dumps(model.requests) for token in authority.issued)
+    assert not opened.exists()
+
+
+def test_stopping_the_turn_ends_a_login(start, protected):
+    thread = start().open(mcpServers=[protected.entry()])
+    request = thread.start("/mcp login remote")
+    link = thread.editor.until(lambda: link_in(thread.text))
+    thread.cancel()
+    assert thread.finish(request) == "cancelled"
+    with pytest.raises(OSError, match="refused"):
+        browse(link)
+    thread.prompt("/mcp")
+    assert "remote: needs a login, 0 tools" in thread.text
+
+
+@pytest.mark.parametrize(("scheme", "exempt"), [("socks5", True), ("socks", True), ("socks", False)])
+def test_a_server_that_restarts_with_a_socks_proxy_set(start, model, home, scheme, exempt):
+    with closing(RemoteServer("events")) as server, closing(Proxy()) as proxy:
+        # rpi starts beside a SOCKS proxy only if the usual variables override it, or a wrapper hides it.
+        env, usual = {"all_proxy": f"{scheme}://{proxy.address}/"}, f"http://{proxy.address}/"
+        if exempt:
+            env |= {"http_proxy": usual, "https_proxy": usual, "no_proxy": "localhost,127.0.0.1"}
+        else:
+            home.wrap_rpi("unset all_proxy; exec RPI")
+        thread = start("--bypass", env=env).open(mcpServers=[server.entry()])
+        assert use(thread, model, "mcp__remote__t", n=1) == "t"
+        server.forget_sessions()
+        assert use(thread, model, "mcp__remote__t", n=2) == "t"
+        assert server.ran == [{"n": 1}, {"n": 2}]
+        assert set(proxy.relayed) == (set() if exempt else {("socks", server.server_port)})
