@@ -100,7 +100,7 @@ def inspect_project(config: Config, cwd: str | Path) -> Project:
             skills = _usable_skills(own, project)
         for _ in template_files(own.folders("prompts"), project):  # For the reader's notes on links.
             pass
-        needs_trust += _offers(own, skills, user_skills)
+        needs_trust += _offers(own, project, skills, user_skills)
     needs_trust += _named(
         "files outside the project", [f"{_label(path, root)} → {real}" for path, real in project.outside.items()]
     )
@@ -152,8 +152,9 @@ def _usable_skills(own: ProjectSettings, reader: Reader) -> dict[Path, str]:
     return skills
 
 
-def _offers(own: ProjectSettings, skills: dict[Path, str], user_skills: list[Path]) -> Iterator[str]:
-    extensions = [_label(folder, own.cwd) for folder in own.folders("extensions") if names_in(folder)]
+def _offers(own: ProjectSettings, reader: Reader, skills: dict[Path, str], user_skills: list[Path]) -> Iterator[str]:
+    filled = (each for each in own.folders("extensions") if reader.is_on_another_drive(each) or names_in(each))
+    extensions = [_label(folder, own.cwd) for folder in filled]
     yield from _named("extensions, which are native code that runs with all your rights", extensions)
     yield from _named("its own choice of provider or model", own.model_choice)
     if skills:

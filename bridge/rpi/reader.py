@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from bridge.jsonrpc.framing import read_as
 from bridge.workspace.paths import relative_to
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
+_MAX_PROJECT_BYTES = 16 * 1024 * 1024
+_LEAST_FILE_BYTES = 8 * 1024  # So that there are at most 2,048 files.
+_TOO_MUCH = "The project's skills and templates are over 16 MiB or 2,048 files in all, so some are left out."
 # The closing quote is optional, or every quote in an unfinished string would start a new scan of it.
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|//[^\n]*')
 
@@ -47,17 +51,42 @@ class Reader:
 
     def __init__(self, within: Path | None = None) -> None:
         self._within = within
+        self._room = _MAX_PROJECT_BYTES
+        self._admitted: set[Path] = set()
         self.problems: list[str] = []
         self.outside: dict[Path, str] = {}  # What leads out of the folder, and where to.
         self.loops: list[Path] = []  # Links to a folder that holds them.
 
     def reaches(self, path: Path) -> bool:
         """Whether something is there that may be read."""
+        if not self._within:
+            return os.path.exists(path)
+        if self.is_on_another_drive(path):
+            self.outside[path] = str(path)
+            return False
         if not os.path.exists(path):
             return False
-        if self._within and relative_to(real := os.path.realpath(path), str(self._within)) is None:
+        if relative_to(real := os.path.realpath(path), str(self._within)) is None:
             self.outside[path] = real
             return False
+        return True
+
+    def is_on_another_drive(self, path: Path) -> bool:
+        """Windows logs in to a network share for a mere look at it, so this is judged by the spelling alone."""
+        return self._within is not None and path.drive.lower() != self._within.drive.lower()
+
+    def admits(self, file: Path) -> bool:
+        """Whether it is a file that may be read. Links are cheap, so a project's files are bounded in all too."""
+        if not self.reaches(file) or not os.path.isfile(file):
+            return False
+        if self._within and file not in self._admitted:
+            with suppress(OSError):
+                self._room -= max(min(file.stat().st_size, MAX_FILE_BYTES), _LEAST_FILE_BYTES)
+            if self._room < 0:
+                if _TOO_MUCH not in self.problems:
+                    self.problems.append(_TOO_MUCH)
+                return False
+            self._admitted.add(file)
         return True
 
     def text(self, file: Path) -> str | None:

@@ -18,7 +18,7 @@ _Rule = tuple[str, bool]  # A pattern, and whether what it matches is ignored.
 def template_files(places: Iterable[Path], reader: Reader) -> Iterator[Path]:
     for place in filter(reader.reaches, places):
         files = (place, *(place / name for name in names_in(place) if not name.startswith(".")))
-        yield from (file for file in files if file.suffix.lower() == ".md" and _is_file(file, reader))
+        yield from (file for file in files if file.suffix.lower() == ".md" and reader.admits(file))
 
 
 def skill_files(places: Iterable[Path], reader: Reader) -> Iterator[Path]:
@@ -35,10 +35,10 @@ def skill_files(places: Iterable[Path], reader: Reader) -> Iterator[Path]:
             reader.problems.append(f"The search for skills stopped at {folder}, after {_MAX_FOLDERS} folders.")
         names = names_in(folder)
         for name in _IGNORE_FILES:
-            if name in names:
+            if name in names and reader.admits(folder / name):
                 rules = [*rules, *_rules(reader.text(folder / name) or "", relative)][:_MAX_IGNORE_RULES]
         if "SKILL.md" in names and not _ignored(f"{relative}SKILL.md", rules):
-            if _is_file(folder / "SKILL.md", reader):
+            if reader.admits(folder / "SKILL.md"):
                 yield folder / "SKILL.md"
             return
         for name in names:
@@ -48,13 +48,13 @@ def skill_files(places: Iterable[Path], reader: Reader) -> Iterator[Path]:
             if os.path.isdir(entry):
                 if reader.reaches(entry):
                     yield from walk(entry, f"{relative}{name}/", (*above, real), rules)
-            elif not above and name.endswith(".md") and _is_file(entry, reader):
+            elif not above and name.endswith(".md") and reader.admits(entry):
                 yield entry
 
     for place in filter(reader.reaches, places):
         if os.path.isdir(place):
             yield from walk(place, "", (), [])
-        elif place.suffix == ".md" and os.path.isfile(place):
+        elif place.suffix == ".md" and reader.admits(place):
             yield place
 
 
@@ -63,10 +63,6 @@ def names_in(folder: Path) -> list[str]:
         return sorted(os.listdir(folder))
     except OSError:
         return []
-
-
-def _is_file(path: Path, reader: Reader) -> bool:
-    return os.path.isfile(path) and reader.reaches(path)
 
 
 def _rules(text: str, relative: str) -> Iterator[_Rule]:

@@ -45,6 +45,7 @@ class Opening:
     first_prompt: Message | None
 
 
+_STAND_IN = "00000000-0000-7000-8000-00000000f04c"
 _decoder = Decoder(_Line)
 _link_decoder = Decoder(_Link)
 
@@ -108,19 +109,31 @@ def torn_bytes(transcript: str | Path) -> int:
     return len(tail) - codecs.utf_8_decode(tail, "ignore", False)[1]
 
 
-def fork_point(transcript: Path) -> bytes:
-    """A line that moves the leaf back to the last message, or nothing if it is there. rpi forks only at a message."""
-    last_message: dict[str | None, str | None] = {}  # At or before each entry, on its branch.
-    leaf, seq = None, 0
-    with open(transcript, "rb") as file:
-        for text in file:
-            with suppress(DecodeError):
-                line = decode(_link_decoder, text)
-                seq = max(seq, line.seq)
-                if line.kind == "entry":
-                    last_message[line.id] = line.id if line.type == "message" else last_message.get(line.parent_id)
-                if line.lane == "main" and line.kind in ("entry", "lane"):
-                    leaf = line.id if line.kind == "entry" else line.leaf_id
-    if (target := last_message.get(leaf)) == leaf:
-        return b""
-    return encode({"kind": "lane", "seq": seq + 1, "lane": "main", "leafId": target}) + b"\n"
+def with_stand_in(transcript: bytes) -> bytes:
+    """rpi refuses to fork unless the leaf is a message, so a compaction or an extension's entry gets one after it."""
+    leaf, seq, messages = None, 0, set()
+    for text in transcript.split(b"\n"):
+        with suppress(DecodeError):
+            line = decode(_link_decoder, text)
+            seq = max(seq, line.seq)
+            if line.kind == "entry" and line.type == "message":
+                messages.add(line.id)
+            if line.lane == "main" and line.kind in ("entry", "lane"):
+                leaf = line.id if line.kind == "entry" else line.leaf_id
+    if leaf is None or leaf in messages:
+        return transcript
+    place = {"kind": "entry", "lane": "main", "type": "message", "id": _STAND_IN, "seq": seq + 1, "parentId": leaf}
+    message = {"kind": "user", "role": "user", "content": "", "timestamp": 0}
+    return transcript + encode(place | {"timestamp": 0, "message": message}) + b"\n"
+
+
+def without_stand_in(fork: bytes) -> bytes:
+    """The stand-in's lines become moves to the true leaf, so that the numbering has no gap."""
+    lines, leaf = fork.split(b"\n"), None
+    for place, text in enumerate(lines):
+        if _STAND_IN.encode() in text:
+            line = decode(_link_decoder, text)
+            if _STAND_IN in (line.id, line.leaf_id):
+                leaf = line.parent_id or leaf
+                lines[place] = encode({"kind": "lane", "seq": line.seq, "lane": "main", "leafId": leaf})
+    return b"\n".join(lines)

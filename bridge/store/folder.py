@@ -42,7 +42,7 @@ class SessionFolder:
         self.id = path.name
         self.record = record
         self.readable = tuple(os.path.join(os.path.realpath(path), name) for name in _READABLE)
-        self.on_unsaved: Callable[[str], None] = log.warning
+        self.on_unsaved: Callable[[str], None] | None = None  # Told once, in a sentence for the user.
         self._cwd = cwd
         self._project = os.stat(cwd)
         self._is_new = is_new
@@ -132,7 +132,8 @@ class SessionFolder:
         try:
             await self._write({})
         except OSError as error:
-            if not self._reported:
+            log.warning("the record of %s is not saved: %s", self.id, error)
+            if self.on_unsaved and not self._reported:
                 self._reported = True
                 self.on_unsaved(f"The session's title, options and cost could not be saved: {error.strerror}.")
 

@@ -17,7 +17,7 @@ from bridge.host.files import make_private_folder, write_atomically
 from bridge.rpi.command_line import launch
 from bridge.rpi.errors import Refused
 from bridge.rpi.messages import State
-from bridge.rpi.transcripts import find_transcript, fork_point
+from bridge.rpi.transcripts import find_transcript, with_stand_in, without_stand_in
 from bridge.store.record import Record, read_record, write_record
 from bridge.store.saved import SESSION_ID, Saved, find_saved
 from bridge.store.terminal import find_terminal_session
@@ -73,9 +73,7 @@ def _snapshot(original: Path, folder: Path) -> Path:
     copy = folder / original.name
     data = original.read_bytes()
     whole, newline, rest = data.rpartition(b"\n")
-    copy.write_bytes(whole + newline if newline and not _is_whole_line(rest) else data + b"\n")
-    with open(copy, "ab") as file:
-        file.write(fork_point(copy))
+    copy.write_bytes(with_stand_in(whole + newline if newline and not _is_whole_line(rest) else data + b"\n"))
     companion = Path(f"{original}{_COMPANION}")
     if companion.is_file() and not companion.is_symlink():
         shutil.copyfile(companion, f"{copy}{_COMPANION}")
@@ -94,6 +92,7 @@ def _finish(source: Saved | Path, staging: Path, given_id: str, target: Path) ->
     shutil.rmtree(staging / ".source")
     if not (transcript := find_transcript(str(staging), given_id)):
         raise Refused("rpi did not write the fork.")
+    write_atomically(Path(transcript.path), without_stand_in(Path(transcript.path).read_bytes()))
     if isinstance(source, Saved):
         _take_files(source.folder, staging, Path(transcript.path), target.name)
         write_record(staging, structs.replace(read_record(source.folder), cwd=None, version=Record().version))

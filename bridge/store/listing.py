@@ -67,7 +67,7 @@ def _entries(config: Config, cwd: str | None, projects: list[str]) -> list[_Entr
             folder = f"{config.session_dir}{os.sep}{name}"
             # A session that has moved has an empty folder for its new project, beside the one with its transcript.
             if not projects or any(os.path.isdir(f"{folder}{os.sep}{project}") for project in projects):
-                if transcript := find_transcript(folder, name):
+                if transcript := find_transcript(folder, name, projects) or find_transcript(folder, name):
                     transcripts[name] = transcript.path
             else:
                 transcripts.pop(name, None)  # Loading that id would open ours.

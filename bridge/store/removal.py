@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import time
 import uuid
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 # An editor that restarts loads its empty threads again, and a fork that is being made has no lock yet.
 GRACE_S = 60 * 60
 HIDDEN = ".hidden"  # An empty file for each session of rpi's terminal whose copy the user has deleted.
+_SCRAP = re.compile(r"record\.json|instructions\.md|system-\w+\.(?:md|tmp)|\..*\.(?:lock|tmp)")
 _UNUSED_BYTES = 64 * 1024  # A header and some names.
 
 
@@ -56,9 +58,11 @@ def _is_empty(folder: Path, before: float) -> bool:
         status = transcript.stat()
         if status.st_mtime > before or status.st_size > _UNUSED_BYTES or not is_unused(transcript.path):
             return False
-    # Anything else in a folder below, or a damaged transcript that we kept, may be somebody's work.
-    ours = transcript.path if transcript else "\0"
-    return all(str(file).startswith(ours) for file in folder.glob("*/*")) and not any(folder.glob("transcript.*"))
+    # Any other file may be somebody's work: spilled text, a damaged transcript, or a folder that is not ours at all.
+    return all(
+        file.is_dir() or _SCRAP.fullmatch(file.name) or (transcript and file.name.startswith(transcript.name))
+        for file in folder.rglob("*")
+    )
 
 
 def _is_abandoned(folder: Path, before: float) -> bool:

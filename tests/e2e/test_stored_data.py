@@ -63,6 +63,10 @@ def test_a_thread_can_be_forked_just_after_a_compaction(start, model, home):
     assert b'"type":"compaction"' in transcript(home, thread).read_bytes()
     fork = thread.editor.open("session/fork", sessionId=thread.id)
     assert thread.editor.load(fork).user_text == "onetwo"
+    thread.prompt("three")
+    fork.prompt("three")
+    assert model.heard("user") == model.heard("user", -2)
+    assert "one" not in model.heard("user")
 
 
 def test_a_title_from_a_second_window_stands(thread, start):
@@ -82,12 +86,13 @@ def test_the_sweep_removes_only_what_holds_nothing_and_is_not_held(start, home):
     kill_rpi(held)
     for name in (".fork-old", ".deleted-old", str(uuid.uuid4())):
         write(home.sessions / name / "record.json", "{}")
+    foreign = write(home.sessions / str(uuid.uuid4()) / "notes.txt", "not ours").parent
     for folder in home.sessions.iterdir():
         if folder.name != recent.id:
             age(folder)
     write(home.sessions / ".fork-now" / "record.json", "{}")
     newest = start().open()
-    kept = {".gate", ".fork-now", used.id, recent.id, held.id, newest.id}
+    kept = {".gate", ".fork-now", used.id, recent.id, held.id, newest.id, foreign.name}
     eventually(lambda: {each.name for each in home.sessions.iterdir()} == kept)
     assert held.prompt("still here") == "end_turn"
 
@@ -113,7 +118,8 @@ def test_rpi_is_not_restarted_in_what_now_lies_at_the_old_path(thread, model, ho
         thread = thread.editor.load(thread, cwd=str(moved))
     home.project.mkdir()
     kill_rpi(thread)
-    assert thread.failed_prompt("go").kind == "invalid_cwd"
+    # A prompt that comes before the bridge has seen the exit fails for that reason instead.
+    eventually(lambda: thread.failed_prompt("go").kind == "invalid_cwd")
     assert (len(model.requests), rpis(thread.editor)) == (1, [])
     model.script(call("bash", command="pwd"), "done")
     thread.editor.open("session/fork", sessionId=thread.id, cwd=str(moved)).prompt("where")

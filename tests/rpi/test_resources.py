@@ -97,3 +97,12 @@ def test_no_settings_cost_a_project_its_templates_or_reach_outside(tmp_path):
         assert (list(find_templates(found.settings)), find_skills(found.settings)) == (["inside"], {})
 
     check()
+
+
+def test_many_links_to_one_large_file_are_not_all_read(tmp_path):
+    large = write(tmp_path / ".rpi" / "prompts" / "0.md", "x" * 4_000_000)
+    for number in range(1, 100):
+        large.with_stem(str(number)).symlink_to(large)
+    project = inspect_project(config_in(tmp_path), tmp_path)
+    assert len(find_templates(project.settings)) == 4
+    assert ["over 16 MiB" in problem for problem in project.problems] == [True]
