@@ -12,8 +12,7 @@ import anyio
 import anyio.to_thread
 from anyio.abc import Process
 
-from bridge.host import process_table
-from bridge.host.sweeper import Sweeper
+from bridge.host import process_table, sweeper
 from bridge.host.tree import READ_BYTES, Launch, Tree
 
 assert sys.platform != "win32"
@@ -30,7 +29,7 @@ class Trees:
         self._variable = f"RPI_ACP_TREE_{os.urandom(6).hex().upper()}"
         self._numbers = itertools.count(1)
         self._leaders: set[int] = set()
-        self._sweeper: Sweeper | None = None
+        self._sweeper: sweeper.Sweeper | None = None
         self._starting = anyio.Lock(fast_acquire=True)
 
     async def start(self, launch: Launch) -> Tree:
@@ -40,7 +39,7 @@ class Trees:
             async with self._starting:
                 if not (self._sweeper and self._sweeper.alive):
                     await self.aclose()
-                    self._sweeper = await Sweeper.start(f"{self._variable}=")
+                    self._sweeper = await sweeper.Sweeper.start(f"{self._variable}=")
             older = process_table.all_pids()
             output, theirs = os.pipe()
             try:
@@ -71,9 +70,9 @@ class Trees:
 
     async def aclose(self) -> None:
         """Kill whatever still bears our mark."""
-        sweeper, self._sweeper = self._sweeper, None
-        if sweeper:
-            await sweeper.sweep()
+        last, self._sweeper = self._sweeper, None
+        if last:
+            await last.sweep()
 
 
 def _signal(pids: Collection[int], number: int) -> None:

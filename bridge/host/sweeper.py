@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -9,6 +10,8 @@ import anyio
 from anyio.abc import Process
 
 from bridge.host import process_table
+
+assert sys.platform != "win32"
 
 # `marked` prints the processes whose environment holds $mark. `table` prints each process, its parent and its
 # leader. The `ps` of macOS cannot print a session, so there the leader is that of the process group.
