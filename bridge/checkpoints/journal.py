@@ -39,7 +39,11 @@ class Heads(_Event):
     heads: dict[str, str]
 
 
-class Pushed(_Event): ...
+class Ran(_Event):
+    """The turn has run a command, which may have done what no snapshot shows."""
+
+    pushed: bool
+    uncovered: list[str]
 
 
 class Changed(_Event):
@@ -82,7 +86,7 @@ class Forked(_Event):
 
 
 Event = (
-    Header | Began | Placed | Heads | Pushed | Changed | Watching | Told | Undoing | Resuming | Undone | Redone | Forked
+    Header | Began | Placed | Heads | Ran | Changed | Watching | Told | Undoing | Resuming | Undone | Redone | Forked
 )
 
 
@@ -93,7 +97,7 @@ class Turn:
     entry_id: str | None = None  # None if its prompt never reached the conversation.
     parent_id: str | None = None
     heads: dict[str, str] = field(default_factory=dict)
-    pushed: bool = False
+    ran: Ran | None = None
     changes: list[Change] = field(default_factory=list)
 
 
@@ -176,8 +180,8 @@ class Journal:
                 self.turns[-1].entry_id, self.turns[-1].parent_id = event.entry_id, event.parent_id
             case Heads() if self.turns:
                 self.turns[-1].heads = event.heads | self.turns[-1].heads
-            case Pushed() if self.turns:
-                self.turns[-1].pushed = True
+            case Ran() if self.turns:
+                self.turns[-1].ran = event
             case Changed() if self.turns:
                 self.turns[-1].changes += event.changes
                 for change in event.changes:

@@ -1,6 +1,7 @@
 """Working out what an undo or a redo would do. Nothing here changes the workspace."""
 
 import os
+import stat
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Literal
 
 from bridge.checkpoints import git
 from bridge.checkpoints.journal import Journal, Turn
-from bridge.checkpoints.objects import Objects
+from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.state import Change, Sight, State, blob_of, combine, is_folder, look
 from bridge.errors import BridgeError
 from bridge.workspace.paths import is_below
@@ -50,6 +51,7 @@ class Plan:
     removes: list[str]
     cannot: list[Remark]
     doubts: list[Remark]  # Each needs the user's yes. One about HEAD names the repository's folder.
+    ran_commands: bool  # What those changed deep in ignored folders, or outside the workspace, is unknown and stays.
     pushed: bool  # One of the turns ran `git push`, which nothing takes back.
     resumes: bool  # It finishes or reverses an undo or redo that was cut short.
     steps: list[Change]  # The rest is for `apply`.
@@ -126,6 +128,11 @@ class Planner:
         for step in sorted(self._steps.values(), reverse=True):
             if is_folder(step.before) and not is_folder(step.after) and not self._will_be_empty(step.path):
                 self._give_up(step.path, "the folder holds files that stay")
+        # A read-only folder must be opened up for a moment. As a step, it gets its mode back even after a kill.
+        for folder in {os.path.dirname(path) for path in self._steps} - self._steps.keys():
+            now = look(folder, blob_id).state
+            if now and is_folder(now) and not now.mode & stat.S_IWUSR:
+                self._steps[folder] = Change(folder, now, now)
 
     def _give_up(self, path: str, why: str) -> None:
         del self._steps[path]
@@ -142,7 +149,7 @@ class Planner:
             return is_folder(self._steps[folder].after)
         if os.path.dirname(folder) == folder:
             return True
-        if now := look(folder, lambda content: "").state:
+        if now := look(folder, blob_id).state:
             return is_folder(now)
         if not self._make_way(os.path.dirname(folder)):
             return False
@@ -166,6 +173,9 @@ class Planner:
         steps = sorted(self._steps.values())
         doubts = [Remark(self._spell(step.path), _WHY_DOUBTED[step.doubt]) for step in steps if step.doubt]
         cannot = [Remark(self._spell(path), why) for path, why in sorted(self._cannot.items())]
+        runs = [turn.ran for turn in turns if turn.ran and action == "undo"]
+        for root in sorted({root for run in runs for root in run.uncovered}):
+            cannot.append(Remark(self._spell(root), "no snapshot covered it, so what commands changed there stays"))
         for project in [project for project, head in heads.items() if git.head(project) != head]:
             cannot.append(Remark(self._spell(project), "its commits and branches stay as they are"))
             if any(is_below(step.path, [project]) for step in steps):
@@ -181,7 +191,8 @@ class Planner:
             removes=[self._spell(step.path) for step in steps if not step.after],
             cannot=cannot,
             doubts=doubts,
-            pushed=action == "undo" and any(turn.pushed for turn in turns),
+            ran_commands=bool(runs),
+            pushed=any(run.pushed for run in runs),
             resumes=resumes,
             steps=steps,
             keep=keep,

@@ -119,7 +119,8 @@ class Recorder:
     def begin_command(self, command: Command) -> None:
         with self._working():
             self._scan()
-            self._expect_changes(command=command.text)
+            self._expect_changes()
+            self._note_command(command)
             command.began = time.monotonic()
             self._commands.append(command)
 
@@ -128,11 +129,13 @@ class Recorder:
             with self._working():
                 self._scan()
                 self._commands.remove(command)
+                self._note_command(command)  # The snapshot after it may have failed.
 
     def begin_job(self, command: Command) -> None:
         with self._working():
             self._scan()
-            self._expect_changes(command=command.text)
+            self._expect_changes()
+            self._note_command(command)
             self._jobs += 1
 
     def end_job(self) -> None:
@@ -157,7 +160,7 @@ class Recorder:
                 )
             while not os.path.lexists(path := os.path.dirname(path)) and path not in write.before:
                 write.before[path] = None
-            self._expect_changes(path=write.path)
+            self._expect_changes(write.path)
             self._writes.append(write)
 
     def end_write(self, write: Write) -> None:
@@ -317,8 +320,8 @@ class Recorder:
             if not sights[path].matches(was)
         ]
 
-    def _expect_changes(self, *, command: str = "", path: str = "") -> None:
-        """Note what an undo of this turn must know of git."""
+    def _expect_changes(self, path: str = "") -> None:
+        """Note where git's HEADs are before this turn changes anything."""
         self._list_turn()
         if not self.journal.turns:
             return
@@ -326,8 +329,14 @@ class Recorder:
         projects = git.enclosing_projects([path]) if path else self.coverage.projects()
         if heads := {project: git.head(project) for project in projects if project not in known}:
             self.journal.add(events.Heads(heads))
-        if _PUSH.search(command):
-            self.journal.add(events.Pushed())
+
+    def _note_command(self, command: Command) -> None:
+        if self.journal.turns:
+            known = self.journal.turns[-1].ran
+            uncovered = {*self.coverage.roots} - self.coverage.scanners.keys() | {*(known.uncovered if known else ())}
+            ran = events.Ran(bool((known and known.pushed) or _PUSH.search(command.text)), sorted(uncovered))
+            if ran != known:
+                self.journal.add(ran)
 
     def _recover(self) -> None:
         """If the last bridge was killed during a call, compare what it had seen before that call with the present."""

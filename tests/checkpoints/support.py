@@ -69,6 +69,7 @@ class Thread:
         self.prompts += 1
         self.ask("begin_turn", f"Prompt {self.prompts}")
         self.ask("place_turn", f"prompt-{self.prompts}", f"before-{self.prompts}")
+        self.ask("turns")  # Those calls do not wait for their work, and this one does.
         yield
         self.ask("end_turn")
         self.ask("turns")

@@ -162,6 +162,8 @@ def test_a_home_folder_gets_one_notice(open_thread, tmp_path):
     assert not agent.ask("covers")
     assert not agent.checkpoints.holds(str(agent.project / "a"))
     assert ["home folder" in notice for notice in agent.notices] == [True]
+    plan = agent.undo()
+    assert (names(plan.cannot), plan.ran_commands) == (["project"], True)
 
 
 def test_a_huge_file_is_named_and_the_rest_is_covered(agent):
@@ -210,7 +212,7 @@ def test_a_store_that_cannot_be_made_stops_nothing(agent):
         agent.write("a", b"2")
     assert not agent.ask("covers")
     assert "do not cover" in agent.notices[0]
-    assert names(agent.undo().cannot) == ["a"]
+    assert names(agent.undo().cannot) == ["a", "project"]
 
 
 def test_a_damaged_copy_never_replaces_a_file(agent):

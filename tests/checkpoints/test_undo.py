@@ -302,3 +302,11 @@ def test_pushes_are_noted(agent, text, pushed):
     with agent.turn(), agent.during("command", text):
         pass
     assert agent.undo().pushed == pushed
+
+
+def test_a_file_in_a_read_only_folder_comes_back(agent):
+    agent.shell("mkdir locked; echo 1 > locked/a; chmod 555 locked")
+    before = tree(agent.project)
+    agent.do("echo 2 > locked/a")
+    assert names(agent.undo().restores) == ["a", "locked"]
+    assert tree(agent.project) == before
