@@ -1,0 +1,83 @@
+"""What `/permissions allow`, `reject` and `check` make of a command. Nothing here runs it."""
+
+import re
+from dataclasses import replace
+from typing import NoReturn
+
+from msgspec import structs
+
+from bridge.errors import BridgeError
+from bridge.markdown import literal
+from bridge.permissions.actions import RunCommand
+from bridge.permissions.labels import rule_line
+from bridge.permissions.policy import decide
+from bridge.permissions.ruling import Rule
+from bridge.permissions.situation import Situation
+
+_RUNS = {
+    None: "unconfined",
+    "read-only": "in the sandbox, read-only",
+    "workspace": "in the sandbox, and may change the workspace",
+}
+
+
+def _fail(message: str) -> NoReturn:
+    raise BridgeError("command_failed", message)
+
+
+def _command_in(text: str) -> str:
+    """People paste a command as a label or a message shows it."""
+    text = text.strip()
+    if len(text) > 2 and text[0] == text[-1] == "`" and text.count("`") == 2:
+        text = text[1:-1]
+    return text.removesuffix("…").strip() or _fail("Name a command, as in: /permissions check cargo test")
+
+
+def rules_for(arguments: str, *, allow: bool, situation: Situation) -> list[Rule]:
+    """The rules for what follows `allow` or `reject`: `[--everywhere] COMMAND`."""
+    flag = re.match(r"\s*--everywhere(?:\s|$)", arguments)
+    command = _command_in(arguments[flag.end() :] if flag else arguments)
+    if command.startswith("-"):
+        _fail("The only option is --everywhere, and it goes before the command.")
+    rules = _allowing(command, situation) if allow else _rejecting(command, situation)
+    if flag and not all(rule.lasts for rule in rules):
+        rules = [situation.allowing("command", command)]
+    return [structs.replace(rule, everywhere=bool(flag)) for rule in rules]
+
+
+def _allowing(command: str, situation: Situation) -> list[Rule]:
+    """What "always allow" would add, if the command asked."""
+    for mode in (situation.mode, "plan" if situation.mode == "plan" else "ask"):
+        unruled = replace(situation, mode=mode, rules=(), has_sandbox=situation.has_sandbox and mode == "auto")
+        ruling = decide(RunCommand(command), unruled)
+        if ruling.verdict == "ask":
+            return list((ruling.always_allow or _fail("That command is too long to remember.")).rules)
+    _fail("That command only reads, so it needs no rule.")
+
+
+def _rejecting(command: str, situation: Situation) -> list[Rule]:
+    from bridge.permissions.shell.analysis import analyse  # Only a command needs the shell parser.
+
+    analysis = analyse(command, situation)
+    parts = analysis.parts
+    if not analysis.unclear and len(parts) == 1 and parts[0].family and " " in parts[0].family:
+        return [Rule("prefix", parts[0].family, False)]
+    if re.fullmatch(r"[\w./][\w./:+-]*(?: +\w[\w:-]*)*", command):  # A program, and perhaps its subcommands.
+        return [Rule("prefix", " ".join(command.split()), False)]
+    return [Rule("command", parts[0].text if len(parts) == 1 else command, False)]
+
+
+def explain(arguments: str, situation: Situation) -> str:
+    """Markdown for `check COMMAND`."""
+    ruling = decide(RunCommand(_command_in(arguments)), situation)
+    verdict = {
+        "allow": f"Runs without asking, {_RUNS[ruling.confinement]}.",
+        "ask": f"Asks, and if you allow it, runs {_RUNS[ruling.confinement]}.",
+        "refuse": "Is refused.",
+    }[ruling.verdict]
+    lines = [f"**{verdict}** {literal(ruling.why)}"]
+    if ruling.always_allow:
+        lines += ["", '"Always allow" would add:', "", *(f"- {rule_line(rule)}" for rule in ruling.always_allow.rules)]
+    if ruling.auto_would_allow:
+        lines += ["", "In `auto` it would run without asking."]
+    return "\n".join(lines)

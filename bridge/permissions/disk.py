@@ -1,0 +1,173 @@
+"""The real disk, as the policy asks about it. Every call may wait."""
+
+import os
+import re
+import stat
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from bridge.permissions.situation import Repository, Survey
+from bridge.workspace.guarded import is_guarded, is_secret, is_secret_folder
+from bridge.workspace.paths import is_below
+
+MAX_ENTRIES = 200_000
+_MAX_GUARDED_ENTRIES = 2_000
+_MAX_LINKS = 40
+_MAX_REPOSITORIES = 20
+_GIT_WAIT_S = 5
+_HOOKS_PATH = re.compile(r'^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]+)', re.IGNORECASE | re.MULTILINE)
+
+
+class LocalDisk:
+    def real_path(self, path: str) -> str:
+        if os.name == "nt":
+            try:
+                return os.path.realpath(path)
+            except (OSError, ValueError):
+                return "\0"  # It lies in no folder, and so outside all bounds.
+        # `os.path.realpath` would follow /proc/self, which leads elsewhere for a command than it does for us.
+        real, links = "/", 0
+        names = path.split("/")[::-1]
+        while names:
+            real = os.path.normpath(os.path.join(real, names.pop()))
+            if real in ("/proc", "/dev/fd") or links > _MAX_LINKS:
+                return "/".join([real if links <= _MAX_LINKS else "/proc", *(n for n in names[::-1] if n != "..")])
+            if os.path.islink(real):
+                target = os.readlink(real)
+                names += target.split("/")[::-1]
+                real, links = "/" if target.startswith("/") else os.path.dirname(real), links + 1
+        return real
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(path)
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def has_other_names(self, path: str) -> bool:
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            return False
+        return stat.S_ISREG(status.st_mode) and status.st_nlink > 1
+
+    def names_in(self, folder: str) -> list[str] | None:
+        names = [entry.name for entry in islice(_entries(folder), MAX_ENTRIES + 1)]
+        return names if len(names) <= MAX_ENTRIES else None
+
+    def find_program(self, name: str, folders: Sequence[str]) -> str | None:
+        endings = ("", ".exe", ".com", ".cmd", ".bat") if os.name == "nt" else ("",)
+        paths = (os.path.join(folder, name + ending) for folder in folders for ending in endings)
+        return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+
+    def survey(self, folder: str) -> Survey | None:
+        secrets, links = [], []
+        for count, entry in enumerate(_entries_below(folder)):
+            if count == MAX_ENTRIES:
+                return None
+            if _is_link(entry):
+                links.append(entry.path)
+            elif is_secret_folder(entry.name) if entry.is_dir() else is_secret(entry.name):
+                secrets.append(entry.path)
+        return Survey(secrets, links)
+
+    def guarded_targets(self, folder: str) -> list[str]:
+        targets = []
+        for entry in _entries(folder):
+            if not is_guarded(entry.name):
+                continue
+            inside = entry.path
+            if entry.name == ".git":  # The rest of it is large, and nothing is run from there.
+                inside = os.path.join(entry.path, "hooks")
+                targets += [inside, *(os.path.join(folder, path) for path in _hooks_paths(entry.path))]
+            below = islice(_entries_below(inside), _MAX_GUARDED_ENTRIES)
+            targets += [link.path for link in (entry, *below) if _is_link(link)]
+        # A link back to the folder itself, as direnv's caches hold, must not make the whole project guarded.
+        return [real for real in map(self.real_path, targets) if not is_below(folder, [real])]
+
+    def repository(self, folder: str, git: str, environment: Mapping[str, str]) -> Repository | None:
+        """git itself is asked, in ways that run nothing, so that we cannot read its files differently."""
+
+        def ask(folder: str, *arguments: str) -> str:
+            answer = subprocess.run(
+                [git, "-C", folder, "-c", "core.fsmonitor=", *arguments],
+                env={**environment, "LC_ALL": "C", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_GIT_WAIT_S,
+                check=True,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+            return os.fsdecode(answer.stdout)
+
+        tops: list[str] = []
+        settings: set[str] = set()
+        hooks: set[str] = set()
+        waiting = [folder]
+        try:
+            while waiting:
+                here = waiting.pop()
+                found = ask(here, "rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-path", "hooks")
+                top, git_folder, hooks_folder = (self.real_path(os.path.join(here, p)) for p in found.splitlines())
+                tops.append(top)
+                if len(tops) > _MAX_REPOSITORIES or not is_below(here, [top]) or not _belongs(git_folder, tops):
+                    return None
+                listed = ask(here, "config", "--list", "--name-only", "--show-scope", "-z").split("\0")
+                pairs = zip(listed[::2], listed[1::2], strict=False)
+                settings.update(key for scope, key in pairs if scope not in ("system", "global", "command"))
+                hooks.update(entry.name.casefold() for entry in _entries(hooks_folder))
+                # `git status` and `git diff` go into submodules, and obey the config of each.
+                inner = re.findall(r"(?:^|\0)160000 \w+ \d\t([^\0]+)", ask(top, "ls-files", "--stage", "-z"))
+                paths = (self.real_path(os.path.join(top, name)) for name in inner)
+                waiting += [path for path in paths if os.path.lexists(os.path.join(path, ".git"))]
+        except subprocess.CalledProcessError as error:
+            return Repository("") if not tops and b"not a git repository (or any" in error.stderr else None
+        except (OSError, ValueError, subprocess.TimeoutExpired):
+            return None
+        return Repository(tops[0], frozenset(settings), frozenset(hooks))
+
+
+def _belongs(git_folder: str, tops: list[str]) -> bool:
+    """A `.git` file can name any repository of the user's. One that has a worktree here names it in return."""
+    if is_below(git_folder, tops):
+        return True
+    named = os.path.join(git_folder, _small_text(os.path.join(git_folder, "gitdir")).strip())
+    return os.path.realpath(os.path.dirname(named)) == tops[-1]
+
+
+def _hooks_paths(git_folder: str) -> list[str]:
+    return [path.strip() for path in _HOOKS_PATH.findall(_small_text(os.path.join(git_folder, "config")))]
+
+
+def _small_text(path: str) -> str:
+    if not os.path.isfile(path):  # Opening a named pipe would wait for ever.
+        return ""
+    try:
+        with open(path, "rb") as file:
+            return file.read(1 << 20).decode(errors="replace").replace("\0", "")
+    except OSError:
+        return ""
+
+
+def _is_link(entry: os.DirEntry[str]) -> bool:
+    if os.name == "nt":  # A junction is not a symbolic link, but leads elsewhere all the same.
+        return bool(getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0))
+    return entry.is_symlink()
+
+
+def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            yield from entries
+    except (OSError, ValueError):
+        return  # What we cannot list, a command of the same user cannot list either.
+
+
+def _entries_below(folder: str) -> Iterator[os.DirEntry[str]]:
+    waiting = [folder]
+    while waiting:
+        for entry in _entries(waiting.pop()):
+            yield entry
+            if not _is_link(entry) and entry.is_dir():
+                waiting.append(entry.path)

@@ -1,0 +1,144 @@
+"""What a path means to the policy. File tools and commands are both judged by these functions."""
+
+import os
+import unicodedata
+from collections.abc import Iterable
+from typing import Literal
+
+from bridge.permissions.ruling import Rule
+from bridge.permissions.situation import Bounds, Situation
+from bridge.workspace.guarded import is_guarded, is_secret, is_secret_folder
+from bridge.workspace.paths import Place, is_below, relative_to
+
+Change = Literal["scratch", "ordinary", "guarded", "secret", "outside"]
+
+
+def is_untouchable(path: str, bounds: Bounds) -> bool:
+    """Merely looking at a UNC path makes Windows log in to its host. And no file has a NUL in its name."""
+    if path[:2] in ("//", "\\\\", "/\\", "\\/") or path.startswith("\\??\\"):
+        return "\0" in path or not is_below(os.path.normpath(path), _roots(bounds))
+    return "\0" in path
+
+
+def locate(path: str, situation: Situation) -> Place:
+    """Where an absolute path leads. Its `..` are taken as the system takes them, after links."""
+    if is_untouchable(path, situation.bounds):
+        return Place(path, path)
+    return Place(os.path.normpath(path), situation.disk.real_path(path))
+
+
+def _roots(bounds: Bounds) -> list[str]:
+    return [folder for root in bounds.workspace for folder in (root.spelled, root.real)]
+
+
+def _fold(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def _is_below_in_any_case(path: str, folders: Iterable[str]) -> bool:
+    """For what is kept closed: a file system may take `~/.RPI` for `~/.rpi`."""
+    return is_below(_fold(path), map(_fold, folders))
+
+
+def _closed_folders(bounds: Bounds) -> list[str]:
+    # Opening your home folder must not open rpi's credentials. Opening rpi's folder itself is a choice.
+    return [folder for folder in bounds.private if not any(is_below(root.real, [folder]) for root in bounds.workspace)]
+
+
+def is_private(path: str, bounds: Bounds) -> bool:
+    return _is_below_in_any_case(path, _closed_folders(bounds))
+
+
+def holds_private(folder: str, bounds: Bounds) -> bool:
+    return any(_is_below_in_any_case(private, [folder]) for private in _closed_folders(bounds))
+
+
+def in_workspace(path: str, bounds: Bounds) -> bool:
+    return is_below(path, (root.real for root in bounds.workspace)) and not is_private(path, bounds)
+
+
+def in_scratch(path: str, bounds: Bounds) -> bool:
+    return bounds.scratch is not None and is_below(path, [bounds.scratch])
+
+
+def _names(file: Place, folders: list[str]) -> list[str]:
+    """The names on the way to the file, below whichever of the folders hold it."""
+    rests = (relative_to(path, folder) for path in (file.spelled, file.real) for folder in folders)
+    return [name for rest in rests if rest for name in rest.split(os.sep)]
+
+
+def holds_secrets(file: Place) -> bool:
+    return any(
+        is_secret(os.path.basename(path)) or any(map(is_secret_folder, path.split(os.sep)))
+        for path in {file.spelled, file.real}
+    )
+
+
+def is_freely_readable(file: Place, bounds: Bounds) -> bool:
+    if holds_secrets(file):
+        return False
+    if in_workspace(file.real, bounds) or in_scratch(file.real, bounds) or is_below(file.real, bounds.readable):
+        return True
+    # A link in the user's own skill folder is the user's own doing. One in the workspace may be a stranger's.
+    planted = is_below(file.spelled, _roots(bounds)) and not is_private(file.spelled, bounds)
+    return is_below(file.spelled, bounds.readable) and not planted and not is_private(file.real, bounds)
+
+
+def reading_reach(file: Place, bounds: Bounds, *, is_folder: bool = False) -> tuple[Literal["secret", "folder"], str]:
+    """What an "always" about reading this covers."""
+    if holds_secrets(file) or is_private(file.real, bounds):
+        return "secret", file.real
+    return "folder", file.real if is_folder else os.path.dirname(file.real)
+
+
+def reading_rejection(file: Place, situation: Situation) -> Rule | None:
+    """For a file or folder that is not free to read."""
+    rejection = situation.rejection
+    folder = os.path.dirname(file.real)
+    return rejection("secret", file.real) or rejection("folder", folder) or rejection("folder", file.real)
+
+
+def change_rejection(file: Place, situation: Situation) -> Rule | None:
+    if in_workspace(file.real, situation.bounds) and (rejection := situation.rejection("edits")):
+        return rejection
+    return situation.rejection("file", file.real)
+
+
+def kind_of_change(file: Place, situation: Situation) -> Change:
+    bounds = situation.bounds
+    if bounds.scratch and in_scratch(file.real, bounds):
+        return "guarded" if any(map(is_guarded, _names(file, [bounds.scratch]))) else "scratch"
+    if not in_workspace(file.real, bounds):
+        return "outside"
+    if (
+        _is_below_in_any_case(file.real, bounds.private)
+        or any(map(is_guarded, _names(file, _roots(bounds))))
+        or _is_users_setting(file.real, situation)
+        or _has_guarded_name_elsewhere(file.real, situation)
+    ):
+        return "guarded"
+    return "secret" if holds_secrets(file) else "ordinary"
+
+
+def _is_users_setting(path: str, situation: Situation) -> bool:
+    """Where the home folder itself is open, its settings are those of every program that the user runs."""
+    if not situation.home or not in_workspace(home := situation.disk.real_path(situation.home), situation.bounds):
+        return False
+    rest = _fold(relative_to(path, home) or "")
+    return rest.startswith(".") or rest.partition(os.sep)[0] in ("library", "appdata", "bin")
+
+
+def _has_guarded_name_elsewhere(path: str, situation: Situation) -> bool:
+    """A hook is often a link to a script of the project's, and a change to that script is a change to the hook."""
+    if situation.disk.has_other_names(path):
+        return True
+    folders = {root.real for root in situation.bounds.workspace}
+    folder = os.path.dirname(path)
+    while folder not in folders and in_workspace(folder, situation.bounds):
+        folders.add(folder)
+        folder = os.path.dirname(folder)
+    return any(_is_below_in_any_case(path, situation.guarded_targets(folder)) for folder in folders)
+
+
+def shown(path: str, bounds: Bounds) -> str:
+    return relative_to(path, bounds.workspace[0].real) or path

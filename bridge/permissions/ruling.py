@@ -1,0 +1,45 @@
+"""The policy's answer, and the rules that it goes by."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+Reach = Literal["prefix", "command", "extensions", "edits", "file", "folder", "secret", "tool"]
+Confinement = Literal["read-only", "workspace"]
+
+
+class Rule(Struct, frozen=True, rename="camel"):
+    """One "always" of the user's."""
+
+    reach: Reach
+    value: str
+    allow: bool
+    in_plan_mode: bool = False
+    outside_sandbox: bool = False  # It was given for leaving the sandbox, so it lets a command out in `auto`.
+    everywhere: bool = False
+
+    @property
+    def lasts(self) -> bool:
+        """Whether it outlives the session."""
+        return self.reach in ("prefix", "command", "extensions")
+
+
+@dataclass(frozen=True)
+class Offer:
+    """An "always" that an approval offers: its plain-text label, and the rules that choosing it adds."""
+
+    label: str
+    rules: tuple[Rule, ...]
+
+
+@dataclass(frozen=True)
+class Ruling:
+    verdict: Literal["allow", "ask", "refuse"]
+    why: str  # One plain-text sentence. It may quote the model's words, so escape it for Markdown.
+    refusal: Literal["rule", "plan"] | None = None
+    confinement: Confinement | None = None  # How a command runs, at once or when the user has allowed it.
+    changes_files: bool = False
+    always_allow: Offer | None = None
+    always_reject: Offer | None = None
+    auto_would_allow: bool = False

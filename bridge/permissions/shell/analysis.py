@@ -1,0 +1,300 @@
+"""Following a command from part to part, with the folder and the variables that each would have."""
+
+import os
+import re
+import shlex
+from dataclasses import dataclass, replace
+
+from bridge.permissions import places
+from bridge.permissions.labels import brief
+from bridge.permissions.shell import programs, tree
+from bridge.permissions.shell.expansion import expand, expand_value
+from bridge.permissions.shell.parts import Argument, Part, Site
+from bridge.permissions.shell.spellings import SHELLS, program_name, rough_spellings, spellings
+from bridge.permissions.shell.syntax import parse
+from bridge.permissions.shell.tools import HARMLESS_VARIABLES
+from bridge.permissions.shell.tree import Node, Redirect, Simple, Unclear, Word
+from bridge.permissions.situation import Situation
+
+MAX_PARTS = 1_000  # A loop's body counts once for each round.
+MAX_ARGUMENTS = 20_000
+_MAX_STATES = 16
+
+# The rest of bash's builtins. Each can change what the parts after it mean.
+_CHANGE_THE_SHELL = frozenset(
+    "alias bind break builtin caller command compgen complete compopt continue declare dirs enable eval exec export "
+    "fc getopts hash history let local logout mapfile popd printf pushd read readarray readonly return set shift "
+    "shopt test [ trap typeset umask unalias unset wait cd".split()
+)
+_SHELL_OPTIONS = re.compile(r"(?:[-+][eux]+ |[-+][eux]*o (?:pipefail|errexit|nounset|xtrace) )+")
+# Each runs the words after it as they are.
+_WRAPPER = re.compile(r"(?:timeout (?:-k [\d.]+[smh]? )?[\d.]+[smh]?|nice(?: -n \d+)?|env|command|stdbuf -[oe][L0]) ")
+_OWN_VARIABLE = re.compile(r"[a-z][a-z\d_]*|[A-Z]|FILES?|DIR|ROOT|SRC|OUT|NAME|COUNT|TARGET|PATTERN")
+
+
+@dataclass(frozen=True)
+class _State:
+    folder: str  # As bash spells it, which is how `cd ..` leaves it.
+    variables: frozenset[tuple[str, Argument]] = frozenset()
+
+    def setting(self, name: str, value: Argument) -> "_State":
+        return replace(self, variables=frozenset({**dict(self.variables), name: value}.items()))
+
+
+_States = frozenset[_State]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    parts: list[Part]
+    unclear: str = ""  # Why it could not be taken apart.
+    doubt: str = ""  # Why its parts may not be all that it does.
+
+
+def analyse(command: str, situation: Situation) -> Analysis:
+    root = situation.bounds.workspace[0].real
+    inherited = situation.environment.get("PWD", "")
+    # bash keeps the spelling that it inherits, if that leads to the folder in which it starts.
+    start = inherited if os.path.isabs(inherited) and places.locate(inherited, situation).real == root else root
+    walk = _Walk(situation)
+    try:
+        walk.follow(parse(command), frozenset([_State(start)]), "")
+    except Unclear as error:
+        return Analysis([*walk.parts, Part(command, spellings=list(rough_spellings(command)))], unclear=str(error))
+    return Analysis(walk.parts, doubt=walk.doubt)
+
+
+class _Walk:
+    """Owns the parts found so far. We cannot know which commands fail, so it follows every state that may arise."""
+
+    def __init__(self, situation: Situation) -> None:
+        self.parts: list[Part] = []
+        self.doubt = ""
+        self._situation = situation
+        self._arguments = 0
+
+    def follow(self, node: Node, states: _States, fed: str | None) -> tuple[_States, _States]:
+        """The states after success, and after failure. `fed` is the pipe into it, or None if that has no one text."""
+        if len(states) > _MAX_STATES:
+            self._doubt("it may run in too many folders")
+            states = frozenset([min(states, key=repr)])
+        match node:
+            case Simple():
+                ends = [
+                    self._simple(node, state, fed if len(states) == 1 else None) for state in sorted(states, key=repr)
+                ]
+                return frozenset(end[0] for end in ends), frozenset(state for end in ends for state in end[1])
+            case tree.Sequence(steps):
+                good = bad = states
+                for step in steps:
+                    good, bad = self.follow(step, good | bad, fed)
+                return good, bad
+            case tree.Chain(first, rest):
+                good, bad = self.follow(first, states, fed)
+                for operator, step in rest:
+                    then_good, then_bad = self.follow(step, good if operator == "&&" else bad, fed)
+                    good, bad = (then_good, bad | then_bad) if operator == "&&" else (good | then_good, then_bad)
+                return good, bad
+            case tree.Pipeline(members):
+                for member in members:
+                    self.follow(member, states, fed if isinstance(member, Simple) or not fed else None)
+                    is_plain = fed is not None and isinstance(member, Simple) and len(fed) < 10_000
+                    fed = f"{fed}{member.source} | " if is_plain and isinstance(member, Simple) else None
+            case tree.Negated(body):
+                good, bad = self.follow(body, states, fed)
+                return bad, good
+            case tree.Subshell(body):
+                self.follow(body, states, fed)
+            case tree.Redirected(body, redirects):
+                self.follow(Simple(redirects=redirects), states, None)
+                good, bad = self.follow(body, states, None)
+                return good, bad | states
+            case tree.If(condition, then, otherwise):
+                good, bad = self.follow(condition, states, fed)
+                states = frozenset().union(*self.follow(then, good, fed), *self.follow(otherwise, bad, fed))
+            case tree.For():
+                states = frozenset().union(*(self._for(node, state) for state in sorted(states, key=repr)))
+            case tree.While(body):
+                if frozenset().union(*self.follow(body, states, None)) != states:
+                    self._doubt("a loop changes its folder or its variables")
+            case tree.Opaque(commands):
+                self._doubt("it uses shell syntax that is not followed")
+                for command in commands:
+                    self.follow(command, states, None)
+        return states, states
+
+    def _doubt(self, why: str) -> None:
+        self.doubt = self.doubt or why
+
+    def _new_part(self, text: str) -> Part:
+        if len(self.parts) >= MAX_PARTS:
+            raise Unclear(f"it has more than {MAX_PARTS:,} parts")
+        self.parts.append(Part(text))
+        return self.parts[-1]
+
+    def _follow_inner(self, word: Word, state: _State, fed: str | None) -> None:
+        for piece in word.pieces:
+            if isinstance(piece, tree.Substitution):
+                self.follow(piece.script, frozenset([state]), "" if fed == "" else None)
+            elif isinstance(piece, tree.Opaque):
+                self.follow(piece, frozenset([state]), None)
+
+    def _expand(self, words: list[Word], state: _State, part: Part, fed: str | None) -> list[Argument]:
+        arguments: list[Argument] = []
+        for word in words:
+            self._follow_inner(word, state, fed)
+            listed = len(part.readings)
+            found = expand(word, dict(state.variables), Site(state.folder, self._situation), part.readings)
+            arguments += found
+            self._arguments += len(found) + len(part.readings) - listed
+            if self._arguments > MAX_ARGUMENTS:
+                raise Unclear(f"it has more than {MAX_ARGUMENTS:,} arguments")
+        return arguments
+
+    def _value(self, word: Word, state: _State, fed: str | None) -> Argument:
+        self._follow_inner(word, state, fed)
+        return expand_value(word, dict(state.variables), Site(state.folder, self._situation))
+
+    def _for(self, loop: tree.For, state: _State) -> _States:
+        part = self._new_part(" ".join(["for", loop.variable, "in", *(word.source for word in loop.words)]))
+        states = frozenset([state])
+        values = self._expand(list(loop.words), state, part, None)
+        for value in values:
+            entered = frozenset(self._assign(before, loop.variable, value) for before in states)
+            left = frozenset().union(*self.follow(loop.body, entered, None))
+            if value.kind == "match" and left != entered:  # We know neither how many files match, nor their order.
+                self._doubt("a loop changes its folder or its variables")
+            states = left
+        if any(value.kind == "match" for value in values):
+            return frozenset(after.setting(loop.variable, Argument("", "output")) for after in states)
+        if not values:
+            self.follow(tree.Opaque((loop.body,)), states, None)
+        return states
+
+    def _assign(self, state: _State, name: str, value: Argument) -> _State:
+        """Only a name that means nothing to bash, and that no program will see, is the command's own."""
+        is_exported = name.upper() in map(str.upper, self._situation.environment)
+        is_own = not is_exported and _OWN_VARIABLE.fullmatch(name) and value.kind != "unknown"
+        if not is_own and not _is_harmless(name, value):
+            self._doubt(f"it sets {brief(name)}")
+        return state.setting(name, value)
+
+    def _simple(self, command: Simple, state: _State, fed: str | None) -> tuple[_State, list[_State]]:
+        """The state after success, and those after failure."""
+        part = self._new_part(command.source)
+        site = Site(state.folder, self._situation)
+        folder = site.locate(".").real
+        if fed is not None and not state.variables:
+            moved = folder != self._situation.bounds.workspace[0].real
+            where = f"cd {shlex.quote(places.shown(folder, self._situation.bounds))} && " if moved else ""
+            part.exact = where + fed + part.text
+        arguments = self._expand(command.words, state, part, fed)
+        after, settings = state, []
+        for name, word in command.assignments:
+            value = self._value(word, after, fed)
+            settings.append((name, value))
+            after = after.setting(name, value) if arguments else self._assign(after, name, value)
+        if command.assignments and (not arguments and command.redirects):
+            self._doubt("it sets a variable beside a redirection")
+        if arguments:
+            after = self._run(arguments, settings, state, part)
+        for redirect in command.redirects:
+            self._redirect(redirect, state, part, fed)
+        if part.does_more and not places.in_workspace(folder, self._situation.bounds):
+            part.narrow("")
+            part.readings.append(site.reading("."))
+        return after, [state, after] if arguments and arguments[0].text != "cd" else [state if arguments else after]
+
+    def _run(
+        self, arguments: list[Argument], settings: list[tuple[str, Argument]], state: _State, part: Part
+    ) -> _State:
+        site = Site(state.folder, self._situation)
+        words = [argument.text for argument in arguments]
+        part.spellings = [words]
+        is_literal = all(argument.kind == "literal" for argument in arguments)
+        if is_literal and not settings and (after := self._builtin(words, state, part)):
+            return after
+        is_plain = True
+        while (length := _wrapper_length(arguments)) and len(part.spellings) < 10:
+            is_plain = is_plain and programs.is_installed(arguments[0].text, site)
+            takes_settings, arguments = arguments[0].text == "env", arguments[length:]
+            while takes_settings and len(arguments) > 1 and arguments[0].kind == "literal" and "=" in arguments[0].text:
+                name, _, value = arguments[0].text.partition("=")
+                settings, arguments = [*settings, (name, Argument(value))], arguments[1:]
+            part.spellings.append([argument.text for argument in arguments])
+        programs.judge(arguments, part, site)
+        part.spellings += spellings([argument.text for argument in arguments])
+        if any(program_name(inner[0]) == "rm" for inner in part.spellings) and program_name(arguments[0].text) != "rm":
+            part.deletes_unseen = True
+        if part.does_more and (arguments[0].kind != "literal" or arguments[0].text in _CHANGE_THE_SHELL):
+            self._doubt(part.does_more)
+        if unsafe := [name for name, value in settings if not _is_harmless(name, value)]:
+            part.narrow(f"it sets {brief(unsafe[0])}")
+        if not is_plain:
+            part.narrow(f"{brief(words[0])} is not the installed program")
+        return state
+
+    def _builtin(self, words: list[str], state: _State, part: Part) -> _State | None:
+        """The state after one of the builtins whose changes we follow."""
+        environment = self._situation.environment
+        match words:
+            case [name, *_] if f"BASH_FUNC_{name}%%" in environment:
+                return None
+            case ["cd", path] | ["cd", "--", path] if path and not path.startswith("-"):
+                if environment.get("CDPATH") and not re.match(r"/|\.\.?(?:/|$)", path):
+                    return None
+                site = Site(state.folder, self._situation)
+                file = site.locate(path)
+                # bash takes `..` by its spelling, and by the disk only if that leads nowhere.
+                if site.locate(file.spelled).real != file.real:
+                    return None
+                part.readings.append(replace(site.reading(path), is_folder=True))
+                return replace(state, folder=file.spelled)
+            case ["set", *options] if _SHELL_OPTIONS.fullmatch(" ".join(options) + " ") and " " not in "".join(options):
+                return state
+            case ["export", *settings] if settings:
+                pairs = [setting.partition("=")[::2] for setting in settings]
+                if all(_is_harmless(name, Argument(value)) for name, value in pairs):
+                    return state
+        return None
+
+    def _redirect(self, redirect: Redirect, state: _State, part: Part, fed: str | None) -> None:
+        site = Site(state.folder, self._situation)
+        operator, is_input = redirect.operator, redirect.operator.startswith("<")
+        # With other descriptors, a file that was opened for reading can be opened again, for writing, as /dev/stdout.
+        if redirect.descriptor not in (("", "0") if is_input else ("", "1", "2")) or operator in ("<&", "<>"):
+            self._doubt("it opens descriptors of its own")
+        if operator.startswith("<<"):
+            text = self._value(redirect.body or redirect.target, state, fed)
+            if text.kind == "unknown":
+                part.narrow("its input holds a variable that may be secret")
+            if part.spellings and any(program_name(words[0]) in SHELLS for words in part.spellings):
+                part.spellings += rough_spellings(text.text)
+            return
+        match self._expand([redirect.target], state, part, fed):
+            case [Argument("1" | "2" | "-", "literal")] if operator == ">&":
+                pass
+            case [Argument("/dev/null", "literal")]:
+                pass
+            case [Argument("/dev/stdout" | "/dev/stderr", "literal")] if not is_input:
+                pass
+            case [Argument(path, "literal")] if path.startswith(("/dev/tcp/", "/dev/udp/")):
+                part.narrow("it opens a connection")
+                part.leaves = "it needs the network"
+            case [Argument(path, "literal")] if is_input:
+                part.readings.append(site.reading(path))
+            case [Argument(path, "literal")]:
+                part.writes.append(site.locate(path))
+            case _:
+                part.narrow("the file that it redirects is only known when it runs")
+
+
+def _is_harmless(name: str, value: Argument) -> bool:
+    return name in HARMLESS_VARIABLES and value.kind == "literal" and bool(re.fullmatch(r"[\w.,:*=-]*", value.text))
+
+
+def _wrapper_length(arguments: list[Argument]) -> int:
+    head = [a.text if a.kind == "literal" and " " not in a.text else "?" for a in arguments[:5]]
+    wrapper = _WRAPPER.match(" ".join(head))
+    length = wrapper[0].count(" ") if wrapper else 0
+    return length if length and not arguments[length].text.startswith("-") else 0

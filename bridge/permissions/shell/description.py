@@ -1,0 +1,161 @@
+"""How a program is described, and matching a command's arguments against a description."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from bridge.permissions.shell import scripts
+from bridge.permissions.shell.parts import Argument
+
+Effect = Literal["reads", "runs", "writes", "deletes", "leaves"]
+
+
+def _like(pattern: str) -> Callable[[str], object]:
+    return re.compile(pattern, re.DOTALL).fullmatch
+
+
+# What an operand or a flag's value may be. Those in PATH_ROLES are also judged as files.
+ROLES: dict[str, Callable[[str], object]] = {
+    "text": _like(".*"),
+    "number": _like(r"[-+]?\d[\d.,]*[a-zA-Z]{0,2}"),
+    "word": _like(r"[\w@][\w@:./+-]*"),
+    "task": _like(r"\w[\w:.-]*"),
+    "path": _like(".*"),
+    "target": _like(".*"),
+    "revision": _like(".*"),
+    "input": _like(r"[^-@+][^=]*|[^-@+][^=]*::.*"),  # For a tool that takes settings or a file of flags as operands.
+    "package": _like(r"\.|\./[\w./-]*"),
+    "remote": _like(r"\w[\w-]*"),
+    "branch": _like(r"\w[\w./-]*"),
+    "refspec": _like(r"\w[\w./-]*(?::\w[\w./-]*)?"),
+    "identity": _like(r"user\.(?:name|email)|remote\.[\w-]+\.url|init\.defaultBranch"),
+    "format": _like(r"\+.*"),
+    "names": _like(".*"),  # A pattern for the names of the files that a search opens.
+    "pattern": _like(".*"),
+    "sed": scripts.sed_only_prints,
+    "awk": scripts.awk_only_prints,
+    "jq": scripts.jq_only_prints,
+    "printf": scripts.printf_only_prints,
+}
+PATH_ROLES = ("path", "revision", "input", "package")
+_SCRIPT_ROLES = ("pattern", "sed", "awk", "jq")
+_VALUE_MARKS = {"=": "text", "#": "number", "<": "path", "?": "attached"}
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way to call a program.
+
+    `flags` lists those that are safe. `-abc` is three switches, and `-NUM` allows such flags as `-20`. A flag that
+    takes a value ends in `=` (text), `#` (a number), `<` (a file), `?` (only after `=`) or `:role`. If `flags` is
+    None, the form only says what the program does, and no wider rule is offered for it.
+
+    `operands` lists their roles. The last one repeats if it ends in `*`.
+    """
+
+    effect: Effect
+    flags: str | None = None
+    operands: str = ""
+    needs: str = ""  # One of these flags must be there.
+    whole_flags: bool = False  # `-run` is one flag, and not three.
+    names_task: bool = False  # The first operand belongs to the wider rule, as in `npm run test`.
+    searches: Literal["", "names", "files", "links"] = ""  # What it takes from below a folder that it is given.
+    searches_with: str = ""  # It does so only with one of these flags.
+    follows_with: str = ""
+    skips_hidden_without: str = ""
+    lists_folder: bool = False  # With no path, it takes the current folder.
+    no_flag_acts: bool = False  # None of its flags, described or not, writes or runs anything.
+
+    @cached_property
+    def roles_of_flags(self) -> dict[str, str]:
+        roles = {}
+        for entry in (self.flags or "").split():
+            flag, _, role = entry.partition(":")
+            if flag[-1] in _VALUE_MARKS:
+                flag, role = flag[:-1], _VALUE_MARKS[flag[-1]]
+            is_one = self.whole_flags or flag.startswith("--") or flag == "-NUM"
+            roles.update(dict.fromkeys([flag] if is_one else [f"-{letter}" for letter in flag[1:]], role))
+        return roles
+
+
+@dataclass
+class Call:
+    """Arguments that fit a form."""
+
+    flags: set[str] = field(default_factory=set)
+    values: list[tuple[str, Argument]] = field(default_factory=list)  # Each with its role.
+    operands: list[tuple[str, Argument]] = field(default_factory=list)
+    after_operand: list[Argument] = field(default_factory=list)  # The BSD tools take all of these for files.
+
+    def has(self, flags: str) -> bool:
+        return not self.flags.isdisjoint(flags.split())
+
+
+def take_flag(form: Form, ahead: list[Argument], call: Call) -> bool:
+    """Move the flag at the end of `ahead`, with its value, to the call. False if it is not described."""
+    argument = ahead.pop()
+    text, roles = argument.text, form.roles_of_flags
+    attached: str | None
+    if "-NUM" in roles and re.fullmatch(r"-\d+", text):
+        return argument.kind == "literal"
+    if text.startswith("--") or form.whole_flags:
+        flag, equals, rest = text.partition("=")
+        attached = rest if equals else None
+    else:
+        at = 1
+        while at < len(text) - 1 and roles.get(f"-{text[at]}") == "":
+            call.flags.add(f"-{text[at]}")
+            at += 1
+        flag, attached = f"-{text[at]}", text[at + 1 :] or None
+    role = roles.get(flag)
+    # A pattern is harmless in the value of `--include=*.py`: whatever it matches is still that flag.
+    if role is None or (argument.kind == "match" and not (role in ("names", "text") and text.startswith(f"{flag}="))):
+        return False
+    call.flags.add(flag)
+    if role in ("", "attached"):
+        return attached is None or role == "attached"
+    if attached is None and not ahead:
+        return False
+    value = ahead.pop() if attached is None else Argument(attached)
+    call.values.append((role, value))
+    if role == "path" and value.text.startswith("="):  # Some programs take `-f=x` for `-f x`.
+        return False
+    return (value.kind == "literal" and bool(ROLES[role](value.text))) or (value.kind, role) == ("output", "text")
+
+
+def fit(form: Form, arguments: list[Argument]) -> Call | None:
+    if form.flags is None:
+        return None
+    call, operands = Call(), list[Argument]()
+    ahead, flags_ended = arguments[::-1], False
+    while ahead:
+        argument = ahead[-1]
+        if not argument.is_known or (argument.may_be_flag and not flags_ended and not form.no_flag_acts):
+            return None
+        if argument.text == "--" and not flags_ended:
+            # A tool that runs another passes the rest on, and there they are flags again.
+            flags_ended = form.effect != "runs"
+            ahead.pop()
+        elif flags_ended or not argument.text.startswith("-") or argument.text == "-":
+            if not operands:
+                call.after_operand = ahead[-2::-1]
+            operands.append(ahead.pop())
+        elif argument.may_be_flag or not take_flag(form, ahead, call):
+            return None
+    roles = form.operands.split()
+    if roles and roles[0] in _SCRIPT_ROLES and any(role == roles[0] for role, _ in call.values):
+        roles = roles[1:]  # A flag gave the script.
+    for place, operand in enumerate(operands):
+        if place >= len(roles) and not form.operands.endswith("*"):
+            return None
+        role = roles[min(place, len(roles) - 1)]
+        # A pattern can match more files by the time that it runs, so it may only stand where any number can.
+        if operand.kind == "match" and not (role.endswith("*") or role == "pattern"):
+            return None
+        role = role.rstrip("*")
+        if not ROLES[role](operand.text) or (operand.kind == "match" and role not in (*PATH_ROLES, "pattern", "text")):
+            return None
+        call.operands.append((role, operand))
+    return call if not form.needs or call.has(form.needs) else None

@@ -1,0 +1,120 @@
+"""git's subcommands, and which of a repository's own settings leave them harmless."""
+
+import re
+
+from bridge.permissions.shell.description import Form
+from bridge.permissions.situation import Repository
+
+# git takes any unique start of a long flag. Only whole flags are listed, so a shortened one is never safe.
+_DIFF = (
+    "-pusbwzRa -UMC? -SG= --patch --no-patch --stat? --shortstat --numstat --dirstat? --summary --compact-summary "
+    "--name-only --name-status --raw --unified? --color? --no-color --word-diff? --color-words? --color-moved? "
+    "--diff-filter= --find-renames? --no-renames --ignore-all-space --ignore-space-change --ignore-blank-lines "
+    "--ignore-space-at-eol --ignore-cr-at-eol --check --minimal --patience --histogram --no-prefix --relative? "
+    "--function-context --no-ext-diff --no-textconv --exit-code --quiet --binary --full-index --abbrev?"
+)
+_COMMITS = (
+    "-NUM -n# -iE --max-count# --skip# --oneline --graph --all --branches? --tags? --remotes? --decorate? "
+    "--no-decorate --pretty? --format? --abbrev-commit --date= --since= --after= --until= --before= --author= "
+    "--committer= --grep= --all-match --invert-grep --regexp-ignore-case --merges --no-merges --first-parent "
+    "--reverse --follow --topo-order --date-order --left-right --cherry-pick --full-history --parents --no-walk "
+    "--ancestry-path --simplify-by-decoration --relative-date --source"
+)
+_LOG = Form("reads", f"{_DIFF} {_COMMITS} -L:revision", "revision*")
+_FILTERS = "--contains --no-contains --merged --no-merged --points-at"
+_REFS = f"{_FILTERS} --list --sort= --format= --color? --no-color --column? --no-column"
+_BRANCHES = f"-arvl --all --remotes --verbose --show-current {_REFS}"
+_FETCH = "-qv --quiet --verbose --all --tags --no-tags --depth#"
+
+
+def _reads(flags: str, operands: str = "revision*") -> Form:
+    return Form("reads", flags, operands)
+
+
+GIT: dict[str, Form | tuple[Form, ...]] = {
+    "git status": _reads("-sbvz -u? --short --branch --long --porcelain? --untracked-files? --ignored? --show-stash"),
+    "git diff": _reads(f"{_DIFF} --cached --staged --merge-base"),
+    **dict.fromkeys(["git log", "git show", "git reflog show", "git stash list", "git stash show"], _LOG),
+    "git reflog": (_reads(_COMMITS, ""), Form("leaves")),
+    "git shortlog": _reads("-sne --summary --numbered --email --all --no-merges --since= --until="),
+    "git rev-list": _reads(f"{_COMMITS} --count --max-parents?"),
+    "git rev-parse": _reads(
+        "-q --quiet --verify --short? --abbrev-ref? --symbolic-full-name --show-toplevel --show-prefix --git-dir "
+        "--git-common-dir --is-inside-work-tree"
+    ),
+    "git blame": _reads("-wlsepMC -L= --porcelain --line-porcelain --date= --show-email"),
+    "git grep": Form(
+        "reads",
+        "-EFPiIvwnlLchHopWq -NUM -ABC# -e:pattern --cached --line-number --ignore-case --count --name-only "
+        "--files-with-matches --fixed-strings --extended-regexp --word-regexp --heading --break --color? --no-color "
+        "--and --or --not",
+        "pattern revision*",
+    ),
+    "git ls-files": _reads(
+        "-cdmoisuzt --cached --deleted --modified --others --ignored --stage --unmerged --exclude-standard "
+        "--directory --full-name --error-unmatch --eol"
+    ),
+    "git ls-tree": _reads("-rdtlz --name-only --long --full-name --full-tree"),
+    "git cat-file": _reads("-ptse"),
+    "git describe": _reads("--tags --always --long --all --contains --exact-match --dirty? --abbrev? --match="),
+    "git merge-base": _reads("-a --all --is-ancestor --fork-point"),
+    "git diff-tree": _reads(f"{_DIFF} -r --no-commit-id --root"),
+    "git show-ref": _reads("-q --heads --tags --head --verify --quiet"),
+    "git for-each-ref": _reads("--sort= --format= --count#"),
+    "git name-rev": _reads("--name-only --tags"),
+    "git cherry": _reads("-v"),
+    "git check-ignore": _reads("-vqn --verbose"),
+    "git count-objects": _reads("-vH", ""),
+    "git worktree list": _reads("--porcelain", ""),
+    "git symbolic-ref": (_reads("-q --short", "branch"), Form("leaves")),
+    "git config": (_reads("--get --local", "identity"), Form("leaves")),
+    "git remote": (_reads("-v --verbose", ""), Form("leaves")),
+    "git remote get-url": _reads("--push --all", "remote"),
+    "git branch": (
+        _reads(_BRANCHES, ""),
+        Form("reads", _BRANCHES, "text*", needs=f"--list {_FILTERS}"),
+        Form("leaves", "", "branch branch"),
+    ),
+    "git tag": (
+        _reads(f"-l -n? {_REFS}", ""),
+        Form("reads", f"-l -n? {_REFS}", "text*", needs=f"-l --list {_FILTERS}"),
+        Form("leaves", "-a -m= --annotate --message=", "branch branch"),
+    ),
+    "git add": Form("leaves", "-AuvnN --all --update --verbose --dry-run --intent-to-add", "path*"),
+    "git commit": Form(
+        "leaves", "-aqsv -m= -F< --all --quiet --signoff --message= --file< --allow-empty --no-edit", "path*"
+    ),
+    "git push": Form(
+        "leaves", "-uqvn --set-upstream --quiet --verbose --dry-run --tags --follow-tags", "remote refspec*"
+    ),
+    "git fetch": Form("leaves", _FETCH, "remote branch*"),
+    "git pull": Form("leaves", f"{_FETCH} --rebase --no-rebase --ff-only --no-edit", "remote branch*"),
+    "git switch": Form("leaves", "-q -c:branch --create:branch", "branch"),
+    "git checkout": Form("leaves", "-q -b:branch", "branch", needs="-b"),  # Without it, it can discard changes.
+    "git stash": Form("leaves", "-uq -m= --include-untracked"),
+    "git stash push": Form("leaves", "-uq -m= --include-untracked --message=", "path*"),
+    "git stash pop": Form("leaves", "-q --index"),
+    "git stash apply": Form("leaves", "-q --index"),
+    **{
+        f"git {name}": Form("leaves")
+        for name in "am bisect cherry-pick clean clone filter-branch gc init lfs ls-remote maintenance merge mv notes "
+        "prune rebase repack reset restore revert rm sparse-checkout submodule update-index update-ref worktree".split()
+    },
+}
+
+_HARMLESS_SETTING = re.compile(
+    r"core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf"
+    r"|eol|safecrlf|longpaths|quotepath|sparsecheckout|sparsecheckoutcone|untrackedcache|hookspath|worktree|editor)"
+    r"|remote\..*\.(?:url|pushurl|fetch|push|tagopt|prune|gh-resolved|glab-resolved)|remote\.pushdefault"
+    r"|branch\..*|submodule\.(?:active|.*\.(?:url|active|branch))|user\.\w+|(?:pull|push|fetch|color|advice|gui)\..*"
+    r"|init\.defaultbranch|(?:commit|tag)\.gpgsign|commit\.template|rerere\.\w+|gc\.auto|maintenance\.\w+"
+    r"|lfs\.(?:repositoryformatversion|.*\.(?:access|locksverify))|extensions\.(?:worktreeconfig|objectformat)",
+    re.IGNORECASE,
+)
+
+
+def runs_nothing(repository: Repository) -> bool:
+    """Whether git's reading commands run no program of this repository's choosing."""
+    # `git status` and `git diff` refresh the index, which has a hook.
+    has_hook = any(name.startswith("post-index-change") for name in repository.hooks)
+    return not has_hook and all(map(_HARMLESS_SETTING.fullmatch, repository.settings))

@@ -1,0 +1,348 @@
+"""What one program would do with its arguments."""
+
+import os
+import re
+from dataclasses import replace
+from functools import cache
+
+from bridge.permissions import places
+from bridge.permissions.labels import brief
+from bridge.permissions.shell import git, readers, tools
+from bridge.permissions.shell.description import PATH_ROLES, ROLES, Call, Form, fit, take_flag
+from bridge.permissions.shell.parts import Argument, Part, Reading, Search, Site
+from bridge.permissions.shell.spellings import program_name, runs_others, starts_with
+from bridge.workspace.paths import is_below
+
+_FORMS = {
+    key: forms if isinstance(forms, tuple) else (forms,)
+    for key, forms in {**readers.READERS, **git.GIT, **tools.TOOLS}.items()
+}
+BUILTINS = frozenset("echo printf test [ type pwd true false : exit wait command cd".split())
+_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/dev", "/nix", "/System", "/Library")
+_LOOPBACK = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?::\d+)?(?:[/?].*)?")
+_MAX_PATH_CHARS = 4096
+
+
+def judge(arguments: list[Argument], part: Part, site: Site) -> None:
+    """Add to the part all that this program would do."""
+    program, *rest = arguments
+    name = program_name(program.text)
+    if program.kind != "literal":
+        part.narrow("its program is only known when it runs")
+        return
+    if not _judge_described(program.text, rest, part, site):
+        _judge_undescribed(arguments, part, site)
+    if not part.does_more and not is_installed(program.text, site):
+        part.narrow(f"{brief(program.text)} is not the installed {brief(name)}")
+        part.family = None
+
+
+def installed_path(program: str, site: Site) -> str | None:
+    folders = site.situation.environment.get("PATH", "").split(os.pathsep)
+    return site.situation.disk.find_program(program, [os.path.join(site.folder, folder) for folder in folders])
+
+
+def is_installed(program: str, site: Site) -> bool:
+    """Whether the word finds the program that it names, and not one that the project or the model put there."""
+    situation = site.situation
+    name = os.path.basename(program)
+    if f"BASH_FUNC_{program}%%" in situation.environment or "PATH" not in situation.environment:
+        return False
+    if program in BUILTINS:
+        return True
+    # Rejections look past case and endings. Here `LS` or `ls.cmd` could be anybody's program.
+    if name != program_name(name) and not re.fullmatch(r"python[\d.]+", name):
+        return False
+    path = installed_path(name, site)
+    if path is None:
+        return program == name  # bash will not find it either.
+    file = site.locate(path)
+    if program != name and site.locate(program).real != file.real:
+        return False
+    folder = site.locate(os.path.dirname(path)).real
+    bounds = situation.bounds
+    return not any(places.in_workspace(p, bounds) or places.in_scratch(p, bounds) for p in (file.real, folder))
+
+
+def _judge_described(program: str, arguments: list[Argument], part: Part, site: Site) -> bool:
+    """False, with the part as it was, if the arguments fit no description."""
+    name = program_name(program)
+    texts = [argument.text for argument in arguments]
+    if name in readers.TELL_THEIR_VERSION and texts == ["--version"]:
+        return True
+    if name == "echo" and "/" not in program:
+        return all(argument.kind != "unknown" for argument in arguments)
+    if name == "command" and texts[:1] in (["-v"], ["-V"]):
+        return fit(_FORMS["which"][0], arguments[1:]) is not None
+    if name in ("test", "["):
+        return _judge_test(arguments, part, site)
+    if name == "find":
+        return _judge_find(arguments, part, site)
+    if launcher := next((key for key in (name, " ".join([name, *texts[:1]])) if key in tools.LAUNCHERS), None):
+        return _judge_launched(program, launcher, arguments, part, site)
+
+    ahead, leading = arguments[::-1], Call()
+    while name in tools.LEADING_FLAGS and ahead and ahead[-1].text.startswith("-"):
+        if ahead[-1].kind != "literal" or not take_flag(tools.LEADING_FLAGS[name], ahead, leading):
+            return False
+    arguments = ahead[::-1]
+    words = [argument.text if argument.kind == "literal" else "?" for argument in arguments[:2]]
+    if words:
+        words[0] = tools.ALIASES.get(f"{name} {words[0]}", words[0])
+    depth = next((n for n in (2, 1, 0) if _is_key([name, *words[:n]]) and n <= len(words)), None)
+    if depth is None:
+        return False
+    for form in _FORMS[" ".join([name, *words[:depth]])]:
+        if call := fit(form, arguments[depth:]):
+            break
+    else:
+        return False
+    task = [call.operands[0][1].text] if form.names_task and call.operands else []
+    subcommands = [*words[:depth], *task]
+    found = Part(part.text)
+    if name == "git":
+        for _, folder in leading.values:
+            site = replace(site, folder=site.locate(folder.text).real)
+        if not _judge_repository(call, form, found, site):
+            return False
+    else:
+        call.values += leading.values
+    _add_paths(form, call, found, site)
+    part.readings += found.readings
+    part.writes += found.writes
+    part.family = " ".join([name, *subcommands])
+    if form.effect == "reads" and not found.does_more:
+        return True
+    part.does_more = found.does_more or f"{part.family} does more than read"
+    if form.effect == "leaves":
+        part.leaves = _leaving(part.family)
+    # A bare `make` or `npm run` would make a rule that looks as if it covered every task.
+    is_named = (task or not form.names_task) and not re.search(r"\s", program)
+    # A test runner is often the project's own copy. A `git` of the project's is not the one that a rule meant.
+    if is_named and (form.effect == "runs" or is_installed(program, site)):
+        part.prefix = " ".join([program, *subcommands])
+        # 1.0.0 stored the first words as they stood, such as `npm t` or `git tag v1`.
+        stored = (" ".join([program, *texts[:n]]) for n in (1, 2) if n >= len(subcommands) and not leading.flags)
+        part.covered_by = [part.prefix, *stored]
+    return True
+
+
+def _is_key(words: list[str]) -> bool:
+    return " ".join(words) in _FORMS and not any(" " in word for word in words)
+
+
+def _leaving(family: str) -> str:
+    needs = (
+        "to write .git or reach the network" if family.startswith("git ") else "the network or the rest of the machine"
+    )
+    return f"{brief(family)} needs {needs}"
+
+
+def _judge_launched(program: str, launcher: str, arguments: list[Argument], part: Part, site: Site) -> bool:
+    words = launcher.split()[1:]
+    ahead = arguments[len(words) :][::-1]
+    while ahead and ahead[-1].text.startswith("-"):
+        if ahead[-1].kind != "literal" or not take_flag(tools.LAUNCHERS[launcher], ahead, Call()):
+            return False
+    # `npx tsc@1` or `npx ./tsc` would be another program.
+    if not ahead or not re.fullmatch(r"[a-z][a-z\d_-]*", ahead[-1].text) or len(arguments) > 200 or " " in program:
+        return False
+    inner = Part(part.text)
+    if not _judge_described(ahead[-1].text, ahead[-2::-1], inner, site) or not inner.prefix or inner.leaves:
+        return False
+    part.readings += inner.readings
+    part.does_more = inner.does_more
+    part.prefix = " ".join([program, *words, inner.prefix])
+    part.family, part.covered_by = part.prefix, [part.prefix]
+    return True
+
+
+def _add_paths(form: Form, call: Call, part: Part, site: Site) -> None:
+    search = None
+    if form.searches and (not form.searches_with or call.has(form.searches_with)):
+        names = tuple(value.text for role, value in call.values if role == "names")
+        # An exclusion, a folder or braces change which files the other patterns let through.
+        is_plain = not call.has("--exclude --iglob -t --type") and not re.search(r"[!/{\[\\]", "".join(names))
+        search = Search(
+            opens_files=form.searches != "names",
+            follows_links=form.searches == "links" or call.has(form.follows_with),
+            skips_hidden=bool(form.skips_hidden_without) and not call.has(form.skips_hidden_without),
+            only_names=names if is_plain else (),
+        )
+    paths = [operand.text for role, operand in call.operands if role in PATH_ROLES or operand.kind == "match"]
+    if (search or form.lists_folder) and not any(role in PATH_ROLES for role, _ in call.operands):
+        paths.append(".")
+    paths += [value.text for role, value in call.values if role in PATH_ROLES]
+    if form.effect == "reads" and form.operands.rstrip("*").endswith("path"):
+        paths += [argument.text for argument in call.after_operand]
+    for role, argument in call.operands + call.values:
+        if role == "revision" and ":" in argument.text:  # As in `HEAD:.env`.
+            paths.append(argument.text.rpartition(":")[2].rpartition(")")[2].lstrip("/!^"))
+        elif role == "target" and argument.text != "/dev/null":
+            part.writes.append(site.locate(argument.text))
+    part.readings += [site.reading(path, search) for path in dict.fromkeys(paths) if path != "/dev/null"]
+
+
+def _judge_repository(call: Call, form: Form, part: Part, site: Site) -> bool:
+    """git obeys the repository that it finds, and an archive or a clone can bring one along."""
+    situation, bounds = site.situation, site.situation.bounds
+    folder = site.locate(".").real
+    program = installed_path("git", site)
+    if not places.in_workspace(folder, bounds) or not program or not is_installed("git", site):
+        return False
+    repository = situation.repository(folder, program)
+    if repository is None:
+        return False
+    for role, operand in call.operands:
+        # git takes a remote that it does not know for a folder, and compares any two folders outside a repository.
+        if role == "remote" and any(site.exists(site.locate(operand.text + end)) for end in ("", ".git")):
+            return False
+        if role == "revision" and not (repository.top and is_below(site.locate(operand.text).real, [repository.top])):
+            return False
+    if not repository.top:
+        return True
+    if not git.runs_nothing(repository):
+        part.does_more = "this repository's settings can make git run other programs"
+        return any(is_below(root.real, [repository.top]) for root in bounds.workspace)
+    if not places.in_workspace(repository.top, bounds) or places.holds_private(repository.top, bounds):
+        part.does_more = "the repository reaches beyond the workspace"
+    return True
+
+
+def _judge_test(arguments: list[Argument], part: Part, site: Site) -> bool:
+    # `-v` evaluates an array's index, and so runs commands. Hence nothing may turn out to be an operator.
+    if any(a.kind != "literal" or (a.text.startswith("-") and a.text not in readers.TEST_OPERATORS) for a in arguments):
+        return False
+    part.readings += [site.reading(argument.text) for argument in arguments]
+    return True
+
+
+def _judge_find(arguments: list[Argument], part: Part, site: Site) -> bool:
+    ahead, starts = arguments[::-1], []
+    while ahead and ahead[-1].is_known and not ahead[-1].may_be_flag and ahead[-1].text[:1] not in "-(!":
+        starts.append(ahead.pop().text)
+    if any(argument.kind != "literal" for argument in ahead):
+        return False
+    words = [argument.text for argument in ahead]
+    inner = Part(part.text)
+    names: list[str] = []
+    search, all_must_hold = Search(), True
+    while words:
+        word = words.pop()
+        if word in readers.FIND_SWITCHES:
+            all_must_hold = all_must_hold and word not in ("!", "-not", "-o", "-or")
+        elif word in readers.FIND_TESTS and words:
+            value = words.pop()
+            if word == "-name" and not search.opens_files and not re.search(r"[\[\\]", value):
+                names.append(value)
+        elif word == "-newer" and words:
+            inner.readings.append(site.reading(words.pop()))
+        elif word == "-exec" and _judge_executed(words, inner, site):
+            search = Search(opens_files=True, follows_links=True)
+        else:
+            return False
+    search = replace(search, only_names=tuple(names) if all_must_hold else ())
+    part.readings += inner.readings + [site.reading(start, search) for start in starts or ["."]]
+    return True
+
+
+def _judge_executed(ahead: list[str], part: Part, site: Site) -> bool:
+    """Take the command of `find -exec` from `ahead`. It must be a plain reader, with `{}` as its last file."""
+    words: list[str] = []
+    while ahead and ahead[-1] != ";" and words[-1:] != ["{}"]:
+        words.append(ahead.pop())
+    if len(words) < 2 or words.pop() != "{}" or not ahead or ahead.pop() not in (";", "+") or "{}" in "".join(words):
+        return False
+    form, found = _FORMS.get(words[0], (Form("runs"),))[0], Argument("/dev/null")
+    call = fit(form, [*map(Argument, words[1:]), found])
+    if not call or not form.no_flag_acts or call.operands[-1:] != [("path", found)] or call.has(form.searches_with):
+        return False
+    if form.searches and not form.searches_with:
+        return False
+    _add_paths(form, call, part, site)
+    return is_installed(words[0], site)
+
+
+@cache
+def _keys_of(name: str) -> list[list[str]]:
+    return sorted((key.split() for key in _FORMS if key.split()[0] == name), key=len, reverse=True)
+
+
+def family_of(words: list[str]) -> list[str]:
+    """The described program and subcommand that the words call, with whatever flags."""
+    if len(words) > 2 and program_name(words[0]) == "python" and words[1] == "-m":
+        words = words[2:]
+    return next((key for key in _keys_of(program_name(words[0])) if starts_with(words, key)), [])
+
+
+def _judge_undescribed(arguments: list[Argument], part: Part, site: Site) -> None:
+    """Nothing is allowed by what is found here. It only tells what should ask at once instead of failing first."""
+    words = [argument.text for argument in arguments]
+    name, family = program_name(words[0]), family_of(words)
+    form = _FORMS[" ".join(family)][-1] if family else Form("runs")
+    label = brief(" ".join(family) or words[0])
+    if form.flags is not None or name in BUILTINS or name == "find":
+        part.narrow(f"this use of {brief(' '.join(family) or name)} is not one that is known to be safe")
+    else:
+        part.narrow(f"{label} is not known only to read")
+    if len(family) > 1:
+        part.family = " ".join(family)
+    if form.effect == "leaves" and not (name in ("curl", "wget") and _stays_on_loopback(words)):
+        part.leaves = _leaving(" ".join(family))
+    operands = [argument for argument in arguments[1:] if not argument.text.startswith("-") or not argument.is_known]
+    if name == "sed" and operands:  # Its script comes first, and often starts with a slash.
+        script = next((operand for operand in operands if operand.text), operands[0])
+        arguments, operands = ([a for a in some if a is not script] for some in (arguments, operands))
+    targets: list[Argument] = []
+    if form.effect in ("writes", "deletes") or name == "tee":
+        targets = operands if form.operands == "target*" else operands[-1:]
+    elif name in ("sed", "perl") and any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in words):
+        targets = [operand for operand in operands if _may_be_path(operand) and site.exists(site.locate(operand.text))]
+    for target in targets:
+        if _may_be_path(target) and target.text != "/dev/null":
+            _add_target(target.text, form.effect == "deletes", part, site)
+        elif form.effect == "deletes":
+            part.deletes_unseen = True
+    if name == "find" and "-delete" in words:
+        part.deletes_unseen = True
+    for argument in set(arguments[1:]).difference(targets):
+        if _may_be_path(argument) and (reading := _mention(argument.text, site)):
+            part.readings.append(reading)
+    part.readings.sort(key=lambda reading: reading.file.real)
+    # 1.0.0 stored a prefix for any program with a subcommand. We know none of its flags, so it covers none.
+    is_plain = all(a.kind == "literal" and ROLES["word"](a.text) and ".." not in a.text for a in arguments[1:])
+    if form.flags is None and form.effect in ("runs", "leaves") and is_plain and not runs_others(words):
+        part.covered_by = [" ".join(words[:n]) for n in (2, 3) if len(family) <= n <= len(words)]
+
+
+def _may_be_path(argument: Argument) -> bool:
+    return argument.is_known and 0 < len(argument.text) < _MAX_PATH_CHARS and "\n" not in argument.text
+
+
+def _add_target(path: str, deletes: bool, part: Part, site: Site) -> None:
+    file = site.locate(path)
+    folder, name = os.path.split(path)
+    if deletes and name not in ("", ".", ".."):  # A link is removed itself, and not what it leads to.
+        file = replace(file, real=os.path.join(site.locate(folder).real, name))
+    part.writes.append(file)
+    if deletes and site.exists(file):
+        part.deletes.append(file)
+
+
+def _mention(text: str, site: Site) -> Reading | None:
+    """The file that an argument seems to name, if the sandbox would hide it."""
+    path = text.partition("=")[2] if text.startswith("-") else text
+    if not path.strip("/") or path.startswith("//"):
+        return None
+    reading = site.reading(path)
+    real, home = reading.file.real, site.situation.home
+    if places.is_freely_readable(reading.file, site.situation.bounds) or is_below(real, _SYSTEM_FOLDERS):
+        return None
+    in_home = bool(home) and is_below(real, [home]) and not places.in_workspace(real, site.situation.bounds)
+    return reading if in_home or site.exists(reading.file) else None
+
+
+def _stays_on_loopback(words: list[str]) -> bool:
+    """A session's confined commands share one loopback, on which its own servers listen."""
+    addresses = [word for word in words[1:] if re.match(r"\w+://", word) or _LOOPBACK.fullmatch(word)]
+    return bool(addresses) and all(map(_LOOPBACK.fullmatch, addresses))

@@ -1,0 +1,154 @@
+"""Programs that only read, with the flags that keep them so in both their GNU and their BSD versions."""
+
+from bridge.permissions.shell.description import Form
+
+
+def _plain(flags: str, operands: str = "path*") -> Form:
+    return Form("reads", flags, operands, no_flag_acts=True)
+
+
+_GREP = Form(
+    "reads",
+    "-EFGPiyvwxcLloqsbHhnTZzaIUrR -NUM -ABCm# -e:pattern --regexp:pattern --extended-regexp --fixed-strings "
+    "--perl-regexp --ignore-case --invert-match --word-regexp --line-regexp --count --files-with-matches "
+    "--files-without-match --only-matching --quiet --silent --no-messages --with-filename --no-filename --line-number "
+    "--null --text --recursive --line-buffered --color? --colour? --context? --after-context# --before-context# "
+    "--max-count# --binary-files= --include:names --exclude= --exclude-dir= --no-group-separator",
+    "pattern path*",
+    searches="files",
+    searches_with="-r -R --recursive",
+    follows_with="-R",
+    no_flag_acts=True,
+)
+_RG_FLAGS = (
+    "-FPiSsvwxclnNoqHIUuapb0L -ABCmMdj# -tTr= -g:names -e:pattern --regexp:pattern --glob:names --iglob= --type= "
+    "--type-not= --fixed-strings --pcre2 --ignore-case --smart-case --case-sensitive --invert-match --word-regexp "
+    "--count --count-matches --files-with-matches --files-without-match --line-number --no-line-number --column "
+    "--only-matching --quiet --with-filename --no-filename --heading --no-heading --hidden --no-ignore --follow "
+    "--no-ignore-vcs --multiline --multiline-dotall --text --json --vimgrep --stats --trim --null --no-messages "
+    "--pretty --no-config --color= --sort= --sortr= --replace= --context# --after-context# --before-context# "
+    "--max-count# --max-columns# --max-columns-preview --max-depth# --max-filesize#"
+)
+_SED_FLAGS = "-nErsuz -e:sed --expression:sed --quiet --silent --regexp-extended"
+_AWK = Form("reads", "-Fv=", "awk path*")
+_HEAD_FLAGS = "-qv -NUM -nc# --lines# --bytes# --quiet"
+_SUM = _plain("-b --tag")
+_FD = Form(
+    "reads",
+    "-HIuisgFap01 -d# -teES= --hidden --no-ignore --ignore-case --glob --fixed-strings --absolute-path --full-path "
+    "--max-depth# --max-results# --type= --extension= --exclude= --color=",
+    "pattern path*",
+    searches="names",
+)
+
+READERS: dict[str, Form | tuple[Form, ...]] = {
+    "cat": _plain("-AbeEnstTuv --number --show-all"),
+    "tac": _plain(""),
+    "rev": _plain(""),
+    "head": _plain(_HEAD_FLAGS),
+    "tail": _plain(f"{_HEAD_FLAGS} -fFr"),
+    "wc": _plain("-clmwL --lines --words --bytes --chars"),
+    "nl": _plain("-p -bns= -wvi#"),
+    "cut": _plain("-s -bcdf= --delimiter= --fields= --characters= --complement"),
+    "paste": _plain("-s -d="),
+    "comm": _plain("-123i"),
+    "cmp": _plain("-bls"),
+    "fold": _plain("-bs -w#"),
+    "expand": _plain("-t#"),
+    "column": _plain("-tx -s= -c#"),
+    "od": _plain("-abcdovx -At= -jN#"),
+    "hexdump": _plain("-Cbcdvx -ns#"),
+    "strings": Form("reads", "-a -n#", "input*"),
+    "xxd": Form("reads", "-p -u -b -l# -s# -c# -g#", "path", whole_flags=True),  # A second file would be written.
+    "uniq": Form("reads", "-cdui -fs# --count", "path"),  # Likewise.
+    "sort": Form("reads", "-bdfghMnrsuVz -kt= --numeric-sort --reverse --unique --version-sort --key=", "path*"),
+    "tr": _plain("-cCds", "text*"),
+    "tee": Form("reads", "-a --append", "target*"),
+    "base64": Form("reads", "-dD --decode", "path"),
+    **dict.fromkeys("md5sum sha1sum sha256sum sha512sum cksum".split(), _SUM),
+    "shasum": _plain("-b -a#"),
+    "diff": Form(
+        "reads",
+        "-abBcdiNpqrsuwy -UCW# -x= --brief --recursive --unified? --color? --side-by-side --ignore-all-space "
+        "--new-file --exclude= --suppress-common-lines --strip-trailing-cr",
+        "path*",
+        searches="links",
+    ),
+    **dict.fromkeys(["grep", "egrep", "fgrep"], _GREP),
+    "rg": (
+        Form("reads", f"{_RG_FLAGS} --files", "path*", needs="--files", searches="names", follows_with="-L --follow"),
+        Form(
+            "reads",
+            _RG_FLAGS,
+            "pattern path*",
+            searches="files",
+            follows_with="-L --follow",
+            skips_hidden_without="--hidden -u -g --glob --iglob -t --type",
+        ),
+    ),
+    "ag": Form("reads", "-ilLcwQsSv --hidden --nocolor --literal", "pattern path*", searches="files"),
+    "fd": _FD,
+    "fdfind": _FD,
+    "sed": Form("reads", _SED_FLAGS, "sed path*"),
+    **dict.fromkeys(["awk", "gawk", "mawk"], _AWK),
+    "jq": Form("reads", "-rcjesSnRMCa --raw-output --compact-output --slurp --sort-keys --tab --indent#", "jq path*"),
+    "ls": Form(
+        "reads",
+        "-1aAbcCdfFgGhiklmnopqrRsStuUvxX --all --almost-all --color? --classify --directory --human-readable "
+        "--recursive --reverse --group-directories-first --full-time --sort? --time-style?",
+        "path*",
+        searches="names",
+        searches_with="-R --recursive",
+        lists_folder=True,
+        no_flag_acts=True,
+    ),
+    "tree": Form(
+        "reads",
+        "-a -d -f -F -i -h -s -p -C -n -L# -I= -P= --dirsfirst --noreport --prune --gitignore --du --filelimit#",
+        "path*",
+        whole_flags=True,
+        searches="names",
+    ),
+    "du": Form(
+        "reads",
+        "-abchkmsx -d# --max-depth# --summarize --human-readable --apparent-size --exclude=",
+        "path*",
+        searches="names",
+        no_flag_acts=True,
+    ),
+    "df": _plain("-hHikP"),
+    "stat": _plain("-Lftx -c= --format= --printf="),
+    "file": Form("reads", "-biIL --brief --mime --mime-type --mime-encoding", "path*"),
+    "realpath": _plain("-emqs"),
+    "readlink": _plain("-efmn"),
+    "basename": _plain("-a -s=", "text*"),
+    "dirname": _plain("", "text*"),
+    "seq": _plain("-w -s=", "number*"),
+    "sleep": _plain("", "number*"),
+    "date": Form("reads", "-uR -I? --utc --iso-8601?", "format"),
+    "uname": _plain("-amnoprsv", ""),
+    "id": _plain("-gGnu", ""),
+    **dict.fromkeys("whoami hostname nproc arch uptime".split(), Form("reads", "")),
+    "which": _plain("-a", "task*"),
+    # bash's own.
+    "type": _plain("-aptP", "task*"),
+    "pwd": _plain("-LP", ""),
+    "printf": Form("reads", "", "printf text*"),
+    **dict.fromkeys(["true", "false", ":"], _plain("", "text*")),
+    "exit": Form("reads", "", "number"),
+    "wait": Form("reads", ""),
+}
+
+# cargo, go, yarn and pnpm are not here: a project's files choose which of their versions is fetched and run.
+TELL_THEIR_VERSION = frozenset(
+    "python node npm git make cmake gcc g++ cc clang ruby perl php java bash rg grep sed jq curl uv tsc".split()
+)
+
+FIND_SWITCHES = frozenset(
+    "( ) ! -not -o -or -a -and -print -print0 -prune -quit -empty -ls -depth -xdev -executable -readable -true".split()
+)
+FIND_TESTS = frozenset(
+    "-name -iname -path -ipath -wholename -regex -iregex -regextype -type -maxdepth -mindepth -size -mtime -mmin "
+    "-ctime -cmin -atime -amin -newermt -perm -user -group -links -printf".split()
+)
+TEST_OPERATORS = frozenset("-a -o -d -e -f -h -L -r -s -w -x -n -z -eq -ne -lt -le -gt -ge -nt -ot".split())

@@ -1,0 +1,83 @@
+"""Recognising a command however it is spelled. This serves rejections, so it leans towards finding one."""
+
+import re
+from collections.abc import Iterator
+
+from bridge.permissions.shell.tools import ALIASES
+
+_MAX_STARTS = 200
+_MAX_WORDS = 20_000
+
+SHELLS = frozenset("sh bash zsh dash ksh fish eval watch ssh su env cmd powershell pwsh trap".split())
+_RUNNERS = SHELLS | frozenset(
+    "sudo doas xargs parallel find fd time timeout nice ionice nohup setsid stdbuf flock chroot unshare strace "
+    "command builtin exec busybox npx bunx pnpx uvx pipx pnpm yarn wsl start winpty call".split()
+)
+_RUNNING_WORDS = frozenset("run exec x dlx -m foreach".split())
+_LAUNCHERS = frozenset("python uv poetry pipenv pdm hatch bundle npm bun conda direnv mise coverage".split())
+_BREAKS = re.compile(r"[;&|(){}`\n]")
+
+
+def program_name(word: str) -> str:
+    """`/usr/bin/python3.11` and `Python.exe` are both `python`."""
+    name = re.sub(r"\.(?:exe|cmd|bat|com|ps1)$", "", word.replace("\\", "/").rpartition("/")[2].casefold())
+    versioned = re.fullmatch(r"(python|pip)[\d.]*|py", name)
+    return (versioned[1] or "python") if versioned else name
+
+
+def runs_others(words: list[str]) -> bool:
+    name = program_name(words[0])
+    return name in _RUNNERS or (name in _LAUNCHERS and not _RUNNING_WORDS.isdisjoint(words[1:6]))
+
+
+def spellings(words: list[str]) -> Iterator[list[str]]:
+    """The command, and if its program runs others, each command that may be hidden in its arguments."""
+    yield words
+    if not runs_others(words):
+        return
+    yield from _tails(words)
+    if not SHELLS.isdisjoint(map(program_name, words[:_MAX_STARTS])):
+        yield from rough_spellings("\n".join(word for word in words if re.search(r"\s", word)))
+
+
+def _tails(words: list[str]) -> Iterator[list[str]]:
+    return (words[start : start + _MAX_STARTS] for start in range(1, min(len(words), _MAX_STARTS)))
+
+
+def rough_spellings(text: str) -> Iterator[list[str]]:
+    """For text that we cannot parse, or that is for another shell."""
+    count = 0
+    for piece in _BREAKS.split(re.sub(r"""\\\n|['"]""", "", text)):
+        words = piece.split()
+        while words and re.fullmatch(r"if|then|else|elif|while|until|do|!|\w+=.*", words[0]):
+            words = words[1:_MAX_STARTS]
+        if words:
+            yield words
+            if runs_others(words):
+                yield from _tails(words)
+        if (count := count + len(words)) > _MAX_WORDS:
+            return
+
+
+def _canonical(name: str, word: str) -> str:
+    return ALIASES.get(f"{name} {word}", word)
+
+
+def starts_with(words: list[str], prefix: list[str]) -> bool:
+    """Whether it has the prefix's program and subcommands, with any flags among them."""
+    name = program_name(prefix[0])
+    if program_name(words[0]) != name:
+        return False
+    places = {1}
+    for wanted in prefix[1:]:
+        following, reach = set(), 0
+        for at in range(min(places, default=len(words)), len(words)):
+            if at in places or at <= reach:
+                if _canonical(name, words[at]) == _canonical(name, wanted):
+                    following.add(at + 1)
+                elif words[at].startswith(("-", "+")):  # The next word may be this flag's value.
+                    reach = max(reach, at + (1 if "=" in words[at] else 2))
+            elif at > max(places):
+                break
+        places = following
+    return bool(places)

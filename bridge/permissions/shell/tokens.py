@@ -1,0 +1,270 @@
+"""Words and operators, from tree-sitter's leaves.
+
+tree-sitter-bash is made for editors, and differs from bash: it splits a word at an escaped line break, takes any
+Unicode space for a blank, and misses backquotes in a here-document. So every character is accounted for here: what
+lies between two leaves must be blank to bash, and each word's quoting is read again from its text.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import tree_sitter
+import tree_sitter_bash
+
+from bridge.permissions.shell.tree import Node, Opaque, Piece, Redirect, Substitution, Text, Unclear, Variable, Word
+
+Token = str | Word | Redirect | Opaque  # A string is an operator or a line break.
+
+MAX_TOKENS = 5_000
+# For each `$` in a here-document, the parser goes back to the start of the line.
+_MAX_RESCANNED_CHARS = 100_000_000
+
+_STATEMENTS = frozenset(
+    "program list pipeline redirected_statement command negated_command subshell compound_statement do_group "
+    "for_statement while_statement if_statement elif_clause else_clause file_redirect herestring_redirect "
+    "heredoc_redirect declaration_command unset_command variable_assignments test_command unary_expression "
+    "binary_expression".split()
+)
+_NOT_FOLLOWED = frozenset("case_statement function_definition c_style_for_statement".split())
+_OPERATOR = re.compile(r"&>>|<<<|<<-|;;&|&&|\|\||\|&|;;|;&|\(\(|<<|>>|<&|>&|<>|>\||&>|[<>]\(|[;&|()<>]")
+_BLANKS = re.compile(r"(?:[ \t\n]++(?:\\\n)*+)*+")
+_DELIMITER = re.compile(r"""(['"]?)([\w.-]+)\1|\\([\w.-]+)""", re.ASCII)
+_PLAIN = re.compile(r"""[^\x00-\x20'"\\$`;&|()<>]+""")
+_PLAIN_IN_QUOTES = re.compile(r'[^"\\$`]+')
+_PLAIN_IN_DOCUMENT = re.compile(r"[^\\$`]+")
+_SINGLE_QUOTED = re.compile(r"'([^']*)'")
+_C_QUOTED = re.compile(r"\$'((?:[^'\\]|\\.)*+)'", re.DOTALL)
+_C_ESCAPE = re.compile(r"\\(?:x([2-7][0-9a-fA-F])|(1[0-7]{2}|0[4-7][0-7])|(.))", re.DOTALL)
+_C_LETTERS = {"n": "\n", "t": "\t", "r": "\r", "e": "\x1b", "\\": "\\", "'": "'", '"': '"'}
+_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*+|[\d?$!#@*-])|\{([A-Za-z_]\w*)\})(?!\\\n)", re.ASCII)
+_LONE_DOLLAR = re.compile(r"""\$(?![\w{(\[?$!#@*-]|\\\n)""")
+_BACKQUOTED = re.compile(r"`([^`\\]*)`")
+_BRACKETED = re.compile(r"""\([^()'"`\\#\n]*\)""")
+
+
+@cache
+def _language() -> tree_sitter.Language:
+    return tree_sitter.Language(tree_sitter_bash.language())
+
+
+class Scanner:
+    """Owns one text, and how far it has been read. `parse_inner` takes apart the text of a substitution."""
+
+    def __init__(self, text: str, parse_inner: Callable[[str], Node], *, is_inner: bool) -> None:
+        if sum(len(line) * line.count("$") for line in text.split("\n")) > _MAX_RESCANNED_CHARS:
+            raise Unclear("one of its lines is too long")
+        # With one byte for each character, the parser's offsets are ours.
+        root = tree_sitter.Parser(_language()).parse(re.sub(r"[^\x00-\x7f]", "%", text).encode()).root_node
+        if root.has_error or "\0" in text:
+            raise Unclear("it does not parse")
+        self._text, self._root = text, root
+        self._parse_inner, self._is_inner = parse_inner, is_inner
+        self._at = 0
+        self._tokens: list[Token] = []
+        self._redirect: tuple[str, str] | None = None  # Its target comes next.
+        self._document: Redirect | None = None  # Its body starts on the next line.
+
+    def tokens(self) -> list[Token]:
+        word_start = None
+        for node in self._leaves():
+            start, end = node.start_byte, node.end_byte
+            source = self._text[start:end]
+            is_operator = not node.is_named and source[:1] in tuple(";&|()<>")
+            is_word = not (is_operator or node.type in ("comment", "heredoc_end") or _is_not_followed(node))
+            if word_start is not None and is_word and start == self._at:
+                self._at = end
+                continue
+            descriptor = ""
+            if word_start is not None:
+                before = self._text[word_start : self._at]
+                if start == self._at and source[0] in "<>" and re.fullmatch(r"[0-9]+|\{.*\}", before):
+                    descriptor = before
+                else:
+                    self._add_word(word_start)
+                word_start = None
+            if node.type == "heredoc_end":
+                self._end_document(end)
+                continue
+            self._skip_to(start)
+            if is_word:
+                word_start = start
+            elif is_operator:
+                self._add_operator(descriptor, start, end)
+            elif node.type != "comment":
+                self._add(self._opaque(node))
+            elif self._is_inner or self._text[start - 1 : start] not in ("", " ", "\t", "\n") or "\n" in source:
+                raise Unclear("bash may not take its # for a comment")
+            self._at = end
+        if word_start is not None:
+            self._add_word(word_start)
+        self._skip_to(len(self._text))
+        if self._redirect or self._document:
+            raise Unclear("a redirection is not complete")
+        return self._tokens
+
+    def _leaves(self) -> Iterator[tree_sitter.Node]:
+        waiting = [self._root]
+        while waiting:
+            node = waiting.pop()
+            if node.type in _STATEMENTS and not _is_not_followed(node):
+                waiting += reversed(node.children)
+            elif node.type != "heredoc_body" and node.end_byte > node.start_byte:
+                yield node
+
+    def _add(self, token: Token) -> None:
+        if self._redirect:
+            raise Unclear("a redirection is not complete")
+        if len(self._tokens) == MAX_TOKENS:
+            raise Unclear(f"it has more than {MAX_TOKENS:,} words")
+        self._tokens.append(token)
+
+    def _skip_to(self, start: int) -> None:
+        gap = self._text[self._at : start]
+        if start < self._at or not _BLANKS.fullmatch(gap):
+            raise Unclear("bash may split its words differently")
+        if "\n" in gap.replace("\\\n", ""):
+            if self._document:
+                raise Unclear("bash may start its here-document elsewhere")
+            self._add("\n")
+
+    def _add_operator(self, descriptor: str, start: int, end: int) -> None:
+        found = _OPERATOR.match(self._text, start)
+        assert found
+        operator, rest = found[0], self._text[found.end() : end]
+        if operator in (">&", "<&") and rest == "-" and not self._redirect:
+            self._add(Redirect(descriptor, operator, Word(rest, (Text(rest, False),))))
+        elif found.end() != end or operator.endswith("(") != (operator == "(") or self._redirect:
+            raise Unclear("bash may read its operators differently")
+        elif "<" in operator or ">" in operator:
+            self._redirect = descriptor, operator
+        else:
+            self._add(operator)
+
+    def _add_word(self, start: int) -> None:
+        word = Word(self._text[start : self._at], tuple(self._pieces(start, self._at)))
+        if word.source.startswith("#"):
+            raise Unclear("bash may take its # for a comment")
+        if not self._redirect:
+            self._add(word)
+            return
+        redirect, self._redirect = Redirect(*self._redirect, word), None
+        self._add(redirect)
+        if redirect.operator in ("<<", "<<-"):
+            if self._document:
+                raise Unclear("it has two here-documents on one line")
+            self._document = redirect
+
+    def _end_document(self, parsers_end: int) -> None:
+        redirect, self._document = self._document, None
+        line_end = re.compile(r"[ \t]*\n").match(self._text, self._at)
+        if not (redirect and line_end and (delimiter := _DELIMITER.fullmatch(redirect.target.source))):
+            raise Unclear("bash may start its here-document elsewhere")
+        name = re.escape(delimiter[2] or delimiter[3])
+        indent = r"\t*+" if redirect.operator == "<<-" else ""
+        # In a substitution, bash ends the document at a line that only starts with the delimiter, too.
+        ending = re.compile(f"^{indent}{name}{'' if self._is_inner else '$'}", re.MULTILINE)
+        last = ending.search(self._text, line_end.end())
+        if not last or last.end() != parsers_end or self._text[parsers_end : parsers_end + 1] not in ("", "\n"):
+            raise Unclear("bash may end its here-document elsewhere")
+        body = self._text[line_end.end() : last.start()]
+        # macOS has bash 3.2, which ends a substitution at the first spare bracket, even in a here-document.
+        if self._is_inner and ")" in _BRACKETED.sub("", body):
+            raise Unclear("an older bash would end its substitution elsewhere")
+        pieces: list[Piece] = [Text(body, True)]
+        if not delimiter[1] and not delimiter[3]:
+            if "\\\n" in body:
+                raise Unclear("bash may end its here-document elsewhere")
+            pieces = []
+            self._read_quoted(line_end.end(), last.start(), pieces, _PLAIN_IN_DOCUMENT)
+        redirect.body = Word(self._text[line_end.end() : parsers_end], tuple(pieces))
+        self._at = parsers_end
+
+    def _pieces(self, at: int, end: int) -> list[Piece]:
+        text = self._text
+        pieces: list[Piece] = []
+        while at < end:
+            if found := _PLAIN.match(text, at, end):
+                pieces.append(Text(found[0], False))
+            elif found := _SINGLE_QUOTED.match(text, at, end):
+                pieces.append(Text(found[1], True))
+            elif found := _C_QUOTED.match(text, at, end):
+                pieces.append(_c_quoted(found[1]))
+            elif text[at] == "\\" and at + 1 < end and text[at + 1] != "\n":
+                pieces.append(Text(text[at + 1], True))
+                at += 2
+            elif text[at] == '"' or text.startswith('$"', at, end):
+                pieces.append(Text("", True) if text[at] == '"' else Opaque())  # `$"…"` is translated.
+                at = self._read_quoted(text.index('"', at) + 1, end, pieces, _PLAIN_IN_QUOTES) + 1
+            else:
+                at = self._read_expansion(at, end, pieces, quoted=False)
+            at = found.end() if found else at
+        if at > end:
+            raise Unclear("bash may end its quotes elsewhere")
+        return pieces
+
+    def _read_quoted(self, at: int, end: int, pieces: list[Piece], plain: re.Pattern[str]) -> int:
+        text = self._text
+        while at < end:
+            if found := plain.match(text, at, end):
+                pieces.append(Text(found[0], True))
+                at = found.end()
+            elif text[at] == '"':
+                break
+            elif text[at] == "\\":
+                escaped = text[at + 1 : at + 2]
+                pieces.append(Text(escaped.strip("\n") if escaped in '$`"\\\n' else "\\" + escaped, True))
+                at += 2
+            else:
+                at = self._read_expansion(at, end, pieces, quoted=True)
+        return at
+
+    def _read_expansion(self, at: int, end: int, pieces: list[Piece], *, quoted: bool) -> int:
+        text = self._text
+        if found := _VARIABLE.match(text, at, end):
+            pieces.append(Variable(found[1] or found[2], quoted))
+        elif found := _LONE_DOLLAR.match(text, at, end):
+            pieces.append(Text("$", True))
+        elif found := _BACKQUOTED.match(text, at, end):
+            pieces.append(Substitution(self._parse_inner(found[1]), quoted))
+        if found:
+            return found.end()
+        opener = self._root.descendant_for_byte_range(at, at + 1)
+        node = opener.parent if opener else None
+        if not opener or not node or opener.type not in ("$(", "<(", ">(", "${", "$((", "$[") or node.end_byte > end:
+            raise Unclear("bash may read its words differently")
+        if opener.type in ("$(", "<(") and text[at + 2] != "(":
+            script = self._parse_inner(text[at + 2 : node.end_byte - 1])
+            pieces.append(Substitution(script, quoted, as_file=opener.type == "<("))
+        else:
+            pieces.append(self._opaque(node))
+        return node.end_byte
+
+    def _opaque(self, node: tree_sitter.Node) -> Opaque:
+        commands = []
+        waiting = list(node.children)
+        while waiting:
+            inner = waiting.pop()
+            if inner.type == "command":
+                commands.append(self._parse_inner(self._text[inner.start_byte : inner.end_byte]))
+            else:
+                waiting += inner.children
+        return Opaque(tuple(reversed(commands)))
+
+
+def _is_not_followed(node: tree_sitter.Node) -> bool:
+    if node.type in ("test_command", "compound_statement"):
+        return node.children[0].type in ("[[", "((")
+    return node.type in _NOT_FOLLOWED
+
+
+def _c_quoted(source: str) -> Piece:
+    def character(escape: re.Match[str]) -> str:
+        if escape[3]:
+            return _C_LETTERS[escape[3]]
+        return chr(int(escape[1], 16) if escape[1] else int(escape[2], 8))
+
+    try:
+        return Text(_C_ESCAPE.sub(character, source), True)
+    except KeyError:
+        return Opaque()

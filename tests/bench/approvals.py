@@ -1,0 +1,101 @@
+"""How often a user who always picks "always allow" is asked. No command is run.
+
+    python -m tests.bench.approvals FILE [PROJECT ...]
+
+Each line of FILE is JSON with a `command` whose workspace is /project, and a `project` that groups the commands.
+"""
+
+import json
+import os
+import sys
+from collections import defaultdict
+
+from bridge.permissions.actions import RunCommand
+from bridge.permissions.policy import decide
+from bridge.permissions.situation import Bounds, Repository, Situation, Survey
+from bridge.workspace.paths import Place
+
+ROOT = "/project"
+SETTINGS = {
+    "auto": {"mode": "auto", "has_sandbox": True, "private_tmp": True},
+    "auto, with no private /tmp": {"mode": "auto", "has_sandbox": True},
+    "ask, with no sandbox": {"mode": "ask"},
+}
+# The projects' files are not recorded. Projects usually keep these names out of git, and so of checkpoints.
+IGNORED = {"node_modules", "dist", "build", "target", ".venv", "__pycache__", ".pytest_cache", "coverage"}
+
+
+class PlainDisk:
+    """A project with no links and no secrets, in which every path that a command names exists."""
+
+    def real_path(self, path):
+        return os.path.normpath(path)
+
+    def exists(self, path):
+        return not path.startswith("/tmp/") and os.path.basename(path) not in ("origin", "origin.git")
+
+    def is_folder(self, path):
+        return "." not in os.path.basename(path)
+
+    def has_other_names(self, path):
+        return False
+
+    def names_in(self, folder):
+        return []
+
+    def find_program(self, name, folders):
+        return f"/usr/bin/{name}"
+
+    def survey(self, folder):
+        return Survey()
+
+    def guarded_targets(self, folder):
+        return []
+
+    def repository(self, folder, git, environment):
+        return Repository(ROOT)
+
+
+def questions(commands, **setting):
+    """The commands of one project that ask, each with its ruling."""
+    rules, asked = [], []
+    for command in commands:
+        situation = Situation(
+            rules=rules,
+            bounds=Bounds((Place(ROOT, ROOT),), scratch="/scratch"),
+            disk=PlainDisk(),
+            environment={"HOME": "/home/user", "PATH": "/usr/bin", "TMPDIR": "/scratch"},
+            has_snapshots=True,
+            checkpoint_holds=lambda path: IGNORED.isdisjoint(path.split("/")),
+            **setting,
+        )
+        ruling = decide(RunCommand(command), situation)
+        if ruling.verdict == "ask":
+            asked.append((command, ruling))
+            rules += ruling.always_allow.rules if ruling.always_allow else ()
+    return asked
+
+
+def read_projects(file, only=()):
+    projects = defaultdict(list)
+    with open(file, encoding="utf-8-sig") as lines:
+        for entry in map(json.loads, filter(str.strip, lines)):
+            if not only or str(entry.get("project")) in only:
+                projects[entry.get("project")].append(entry["command"])
+    return list(projects.values())
+
+
+def print_ask_rates(file, only=()):
+    projects = read_projects(file, only)
+    total = sum(map(len, projects))
+    if not total:
+        sys.exit(f"{file} holds no commands" + (" of those projects." if only else "."))
+    for name, setting in SETTINGS.items():
+        asked = sum(len(questions(commands, **setting)) for commands in projects)
+        print(f"{name:28} {asked:5} of {total} ask ({asked / total:.1%})")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    print_ask_rates(sys.argv[1], sys.argv[2:])
