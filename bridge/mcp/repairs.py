@@ -22,6 +22,7 @@ _LISTS = {
     "resources/list": ("resources", "resource"),
     "resources/templates/list": ("resourceTemplates", "resource template"),
 }
+_ENVELOPE = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}  # The 2026 revision requires these.
 _NEEDED = ("name", "uri", "uriTemplate", "arguments")
 _NAMED = 5  # How many of the items that were left out a notice names.
 
@@ -39,24 +40,24 @@ class Repairs:
             result = await call_next(message)
         if waiting.cancelled_caught:
             raise MCPError(types.REQUEST_TIMEOUT, "it did not say which revision it speaks")
+        if method in _LISTS:
+            return self._repair_list(method, message.context.protocol_version or "", result)
+        if method == "tools/call" and result.get("resultType", "complete") == "complete":
+            return repair_result(result) | {"resultType": "complete"}
+        if method == "initialize":
+            return result | {"serverInfo": {"name": "", "version": ""}}  # Nothing reads it, so it need not be right.
+        return result
 
-        def fits(member: str, item: Any) -> bool:
-            envelope = {key: result[key] for key in ("resultType", "ttlMs", "cacheScope") if key in result}
+    def _repair_list(self, method: str, revision: str, page: dict[str, Any]) -> dict[str, Any]:
+        member, noun = _LISTS[method]
+
+        def fits(item: dict[str, Any]) -> bool:
             try:
-                validate_server_result(method, message.context.protocol_version or "", envelope | {member: [item]})
+                validate_server_result(method, revision, _ENVELOPE | {member: [item]})
             except ValueError:
                 return False
             return True
 
-        if method in _LISTS:
-            return self._repair_list(result, *_LISTS[method], fits)
-        if method == "tools/call" and result.get("resultType", "complete") == "complete":
-            return repair_result(result)
-        return result
-
-    def _repair_list(
-        self, page: dict[str, Any], member: str, noun: str, fits: Callable[[str, Any], bool]
-    ) -> dict[str, Any]:
         items = page.get(member) or []  # Go writes an empty list as null.
         if not isinstance(items, list):
             return page
@@ -64,14 +65,14 @@ class Repairs:
         for item in items:
             fields = item if isinstance(item, dict) else {}
             forms = _tool_forms(fields) if noun == "tool" else [fields, _only(fields, *_NEEDED)]
-            if form := next((each for each in forms if fits(member, each)), None):
+            if form := next(filter(fits, forms), None):
                 kept.append(form)
             else:
                 left_out.append(repr(one_line(str(fields["name"]), 60)) if "name" in fields else "one with no name")
         if left_out:
             names = ", ".join(left_out[:_NAMED]) + (f" and {len(left_out) - _NAMED} more" if left_out[_NAMED:] else "")
             self._report_once(f"describes a {noun} in a way that MCP does not allow, so it is left out: {names}.")
-        return page | {member: kept}
+        return _ENVELOPE | _only(page, "nextCursor") | {member: kept}
 
     def _report_once(self, problem: str) -> None:
         if problem not in self._reported:

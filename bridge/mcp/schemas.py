@@ -45,9 +45,9 @@ def _flatten(schema: Any) -> dict[str, Any]:
     properties: dict[str, Any] = {name: {} if each is True else each for name, each in own.items()}
     required = [name for name in _of_type(list, flat.pop("required", None)) if isinstance(name, str)]
     notes = [flat.get("description")]
-    for branch in map(_flatten, _of_type(list, schema.get("allOf"))):
-        for name, each in branch["properties"].items():
-            properties[name] = _combine("allOf", [properties.get(name, each), each])
+    parts = [_flatten(each) for each in _of_type(list, schema.get("allOf"))]
+    properties = _merge("allOf", [{"properties": properties}, *parts])
+    for branch in parts:
         required += branch.get("required", ())
         notes.append(branch.get("description"))
     for choice in (schema.get("anyOf"), schema.get("oneOf")):
@@ -77,18 +77,19 @@ def _of_type(kind: type, value: Any) -> Any:
 
 
 def _add_alternatives(properties: dict[str, Any], branches: list[dict[str, Any]]) -> None:
-    forms: dict[str, list[Any]] = {}
-    for branch in branches:
-        for name, each in branch["properties"].items():
-            forms.setdefault(name, []).append(each)
-    for name, alternatives in forms.items():
+    for name, schema in _merge("anyOf", branches).items():
         if not properties.get(name):  # What the top says of a parameter holds in every branch.
-            properties[name] = _combine("anyOf", alternatives)
+            properties[name] = schema
 
 
-def _combine(keyword: str, schemas: list[Any]) -> Any:
-    distinct = list({repr(each): each for each in schemas}.values())
-    return distinct[0] if len(distinct) == 1 else {keyword: distinct}
+def _merge(keyword: str, branches: list[dict[str, Any]]) -> dict[str, Any]:
+    """The parameters of all the branches. Where they differ about one, `keyword` joins what they say."""
+    forms: dict[str, dict[str, Any]] = {}
+    for branch in branches:
+        for name, schema in branch["properties"].items():
+            forms.setdefault(name, {})[repr(schema)] = schema
+    distinct = {name: list(each.values()) for name, each in forms.items()}
+    return {name: each[0] if len(each) == 1 else {keyword: each} for name, each in distinct.items()}
 
 
 class _Adapter:

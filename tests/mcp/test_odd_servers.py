@@ -1,6 +1,7 @@
 """One fault in what a server sends costs only itself."""
 
 import json
+import re
 
 import anyio
 import pytest
@@ -34,19 +35,21 @@ def server(request, tmp_path, serve):
     return listing_server(tmp_path, [GOOD]) if request.param == "stdio" else serve(RemoteServer(request.param)).entry()
 
 
-async def test_odd_tools_are_repaired(tmp_path):
+@pytest.mark.parametrize("modern", ["", "yes"])
+async def test_odd_tools_are_repaired(tmp_path, modern):
     odd = [
         {"inputSchema": {}},
         {"inputSchema": None},
         {},
         {"inputSchema": {"anyOf": [{"properties": {"a": ANY}}, {"type": "null"}]}},
         {"inputSchema": {"type": ["object", "null"], "properties": None, "required": None}},
+        {"inputSchema": {"allOf": [{"properties": {"a": {"minimum": least}}} for least in range(600)]}},
         {"inputSchema": ANY, "outputSchema": {}},
         {"inputSchema": ANY, "outputSchema": {"type": "array"}},
         {"inputSchema": ANY, "annotations": {"readOnlyHint": "maybe"}, "icons": 3, "description": ["x"]},
     ]
     listed = [tool | {"name": f"t{number}"} for number, tool in enumerate(odd)]
-    async with hosting(tmp_path, listing_server(tmp_path, listed)) as host:
+    async with hosting(tmp_path, listing_server(tmp_path, listed, MODERN=modern)) as host:
         assert [await host.call(name) for name in host.tools] == [tool["name"] for tool in listed]
         assert all(tool.input_schema.keys() == {"type", "properties"} for tool in host.tools.values())
         assert host.reports == []
@@ -85,6 +88,13 @@ async def test_an_empty_cursor_is_followed(tmp_path, after, names):
     async with hosting(tmp_path, listing_server(tmp_path, pages)) as host:
         assert list(host.tools) == names
         assert f"connected, {len(names)} tool" in await host.command()
+
+
+@pytest.mark.parametrize("page", [{"tools": "none"}, {"tools": {"t": GOOD}}, {"tools": [], "nextCursor": []}])
+async def test_a_list_beyond_repair_is_named_in_one_line(tmp_path, page):
+    async with hosting(tmp_path, listing_server(tmp_path, {"first": page})) as host:
+        [report] = host.reports
+    assert re.fullmatch(r"The MCP server plain could not be started: .* cannot be read \(\w+: [\w ]+\)\.", report)
 
 
 async def test_broken_text_is_mended(tmp_path, server):

@@ -114,6 +114,13 @@ async def test_a_call_to_a_server_that_has_gone_did_not_run(tmp_path, serve, sty
         assert told.endswith(NOT_RUN)
 
 
+async def test_a_stream_that_the_server_pauses_is_resumed(tmp_path, serve):
+    server = serve(RemoteServer("events"))
+    server.faults.append("pause")
+    async with hosting(tmp_path, server.entry()) as host:
+        assert (await host.call(n=1), server.ran) == ("t", [{"n": 1}])
+
+
 async def test_a_server_that_moved_within_its_origin_is_followed(tmp_path, serve):
     server = serve(RemoteServer())
     async with hosting(tmp_path, server.entry(url=f"{server.origin}/moved")) as host:

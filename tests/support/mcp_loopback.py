@@ -1,6 +1,7 @@
 """Remote MCP servers that misbehave on request, an authorization server and proxies. All stay on loopback."""
 
 import base64
+import gzip
 import hashlib
 import json
 import queue
@@ -63,7 +64,9 @@ class RemoteServer(Loopback):
         self.tools = [{"name": "t", "inputSchema": {"type": "object"}}]
         self.sessions = {}
         self.unknown_session = (404, {"code": -32001, "message": "Session not found"})
-        self.faults = []  # For the next calls: a status and a body to give instead, or "drop" to hang up after running.
+        # For the next calls: a status and a body to give instead, "drop" to hang up after running, or "pause" to
+        # keep the reply until the stream is resumed.
+        self.faults, self.unsent = [], {}
         self.scope = "read"
         self.ran, self.methods, self.credentials = [], [], []
         super().__init__()
@@ -93,6 +96,8 @@ class RemoteServer(Loopback):
             return None
         if http.command == "POST":
             return self._post(http, json.loads(http.body))
+        if rest := self.unsent.pop(http.headers.get("last-event-id"), None):
+            return http.send(200, gzip.compress(_event(rest)), "text/event-stream", content_encoding="gzip")
         return self._stream(http) if self.style == "sse" else http.send(405)
 
     def _admits(self, http):
@@ -130,6 +135,9 @@ class RemoteServer(Loopback):
             if isinstance(fault, tuple):
                 return http.send(*fault)
             self.ran.append(message["params"].get("arguments"))
+            if fault == "pause":
+                self.unsent["7"] = reply(message, self.tools)
+                return http.send(200, b"id: 7\nretry: 10\ndata:\n\n", "text/event-stream")
             if fault:
                 return self.end_streams()
         data = reply(message, self.tools)

@@ -27,8 +27,10 @@ def reply(request, tools):
     arguments, result, code = params.get("arguments") or {}, None, -32601
     if "raw" in arguments:
         return arguments["raw"].replace("ID", json.dumps(request["id"])).encode("latin-1")
-    if method == "initialize":
-        info = {"name": "plain", "version": "1"}
+    if method == "server/discover" and os.environ.get("MODERN"):
+        result = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+    elif method == "initialize" and not os.environ.get("MODERN"):
+        info = {"name": "plain"}
         result = {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}, "logging": {}}, "serverInfo": info}
     elif method == "tools/list":
         result, code = listing(tools, params.get("cursor")), -32602
