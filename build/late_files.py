@@ -10,7 +10,7 @@ from PyInstaller.depend.bindepend import get_imports
 Entry = tuple[str, str, str]  # PyInstaller's: where it goes, where it is, and its kind.
 
 # What the launcher and `late` need themselves, and what answering `initialize` imports.
-EARLY = frozenset({"zlib", "_struct", "fcntl", "math", "_datetime", "_opcode", "_typing", "_uuid", "msgspec._core"})
+EARLY = frozenset("zlib _struct fcntl math _datetime _decimal _opcode _socket _typing _uuid msgspec._core".split())
 
 
 def _module_name(destination: str) -> str:

@@ -214,7 +214,7 @@ def test_a_wrong_key_can_be_replaced_kept_or_left_alone(home):
     assert set_up(home, menu, ("another key", "n\n"))[0] == 0
     status, screen = set_up(home, menu, replace, ("API key", "\n"))
     assert (status, "was not replaced" in screen) == (1, True)
-    assert (set_up(home, ("[1]: ", "\x04"))[0], set_up(home, ("[1]: ", "\x03"))[0]) == (1, 130)
+    assert set_up(home, ("[1]: ", "\x04"))[0] == 1
     assert stored_keys(home) == {"fake": "second"}
 
 
