@@ -26,6 +26,7 @@ Json = dict[str, Any]
 
 _CAPABILITIES: Json = {"session": {"notices": {}}}
 _EXIT_STATUS = {"end_turn": 0, "cancelled": 130}
+_ENDINGS = {"cancelled": "Cancelled.", "max_tokens": "The answer was cut off at the model's output limit."}
 
 
 class _Traced(ObjectSendStream[bytes]):
@@ -106,5 +107,5 @@ def run(arguments: Arguments) -> int:
         return 1
     screen.finish()
     if reason != "end_turn":
-        screen.aside("Cancelled." if reason == "cancelled" else "The answer was cut off at the model's output limit.")
+        screen.aside(_ENDINGS.get(reason, f"The turn ended early ({reason})."))
     return _EXIT_STATUS.get(reason, 1)
