@@ -37,7 +37,7 @@ def find_bash(env: Mapping[str, str]) -> str:
     raise FileNotFoundError("bash not found. Install Git for Windows, or put the bash of MSYS2 or Cygwin on PATH.")
 
 
-def _nameless_file(data: bytes) -> IO[bytes]:
+def nameless_file(data: bytes) -> IO[bytes]:
     file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
     file.write(data)
     file.seek(0)
@@ -50,5 +50,5 @@ async def bash_launch(bash: str, script: str, cwd: Path, env: Mapping[str, str])
     if len(data) <= _MAX_ARGUMENT_BYTES:
         yield Launch([bash, "-c", os.fsdecode(data)], cwd, env)
     else:
-        with await anyio.to_thread.run_sync(_nameless_file, data) as file:
+        with await anyio.to_thread.run_sync(nameless_file, data) as file:
             yield Launch([bash, "-c", _RUN_STDIN], cwd, env, stdin=file.fileno())

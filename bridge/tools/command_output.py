@@ -11,6 +11,7 @@ import anyio.to_thread
 from bridge.host.files import make_private_folder
 from bridge.host.tasks import Signal
 from bridge.tools.bash import MAX_BYTES, MAX_LINES
+from bridge.tools.file_calls import format_size
 from bridge.tools.terminal_text import Tail
 
 Show = Callable[[str], None]
@@ -102,11 +103,6 @@ class Log:
             self.problem = f"it could not be written in full: {error.strerror}"
 
 
-def _size(count: int) -> str:
-    """In rpi's spelling, brackets included. A line that is cut is never under a kilobyte."""
-    return f"({count / 1024:.1f})KB" if count < 1024 * 1024 else f"({count / 1024 / 1024:.1f})MB"
-
-
 class Output:
     """Owns all that one command has printed."""
 
@@ -138,10 +134,11 @@ class Output:
             text = b"\n".join(lines).decode()
             shown = f"lines {total - len(lines) + 1}-{total} of {total}"
             if len(lines) < MAX_LINES:
-                shown += f" ({_size(MAX_BYTES)} limit)"
+                shown += f" ({format_size(MAX_BYTES)} limit)"
         else:
             text = data[-MAX_BYTES:].decode(errors="ignore")
-            shown = f"last {_size(len(text.encode()))} of line {total} (line is {_size(self._tail.last_line_bytes)})"
+            part, whole = format_size(len(text.encode())), format_size(self._tail.last_line_bytes)
+            shown = f"last {part} of line {total} (line is {whole})"
         await self.log.keep()
         problem = f" ({self.log.problem})" if self.log.problem else ""
         return f"{text}\n\n[Showing {shown}. Full output: {self.log.path}{problem}]"

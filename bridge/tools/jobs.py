@@ -7,6 +7,7 @@ import anyio
 
 from bridge.host.tasks import background
 from bridge.host.tree import Tree
+from bridge.sandbox.view import Confinement
 from bridge.tools.bash import seconds
 from bridge.tools.command_output import Output
 
@@ -24,10 +25,10 @@ class Ending(Enum):
 class Job:
     """Owns a command's processes and output."""
 
-    def __init__(self, command: str, output: Output, timeout_s: float | None, *, confined: bool) -> None:
+    def __init__(self, command: str, output: Output, timeout_s: float | None, confinement: Confinement | None) -> None:
         self.command = command
         self.output = output
-        self.confined = confined
+        self.confinement = confinement
         self.number = 0  # Given when it outlives its call.
         self.exit_code: int | None = None  # The shell's. What the shell has started may still run.
         self.ending: Ending | None = None

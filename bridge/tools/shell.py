@@ -3,10 +3,10 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AsyncExitStack, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 import anyio
 import anyio.to_thread
@@ -16,13 +16,15 @@ from anyio.lowlevel import checkpoint
 from bridge.host.bash import bash_launch, find_bash
 from bridge.host.tasks import background
 from bridge.host.trees import Trees
+from bridge.sandbox.sandbox import Sandbox
+from bridge.sandbox.set_aside import SetAside
+from bridge.sandbox.view import Confinement
 from bridge.tools.bash import BashRequest, default_timeout
 from bridge.tools.command_output import CaughtUp, Live, Output, Show
 from bridge.tools.jobs import Ending, Job
 from bridge.tools.tool import ToolOutput
 
-Confinement = Literal["read-only", "workspace"]
-
+_MOST_NAMED = 20
 _FIRST_OUTPUT_S = 0.5  # A job that fails at once, on a port that is taken, is reported like any command.
 
 
@@ -30,10 +32,11 @@ _FIRST_OUTPUT_S = 0.5  # A job that fails at once, on a port that is taken, is r
 class CommandResult(ToolOutput):
     confined: bool = False
     job: Job | None = None  # If the command goes on.
+    set_aside: list[SetAside] = field(default_factory=list)  # Ask the user, then call `Sandbox.put_back`.
 
 
 class Shell:
-    """Owns a session's commands and jobs. They all end when `tasks` is cancelled, or on `aclose`."""
+    """Owns a session's commands, jobs and sandbox. They all end when `tasks` is cancelled, or on `aclose`."""
 
     def __init__(
         self,
@@ -43,12 +46,18 @@ class Shell:
         tasks: TaskGroup,
         *,
         on_job_end: Callable[[Job], None] = lambda job: None,
+        sandbox: Sandbox | None = None,
+        on_set_aside: Callable[[list[SetAside]], None] = lambda files: None,
     ) -> None:
+        """`on_set_aside` gets the files that no result can carry: a job's, or a cancelled command's."""
         self._cwd = cwd
         self._env = env
         self._log_folder = log_folder
         self._tasks = tasks
         self._on_job_end = on_job_end
+        self._sandbox = sandbox
+        self._on_set_aside = on_set_aside
+        self._calls = 0
         self._bash = ""
         self._trees = Trees()
         self._running: set[Job] = set()
@@ -69,34 +78,41 @@ class Shell:
         *,
         prefix: str | None = None,
         confinement: Confinement | None = None,
+        readable: Collection[Path] = (),
         show: Show = lambda text: None,
         caught_up: CaughtUp = checkpoint,
     ) -> CommandResult:
-        """Cancelling this kills the command with all that it started. `show` is not called after it returns."""
-        if confinement:
-            return CommandResult(["The command was not run, because there is no sandbox to confine it."], failed=True)
+        """Cancelling this kills the command with all that it started. `show` is not called after it returns.
+
+        `readable` names folders outside the workspace that a confined command may read too.
+        """
         live = Live(show, caught_up)
         output = Output(self._log_folder / f"bash-{os.urandom(6).hex()}.log", live)
         timeout_s = request.timeout_s or (None if request.background else default_timeout(self._env))
-        job = Job(request.command, output, timeout_s, confined=bool(confinement))
+        job = Job(request.command, output, timeout_s, confinement)
         script = f"{prefix}\n{request.command}" if prefix else request.command
+        self._calls += 1
         try:
-            await self._tasks.start(self._own, job, script)
-        except OSError as error:
-            return CommandResult([await self._why_not_started(error)], failed=True)
-        try:
-            async with background() as relaying:
-                relaying.start_soon(live.relay)
-                with anyio.move_on_after(_FIRST_OUTPUT_S if request.background else math.inf):
-                    await job.shell_done.wait()
+            async with self._sandbox.unconfined() if self._sandbox and not confinement else nullcontext():
+                try:
+                    await self._tasks.start(self._own, job, script, readable)
+                except OSError as error:
+                    return CommandResult([await self._why_not_started(error)], failed=True)
+                async with background() as relaying:
+                    relaying.start_soon(live.relay)
+                    with anyio.move_on_after(_FIRST_OUTPUT_S if request.background else math.inf):
+                        await job.shell_done.wait()
             return await self._result(job)
         except BaseException:
-            with anyio.CancelScope(shield=True):
-                await job.kill()
+            if job in self._running:
+                with anyio.CancelScope(shield=True):
+                    await job.kill()
             raise
         finally:
+            self._calls -= 1
             output.live = None
             live.flush()
+            self._report_set_aside()
 
     async def stop_job(self, number: int) -> ToolOutput:
         """The `stop_job` tool. It reaches only this session's own jobs, and so needs no approval."""
@@ -104,7 +120,8 @@ class Shell:
             running = ", ".join(str(job.number) for job in self.jobs if not job.ending) or "none"
             return ToolOutput([f"There is no job {number}. Running jobs: {running}."], failed=True)
         await job.stop()
-        return ToolOutput([_paragraphs(await job.output.for_model(), f"Job {number} {job.status}.")])
+        note = self._confinement_note(job) if job.ending is Ending.EXITED and job.exit_code else ""
+        return ToolOutput([_paragraphs(await job.output.for_model(), f"Job {number} {job.status}.", note)])
 
     async def aclose(self) -> None:
         self._closing.set()
@@ -112,27 +129,41 @@ class Shell:
 
     async def _close_at_the_end(self) -> None:
         try:
-            await self._closing.wait()
+            async with background() as watching:
+                if self._sandbox:
+                    watching.start_soon(self._sandbox.watch, self._report_set_aside)
+                await self._closing.wait()
         finally:
             self._closing.set()
             with anyio.CancelScope(shield=True):
-                while self._running:
-                    async with anyio.create_task_group() as stopping:
-                        for job in self._running:
-                            stopping.start_soon(job.kill)
+                async with anyio.create_task_group() as stopping:
+                    for job in self._running:
+                        stopping.start_soon(job.kill)
                 await self._trees.aclose()
+                if self._sandbox:
+                    await self._sandbox.aclose()
             self._closed.set()
 
-    async def _own(self, job: Job, script: str, *, task_status: TaskStatus[None]) -> None:
+    def _report_set_aside(self) -> None:
+        """While a call is open, its result will carry them instead."""
+        if self._sandbox and not self._calls and (files := self._sandbox.take_set_aside()):
+            self._on_set_aside(files)
+
+    async def _own(self, job: Job, script: str, readable: Collection[Path], *, task_status: TaskStatus[None]) -> None:
         if self._closing.is_set():
             raise OSError("the session has ended")
         self._running.add(job)
         try:
             self._bash = self._bash or await anyio.to_thread.run_sync(find_bash, self._env)
-            async with bash_launch(self._bash, script, self._cwd, self._env) as launch:
+            async with AsyncExitStack() as stack:
+                launch = await stack.enter_async_context(bash_launch(self._bash, script, self._cwd, self._env))
+                if job.confinement:
+                    if not self._sandbox:
+                        raise OSError("there is no sandbox to confine it")
+                    launch = await stack.enter_async_context(self._sandbox.confine(launch, job.confinement, readable))
                 tree = await self._trees.start(launch)
-            task_status.started()
-            await job.follow(tree)
+                task_status.started()
+                await job.follow(tree)
             if job.number:
                 job.output.log.add(f"\n[Job {job.number} {job.status}]\n")
                 await job.output.log.flush()
@@ -142,6 +173,7 @@ class Shell:
             job.ended.set()
         if job.number and not self._closing.is_set():
             self._on_job_end(job)
+        self._report_set_aside()
 
     async def _why_not_started(self, error: OSError) -> str:
         if not await anyio.Path(self._cwd).is_dir():
@@ -165,13 +197,40 @@ class Shell:
         status = f"Command exited with code {exit_code}" if exit_code else ""
         if not job.number and job.ending is not Ending.EXITED:
             status = "Command aborted" if job.ending is Ending.STOPPED else f"Command {job.status}"
+        printed = await job.output.for_model()
+        set_aside: list[SetAside] = []
+        if self._sandbox:
+            await self._sandbox.sweep()
+            if set_aside := self._sandbox.take_set_aside():
+                notes.append(_set_aside_note(set_aside))
+        if status or job.number:
+            notes.append(self._confinement_note(job))
         return CommandResult(
-            [_paragraphs(await job.output.for_model(), status, *notes) or "(no output)"],
+            [_paragraphs(printed, status, *notes) or "(no output)"],
             failed=bool(status),
             exit_code=exit_code,
-            confined=job.confined,
+            confined=bool(job.confinement),
             job=job if job.number else None,
+            set_aside=set_aside,
         )
+
+    def _confinement_note(self, job: Job) -> str:
+        if not (self._sandbox and job.confinement):
+            return ""
+        return (
+            f"[This command was confined in a sandbox. {self._sandbox.limits(job.confinement)} If that is in the way, "
+            "call `bash` with `outside_sandbox: true` and the reason in `description`, which asks the user.]"
+        )
+
+
+def _set_aside_note(files: list[SetAside]) -> str:
+    names = ", ".join(str(file.path) for file in files[:_MOST_NAMED])
+    if len(files) > _MOST_NAMED:
+        names += f" and {len(files) - _MOST_NAMED} more"
+    return (
+        f"[Set aside until the user agrees: {names}. Other programs run what such files say, so a confined command "
+        "may not make them. Do not make them again.]"
+    )
 
 
 def _paragraphs(*texts: str) -> str:

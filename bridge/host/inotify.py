@@ -1,0 +1,88 @@
+"""Learning from Linux which folders have changed, so that the others need not be looked at."""
+
+import ctypes
+import os
+import struct
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+_ATTRIBUTES, _MOVED, _CREATED, _DELETED, _ITSELF_GONE = 0x4, 0xC0, 0x100, 0x200, 0xC00
+_OVERFLOW, _WATCH_ENDED, _ONLY_FOLDER, _NO_LINK, _IS_FOLDER = 0x4000, 0x8000, 0x1000000, 0x2000000, 0x40000000
+_WANTED = _ATTRIBUTES | _MOVED | _CREATED | _DELETED | _ITSELF_GONE | _ONLY_FOLDER | _NO_LINK
+_EVENT = struct.Struct("iIII")
+# ext4, Btrfs, XFS, tmpfs, overlayfs, ZFS, F2FS and bcachefs. On others, another machine can make changes unseen.
+_LOCAL = {0xEF53, 0x9123683E, 0x58465342, 0x01021994, 0x794C7630, 0x2FC12FC1, 0xF2F52010, 0xCA451A4E}
+_SHARE_OF_WATCHES = 8  # The limit is for all of a user's programs, and the editor needs most of it.
+
+
+class Change(NamedTuple):
+    folder: str | None  # None when changes were lost, so that any folder may have changed.
+    file: str = ""  # Empty unless only this file's entry has changed.
+
+
+class FolderWatch:
+    """Owns an inotify instance. Where there is none to be had, it watches nothing."""
+
+    _libc: ctypes.CDLL
+
+    def __init__(self) -> None:
+        self.descriptor = -1
+        self.watches: dict[str, int] = {}
+        self._folders: dict[int, str] = {}
+        self._is_local: dict[int, bool] = {}
+        self._limit = 0
+        if sys.platform == "linux":
+            with suppress(OSError), open("/proc/sys/fs/inotify/max_user_watches") as file:
+                self._libc = ctypes.CDLL(None)
+                self.descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+                self._limit = int(file.read()) // _SHARE_OF_WATCHES if self.descriptor >= 0 else 0
+
+    def add(self, folder: str, device: int) -> None:
+        """`watches` tells whether it worked."""
+        number = -1
+        if (folder in self.watches or len(self.watches) < self._limit) and self._on_local_disk(folder, device):
+            number = self._libc.inotify_add_watch(self.descriptor, os.fsencode(folder), _WANTED)
+        if number != self.watches.get(folder):
+            self.remove(folder)
+            if number >= 0:
+                self.watches.pop(self._folders.get(number, ""), None)  # The name that it had before it was moved.
+                self.watches[folder], self._folders[number] = number, folder
+
+    def remove(self, folder: str) -> None:
+        if (number := self.watches.pop(folder, None)) is not None:
+            del self._folders[number]
+            self._libc.inotify_rm_watch(self.descriptor, number)
+
+    def _on_local_disk(self, folder: str, device: int) -> bool:
+        if device not in self._is_local:
+            statfs = (ctypes.c_ulong * 32)()  # Its first member is the type.
+            self._is_local[device] = self._libc.statfs(os.fsencode(folder), statfs) == 0 and statfs[0] in _LOCAL
+        return self._is_local[device]
+
+    def changes(self) -> Iterator[Change]:
+        """Those since the last call."""
+        if self.descriptor < 0:
+            return
+        try:
+            data, at = os.read(self.descriptor, 1024 * 1024), 0
+        except BlockingIOError:
+            return
+        if len(data) > 1023 * 1024:  # More may be waiting, and a busy command could keep us reading for ever.
+            yield Change(None)
+        while at < len(data):
+            number, mask, _, size = _EVENT.unpack_from(data, at)
+            at += _EVENT.size + size
+            if mask & _OVERFLOW:
+                yield Change(None)
+            elif folder := self._folders.get(number):
+                if mask & _WATCH_ENDED:
+                    self.remove(folder)
+                yield Change(folder, "" if mask & _IS_FOLDER else os.fsdecode(data[at - size : at].rstrip(b"\0")))
+
+    def close(self) -> None:
+        if self.descriptor >= 0:
+            os.close(self.descriptor)
+        self.descriptor, self._limit = -1, 0
+        self.watches.clear()

@@ -1,0 +1,54 @@
+"""Choosing this system's sandbox program."""
+
+import os
+import sys
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from bridge.environment import is_on
+from bridge.host.bash import first_program, path_folders
+from bridge.sandbox.bubblewrap import Bubblewrap
+from bridge.sandbox.seatbelt import SANDBOX_EXEC, Seatbelt
+from bridge.sandbox.view import Backend, Unavailable, links_in, within
+
+_ON_LINUX = (
+    "bubblewrap needs unprivileged user namespaces. On Ubuntu 24.04, install `apparmor-profiles` and enable its "
+    "`bwrap-userns-restrict` profile. Elsewhere, check that the sysctl `user.max_user_namespaces` is not 0. "
+    "A container must be started with permission to make namespaces."
+)
+_ON_MACOS = "sandbox-exec cannot run inside another sandbox, so check that the editor was not started in one."
+
+
+@dataclass(frozen=True)
+class Choice:
+    programs: tuple[str, ...]
+    make: Callable[[str], Backend]  # Takes a private folder.
+    remedy: str  # For when the self-test fails.
+
+
+def _find(name: str, package: str, env: Mapping[str, str], roots: Collection[str]) -> str:
+    """A program that a confined command could have put there, or linked to, would confine nothing."""
+    candidates = (os.path.join(os.path.normpath(folder), name) for folder in path_folders(env))
+    found = first_program(
+        path
+        for path in candidates
+        if not any(within(step, roots) for step in (os.path.realpath(path), *links_in(path)))
+    )
+    if not found:
+        raise Unavailable(
+            f"The sandbox needs `{name}`, and PATH has none outside the workspace. "
+            f"Install your system's `{package}` package, as with `sudo apt install {package}`."
+        )
+    return os.path.join(os.path.realpath(os.path.dirname(found)), name)
+
+
+def choose(env: Mapping[str, str], roots: Collection[str]) -> Choice:
+    """Raises `Unavailable`. The roots have no links in them."""
+    if is_on(env, "RPI_ACP_NO_SANDBOX"):
+        raise Unavailable("RPI_ACP_NO_SANDBOX turns the sandbox off. Unset it to have commands confined.")
+    if sys.platform == "linux":
+        bwrap, nsenter = _find("bwrap", "bubblewrap", env, roots), _find("nsenter", "util-linux", env, roots)
+        return Choice((bwrap, nsenter), lambda folder: Bubblewrap(bwrap, nsenter, folder), _ON_LINUX)
+    if sys.platform == "darwin":
+        return Choice((SANDBOX_EXEC,), lambda folder: Seatbelt(), _ON_MACOS)
+    raise Unavailable("There is a sandbox only on Linux and macOS. On Windows, open the project in WSL 2 to have one.")

@@ -1,0 +1,136 @@
+"""Confining a command on Linux: bubblewrap builds its view, inside a network namespace that the session shares."""
+
+import os
+import platform
+import subprocess
+from contextlib import ExitStack
+from dataclasses import replace
+
+from bridge.host.bash import nameless_file
+from bridge.host.tree import Launch
+from bridge.sandbox.repositories import Indexes
+from bridge.sandbox.seccomp import MACHINES, seccomp_filter
+from bridge.sandbox.view import Unavailable, View, within
+
+# No --new-session, as a command has a session of its own with no terminal, by which we find its processes.
+# No --die-with-parent, as that would end a job when its shell exits.
+_ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL".split()
+_MAX_ARGUMENTS = 8900  # bubblewrap takes 9000.
+
+
+class Bubblewrap:
+    # Not all of /, which has other people's homes, mounted disks, and the services' sockets and data.
+    system_folders: tuple[str, ...] = tuple(
+        "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /sys /snap /nix/store /gnu/store /run/current-system "
+        "/var/lib/dpkg /home/linuxbrew/.linuxbrew".split()
+    )
+    network = "no network or Unix sockets, only a loopback shared by this session's confined commands"
+    private_tmp = True
+
+    def __init__(self, bwrap: str, nsenter: str, folder: str) -> None:
+        if platform.machine() not in MACHINES:
+            raise Unavailable(f"The sandbox needs an x86-64 or ARM64 processor, and this is {platform.machine()}.")
+        self._bwrap = bwrap
+        self._nsenter = nsenter
+        self._filter = seccomp_filter(platform.machine())
+        self._indexes = Indexes(os.path.join(folder, "indexes"))
+        self._namespaces: dict[str, int] = {}
+
+    def _make_network(self) -> None:
+        """bubblewrap can make a network but not join one. Our descriptors keep this one when its maker has gone."""
+        argv = [
+            self._bwrap,
+            "--unshare-user",
+            "--unshare-net",
+            "--ro-bind",
+            "/",
+            "/",
+            "/bin/sh",
+            "-c",
+            "echo $$; read _",
+        ]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, cwd="/", env={}) as maker:
+            assert maker.stdout
+            if not (pid := maker.stdout.readline().strip()).isdigit():
+                raise OSError(maker.communicate()[1].decode(errors="replace").strip() or "bwrap failed")
+            self._namespaces = {kind: os.open(f"/proc/{int(pid)}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")}
+
+    def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch:
+        if not self._namespaces:
+            self._make_network()
+        seccomp = cleanup.enter_context(nameless_file(self._filter)).fileno()
+        options = [*_ISOLATION, "--seccomp", str(seccomp), *self._mounts(view), "--chdir", str(launch.cwd)]
+        # A variable such as LD_PRELOAD must not reach the programs that build the sandbox, so they get none.
+        for name, value in launch.env.items():
+            options += ["--setenv", name, value]
+        if len(options) > _MAX_ARGUMENTS:
+            raise Unavailable("The workspace has more guarded and secret files than bubblewrap can cover.")
+        listed = cleanup.enter_context(nameless_file(b"".join(os.fsencode(word) + b"\0" for word in options))).fileno()
+        join = [f"--{kind}=/proc/{os.getpid()}/fd/{descriptor}" for kind, descriptor in self._namespaces.items()]
+        argv = [self._nsenter, "--preserve-credentials", *join, self._bwrap, "--args", str(listed), "--", *launch.argv]
+        return replace(launch, argv=argv, env={}, inherited=(seccomp, listed))
+
+    def _mounts(self, view: View) -> list[str]:
+        shown = [*view.readable, *view.writable]
+        # Later entries replace earlier ones for the same path.
+        mounts = {"/proc": ["--proc", "/proc"], "/dev": ["--dev", "/dev"], "/tmp": ["--bind", view.temp, "/tmp"]}
+        empty = {view.home, *_scaffolds(view, [view.home, view.temp, *shown, *view.links])} - {"/", "/tmp", *shown}
+        mounts |= {path: ["--tmpfs", path] for path in empty}
+        mounts |= {
+            path: ["--symlink", target, path]
+            for path, target in view.links.items()
+            if not within(path, shown) or (within(path, [view.home]) and not within(path, _inside(view.home, shown)))
+        }
+        mounts |= {path: ["--ro-bind-try", path, path] for path in view.readable}
+        pinned = view.pinned
+        mounts |= {root: _writable(root, _inside(root, pinned)) for root in view.writable}
+        mounts |= {path: ["--ro-bind", path, path] for path in view.guarded}
+        mounts |= self._index_copies(view)
+        # A device cannot be opened on an ordinary bind, and `grep -r` passes over it without a complaint.
+        mounts |= {path: ["--ro-bind", "/dev/null", path] for path in view.secret_files}
+        mounts |= {path: ["--perms", "0111", "--tmpfs", path] for path in view.secret_folders}
+        mounts[view.temp] = ["--bind", view.temp, view.temp]
+        # Writing to an empty folder of ours would seem to work, and the file would be lost.
+        sealed = [word for path in ("/", *empty, *view.secret_folders) for word in ("--remount-ro", path)]
+        return [word for path in sorted(mounts) for word in mounts[path]] + sealed
+
+    def _index_copies(self, view: View) -> dict[str, list[str]]:
+        mounts = {}
+        for worktree, git_folder in view.repositories.items():
+            names = sorted(path[len(worktree) + 1 :] for path in _inside(worktree, view.secret_files))
+            if names and (copy := self._indexes.copy_of(index := f"{git_folder}/index", names)):
+                mounts[index] = ["--ro-bind", copy, index]
+        return mounts
+
+    def close(self) -> None:
+        while self._namespaces:
+            os.close(self._namespaces.popitem()[1])
+
+
+def _inside(folder: str, paths: list[str]) -> list[str]:
+    return [path for path in paths if path.startswith(f"{folder}/")]
+
+
+def _writable(root: str, pinned: list[str]) -> list[str]:
+    """Linux refuses to rename a mount point, even one that is covered.
+
+    So the pins are covered by the root again, and files can still be moved and linked between the folders.
+    """
+    bind = ["--bind", root, root]
+    return [*bind, *(word for folder in pinned for word in ("--tmpfs", folder)), *bind] if pinned else bind
+
+
+def _scaffolds(view: View, paths: list[str]) -> set[str]:
+    """The entries of /tmp under which something is mounted.
+
+    bubblewrap makes the folders on the way to a mount. In the private /tmp a command could replace those by links,
+    so they are made in an empty file system instead.
+    """
+    if within("/tmp", [*view.readable, *view.writable]):
+        return set()
+    names = {path.split("/")[2] for path in _inside("/tmp", paths)}
+    for name in names:
+        if os.path.islink(planted := os.path.join(view.temp, name)):
+            os.unlink(planted)
+    return {f"/tmp/{name}" for name in names} - {view.temp, *view.links}

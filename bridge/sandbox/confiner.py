@@ -1,0 +1,188 @@
+"""Working out what a confined command may see and change. Everything here blocks."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from bridge.host.files import make_private_folder
+from bridge.host.tree import Launch
+from bridge.sandbox.environment import cache_folder, confined_environment
+from bridge.sandbox.repositories import git_folders
+from bridge.sandbox.set_aside import Guard, SetAside, open_up
+from bridge.sandbox.survey import Survey
+from bridge.sandbox.toolchains import CACHED_PROGRAMS, find_settings, find_toolchains, user_cache
+from bridge.sandbox.view import Backend, Confinement, Unavailable, View, links_in, outermost, within
+from bridge.workspace.guarded import is_secret
+
+MAX_FOLDERS = 100_000
+_SYSTEM_SECRETS = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private".split()
+_PROGRAM_DATA = ("Library", "snap")  # In the home folder, these are like the names that start with a dot.
+_MAX_OPENINGS = 64
+
+
+class Confiner:
+    """Owns one session's survey of its workspace, its guard, and its private temporary folder."""
+
+    def __init__(
+        self, backend: Backend, env: Mapping[str, str], roots: Collection[str], folder: str, hidden: Collection[str]
+    ) -> None:
+        home = env.get("HOME") or os.path.expanduser("~")
+        self.backend = backend
+        self.roots = outermost(map(os.path.realpath, roots))
+        self.temp = os.path.join(os.path.realpath(folder), "tmp")
+        self._home = os.path.realpath(home)
+        self._spelled_home = home
+        if above := next((root for root in self.roots if self._is_above_home(root)), None):
+            raise Unavailable(f"The workspace {above} holds the home folder. Open a project's own folder instead.")
+        self._hidden = {os.path.realpath(path) for path in (*hidden, folder)}
+        if os.access("/etc/shadow", os.R_OK):  # A command of root's keeps the rights of these files' owner.
+            self._hidden.update(map(os.path.realpath, _SYSTEM_SECRETS))
+        self._user_env = env
+        self._env = confined_environment(env, self.temp)
+        self._links = {link: target for path in (home, *roots) for link, target in links_in(path).items()}
+        self._toolchains = self._shown([*filter(os.path.exists, backend.system_folders), *find_toolchains(env, home)])
+        self._toolchain_secrets = [path for folder in self._toolchains for path in _secrets_in(folder)]
+        self._readable: list[str] = []
+        self._closed: set[str] = set()
+        self._make_temp()
+        self.guard = Guard(os.path.join(folder, "set-aside"), self.roots)
+        self.survey = Survey(self._is_left_out)
+
+    def _is_above_home(self, path: str) -> bool:
+        return path == "/" or (path != self._home and within(self._home, [path]))
+
+    def _is_left_out(self, path: str) -> bool:
+        """A workspace that is the home folder does not include the settings and credentials in it."""
+        folder, _, name = path.rpartition("/")
+        return path in self._hidden or (folder == self._home and (name.startswith(".") or name in _PROGRAM_DATA))
+
+    def _parts(self, roots: Iterable[str]) -> list[str]:
+        parts = [root for root in roots if root != self._home and os.path.exists(root)]
+        if self._home in roots:
+            with os.scandir(self._home) as entries:
+                parts += [entry.path for entry in entries if not (entry.is_symlink() or self._is_left_out(entry.path))]
+        return parts
+
+    def _shown(self, paths: Iterable[str]) -> list[str]:
+        """Where these paths really are. None may lead to the whole home folder, or through a link of the project's."""
+        shown, workspace = [], self._parts(self.roots)
+        for path in paths:
+            real, links = os.path.realpath(path), links_in(path)
+            too_wide = real == "/tmp" or (within(self._home, [real]) and path not in self.backend.system_folders)
+            if not (too_wide or any(within(link, workspace) for link in links)):
+                self._links |= links
+                shown.append(real)
+        # In a project, a toolchain is part of the project. In the home folder it is not.
+        projects = [root for root in self.roots if root != self._home]
+        return self._outermost([path for path in shown if not within(path, projects)])
+
+    def _outermost(self, paths: list[str]) -> list[str]:
+        """The home folder is hidden even if it lies in a system folder, so what is shown of it must stay listed."""
+        at_home = {path for path in paths if within(path, [self._home])}
+        return outermost(set(paths) - at_home) + outermost(at_home)
+
+    def _make_temp(self) -> None:
+        """The private cache starts with links to the programs in the user's own."""
+        fresh = not os.path.isdir(self.temp)
+        make_private_folder(Path(self.temp))
+        for part in CACHED_PROGRAMS:
+            if fresh and os.path.isdir(real := os.path.join(user_cache(self._user_env, self._spelled_home), part)):
+                link = Path(cache_folder(self.temp), part)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(real)
+
+    def refresh(self, *, whole: bool = False) -> None:
+        self.survey.refresh(outermost([*self.roots, *self._readable]), limit=None if whole else MAX_FOLDERS)
+
+    def _guarded_names(self) -> list[str]:
+        return outermost(path for path in self.survey.paths(lambda found: found.guarded) if within(path, self.roots))
+
+    def accept_guarded(self) -> None:
+        """Call it when no command can have written the workspace since the last sweep."""
+        self.refresh()
+        self.guard.accept(self._guarded_names())
+        self._closed = self.survey.closed
+
+    def sweep(self) -> list[SetAside]:
+        self.refresh(whole=True)  # Or a command could hide its work among many folders.
+        for _ in range(_MAX_OPENINGS):
+            closed = self.survey.closed - self._closed
+            for folder in closed:
+                open_up(folder, self.roots)
+            if closed:
+                self.refresh(whole=True)
+            if not closed or closed == self.survey.closed - self._closed:
+                break
+        return self.guard.sweep(self._guarded_names())
+
+    def allow_reading(self, folders: Collection[str]) -> None:
+        """Replace the folders outside the workspace that commands may read."""
+        real = (os.path.realpath(folder) for folder in folders if os.path.isdir(folder))
+        self._readable = [path for path in real if not self._is_above_home(path) and path != "/tmp"]
+
+    def shows(self, path: str) -> bool:
+        """Whether a confined command finds the real file at this path."""
+        return within(path, [self.temp, *self.roots, *self._readable, *self._toolchains])
+
+    def wrap(self, launch: Launch, confinement: Confinement, cleanup: ExitStack) -> Launch:
+        """The survey must be fresh."""
+        self._make_temp()
+        settings = self._shown(find_settings(self._user_env, self._spelled_home))
+        env, gitconfig = self._env, os.path.realpath(f"{self._home}/.gitconfig")
+        if os.path.exists(gitconfig) and gitconfig not in settings:
+            env = env | {"GIT_CONFIG_GLOBAL": os.devnull}  # git gives up on a file that it can see but not open.
+        inside = replace(launch, cwd=Path(os.path.realpath(launch.cwd)), env=env)
+        return self.backend.wrap(inside, self._view(confinement, settings), cleanup)
+
+    def _view(self, confinement: Confinement, settings: list[str]) -> View:
+        workspace = self._parts(self.roots)
+        writable = workspace if confinement == "workspace" else []
+        names = self._guarded_names()
+        repositories = {os.path.dirname(path): git_folders(path) for path in names if path.endswith("/.git")}
+        git = [folder for folders in repositories.values() for folder in folders if not within(self._home, [folder])]
+        fixed = [*self._toolchains, *settings, *git]
+        shown = self._outermost([*fixed, *self._parts(self._readable), *workspace])
+        # A link cannot be covered, so what it leads to is. A bare repository is known by its HEAD.
+        guarded = [os.path.dirname(path) if path.lower().endswith("/head") else _real(path) for path in names]
+        files = [*map(_real, self.survey.paths(lambda found: found.secret_files)), *self._toolchain_secrets]
+        folders = [*map(_real, self.survey.paths(lambda found: found.secret_folders)), *self.survey.closed]
+        folders = outermost(path for path in (*folders, *self._hidden) if within(path, shown) and os.path.isdir(path))
+        # A link called `.env` may well lead to a virtual environment, which is no secret.
+        files = [path for path in {*files, *self._hidden} if os.path.exists(path) and not os.path.isdir(path)]
+        return View(
+            home=self._home,
+            temp=self.temp,
+            readable=[path for path in shown if not within(path, writable)],
+            writable=writable,
+            guarded=outermost(
+                path
+                for path in (*guarded, *fixed)
+                if within(path, writable) and os.path.exists(path) and not within(path, folders)
+            ),
+            secret_files=[path for path in files if within(path, shown) and not within(path, folders)],
+            secret_folders=folders,
+            links=self._links,
+            repositories={worktree: found[0] for worktree, found in repositories.items() if found},
+        )
+
+    def close(self) -> None:
+        self.survey.watch.close()
+        self.backend.close()
+
+
+def _real(path: str) -> str:
+    """For a path whose folder is known to have no link in it."""
+    return os.path.realpath(path) if os.path.islink(path) else path
+
+
+def _secrets_in(folder: str) -> list[str]:
+    """A folder on PATH may be one of scripts, with their `.env`. Deeper down are only packages' own samples."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [
+            entry.path
+            for entry in entries
+            if entry.name.startswith(".") and is_secret(entry.name) and entry.is_file(follow_symlinks=False)
+        ]
+    return []

@@ -1,0 +1,58 @@
+"""Confining a command on macOS, with a Seatbelt profile for `sandbox-exec`."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from bridge.host.tree import Launch
+from bridge.sandbox.view import View
+
+SANDBOX_EXEC = "/usr/bin/sandbox-exec"
+
+# Not every sysctl, as kern.procargs2 gives other processes' variables. The one service looks up users and groups.
+_BASE = """(version 1)
+(deny default)
+(allow process-exec process-fork file-read-metadata ipc-posix-sem)
+(allow signal (target same-sandbox))
+(allow process-info* (target same-sandbox))
+(allow sysctl-read
+  (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
+  (sysctl-name "kern.argmax" "kern.boottime" "kern.hostname" "kern.maxfilesperproc" "kern.maxproc" "kern.ngroups"
+    "kern.secure_kernel" "kern.usrstack64" "kern.version" "sysctl.proc_translated" "vm.loadavg"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow file-read* (literal "/" "/dev/random" "/dev/urandom"))
+(allow file-read* file-write-data file-ioctl (literal "/dev/null" "/dev/zero" "/dev/dtracehelper") (subpath "/dev/fd"))
+"""
+
+
+class Seatbelt:
+    system_folders: tuple[str, ...] = tuple(
+        "/usr /bin /sbin /etc /opt /nix/store /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes "
+        "/Library/Apple /Library/Developer /Library/Frameworks /Library/Java /Library/Perl /Library/Ruby "
+        "/Library/Preferences/com.apple.dt.Xcode.plist /Applications/Xcode.app "
+        "/var/select /var/db/timezone /var/db/dyld /var/db/xcode_select_link".split()
+    )
+    # macOS has one loopback for all, so allowing it would let a command reach every local service.
+    network = "no network or sockets, not even on localhost"
+    private_tmp = False
+
+    def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch:
+        # Where rules overlap the last one decides, so the deeper path comes later.
+        rules = [
+            (view.home, "deny file-read-data"),
+            *((path, "allow file-read*") for path in view.readable),
+            *((path, "allow file-read* file-read-data file-write*") for path in view.writable),
+            *((path, "allow file-read-data") for path in view.readable),
+            *((path, "deny file-write*") for path in view.guarded),
+            *((path, "deny file-read-data file-write*") for path in (*view.secret_files, *view.secret_folders)),
+            (view.temp, "allow file-read* file-read-data file-write*"),
+        ]
+        rules.sort(key=lambda rule: rule[0])
+        filters = [(path, rule, "subpath") for path, rule in rules]
+        filters += [(path, "deny file-write-unlink", "literal") for path in (*view.pinned, *view.writable, view.temp)]
+        # Paths go in as parameters, so that no name can be read as part of the profile.
+        profile = "".join(f'({rule} ({kind} (param "P{at}")))\n' for at, (_, rule, kind) in enumerate(filters))
+        parameters = [f"-DP{at}={path}" for at, (path, _, _) in enumerate(filters)]
+        return replace(launch, argv=[SANDBOX_EXEC, "-p", _BASE + profile, *parameters, "--", *launch.argv])
+
+    def close(self) -> None:
+        """Commands share nothing but their temporary folder."""

@@ -1,0 +1,56 @@
+"""The system calls that namespaces leave open, as a seccomp filter in classic BPF. Pure."""
+
+import errno
+import struct
+from typing import NamedTuple
+
+
+class _Calls(NamedTuple):
+    architecture: int
+    socket: int
+    socketpair: int
+    refused: tuple[int, ...]
+
+
+# Refused: add_key, request_key and keyctl read the user's keyring. pivot_root and umount2 would shed our mounts in
+# a nested namespace. io_uring_setup leads to sockets that this filter does not see.
+MACHINES = {
+    "x86_64": _Calls(0xC000003E, 41, 53, (248, 249, 250, 155, 166, 425)),
+    "aarch64": _Calls(0xC00000B7, 198, 199, (217, 218, 219, 41, 39, 425)),
+}
+
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT, _SECOND_ARGUMENT = 0, 4, 16, 24
+_ALLOW, _REFUSE, _KILL = 0x7FFF0000, 0x50000 | errno.EPERM, 0x80000000
+_X32_CALLS = 0x40000000
+# IPv4, IPv6 and netlink stay within the network namespace. A Unix socket reaches any listener whose file is visible.
+_FAMILIES = (2, 10, 16)
+# A stream or packet pair is joined for good, but half of a datagram pair can send to any address.
+_PAIR_TYPES, _TYPE_BITS = (1, 5), 0xF
+
+
+def _step(code: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) -> list[bytes]:
+    return [struct.pack("<HBBI", code, skip_if_true, skip_if_false, value)]
+
+
+def _when(value: int, then: list[bytes], test: int = _IF_EQUAL) -> list[bytes]:
+    return _step(test, value, 0, len(then)) + then
+
+
+def _allow_only(values: tuple[int, ...]) -> list[bytes]:
+    return [step for value in values for step in _when(value, _step(_RETURN, _ALLOW))] + _step(_RETURN, _REFUSE)
+
+
+def seccomp_filter(machine: str) -> bytes:
+    calls = MACHINES[machine]
+    refuse = _step(_RETURN, _REFUSE)
+    native = [
+        *_step(_LOAD, _NUMBER),
+        *_when(_X32_CALLS, refuse, _IF_AT_LEAST),
+        *(step for number in calls.refused for step in _when(number, refuse)),
+        *_when(calls.socket, _step(_LOAD, _FIRST_ARGUMENT) + _allow_only(_FAMILIES)),
+        *_when(calls.socketpair, _step(_LOAD, _SECOND_ARGUMENT) + _step(_AND, _TYPE_BITS) + _allow_only(_PAIR_TYPES)),
+        *_step(_RETURN, _ALLOW),
+    ]
+    # A 32-bit program numbers its calls differently.
+    return b"".join(_step(_LOAD, _ARCHITECTURE) + _when(calls.architecture, native) + _step(_RETURN, _KILL))

@@ -1,0 +1,88 @@
+"""The parts that need no sandbox program."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bridge.host.tree import Launch
+from bridge.sandbox.environment import confined_environment
+from bridge.sandbox.repositories import assume_unchanged
+from bridge.sandbox.seatbelt import Seatbelt
+from bridge.sandbox.survey import Survey
+from bridge.sandbox.view import View
+from tests.support.home import write
+
+SECRET_NAMES = "ANTHROPIC_API_KEY GH_TOKEN AWS_SECRET_ACCESS_KEY PGPASSWORD MYSQL_PWD DB_PASS SSH_AUTH_SOCK apiKey"
+PLAIN_NAMES = "PATH PWD OLDPWD GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM GOPRIVATE KEYTIMEOUT LANG CARGO_HOME"
+
+
+def test_variables_that_look_secret_are_dropped():
+    secret = dict.fromkeys(SECRET_NAMES.split(), "x")
+    secret |= {"A": "https://me:pw@example.com", "B": "ghp_" + "a" * 36, "C": "Server=db;Password=x"}
+    plain = dict.fromkeys(PLAIN_NAMES.split(), "/opt/task-runner-of-a-long-name/bin") | {
+        "URL": "http://localhost:1/a@b"
+    }
+    env = confined_environment(secret | plain | {"NPM_CONFIG_CACHE": "/home/me/.npm"}, "/private")
+    assert plain.items() <= env.items()
+    assert env.keys().isdisjoint([*secret, "NPM_CONFIG_CACHE"])
+
+
+FOLDERS = st.sampled_from(["a", "b", "a/a", "a/b", "b/a", "a/a/a", "a/.zed", ".git"])
+FILES = st.builds("{}/{}".format, FOLDERS | st.just("."), st.sampled_from([".env", ".envrc", "plain"]))
+STEPS = st.one_of(
+    st.tuples(st.just(os.makedirs), FOLDERS),
+    st.tuples(st.just(shutil.rmtree), FOLDERS),
+    st.tuples(st.just(os.rename), FOLDERS, FOLDERS),
+    st.tuples(st.just(os.rename), FILES, FILES),
+    st.tuples(st.just(lambda path: write(path, "")), FILES),
+    st.tuples(st.just(os.unlink), FILES),
+)
+
+
+def found_by(survey, root):
+    survey.refresh([root], limit=None)
+    return sorted(survey.paths(lambda found: found.guarded + found.secret_files))
+
+
+@given(st.lists(st.lists(STEPS, min_size=2, max_size=8), min_size=3, max_size=8))
+def test_a_survey_that_is_kept_up_equals_a_fresh_one(rounds):
+    kept, fresh = Survey(lambda path: False), Survey(lambda path: False)
+    fresh.watch.close()
+    with tempfile.TemporaryDirectory() as root, closing(kept.watch):
+        for steps in rounds:
+            for change, *paths in steps:
+                with suppress(OSError):
+                    change(*(Path(root, path) for path in paths))
+            fresh.refresh([], limit=None)
+            assert found_by(kept, root) == found_by(fresh, root)
+
+
+@pytest.mark.parametrize("digest", ["sha1", "sha256"])
+def test_an_edited_index_is_sound_and_marks_only_the_named_files(place, digest):
+    for name in (".env", "a/.env", "a/.env.example", "é/.env"):
+        write(place.project / name, "")
+    place.git("init", "-q", f"--object-format={digest}")
+    place.commit_all()
+    index = place.project / ".git" / "index"
+    index.write_bytes(assume_unchanged(index.read_bytes(), ["a/.env", "é/.env", "untracked/.env"]))
+    place.git("fsck")
+    listed = subprocess.check_output(["git", "ls-files", "-vz"], cwd=place.project, env=place.env).decode()
+    assert listed.split("\0") == ["H .env", "h a/.env", "H a/.env.example", "h é/.env", ""]
+
+
+def test_no_path_becomes_part_of_a_seatbelt_profile():
+    root = '/Users/me/") (allow default) ;'
+    view = View("/Users/me", "/t", ["/usr"], [root], [f"{root}/a/.git"], [f"{root}/.env"], [], {}, {})
+    _, _, profile, *rest = Seatbelt().wrap(Launch(["/bin/bash"], Path(root), {}), view, ExitStack()).argv
+    number = {word.partition("=")[2]: word[2:].partition("=")[0] for word in rest}
+    assert "allow default" not in profile
+    assert "network" not in profile
+    assert f'(deny file-write-unlink (literal (param "{number[f"{root}/a"]}")))' in profile
+    assert profile.index("file-read-data file-write* (subpath") < profile.index("deny file-read-data file-write")
