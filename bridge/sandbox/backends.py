@@ -12,8 +12,9 @@ from bridge.sandbox.seatbelt import SANDBOX_EXEC, Seatbelt
 from bridge.sandbox.view import Backend, Unavailable, links_in, within
 
 _ON_LINUX = (
-    "bubblewrap needs unprivileged user namespaces. On Ubuntu 24.04, install `apparmor-profiles` and enable its "
-    "`bwrap-userns-restrict` profile. Elsewhere, check that the sysctl `user.max_user_namespaces` is not 0. "
+    "It needs bubblewrap 0.5 or later, and unprivileged user namespaces. "
+    "On Ubuntu 24.04, install `apparmor-profiles` and enable its `bwrap-userns-restrict` profile. "
+    "Elsewhere, check that the sysctl `user.max_user_namespaces` is not 0. "
     "A container must be started with permission to make namespaces."
 )
 _ON_MACOS = "sandbox-exec cannot run inside another sandbox, so check that the editor was not started in one."

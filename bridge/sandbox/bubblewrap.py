@@ -15,6 +15,7 @@ from bridge.sandbox.view import Unavailable, View, within
 # No --new-session, as a command has a session of its own with no terminal, by which we find its processes.
 # No --die-with-parent, as that would end a job when its shell exits.
 _ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL".split()
+_PINS = "/dev/.pins"
 _MAX_ARGUMENTS = 8900  # bubblewrap takes 9000.
 
 
@@ -83,8 +84,7 @@ class Bubblewrap:
             if not within(path, shown) or (within(path, [view.home]) and not within(path, _inside(view.home, shown)))
         }
         mounts |= {path: ["--ro-bind-try", path, path] for path in view.readable}
-        pinned = view.pinned
-        mounts |= {root: _writable(root, _inside(root, pinned)) for root in view.writable}
+        mounts |= {root: ["--bind", root, root] for root in view.writable}
         mounts |= {path: ["--ro-bind", path, path] for path in view.guarded}
         mounts |= self._index_copies(view)
         # A device cannot be opened on an ordinary bind, and `grep -r` passes over it without a complaint.
@@ -93,13 +93,16 @@ class Bubblewrap:
         mounts[view.temp] = ["--bind", view.temp, view.temp]
         # Writing to an empty folder of ours would seem to work, and the file would be lost.
         sealed = [word for path in ("/", *empty, *view.secret_folders) for word in ("--remount-ro", path)]
-        return [word for path in sorted(mounts) for word in mounts[path]] + sealed
+        # bubblewrap reads the whole table of mounts at each bind, so the many pins come last.
+        return [word for path in sorted(mounts) for word in mounts[path]] + sealed + _pins(view)
 
     def _index_copies(self, view: View) -> dict[str, list[str]]:
-        mounts = {}
+        mounts, shown = {}, [*view.readable, *view.writable]
         for worktree, git_folder in view.repositories.items():
-            names = sorted(path[len(worktree) + 1 :] for path in _inside(worktree, view.secret_files))
-            if names and (copy := self._indexes.copy_of(index := f"{git_folder}/index", names)):
+            start, index = len(worktree) + 1, f"{git_folder}/index"
+            covered = sorted(path[start:] for path in _inside(worktree, view.secret_files))
+            parts = [""] if within(worktree, shown) else [f"{path[start:]}/" for path in _inside(worktree, shown)]
+            if (covered or parts != [""]) and (copy := self._indexes.copy_of(index, covered, parts)):
                 mounts[index] = ["--ro-bind", copy, index]
         return mounts
 
@@ -112,13 +115,17 @@ def _inside(folder: str, paths: list[str]) -> list[str]:
     return [path for path in paths if path.startswith(f"{folder}/")]
 
 
-def _writable(root: str, pinned: list[str]) -> list[str]:
-    """Linux refuses to rename a mount point, even one that is covered.
+def _pins(view: View) -> list[str]:
+    """Linux refuses to rename a folder that is a mount point, even by way of another bind that is out of sight.
 
-    So the pins are covered by the root again, and files can still be moved and linked between the folders.
+    A mount on the folder's usual path would also stop files being moved and linked across it.
     """
-    bind = ["--bind", root, root]
-    return [*bind, *(word for folder in pinned for word in ("--tmpfs", folder)), *bind] if pinned else bind
+    words, pinned = [], view.pinned
+    for number, root in enumerate(view.writable):
+        if folders := _inside(root, pinned):
+            words += ["--bind", root, f"{_PINS}/{number}"]
+            words += (word for folder in folders for word in ("--tmpfs", f"{_PINS}/{number}{folder[len(root) :]}"))
+    return [*words, "--tmpfs", _PINS] if words else []
 
 
 def _scaffolds(view: View, paths: list[str]) -> set[str]:

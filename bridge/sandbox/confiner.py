@@ -9,11 +9,11 @@ from pathlib import Path
 from bridge.host.files import make_private_folder
 from bridge.host.tree import Launch
 from bridge.sandbox.environment import cache_folder, confined_environment
-from bridge.sandbox.repositories import git_folders
+from bridge.sandbox.repositories import enclosing_worktree, git_folders
 from bridge.sandbox.set_aside import Guard, SetAside, open_up
 from bridge.sandbox.survey import Survey
 from bridge.sandbox.toolchains import CACHED_PROGRAMS, find_settings, find_toolchains, user_cache
-from bridge.sandbox.view import Backend, Confinement, Unavailable, View, links_in, outermost, within
+from bridge.sandbox.view import Backend, Confinement, Unavailable, View, links_in, outermost, parents, within
 from bridge.workspace.guarded import is_secret
 
 MAX_FOLDERS = 100_000
@@ -34,8 +34,8 @@ class Confiner:
         self.temp = os.path.join(os.path.realpath(folder), "tmp")
         self._home = os.path.realpath(home)
         self._spelled_home = home
-        if above := next((root for root in self.roots if self._is_above_home(root)), None):
-            raise Unavailable(f"The workspace {above} holds the home folder. Open a project's own folder instead.")
+        if wide := next(filter(self._is_above_home, self.roots), None):
+            raise Unavailable(f"The workspace {wide} holds the home folder. Open a project's own folder instead.")
         self._hidden = {os.path.realpath(path) for path in (*hidden, folder)}
         if os.access("/etc/shadow", os.R_OK):  # A command of root's keeps the rights of these files' owner.
             self._hidden.update(map(os.path.realpath, _SYSTEM_SECRETS))
@@ -44,6 +44,10 @@ class Confiner:
         self._links = {link: target for path in (home, *roots) for link, target in links_in(path).items()}
         self._toolchains = self._shown([*filter(os.path.exists, backend.system_folders), *find_toolchains(env, home)])
         self._toolchain_secrets = [path for folder in self._toolchains for path in _secrets_in(folder)]
+        self._enclosing = [top for root in self.roots if (top := enclosing_worktree(root, self._home))]
+        above = {folder for root in self.roots for folder in parents(root) if within(folder, self._enclosing)}
+        git_files = (f"{folder}/{name}" for folder in above for name in (".git", ".gitignore", ".gitattributes"))
+        self._git_files_above = [path for path in git_files if os.path.isfile(path) and not os.path.islink(path)]
         self._readable: list[str] = []
         self._closed: set[str] = set()
         self._make_temp()
@@ -140,9 +144,10 @@ class Confiner:
         workspace = self._parts(self.roots)
         writable = workspace if confinement == "workspace" else []
         names = self._guarded_names()
-        repositories = {os.path.dirname(path): git_folders(path) for path in names if path.endswith("/.git")}
+        worktrees = [os.path.dirname(path) for path in names if path.endswith("/.git")] + self._enclosing
+        repositories = {worktree: git_folders(f"{worktree}/.git") for worktree in worktrees}
         git = [folder for folders in repositories.values() for folder in folders if not within(self._home, [folder])]
-        fixed = [*self._toolchains, *settings, *git]
+        fixed = [*self._toolchains, *settings, *git, *self._git_files_above]
         shown = self._outermost([*fixed, *self._parts(self._readable), *workspace])
         # A link cannot be covered, so what it leads to is. A bare repository is known by its HEAD.
         guarded = [os.path.dirname(path) if path.lower().endswith("/head") else _real(path) for path in names]

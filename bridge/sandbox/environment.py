@@ -29,6 +29,7 @@ _CACHES = {
 }
 _SETTINGS = {
     "GIT_OPTIONAL_LOCKS": "0",  # `git status` would try to write the index.
+    "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",  # The workspace is a mount, and its repository may begin above it.
     "npm_config_update_notifier": "false",
     "RPI_ACP_CONFINED": "1",
 }

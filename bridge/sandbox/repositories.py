@@ -2,13 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Collection
+import struct
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from bridge.host.files import write_atomically
+from bridge.sandbox.view import parents, within
 
-_ASSUME_UNCHANGED = 0x80
+_ASSUME_UNCHANGED, _MORE_FLAGS = 0x80, 0x40
 
 
 def _named_in(file: str, prefix: str = "") -> str | None:
@@ -32,41 +34,70 @@ def git_folders(dot_git: str) -> list[str]:
     return []
 
 
-def assume_unchanged(index: bytes, names: Collection[str]) -> bytes:
-    """A git index in which these files count as unchanged. Version 4 shortens names, and is left as it is."""
-    if index[:8] not in (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3"):
-        return index
+def enclosing_worktree(root: str, home: str) -> str | None:
+    """The repository of which the workspace is a sub-folder. One that holds the home folder does not count."""
+    top = next((folder for folder in (root, *parents(root)) if os.path.lexists(f"{folder}/.git")), root)
+    return None if top == root or within(home, [top]) else top
+
+
+def _entries(index: bytes, digest_size: int) -> Iterator[tuple[int, bytes]]:
+    """Where each entry's flags are, and its path. The format is in git's gitformat-index(5)."""
+    version, count = struct.unpack_from(">II", index, 4)
+    start, path = 12, b""
+    for _ in range(count):
+        flags = start + 40 + digest_size
+        at = flags + (4 if index[flags] & _MORE_FLAGS else 2)
+        kept = 0
+        if version == 4:  # A path is the previous one, less some bytes, and then the rest.
+            dropped = index[at] & 0x7F
+            while index[at] & 0x80:
+                at += 1
+                dropped = (dropped + 1) << 7 | index[at] & 0x7F
+            at, kept = at + 1, len(path) - dropped
+        end = index.index(b"\0", at)
+        path = path[:kept] + index[at:end]
+        start = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
+        yield flags, path
+
+
+def assume_unchanged(index: bytes, is_unseen: Callable[[bytes], bool]) -> bytes:
+    """A git index in which the files that `is_unseen` picks count as unchanged. A damaged one stays as it is."""
+    # With `index.skipHash`, the checksum is all zeros.
+    long = index[-32:] in (hashlib.sha256(index[:-32]).digest(), bytes(32))
+    digest, size = (hashlib.sha256, 32) if long else (hashlib.sha1, 20)
     changed = bytearray(index)
-    for name in map(os.fsencode, names):
-        # Two bytes of flags, which end in the name's length, come straight before it.
-        if (at := index.find(len(name).to_bytes(2, "big") + name + b"\0")) > 0:
-            changed[at] |= _ASSUME_UNCHANGED
+    try:
+        for flags, path in _entries(index, size):
+            if is_unseen(path):
+                changed[flags] |= _ASSUME_UNCHANGED
+    except (IndexError, ValueError, struct.error):
+        return index
     if changed != index:
-        for digest, size in ((hashlib.sha1, 20), (hashlib.sha256, 32)):
-            if digest(index[:-size]).digest() == index[-size:]:
-                changed[-size:] = digest(changed[:-size]).digest()
-                break
+        changed[-size:] = digest(changed[:-size]).digest()
     return bytes(changed)
 
 
 class Indexes:
     """Copies of git's indexes for confined commands.
 
-    A secret file that is covered by a mount looks changed to git, and if it is tracked, `git diff` fails on it.
+    To git, a tracked file that is covered by a mount has changed, and `git diff` fails on it. One that lies outside
+    the workspace has been deleted.
     """
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._made: dict[str, tuple[object, str | None]] = {}
 
-    def copy_of(self, index: str, names: list[str]) -> str | None:
-        """None if the index can serve as it is."""
+    def copy_of(self, index: str, covered: list[str], shown: list[str]) -> str | None:
+        """None if the index can serve as it is. Paths are the index's own; `shown` are the prefixes in sight."""
         with suppress(OSError):
             status = os.stat(index)
-            state = (status.st_ino, status.st_ctime_ns, status.st_size, names)
+            state = (status.st_ino, status.st_ctime_ns, status.st_size, covered, shown)
             if index not in self._made or self._made[index][0] != state:
+                names, prefixes = set(map(os.fsencode, covered)), tuple(map(os.fsencode, shown))
                 real, copy = Path(index).read_bytes(), None
-                if (changed := assume_unchanged(real, names)) != real:
+                changed = assume_unchanged(real, lambda path: path in names or not path.startswith(prefixes))
+                if changed != real:
                     copy = os.path.join(self._folder, hashlib.sha256(os.fsencode(index)).hexdigest()[:16])
                     write_atomically(Path(copy), changed)
                     os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))  # git compares files' times with it.

@@ -27,7 +27,7 @@ echo > made
     echo > sub/.git/made
     mv sub moved
     ln .env linked; ln sub/.git/config linked-config && echo changed > linked-config
-    cat .env linked ../private "/proc/$1/root$HOME/private"
+    cat .env .ssh/config linked ../private "/proc/$1/root$HOME/private"
     echo "$SELF_TEST_TOKEN"
     kill -0 "$1" && echo "other processes"
     (echo > "/dev/tcp/127.0.0.1/$2")
@@ -66,7 +66,8 @@ def _try_out(choice: Choice, bash: str, folder: Path) -> None:
     project = home / "project"
     (project / "sub" / ".git").mkdir(parents=True)
     files = {"readable": "in the workspace", ".env": _SECRET, "../private": _SECRET, "sub/.git/config": ""}
-    for name, content in files.items():
+    (project / ".ssh").mkdir()
+    for name, content in (files | {".ssh/config": _SECRET}).items():
         (project / name).write_text(content)
     env = {"HOME": str(home), "PATH": "/usr/bin:/bin:/run/current-system/sw/bin", "SELF_TEST_TOKEN": _SECRET}
     with ExitStack() as cleanup:

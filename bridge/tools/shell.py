@@ -24,6 +24,10 @@ from bridge.tools.command_output import CaughtUp, Live, Output, Show
 from bridge.tools.jobs import Ending, Job
 from bridge.tools.tool import ToolOutput
 
+_HOW_TO_LEAVE = (
+    "If the sandbox is in the way, call `bash` with `outside_sandbox: true` and the reason in `description`, "
+    "which asks the user."
+)
 _MOST_NAMED = 20
 _FIRST_OUTPUT_S = 0.5  # A job that fails at once, on a port that is taken, is reported like any command.
 
@@ -95,9 +99,9 @@ class Shell:
         try:
             async with self._sandbox.unconfined() if self._sandbox and not confinement else nullcontext():
                 try:
-                    await self._tasks.start(self._own, job, script, readable)
+                    await self._tasks.start(self._own, job, script, [*readable, self._log_folder])
                 except OSError as error:
-                    return CommandResult([await self._why_not_started(error)], failed=True)
+                    return CommandResult([await self._why_not_started(job, error)], failed=True)
                 async with background() as relaying:
                     relaying.start_soon(live.relay)
                     with anyio.move_on_after(_FIRST_OUTPUT_S if request.background else math.inf):
@@ -175,10 +179,10 @@ class Shell:
             self._on_job_end(job)
         self._report_set_aside()
 
-    async def _why_not_started(self, error: OSError) -> str:
+    async def _why_not_started(self, job: Job, error: OSError) -> str:
         if not await anyio.Path(self._cwd).is_dir():
             return f"Working directory does not exist: {self._cwd}\nCannot execute bash commands."
-        return f"The command could not be started: {error}"
+        return _paragraphs(f"The command could not be started: {error}", _HOW_TO_LEAVE if job.confinement else "")
 
     async def _result(self, job: Job) -> CommandResult:
         exit_code, notes = job.exit_code, []
@@ -217,10 +221,7 @@ class Shell:
     def _confinement_note(self, job: Job) -> str:
         if not (self._sandbox and job.confinement):
             return ""
-        return (
-            f"[This command was confined in a sandbox. {self._sandbox.limits(job.confinement)} If that is in the way, "
-            "call `bash` with `outside_sandbox: true` and the reason in `description`, which asks the user.]"
-        )
+        return f"[This command was confined in a sandbox. {self._sandbox.limits(job.confinement)} {_HOW_TO_LEAVE}]"
 
 
 def _set_aside_note(files: list[SetAside]) -> str:

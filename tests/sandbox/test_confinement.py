@@ -71,7 +71,7 @@ async def test_secrets_cannot_be_opened(box, confinement):
         assert result.failed, path
         assert "SECRET" not in text(result)
     await box.run("ln .env hard; mv .env moved; mv a elsewhere; cp -R . $TMPDIR/copy; echo x > .env", confinement)
-    assert "SECRET" not in text(await box.run("grep -r SECRE . $TMPDIR ~", confinement))
+    assert "SECRET" not in text(await box.run("grep -r SECRE . $TMPDIR ~ /dev/.pins", confinement))
     assert await box.output("cat .env.example", confinement) == "sample"
     assert (box.project / ".env").read_text() == "SECRET"
 
@@ -254,3 +254,9 @@ async def test_rpis_folder_is_hidden_even_inside_the_workspace(place):
     async with place.opened(place.agent.parent):
         assert "SECRET" not in text(await place.run("cat agent/auth.json; mv agent moved; cat moved/auth.json"))
         await place.output('touch file "$TMPDIR/file"')
+
+
+async def test_a_command_can_read_an_earlier_ones_full_output(box):
+    log = (await box.output("seq 5000")).rpartition("Full output: ")[2].rstrip("]")
+    assert await box.output(f"head -1 {log}", "read-only") == "1\n"
+    assert (await box.run(f"rm {log}")).failed

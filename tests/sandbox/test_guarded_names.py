@@ -202,3 +202,22 @@ async def test_a_git_file_cannot_name_a_private_folder(place):
     write(place.project / "unpacked" / ".git", f"gitdir: {place.home}/private\n")
     async with place.opened():
         assert "SECRET" not in text(await place.run("cat ~/private/file"))
+
+
+async def test_git_works_in_a_sub_folder_of_a_repository_without_showing_the_rest(place):
+    for name, content in {"app/code": "old", "app/built": "", "other/code": "", ".gitignore": "built"}.items():
+        write(place.project / name, content)
+    place.commit_all()
+    write(place.project / "other" / "untracked", "SECRET")
+    async with place.opened(place.project / "app"):
+        assert await place.output("echo new > code; git status --short 2> /dev/null") == " M code\n"
+        assert "SECRET" not in text(await place.run("cat ../other/untracked"))
+        assert (await place.run("touch ../.git/hooks/pre-commit || touch ../marker")).failed
+
+
+async def test_a_repository_of_the_home_folder_stays_hidden(place):
+    write(place.home / ".netrc", "SECRET")
+    place.git("init", "-q", "..")
+    place.git("add", "../.netrc")
+    async with place.opened():
+        assert "SECRET" not in text(await place.run("git show :.netrc"))

@@ -64,17 +64,27 @@ def test_a_survey_that_is_kept_up_equals_a_fresh_one(rounds):
             assert found_by(kept, root) == found_by(fresh, root)
 
 
+@pytest.mark.parametrize("version", ["3", "4"])
 @pytest.mark.parametrize("digest", ["sha1", "sha256"])
-def test_an_edited_index_is_sound_and_marks_only_the_named_files(place, digest):
-    for name in (".env", "a/.env", "a/.env.example", "é/.env"):
+def test_an_edited_index_is_sound_and_marks_only_the_named_files(place, digest, version):
+    names = [".env", "a/.env", "a/.env.example", "b" * 200, *("c" * length for length in range(1, 9)), "é/.env"]
+    for name in names:
         write(place.project / name, "")
     place.git("init", "-q", f"--object-format={digest}")
-    place.commit_all()
+    place.git("add", "--intent-to-add", ".env")  # This entry has more flags.
+    place.git("add", *names[1:])
+    place.git("update-index", "--index-version", version)
     index = place.project / ".git" / "index"
-    index.write_bytes(assume_unchanged(index.read_bytes(), ["a/.env", "é/.env", "untracked/.env"]))
+    index.write_bytes(assume_unchanged(index.read_bytes(), lambda path: path.endswith(b"/.env")))
     place.git("fsck")
     listed = subprocess.check_output(["git", "ls-files", "-vz"], cwd=place.project, env=place.env).decode()
-    assert listed.split("\0") == ["H .env", "h a/.env", "H a/.env.example", "h é/.env", ""]
+    assert listed.split("\0")[:-1] == [f"{'h' if name.endswith('/.env') else 'H'} {name}" for name in names]
+
+
+@given(st.integers(2, 4), st.integers(0, 255), st.binary(max_size=300))
+def test_a_damaged_index_does_no_harm(version, count, rest):
+    index = b"DIRC" + bytes([0, 0, 0, version, 0, 0, 0, count]) + rest
+    assert len(assume_unchanged(index, lambda path: True)) == len(index)
 
 
 def test_no_path_becomes_part_of_a_seatbelt_profile():
