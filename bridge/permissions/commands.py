@@ -2,9 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from bridge.permissions import places
@@ -136,7 +134,7 @@ class _Case:
         if deletions:
             return self._by_rules([need for need in deletions if need], "workspace")
         why = "The command runs in the sandbox, and a checkpoint can undo its changes."
-        return Ruling("allow", why, confinement="workspace", changes_files=True)
+        return Ruling("allow", why, confinement="workspace", changes_files=not self.only_reads)
 
     def _reads_freely(self, *, confined: bool) -> bool:
         return self.only_reads and not any(self._closed(part, confined=confined) for part in self._parts)
@@ -185,17 +183,22 @@ class _Case:
             return None
         closed = self._closed(part, confined=False)
         why = self._does_more(part) or (self._why_closed(closed[0]) if closed else "")
-        reaches = [places.reading_reach(r.file, self._bounds, is_folder=r.is_folder) for r in closed]
         # No rule about reading reaches below a folder, and none about a program reaches the files that it is told
         # to write.
         if any(reading.search for reading in closed) or self._changes(part):
             return self._exactly(part, why, leaving)
-        rules = [situation.allowing(*reach) for reach in reaches if not situation.allows(*reach)]
-        if part.does_more and not any(situation.allows("prefix", p, leaving=leaving) for p in part.covered_by):
-            if not part.prefix or rules:
-                return self._exactly(part, why, leaving)
-            rules = [situation.allowing("prefix", part.prefix, leaving=leaving or bool(part.leaves))]
-        return _Need(part, why, rules) if rules else None
+        if not part.does_more:
+            reaches = [places.reading_reach(r.file, self._bounds, is_folder=r.is_folder) for r in closed]
+            rules = [situation.allowing(*reach) for reach in reaches if not situation.allows(*reach)]
+            return _Need(part, why, rules) if rules else None
+        # `pytest …` is about the project's code. The scratch folder holds what the model wrote without asking.
+        if closed or not all(places.in_workspace(reading.file.real, self._bounds) for reading in part.readings):
+            return self._exactly(part, why, leaving)
+        if any(situation.allows("prefix", prefix, leaving=leaving) for prefix in part.covered_by):
+            return None
+        if not part.prefix:
+            return self._exactly(part, why, leaving)
+        return _Need(part, why, [situation.allowing("prefix", part.prefix, leaving=leaving or bool(part.leaves))])
 
     def _exactly(self, part: Part, why: str, leaving: bool) -> _Need | None:
         if part.exact is None or self._doubt:
@@ -216,7 +219,7 @@ class _Case:
         return brief(places.shown(file.real, self._bounds))
 
     def _why_closed(self, reading: Reading) -> str:
-        if places.reading_reach(reading.file, self._bounds)[0] == "secret":
+        if places.holds_secrets(reading.file):
             return f"it reads {self._shown(reading.file)}, which may hold secrets"
         if places.is_freely_readable(reading.file, self._bounds):
             return f"there is no telling what it finds below {self._shown(reading.file)}"
@@ -270,7 +273,7 @@ class _Case:
                     waiting += found
         return list(closed)
 
-    def _found_below(self, reading: Reading, confined: bool) -> Iterator[Reading] | None:
+    def _found_below(self, reading: Reading, confined: bool) -> list[Reading] | None:
         """The secrets and links that a search would come upon. The sandbox hides the secrets by itself."""
         search, folder = reading.search, reading.file.real
         assert search
@@ -278,18 +281,15 @@ class _Case:
             return None
         sees_secrets = search.opens_files and not confined
         if not sees_secrets and not search.follows_links:
-            return iter(())
+            return []
         survey = self._situation.survey(folder)
         if survey is None:
             return None
         site = Site(folder, self._situation)
-        paths = [*(survey.secrets if sees_secrets else ()), *(survey.links if search.follows_links else ())]
+        paths = list(survey.secrets) if sees_secrets else []
+        if search.follows_links:
+            paths += [*survey.links, *survey.skipped]
         if search.skips_hidden:
             paths = [path for path in paths if f"{os.sep}." not in os.sep + (relative_to(path, folder) or "")]
-        return (
-            found
-            for found in (site.reading(path, search) for path in paths)
-            if found.is_folder
-            or not search.only_names
-            or any(fnmatchcase(os.path.basename(found.file.spelled), name) for name in search.only_names)
-        )
+        found = (site.reading(path, search) for path in paths)
+        return [each for each in found if each.is_folder or search.opens(os.path.basename(each.file.spelled))]

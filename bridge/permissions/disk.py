@@ -16,6 +16,8 @@ _MAX_GUARDED_ENTRIES = 2_000
 _MAX_LINKS = 40
 _MAX_REPOSITORIES = 20
 _GIT_WAIT_S = 5
+# These are large, and a key in a published package is a fixture for its tests.
+_OTHER_PEOPLES = ("node_modules", "site-packages", ".git")
 _HOOKS_PATH = re.compile(r'^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]+)', re.IGNORECASE | re.MULTILINE)
 
 
@@ -25,14 +27,16 @@ class LocalDisk:
             try:
                 return os.path.realpath(path)
             except (OSError, ValueError):
-                return "\0"  # It lies in no folder, and so outside all bounds.
+                return f"\0{path}"  # It lies in no folder, and so outside all bounds.
         # `os.path.realpath` would follow /proc/self, which leads elsewhere for a command than it does for us.
         real, links = "/", 0
         names = path.split("/")[::-1]
         while names:
             real = os.path.normpath(os.path.join(real, names.pop()))
-            if real in ("/proc", "/dev/fd") or links > _MAX_LINKS:
-                return "/".join([real if links <= _MAX_LINKS else "/proc", *(n for n in names[::-1] if n != "..")])
+            if links > _MAX_LINKS:
+                return f"\0{path}"
+            if real in ("/proc", "/dev/fd"):
+                return "/".join([real, *reversed(names)])
             if os.path.islink(real):
                 target = os.readlink(real)
                 names += target.split("/")[::-1]
@@ -62,15 +66,17 @@ class LocalDisk:
         return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
     def survey(self, folder: str) -> Survey | None:
-        secrets, links = [], []
-        for count, entry in enumerate(_entries_below(folder)):
+        secrets, links, skipped = [], [], []
+        for count, entry in enumerate(_entries_below(folder, _OTHER_PEOPLES)):
             if count == MAX_ENTRIES:
                 return None
             if _is_link(entry):
                 links.append(entry.path)
+            elif entry.name in _OTHER_PEOPLES and entry.is_dir():
+                skipped.append(entry.path)
             elif is_secret_folder(entry.name) if entry.is_dir() else is_secret(entry.name):
                 secrets.append(entry.path)
-        return Survey(secrets, links)
+        return Survey(secrets, links, skipped)
 
     def guarded_targets(self, folder: str) -> list[str]:
         targets = []
@@ -164,10 +170,10 @@ def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
         return  # What we cannot list, a command of the same user cannot list either.
 
 
-def _entries_below(folder: str) -> Iterator[os.DirEntry[str]]:
+def _entries_below(folder: str, skipped: Sequence[str] = ()) -> Iterator[os.DirEntry[str]]:
     waiting = [folder]
     while waiting:
         for entry in _entries(waiting.pop()):
             yield entry
-            if not _is_link(entry) and entry.is_dir():
+            if not _is_link(entry) and entry.is_dir() and entry.name not in skipped:
                 waiting.append(entry.path)

@@ -23,7 +23,8 @@ def is_untouchable(path: str, bounds: Bounds) -> bool:
 def locate(path: str, situation: Situation) -> Place:
     """Where an absolute path leads. Its `..` are taken as the system takes them, after links."""
     if is_untouchable(path, situation.bounds):
-        return Place(path, path)
+        plain = os.path.normpath(path) if os.name == "nt" else path
+        return Place(plain, f"\0{path}" if "\0" in path else plain)
     return Place(os.path.normpath(path), situation.disk.real_path(path))
 
 
@@ -86,7 +87,7 @@ def is_freely_readable(file: Place, bounds: Bounds) -> bool:
 
 def reading_reach(file: Place, bounds: Bounds, *, is_folder: bool = False) -> tuple[Literal["secret", "folder"], str]:
     """What an "always" about reading this covers."""
-    if holds_secrets(file) or is_private(file.real, bounds):
+    if holds_secrets(file) or is_private(file.real, bounds) or is_untouchable(file.real, bounds):
         return "secret", file.real
     return "folder", file.real if is_folder else os.path.dirname(file.real)
 

@@ -63,7 +63,7 @@ def _decide_reading(file: Place, situation: Situation) -> Ruling:
     if rejection := places.reading_rejection(file, situation):
         return refused_by(rejection)
     reach, value = places.reading_reach(file, situation.bounds)
-    why = "The file may hold secrets." if reach == "secret" else "The file lies outside the workspace."
+    why = "The file may hold secrets." if places.holds_secrets(file) else "The file lies outside the workspace."
     return _by_rule(reach, value, why, situation)
 
 

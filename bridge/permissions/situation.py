@@ -23,6 +23,7 @@ class Survey:
 
     secrets: Sequence[str] = ()
     links: Sequence[str] = ()
+    skipped: Sequence[str] = ()  # Folders that hold no secret of the user's, but may hold links.
 
 
 class Disk(Protocol):

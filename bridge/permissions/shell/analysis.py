@@ -254,7 +254,9 @@ class _Walk:
                 return state
             case ["export", *settings] if settings:
                 pairs = [setting.partition("=")[::2] for setting in settings]
-                if all(_is_harmless(name, Argument(value)) for name, value in pairs):
+                if all(value and _is_harmless(name, Argument(value)) for name, value in pairs):
+                    for name, value in pairs:
+                        state = state.setting(name, Argument(value))
                     return state
         return None
 
@@ -290,7 +292,9 @@ class _Walk:
 
 
 def _is_harmless(name: str, value: Argument) -> bool:
-    return name in HARMLESS_VARIABLES and value.kind == "literal" and bool(re.fullmatch(r"[\w.,:*=-]*", value.text))
+    # In some encodings a backslash or a quote can be half of a character, and bash would then read on differently.
+    allowed = r"C|POSIX|\w+\.(?i:utf-?8)" if name.startswith(("LC_", "LANG")) else r"[\w.,:*=-]*"
+    return name in HARMLESS_VARIABLES and value.kind == "literal" and bool(re.fullmatch(allowed, value.text))
 
 
 def _wrapper_length(arguments: list[Argument]) -> int:

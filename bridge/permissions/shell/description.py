@@ -24,7 +24,9 @@ ROLES: dict[str, Callable[[str], object]] = {
     "task": _like(r"\w[\w:.-]*"),
     "path": _like(".*"),
     "target": _like(".*"),
-    "revision": _like(".*"),
+    "revision": _like("[^-].*"),  # Some of git's subcommands drop `--` before they pass the rest on.
+    "message": _like(".*"),  # It may be another command's output.
+    "skipped": _like(".*"),
     "input": _like(r"[^-@+][^=]*|[^-@+][^=]*::.*"),  # For a tool that takes settings or a file of flags as operands.
     "package": _like(r"\.|\./[\w./-]*"),
     "remote": _like(r"\w[\w-]*"),
@@ -111,7 +113,9 @@ def take_flag(form: Form, ahead: list[Argument], call: Call) -> bool:
         flag, attached = f"-{text[at]}", text[at + 1 :] or None
     role = roles.get(flag)
     # A pattern is harmless in the value of `--include=*.py`: whatever it matches is still that flag.
-    if role is None or (argument.kind == "match" and not (role in ("names", "text") and text.startswith(f"{flag}="))):
+    if role is None or (
+        argument.kind == "match" and not (role in ("names", "skipped", "text") and text.startswith(f"{flag}="))
+    ):
         return False
     call.flags.add(flag)
     if role in ("", "attached"):
@@ -122,14 +126,17 @@ def take_flag(form: Form, ahead: list[Argument], call: Call) -> bool:
     call.values.append((role, value))
     if role == "path" and value.text.startswith("="):  # Some programs take `-f=x` for `-f x`.
         return False
-    return (value.kind == "literal" and bool(ROLES[role](value.text))) or (value.kind, role) == ("output", "text")
+    # A program that hands its flags on to another can part one from its value, which must not then be a flag.
+    if attached is None and re.match("-.", value.text) and role not in ("pattern", "number", "message"):
+        return False
+    return (value.kind == "literal" and bool(ROLES[role](value.text))) or (value.kind, role) == ("output", "message")
 
 
 def fit(form: Form, arguments: list[Argument]) -> Call | None:
     if form.flags is None:
         return None
     call, operands = Call(), list[Argument]()
-    ahead, flags_ended = arguments[::-1], False
+    ahead, flags_ended, has_early_script = arguments[::-1], False, True
     while ahead:
         argument = ahead[-1]
         if not argument.is_known or (argument.may_be_flag and not flags_ended and not form.no_flag_acts):
@@ -141,11 +148,17 @@ def fit(form: Form, arguments: list[Argument]) -> Call | None:
         elif flags_ended or not argument.text.startswith("-") or argument.text == "-":
             if not operands:
                 call.after_operand = ahead[-2::-1]
+                has_early_script = any(role in _SCRIPT_ROLES for role, _ in call.values)
             operands.append(ahead.pop())
         elif argument.may_be_flag or not take_flag(form, ahead, call):
             return None
     roles = form.operands.split()
+    has_late_flag = len(call.after_operand) >= len(operands) > 0
+    if has_late_flag and form.operands in ("path", "target*"):  # The BSD version would write a file of that name.
+        return None
     if roles and roles[0] in _SCRIPT_ROLES and any(role == roles[0] for role, _ in call.values):
+        if not has_early_script:  # The BSD version would take the first operand for the script.
+            return None
         roles = roles[1:]  # A flag gave the script.
     for place, operand in enumerate(operands):
         if place >= len(roles) and not form.operands.endswith("*"):
@@ -156,6 +169,8 @@ def fit(form: Form, arguments: list[Argument]) -> Call | None:
             return None
         role = role.rstrip("*")
         if not ROLES[role](operand.text) or (operand.kind == "match" and role not in (*PATH_ROLES, "pattern", "text")):
+            return None
+        if operand.may_be_flag and role == "revision":
             return None
         call.operands.append((role, operand))
     return call if not form.needs or call.has(form.needs) else None

@@ -78,11 +78,13 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
     "git tag": (
         _reads(f"-l -n? {_REFS}", ""),
         Form("reads", f"-l -n? {_REFS}", "text*", needs=f"-l --list {_FILTERS}"),
-        Form("leaves", "-a -m= --annotate --message=", "branch branch"),
+        Form("leaves", "-a -m:message --annotate --message:message", "branch branch"),
     ),
     "git add": Form("leaves", "-AuvnN --all --update --verbose --dry-run --intent-to-add", "path*"),
     "git commit": Form(
-        "leaves", "-aqsv -m= -F< --all --quiet --signoff --message= --file< --allow-empty --no-edit", "path*"
+        "leaves",
+        "-aqsv -m:message -F< --all --quiet --signoff --message:message --file< --allow-empty --no-edit",
+        "path*",
     ),
     "git push": Form(
         "leaves", "-uqvn --set-upstream --quiet --verbose --dry-run --tags --follow-tags", "remote refspec*"
@@ -91,8 +93,8 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
     "git pull": Form("leaves", f"{_FETCH} --rebase --no-rebase --ff-only --no-edit", "remote branch*"),
     "git switch": Form("leaves", "-q -c:branch --create:branch", "branch"),
     "git checkout": Form("leaves", "-q -b:branch", "branch", needs="-b"),  # Without it, it can discard changes.
-    "git stash": Form("leaves", "-uq -m= --include-untracked"),
-    "git stash push": Form("leaves", "-uq -m= --include-untracked --message=", "path*"),
+    "git stash": Form("leaves", "-uq -m:message --include-untracked"),
+    "git stash push": Form("leaves", "-uq -m:message --include-untracked --message:message", "path*"),
     "git stash pop": Form("leaves", "-q --index"),
     "git stash apply": Form("leaves", "-q --index"),
     **{

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Literal
 
 from bridge.permissions import places
@@ -34,6 +35,12 @@ class Search:
     follows_links: bool = False
     skips_hidden: bool = False
     only_names: tuple[str, ...] = ()  # Patterns. If there are any, other files are not opened.
+    skipped_names: tuple[str, ...] = ()
+
+    def opens(self, name: str) -> bool:
+        if any(fnmatchcase(name, pattern) for pattern in self.skipped_names):
+            return False
+        return not self.only_names or any(fnmatchcase(name, pattern) for pattern in self.only_names)
 
 
 @dataclass(frozen=True)
@@ -75,8 +82,8 @@ class Site:
 
     def locate(self, path: str) -> Place:
         if places.is_untouchable(path, self.situation.bounds):
-            return Place(path, path)
-        if os.name == "nt" and path.startswith("/"):
+            return places.locate(path, self.situation)
+        if os.name == "nt" and path.startswith("/") and not path.startswith("//"):
             # Git Bash has the drives at /c and so on, and its own folder at /.
             drive = re.match(r"/([a-zA-Z])(?:/|$)", path)
             if not drive:

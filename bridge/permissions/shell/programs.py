@@ -17,7 +17,7 @@ _FORMS = {
     key: forms if isinstance(forms, tuple) else (forms,)
     for key, forms in {**readers.READERS, **git.GIT, **tools.TOOLS}.items()
 }
-BUILTINS = frozenset("echo printf test [ type pwd true false : exit wait command cd".split())
+_BUILTINS = frozenset("echo printf test [ type pwd true false : exit wait command cd".split())
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/dev", "/nix", "/System", "/Library")
 _LOOPBACK = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?::\d+)?(?:[/?].*)?")
 _MAX_PATH_CHARS = 4096
@@ -38,8 +38,11 @@ def judge(arguments: list[Argument], part: Part, site: Site) -> None:
 
 
 def installed_path(program: str, site: Site) -> str | None:
-    folders = site.situation.environment.get("PATH", "").split(os.pathsep)
-    return site.situation.disk.find_program(program, [os.path.join(site.folder, folder) for folder in folders])
+    situation = site.situation
+    folders = situation.environment.get("PATH", "").split(os.pathsep)
+    if not places.is_untouchable(site.folder, situation.bounds):
+        folders = [os.path.join(site.folder, folder) for folder in folders]
+    return situation.disk.find_program(program, folders)
 
 
 def is_installed(program: str, site: Site) -> bool:
@@ -48,8 +51,6 @@ def is_installed(program: str, site: Site) -> bool:
     name = os.path.basename(program)
     if f"BASH_FUNC_{program}%%" in situation.environment or "PATH" not in situation.environment:
         return False
-    if program in BUILTINS:
-        return True
     # Rejections look past case and endings. Here `LS` or `ls.cmd` could be anybody's program.
     if name != program_name(name) and not re.fullmatch(r"python[\d.]+", name):
         return False
@@ -68,7 +69,8 @@ def _judge_described(program: str, arguments: list[Argument], part: Part, site: 
     """False, with the part as it was, if the arguments fit no description."""
     name = program_name(program)
     texts = [argument.text for argument in arguments]
-    if name in readers.TELL_THEIR_VERSION and texts == ["--version"]:
+    is_version = texts == ["--version"] or (name, *texts) in (("node", "-v"), ("python", "-V"))
+    if name in readers.TELL_THEIR_VERSION and is_version:
         return True
     if name == "echo" and "/" not in program:
         return all(argument.kind != "unknown" for argument in arguments)
@@ -161,20 +163,22 @@ def _add_paths(form: Form, call: Call, part: Part, site: Site) -> None:
     search = None
     if form.searches and (not form.searches_with or call.has(form.searches_with)):
         names = tuple(value.text for role, value in call.values if role == "names")
+        skipped = tuple(value.text for role, value in call.values if role == "skipped")
         # An exclusion, a folder or braces change which files the other patterns let through.
-        is_plain = not call.has("--exclude --iglob -t --type") and not re.search(r"[!/{\[\\]", "".join(names))
+        is_plain = not call.has("--iglob -t --type") and not re.search(r"[!/{\[\\]", "".join(names + skipped))
         search = Search(
             opens_files=form.searches != "names",
             follows_links=form.searches == "links" or call.has(form.follows_with),
             skips_hidden=bool(form.skips_hidden_without) and not call.has(form.skips_hidden_without),
-            only_names=names if is_plain else (),
+            only_names=names if is_plain and not skipped else (),
+            skipped_names=skipped if is_plain and not names else (),
         )
     paths = [operand.text for role, operand in call.operands if role in PATH_ROLES or operand.kind == "match"]
     if (search or form.lists_folder) and not any(role in PATH_ROLES for role, _ in call.operands):
         paths.append(".")
     paths += [value.text for role, value in call.values if role in PATH_ROLES]
     if form.effect == "reads" and form.operands.rstrip("*").endswith("path"):
-        paths += [argument.text for argument in call.after_operand]
+        paths += [argument.text for argument in call.after_operand if site.exists(site.locate(argument.text))]
     for role, argument in call.operands + call.values:
         if role == "revision" and ":" in argument.text:  # As in `HEAD:.env`.
             paths.append(argument.text.rpartition(":")[2].rpartition(")")[2].lstrip("/!^"))
@@ -211,7 +215,10 @@ def _judge_repository(call: Call, form: Form, part: Part, site: Site) -> bool:
 
 def _judge_test(arguments: list[Argument], part: Part, site: Site) -> bool:
     # `-v` evaluates an array's index, and so runs commands. Hence nothing may turn out to be an operator.
-    if any(a.kind != "literal" or (a.text.startswith("-") and a.text not in readers.TEST_OPERATORS) for a in arguments):
+    if any(
+        not a.is_known or a.may_be_flag or (a.text.startswith("-") and a.text not in readers.TEST_OPERATORS)
+        for a in arguments
+    ):
         return False
     part.readings += [site.reading(argument.text) for argument in arguments]
     return True
@@ -281,7 +288,7 @@ def _judge_undescribed(arguments: list[Argument], part: Part, site: Site) -> Non
     name, family = program_name(words[0]), family_of(words)
     form = _FORMS[" ".join(family)][-1] if family else Form("runs")
     label = brief(" ".join(family) or words[0])
-    if form.flags is not None or name in BUILTINS or name == "find":
+    if form.flags is not None or name in _BUILTINS or name == "find":
         part.narrow(f"this use of {brief(' '.join(family) or name)} is not one that is known to be safe")
     else:
         part.narrow(f"{label} is not known only to read")

@@ -13,7 +13,7 @@ _GREP = Form(
     "--perl-regexp --ignore-case --invert-match --word-regexp --line-regexp --count --files-with-matches "
     "--files-without-match --only-matching --quiet --silent --no-messages --with-filename --no-filename --line-number "
     "--null --text --recursive --line-buffered --color? --colour? --context? --after-context# --before-context# "
-    "--max-count# --binary-files= --include:names --exclude= --exclude-dir= --no-group-separator",
+    "--max-count# --binary-files= --include:names --exclude:skipped --exclude-dir= --no-group-separator",
     "pattern path*",
     searches="files",
     searches_with="-r -R --recursive",
@@ -141,7 +141,7 @@ READERS: dict[str, Form | tuple[Form, ...]] = {
 
 # cargo, go, yarn and pnpm are not here: a project's files choose which of their versions is fetched and run.
 TELL_THEIR_VERSION = frozenset(
-    "python node npm git make cmake gcc g++ cc clang ruby perl php java bash rg grep sed jq curl uv tsc".split()
+    "python node git make cmake gcc g++ cc clang ruby perl php java bash rg grep sed jq curl uv tsc".split()
 )
 
 FIND_SWITCHES = frozenset(

@@ -1,7 +1,7 @@
 """Words and operators, from tree-sitter's leaves.
 
-tree-sitter-bash is made for editors, and differs from bash: it splits a word at an escaped line break, takes any
-Unicode space for a blank, and misses backquotes in a here-document. So every character is accounted for here: what
+tree-sitter-bash is made for editors, and differs from bash: it splits a word at an escaped line break, takes a
+carriage return for a blank, and leaves some characters out of its tree. So every character is accounted for here: what
 lies between two leaves must be blank to bash, and each word's quoting is read again from its text.
 """
 
@@ -12,24 +12,24 @@ from functools import cache
 import tree_sitter
 import tree_sitter_bash
 
+from bridge.permissions.shell.documents import read_document, without_documents
 from bridge.permissions.shell.tree import Node, Opaque, Piece, Redirect, Substitution, Text, Unclear, Variable, Word
 
 Token = str | Word | Redirect | Opaque  # A string is an operator or a line break.
 
 MAX_TOKENS = 5_000
-# For each `$` in a here-document, the parser goes back to the start of the line.
-_MAX_RESCANNED_CHARS = 100_000_000
+MAX_SYNTAX_CHARS = 100_000
+_MAX_MARKS = 1_000
 
 _STATEMENTS = frozenset(
     "program list pipeline redirected_statement command negated_command subshell compound_statement do_group "
     "for_statement while_statement if_statement elif_clause else_clause file_redirect herestring_redirect "
-    "heredoc_redirect declaration_command unset_command variable_assignments test_command unary_expression "
+    "declaration_command unset_command variable_assignments test_command unary_expression "
     "binary_expression".split()
 )
 _NOT_FOLLOWED = frozenset("case_statement function_definition c_style_for_statement".split())
 _OPERATOR = re.compile(r"&>>|<<<|<<-|;;&|&&|\|\||\|&|;;|;&|\(\(|<<|>>|<&|>&|<>|>\||&>|[<>]\(|[;&|()<>]")
-_BLANKS = re.compile(r"(?:[ \t\n]++(?:\\\n)*+)*+")
-_DELIMITER = re.compile(r"""(['"]?)([\w.-]+)\1|\\([\w.-]+)""", re.ASCII)
+_REST_OF_LINE = re.compile(r"(?:[ \t]|\\\n)*+\n")
 _PLAIN = re.compile(r"""[^\x00-\x20'"\\$`;&|()<>]+""")
 _PLAIN_IN_QUOTES = re.compile(r'[^"\\$`]+')
 _PLAIN_IN_DOCUMENT = re.compile(r"[^\\$`]+")
@@ -40,7 +40,8 @@ _C_LETTERS = {"n": "\n", "t": "\t", "r": "\r", "e": "\x1b", "\\": "\\", "'": "'"
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*+|[\d?$!#@*-])|\{([A-Za-z_]\w*)\})(?!\\\n)", re.ASCII)
 _LONE_DOLLAR = re.compile(r"""\$(?![\w{(\[?$!#@*-]|\\\n)""")
 _BACKQUOTED = re.compile(r"`([^`\\]*)`")
-_BRACKETED = re.compile(r"""\([^()'"`\\#\n]*\)""")
+_BRACKETED = re.compile(r"""\((?:[^()'"`\\\n]|"[^()'"`\\\n$]*+")*+\)""")
+_SHORT_SUBSTITUTION = re.compile(r"\$\(([^()]*+)\)")
 
 
 @cache
@@ -48,14 +49,22 @@ def _language() -> tree_sitter.Language:
     return tree_sitter.Language(tree_sitter_bash.language())
 
 
+def _parse(text: str) -> tree_sitter.Node:
+    # With one byte for each character, the parser's offsets are ours.
+    shown = re.sub(r"[^\x00-\x7f]", "%", without_documents(text))
+    # The parser's time and memory grow with the square of a pipeline or a pattern that ends badly.
+    if any(shown.count(mark) > _MAX_MARKS for mark in "|([{"):
+        raise Unclear(f"it has more than {_MAX_MARKS:,} pipes or brackets")
+    if len(shown) - shown.count(" ") > MAX_SYNTAX_CHARS:
+        raise Unclear(f"it is longer than {MAX_SYNTAX_CHARS:,} characters, not counting here-documents")
+    return tree_sitter.Parser(_language()).parse(shown.encode()).root_node
+
+
 class Scanner:
     """Owns one text, and how far it has been read. `parse_inner` takes apart the text of a substitution."""
 
     def __init__(self, text: str, parse_inner: Callable[[str], Node], *, is_inner: bool) -> None:
-        if sum(len(line) * line.count("$") for line in text.split("\n")) > _MAX_RESCANNED_CHARS:
-            raise Unclear("one of its lines is too long")
-        # With one byte for each character, the parser's offsets are ours.
-        root = tree_sitter.Parser(_language()).parse(re.sub(r"[^\x00-\x7f]", "%", text).encode()).root_node
+        root = _parse(text)
         if root.has_error or "\0" in text:
             raise Unclear("it does not parse")
         self._text, self._root = text, root
@@ -71,7 +80,7 @@ class Scanner:
             start, end = node.start_byte, node.end_byte
             source = self._text[start:end]
             is_operator = not node.is_named and source[:1] in tuple(";&|()<>")
-            is_word = not (is_operator or node.type in ("comment", "heredoc_end") or _is_not_followed(node))
+            is_word = not (is_operator or node.type == "comment" or _is_not_followed(node))
             if word_start is not None and is_word and start == self._at:
                 self._at = end
                 continue
@@ -83,14 +92,13 @@ class Scanner:
                 else:
                     self._add_word(word_start)
                 word_start = None
-            if node.type == "heredoc_end":
-                self._end_document(end)
-                continue
             self._skip_to(start)
+            if self._document and "\n" in source:
+                raise Unclear("bash may start its here-document elsewhere")
             if is_word:
                 word_start = start
             elif is_operator:
-                self._add_operator(descriptor, start, end)
+                end = self._add_operator(descriptor, start, end)
             elif node.type != "comment":
                 self._add(self._opaque(node))
             elif self._is_inner or self._text[start - 1 : start] not in ("", " ", "\t", "\n") or "\n" in source:
@@ -109,7 +117,7 @@ class Scanner:
             node = waiting.pop()
             if node.type in _STATEMENTS and not _is_not_followed(node):
                 waiting += reversed(node.children)
-            elif node.type != "heredoc_body" and node.end_byte > node.start_byte:
+            elif node.end_byte > node.start_byte:
                 yield node
 
     def _add(self, token: Token) -> None:
@@ -120,17 +128,21 @@ class Scanner:
         self._tokens.append(token)
 
     def _skip_to(self, start: int) -> None:
+        if self._document and (line_end := _REST_OF_LINE.match(self._text, self._at, start)):
+            self._read_document(self._document, line_end.end())
         gap = self._text[self._at : start]
-        if start < self._at or not _BLANKS.fullmatch(gap):
+        blanks = gap.replace("\\\n", "")
+        if start < self._at or blanks.strip(" \t\n") or (gap and not blanks):
             raise Unclear("bash may split its words differently")
-        if "\n" in gap.replace("\\\n", ""):
-            if self._document:
-                raise Unclear("bash may start its here-document elsewhere")
+        if "\n" in blanks:
             self._add("\n")
 
-    def _add_operator(self, descriptor: str, start: int, end: int) -> None:
+    def _add_operator(self, descriptor: str, start: int, end: int) -> int:
+        """Where it ends."""
         found = _OPERATOR.match(self._text, start)
         assert found
+        if found[0] in ("<<", "<<-"):  # The parser was shown a single `<`.
+            end = found.end()
         operator, rest = found[0], self._text[found.end() : end]
         if operator in (">&", "<&") and rest == "-" and not self._redirect:
             self._add(Redirect(descriptor, operator, Word(rest, (Text(rest, False),))))
@@ -140,11 +152,14 @@ class Scanner:
             self._redirect = descriptor, operator
         else:
             self._add(operator)
+        return end
 
     def _add_word(self, start: int) -> None:
         word = Word(self._text[start : self._at], tuple(self._pieces(start, self._at)))
         if word.source.startswith("#"):
             raise Unclear("bash may take its # for a comment")
+        if self._document and "\n" in word.source:
+            raise Unclear("bash may start its here-document elsewhere")
         if not self._redirect:
             self._add(word)
             return
@@ -155,30 +170,21 @@ class Scanner:
                 raise Unclear("it has two here-documents on one line")
             self._document = redirect
 
-    def _end_document(self, parsers_end: int) -> None:
-        redirect, self._document = self._document, None
-        line_end = re.compile(r"[ \t]*\n").match(self._text, self._at)
-        if not (redirect and line_end and (delimiter := _DELIMITER.fullmatch(redirect.target.source))):
-            raise Unclear("bash may start its here-document elsewhere")
-        name = re.escape(delimiter[2] or delimiter[3])
-        indent = r"\t*+" if redirect.operator == "<<-" else ""
-        # In a substitution, bash ends the document at a line that only starts with the delimiter, too.
-        ending = re.compile(f"^{indent}{name}{'' if self._is_inner else '$'}", re.MULTILINE)
-        last = ending.search(self._text, line_end.end())
-        if not last or last.end() != parsers_end or self._text[parsers_end : parsers_end + 1] not in ("", "\n"):
+    def _read_document(self, redirect: Redirect, start: int) -> None:
+        document = read_document(self._text, start, redirect.operator, redirect.target.source)
+        if not document or (not document.is_literal and "\\\n" in document.body):
             raise Unclear("bash may end its here-document elsewhere")
-        body = self._text[line_end.end() : last.start()]
-        # macOS has bash 3.2, which ends a substitution at the first spare bracket, even in a here-document.
-        if self._is_inner and ")" in _BRACKETED.sub("", body):
-            raise Unclear("an older bash would end its substitution elsewhere")
-        pieces: list[Piece] = [Text(body, True)]
-        if not delimiter[1] and not delimiter[3]:
-            if "\\\n" in body:
-                raise Unclear("bash may end its here-document elsewhere")
-            pieces = []
-            self._read_quoted(line_end.end(), last.start(), pieces, _PLAIN_IN_DOCUMENT)
-        redirect.body = Word(self._text[line_end.end() : parsers_end], tuple(pieces))
-        self._at = parsers_end
+        # In a substitution, bash also ends it at a line that only starts with the delimiter. And bash 3.2, which
+        # macOS has, ends the substitution at the first spare bracket.
+        if self._is_inner and (document.has_near_ending or ")" in _BRACKETED.sub("", document.body)):
+            raise Unclear("bash may end its here-document elsewhere")
+        pieces: list[Piece] = []
+        if document.is_literal:
+            pieces.append(Text(document.body, True))
+        else:
+            self._read_quoted(start, start + len(document.body), pieces, _PLAIN_IN_DOCUMENT)
+        redirect.body = Word(self._text[start : document.end], tuple(pieces))
+        self._document, self._at = None, document.end
 
     def _pieces(self, at: int, end: int) -> list[Piece]:
         text = self._text
@@ -215,6 +221,15 @@ class Scanner:
                 escaped = text[at + 1 : at + 2]
                 pieces.append(Text(escaped.strip("\n") if escaped in '$`"\\\n' else "\\" + escaped, True))
                 at += 2
+            elif (
+                plain is _PLAIN_IN_DOCUMENT
+                and text.startswith(("$(", "${", "$["), at)
+                and not _VARIABLE.match(text, at)
+            ):
+                # The parser has not seen the document, and so cannot say where a longer expansion ends.
+                found = _SHORT_SUBSTITUTION.match(text, at, end)
+                pieces.append(Substitution(self._parse_inner(found[1]), True) if found else Opaque())
+                at = found.end() if found else at + 2
             else:
                 at = self._read_expansion(at, end, pieces, quoted=True)
         return at
@@ -255,6 +270,8 @@ class Scanner:
 def _is_not_followed(node: tree_sitter.Node) -> bool:
     if node.type in ("test_command", "compound_statement"):
         return node.children[0].type in ("[[", "((")
+    if node.type == "variable_assignment":
+        return node.children[-1].type == "array"
     return node.type in _NOT_FOLLOWED
 
 
