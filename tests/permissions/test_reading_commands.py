@@ -157,6 +157,7 @@ git config user.name x
 git reflog expire --all
 git remote add a b
 git symbolic-ref HEAD refs/heads/x
+git - status
 cargo --version
 """.strip().splitlines(),
     "cat <<EOF\n`touch m`\nEOF",

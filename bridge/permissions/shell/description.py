@@ -110,7 +110,7 @@ def take_flag(form: Form, ahead: list[Argument], call: Call) -> bool:
         while at < len(text) - 1 and roles.get(f"-{text[at]}") == "":
             call.flags.add(f"-{text[at]}")
             at += 1
-        flag, attached = f"-{text[at]}", text[at + 1 :] or None
+        flag, attached = "-" + text[at : at + 1], text[at + 1 :] or None
     role = roles.get(flag)
     # A pattern is harmless in the value of `--include=*.py`: whatever it matches is still that flag.
     if role is None or (

@@ -318,6 +318,8 @@ def _judge_undescribed(arguments: list[Argument], part: Part, site: Site) -> Non
     part.readings.sort(key=lambda reading: reading.file.real)
     # 1.0.0 stored a prefix for any program with a subcommand. We know none of its flags, so it covers none.
     is_plain = all(a.kind == "literal" and ROLES["word"](a.text) and ".." not in a.text for a in arguments[1:])
+    if name == "git" and site.locate(".").real != site.situation.bounds.workspace[0].real:
+        is_plain = False  # It may find another repository there.
     if form.flags is None and form.effect in ("runs", "leaves") and is_plain and not runs_others(words):
         part.covered_by = [" ".join(words[:n]) for n in (2, 3) if len(family) <= n <= len(words)]
 
