@@ -108,8 +108,8 @@ class _Case:
     def rejected_file(self) -> Rule | None:
         situation = self._situation
         for part in self._parts:
-            closed = (r.file for r in part.readings if not places.is_freely_readable(r.file, self._bounds))
-            rejections = [places.reading_rejection(file, situation) for file in closed]
+            closed = self._closed(part, confined=situation.has_sandbox)
+            rejections = [places.reading_rejection(reading.file, situation) for reading in closed]
             rejections += [places.change_rejection(file, situation) for file in part.writes]
             if rejection := next(filter(None, rejections), None):
                 return rejection

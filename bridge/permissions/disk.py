@@ -114,14 +114,19 @@ class LocalDisk:
         try:
             while waiting:
                 here = waiting.pop()
-                found = ask(here, "rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-path", "hooks")
-                top, git_folder, hooks_folder = (self.real_path(os.path.join(here, p)) for p in found.splitlines())
+                found = ask(
+                    here, "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir", "--git-path", "hooks"
+                )
+                top, own, common, hooks_folder = (self.real_path(os.path.join(here, p)) for p in found.splitlines())
                 tops.append(top)
-                if len(tops) > _MAX_REPOSITORIES or not is_below(here, [top]) or not _belongs(git_folder, tops):
-                    return None
                 listed = ask(here, "config", "--list", "--name-only", "--show-scope", "-z").split("\0")
                 pairs = zip(listed[::2], listed[1::2], strict=False)
-                settings.update(key for scope, key in pairs if scope not in ("system", "global", "command"))
+                keys = {key for scope, key in pairs if scope not in ("system", "global", "command")}
+                # A `.git` file can lead to any repository of the user's. One that belongs here names this folder.
+                belongs = is_below(common, tops) if is_below(own, tops) else "core.worktree" in keys or _names(own, top)
+                if len(tops) > _MAX_REPOSITORIES or not is_below(here, [top]) or not belongs:
+                    return None
+                settings |= keys
                 hooks.update(entry.name.casefold() for entry in _entries(hooks_folder))
                 # `git status` and `git diff` go into submodules, and obey the config of each.
                 inner = re.findall(r"(?:^|\0)160000 \w+ \d\t([^\0]+)", ask(top, "ls-files", "--stage", "-z"))
@@ -134,12 +139,9 @@ class LocalDisk:
         return Repository(tops[0], frozenset(settings), frozenset(hooks))
 
 
-def _belongs(git_folder: str, tops: list[str]) -> bool:
-    """A `.git` file can name any repository of the user's. One that has a worktree here names it in return."""
-    if is_below(git_folder, tops):
-        return True
+def _names(git_folder: str, worktree: str) -> bool:
     named = os.path.join(git_folder, _small_text(os.path.join(git_folder, "gitdir")).strip())
-    return os.path.realpath(os.path.dirname(named)) == tops[-1]
+    return os.path.realpath(os.path.dirname(named)) == worktree
 
 
 def _hooks_paths(git_folder: str) -> list[str]:

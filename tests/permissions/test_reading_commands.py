@@ -252,6 +252,9 @@ def test_a_search_asks_only_if_it_would_open_a_secret(project):
     for command in ["grep -r x", "grep -r --include=* x .", "rg --hidden x", "rg -g '*' x", "find . -exec cat {} +"]:
         assert project.run(command).verdict == "ask", command
     assert project.run("grep -r x .", sandbox=True).confinement == "read-only"
+    project.always_reject(project.read(".env"))
+    assert project.run("grep -r x .").verdict == "refuse"
+    project.rules.clear()
     project.always_allow(project.run("grep -r x ."))
     assert project.run("grep -ri y .").verdict == project.read(".env").verdict == "allow"
 
@@ -300,7 +303,12 @@ def test_a_git_file_may_lead_only_to_a_worktrees_own_repository(project):
     project.git("-C", "../other", "commit", "-q", "--allow-empty", "-m", "x")
     project.git("-C", "../other", "worktree", "add", "-q", "../project/tree")
     project.write("stray/.git", f"gitdir: {project.base / 'other/.git'}\n")
-    assert [project.run(f"git -C {folder} log").verdict for folder in ("tree", "stray")] == ["allow", "ask"]
+    project.write("shared/.git/HEAD", "ref: refs/heads/main\n")
+    project.write("shared/.git/commondir", f"{project.base / 'other/.git'}\n")
+    project.git("init", "-q", "--separate-git-dir", "../modules", "module")
+    project.git("-C", "module", "config", "core.worktree", str(project.root / "module"))
+    verdicts = [project.run(f"git -C {folder} log").verdict for folder in ("tree", "module", "stray", "shared")]
+    assert verdicts == ["allow", "allow", "ask", "ask"]
 
 
 @pytest.mark.parametrize("command", ["cat //host/share/x", r"ls '\\host\share'/*", "cd //host/share && ls", "//host/x"])

@@ -12,7 +12,7 @@ _GREP = Form(
     "-EFGPiyvwxcLloqsbHhnTZzaIUrR -NUM -ABCm# -e:pattern --regexp:pattern --extended-regexp --fixed-strings "
     "--perl-regexp --ignore-case --invert-match --word-regexp --line-regexp --count --files-with-matches "
     "--files-without-match --only-matching --quiet --silent --no-messages --with-filename --no-filename --line-number "
-    "--null --text --recursive --line-buffered --color? --colour? --context? --after-context# --before-context# "
+    "--null --text --recursive --line-buffered --color? --colour? --after-context# --before-context# "
     "--max-count# --binary-files= --include:names --exclude:skipped --exclude-dir= --no-group-separator",
     "pattern path*",
     searches="files",
