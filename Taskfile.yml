@@ -27,8 +27,18 @@ tasks:
     cmds:
       - task: lint
       - task: build
+      - "{{.PY}} -m tests.support.sandbox"
       - "{{.PY}} -m tests.support.tools test"
       - "{{.PY}} -m pytest --quiet --numprocesses 2 {{.CLI_ARGS}}"
+
+  test-zed:
+    desc: Run the executable in real Zed, with no screen. Linux only
+    deps: [build]
+    cmds:
+      - "{{.PY}} -m tests.support.sandbox"
+      - "{{.PY}} -m tests.support.tools smoke"
+      - "{{.PY}} -m tests.zed.setup"
+      - "{{.PY}} -m pytest --quiet tests/zed {{.CLI_ARGS}}"
 
   lint:
     desc: Run ruff, mypy, import-linter and clippy
@@ -81,6 +91,7 @@ tasks:
     desc: Time the executable beside the Rust bridge and pi-acp. Name measures after --
     deps: [build]
     cmds:
+      - "{{.PY}} -m tests.support.sandbox"
       - "{{.PY}} -m tests.support.tools bench"
       - "{{.PY}} -m tests.bench {{.CLI_ARGS}}"
 
@@ -88,5 +99,6 @@ tasks:
     desc: Run 2,000 disturbed turns in 50 sessions
     deps: [build]
     cmds:
+      - "{{.PY}} -m tests.support.sandbox"
       - "{{.PY}} -m tests.support.tools smoke"
       - "{{.PY}} -m tests.soak {{.CLI_ARGS}}"

@@ -18,7 +18,7 @@ class Config:
     session_dir: Path
     rpi_command: tuple[str, ...]
     rpi_args: tuple[str, ...]
-    bypass: bool  # Every session opens in bypass mode, a saved one too, and may run without the plugin.
+    bypass: bool  # New sessions open in bypass mode, and a session in that mode may run without the plugin.
     start_mode: StartMode  # The mode of a new session. It is "bypass" whenever `bypass` is set.
     no_sandbox: bool  # Act as on a system that has no sandbox.
     approval_wait_s: float
@@ -26,6 +26,10 @@ class Config:
     @property
     def permissions_file(self) -> Path:
         return self.agent_dir / "acp" / "permissions.json"
+
+    @property
+    def checkpoint_store(self) -> Path:
+        return self.agent_dir / "acp" / "checkpoints"
 
 
 def configure(

@@ -20,7 +20,7 @@ import linux_checks  # noqa: E402
 from bridge.frozen.late import BASE_LIBRARY, PACKED_RPI  # noqa: E402
 
 UNUSED = (
-    "tkinter curses readline sqlite3 lzma bz2 unittest pydoc doctest pdb test setuptools pip pytest _pytest "
+    "tkinter curses readline lzma bz2 unittest pydoc doctest pdb test setuptools pip pytest _pytest "
     "hypothesis mypy rich pygments markdown_it numpy trio uvloop psutil _testcapi _testinternalcapi "
     "PIL._avif PIL.AvifImagePlugin PIL._imagingft PIL._imagingcms PIL._imagingtk PIL.ImageQt PIL.ImageTk "
     "anyio._backends._trio anyio.pytest_plugin mcp.cli yaml._yaml"

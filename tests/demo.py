@@ -10,12 +10,13 @@ from tests.support.home import Home, write
 from tests.support.model import Model, Think, call
 
 PROMPT = "Fix the typo in greet.sh"
+ANSWERS = (5, 1, 1)  # The last is needed only where there is no sandbox.
 
 
 def main():
     model = Model()
     model.script(
-        [Think("I should read the script first."), call("read", path="greet.sh")],
+        [Think("I should find it first."), call("bash", command="grep -rn Helo .")],
         ["The greeting is misspelt.", call("edit", path="greet.sh", edits=[{"oldText": "Helo", "newText": "Hello"}])],
         call("bash", command="sh greet.sh"),
         "Fixed: it now prints the right greeting.",
@@ -29,7 +30,7 @@ def main():
             return subprocess.run(command, cwd=home.project, env=home.env, check=False).returncode
         from tests.support.terminal import converse
 
-        return converse(command, home, [("Your choice: ", "1\n")] * 2, echo=True)[0]
+        return converse(command, home, [("Your choice: ", f"{number}\n") for number in ANSWERS], echo=True)[0]
 
 
 if __name__ == "__main__":

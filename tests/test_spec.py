@@ -2,42 +2,49 @@
 
 import json
 import re
+from types import SimpleNamespace
 
-import msgspec
 import pytest
+from msgspec.json import encode
 
 from bridge.cli.arguments import USAGE
+from bridge.conversation.conversation import Conversation
+from bridge.editor.acp_v1 import AcpEditor
 from bridge.rpi import events
-from bridge.rpi.gate_wire import held_call
-from bridge.server.handshake import Initialize, read_client
+from bridge.server.handshake import negotiate
 from bridge.server.methods import Methods
-from bridge.translate.card import Surroundings
-from bridge.translate.thread import Thread
 from bridge.workspace.paths import Workspace
 from tests.support.schema import check_update
 from tests.support.tools import ROOT
 
 
-def translate(thread, line):
-    event = events.decoder.decode(line)
-    if isinstance(event, events.Dialog):
-        card, updates = thread.cards.hold(held_call(event))
-        return updates + card.run()
-    return thread.end_turn(interrupted=True) if isinstance(event, events.Settled) else thread.live(event)
+def items_for(conversation, who, line):
+    if who == "gate":
+        call, items = conversation.hold(events.HeldCall(1, **json.loads(line)))
+        yield items
+        call.advance("running")
+        yield conversation.changed(call)
+    elif isinstance(event := events.decoder.decode(line), events.Settled):
+        yield conversation.end_turn(interrupted=True)
+    else:
+        yield conversation.live(event)
 
 
 @pytest.mark.parametrize("file", sorted((ROOT / "spec" / "transcripts").iterdir()), ids=lambda file: file.stem)
 def test_transcript(file):
     lines = [line.split(" ", 1) for line in file.read_text(encoding="utf-8").splitlines() if line and line[0] != "#"]
-    client = read_client(Initialize(1, json.loads(lines[0][1])))
-    thread = Thread(client, Surroundings(Workspace("/app", "/app", "/home"), client.terminal_output, {}))
-    produced = []
-    for who, body in lines:
-        if who == "rpi":
-            produced += [body, *(json.loads(msgspec.json.encode(update)) for update in translate(thread, body))]
-        elif who == "acp":
+    client, _ = negotiate(f'{{"protocolVersion": 1, "clientCapabilities": {lines[0][1]}}}'.encode(), (), {})
+    produced, workspace = [], Workspace("/app", "/app", "/home")
+    peer = SimpleNamespace(notify=lambda method, params: produced.append(json.loads(encode(params["update"]))))
+    editor, conversation = AcpEditor(peer, client, "s", workspace, {}, lambda: True), Conversation(workspace)
+    for who, body in lines[1:]:
+        if who == "acp":
             check_update(json.loads(body))
-    assert produced == [body if who == "rpi" else json.loads(body) for who, body in lines[1:]]
+        else:
+            produced.append(body)
+            for items in items_for(conversation, who, body):
+                editor.show(items)
+    assert produced == [json.loads(body) if who == "acp" else body for who, body in lines[1:]]
 
 
 def _all_text(folder, pattern):
@@ -46,7 +53,7 @@ def _all_text(folder, pattern):
 
 def test_every_extension_method_is_specified():
     used = set(re.findall(r'"(_(?:session|rpi)/[\w/]+)"', _all_text("bridge", "*.py")))
-    assert used >= {method for method in Methods(None, None).table if method.startswith("_")}
+    assert used >= {method for method in Methods(None, None, None).table if method.startswith("_")}
     assert used == set(re.findall(r"`(_(?:session|rpi)/[\w/]+)`", _all_text("spec", "*.md")))
 
 

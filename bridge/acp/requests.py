@@ -1,4 +1,7 @@
-"""What the editor sends us, with only the fields that we read."""
+"""What the editor sends us, with only the fields that we read.
+
+A field that is `Any` is read leniently by `server/params.py`, so that a wrong type in it costs only itself.
+"""
 
 from typing import Any
 
@@ -6,25 +9,6 @@ from msgspec import Struct, field
 
 
 class _Params(Struct, rename="camel", kw_only=True): ...
-
-
-class Resource(_Params):
-    uri: str = ""
-    text: str | None = None
-    blob: str | None = None
-    mime_type: str | None = None
-
-
-class Block(_Params):
-    """One struct for every kind of prompt content, so that a kind we do not know is still named to the user."""
-
-    type: str
-    text: str | None = None
-    data: str | None = None
-    mime_type: str | None = None
-    uri: str | None = None
-    name: str | None = None
-    resource: Resource | None = None
 
 
 class NoParams(_Params): ...
@@ -44,14 +28,22 @@ class InSession(_Params):
 
 class NewSession(_Params):
     cwd: str
-    mcp_servers: Any = None  # `read_servers` reads it, so that one bad entry costs only itself.
-    additional_directories: list[str] | None = None
+    mcp_servers: Any = None
+    additional_directories: Any = None
     system_prompt: Any = None
-    meta: dict[str, Any] | None = field(default=None, name="_meta")
+    meta: Any = field(default=None, name="_meta")
 
 
 class OpenSession(NewSession, kw_only=True):
     session_id: str
+
+
+class ForkSession(OpenSession):
+    cursor_id: str | None = None
+
+
+class Rewind(InSession):
+    cursor_id: str
 
 
 class ListSessions(_Params):
@@ -60,7 +52,7 @@ class ListSessions(_Params):
 
 
 class Prompt(InSession):
-    prompt: list[Block]
+    prompt: Any
 
 
 class SetTitle(InSession):
@@ -92,6 +84,11 @@ class FileContent(_Params):
 class Answer(_Params):
     values: list[str] = []
     text: str | None = None
+
+
+class ElicitationResult(_Params):
+    action: str
+    content: dict[str, Any] | None = None
 
 
 class QuestionResult(_Params):

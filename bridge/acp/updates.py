@@ -8,7 +8,6 @@ ToolKind = Literal["read", "edit", "search", "execute", "think", "fetch", "switc
 Status = Literal["pending", "in_progress", "completed", "failed"]
 OptionKind = Literal["allow_once", "allow_always", "reject_once", "reject_always"]
 CompactionStatus = Literal["in_progress", "completed", "failed", "cancelled"]
-StopReason = Literal["end_turn", "max_tokens", "cancelled"]
 
 
 class _Wire(Struct, rename="camel", omit_defaults=True): ...
@@ -52,7 +51,7 @@ class Terminal(_Typed, tag="terminal"):
     terminal_id: str
 
 
-CardContent = Content | Diff | Terminal
+ToolCallContent = Content | Diff | Terminal
 
 
 class Location(_Wire):
@@ -60,32 +59,28 @@ class Location(_Wire):
     line: int | None = None
 
 
-class CardFields(_Wire):
+class ToolCallFields(_Wire):
     tool_call_id: str
     title: str | None = None
     name: str | None = None
     kind: ToolKind | None = None
     status: Status | None = None
-    content: list[CardContent] | None = None
+    content: list[ToolCallContent] | None = None
     locations: list[Location] | None = None
     raw_input: Any = None
     meta: dict[str, Any] | None = field(default=None, name="_meta")
 
 
-class ToolCall(CardFields, tag_field="sessionUpdate", tag="tool_call"): ...
+class ToolCall(ToolCallFields, tag_field="sessionUpdate", tag="tool_call"): ...
 
 
-class ToolCallUpdate(CardFields, tag_field="sessionUpdate", tag="tool_call_update"): ...
+class ToolCallUpdate(ToolCallFields, tag_field="sessionUpdate", tag="tool_call_update"): ...
 
 
 class PermissionOption(_Wire):
     option_id: str
     name: str
     kind: OptionKind
-
-    @property
-    def allows(self) -> bool:
-        return self.kind.startswith("allow")
 
 
 class _Update(_Wire, tag_field="sessionUpdate"): ...
@@ -113,6 +108,31 @@ class PlanEntry(_Wire):
 
 class Plan(_Update, tag="plan"):
     entries: list[PlanEntry]
+
+
+class MarkdownPlan(_Typed, tag="markdown"):
+    plan_id: str
+    content: str
+
+
+class ItemsPlan(_Typed, tag="items"):
+    plan_id: str
+    entries: list[PlanEntry]
+
+
+class PlanUpdate(_Update, tag="plan_update"):
+    plan: MarkdownPlan | ItemsPlan
+
+
+class Anchor(_Typed, tag="user_message"):
+    message_id: str
+    position: Literal["before"]
+
+
+class CursorUpdate(_Update, tag="cursor_update"):
+    cursor_id: str
+    capabilities: dict[str, object]
+    anchor: Anchor
 
 
 class CommandInput(_Wire):
@@ -185,4 +205,4 @@ class Compaction(_Update, tag="compaction_update"):
     error: str | None = None
 
 
-Update = CardFields | _Update
+Update = ToolCallFields | _Update

@@ -13,6 +13,7 @@ from bridge.markdown import visible
 Json = dict[str, Any]
 
 _MARKS = {"completed": "done", "failed": "failed"}
+_MOST_LINES = 20
 
 
 def _split(text: str | None) -> list[str]:
@@ -29,9 +30,21 @@ def _as_lines(content: list[Json]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
+def _outcome(call: Json) -> list[str]:
+    """What a command printed and changed, or why another call failed."""
+    content = call.get("content", [])
+    if call.get("kind") == "execute":
+        content = content[1:]  # The command is in the title.
+    elif call["status"] == "failed":
+        content = content[-1:]
+    else:
+        return []
+    return [line for item in content for line in _as_lines([item])[-_MOST_LINES:]]
+
+
 class Screen:
     def __init__(self) -> None:
-        self._cards: dict[str, Json] = {}
+        self._calls: dict[str, Json] = {}
         self._open_line: TextIO | None = None
         self._speaker: object = None
         self._asking = anyio.Lock()
@@ -43,12 +56,10 @@ class Screen:
             case "agent_thought_chunk":
                 self._stream(sys.stderr, update, "[thinking] ")
             case "tool_call" | "tool_call_update":
-                card = self._cards.setdefault(update["toolCallId"], {})
-                card.update(update)
+                call = self._calls.setdefault(update["toolCallId"], {})
+                call.update(update)
                 if mark := _MARKS.get(update.get("status", "")):
-                    has_output = card.get("kind") == "execute" and len(card["content"]) > 1
-                    shown = card.get("content", [])[-1:] if has_output or mark == "failed" else []
-                    self.aside("\n".join([f"[{mark}] {card['title']}", *_as_lines(shown)[-20:]]))
+                    self.aside("\n".join([f"[{mark}] {call['title']}", *_outcome(call)]))
             case "plan":
                 self.aside("\n".join(f"[{entry['status']}] {entry['content']}" for entry in update["entries"]))
             case "notice":
@@ -63,10 +74,12 @@ class Screen:
             print(file=self._open_line, flush=True)
         self._open_line = None
 
-    async def choose(self, card: Json, options: list[Json]) -> str | None:
+    async def choose(self, call: Json, options: list[Json]) -> str | None:
         """Anything but the number of an option refuses."""
         async with self._asking:
-            self.aside("\n".join([f"[approve?] {card.get('title', '')}", *_as_lines(card.get("content", []))]))
+            title = call.get("title", "")
+            lines = [line for line in _as_lines(call.get("content", [])) if line.strip() != title]
+            self.aside("\n".join([f"[approve?] {title}", *lines]))
             if not os.isatty(0):
                 self.aside("  Refused, because there is no terminal to ask on.")
                 return None

@@ -18,18 +18,25 @@ from bridge.config import Config
 from bridge.frozen import bundle
 from bridge.host.files import make_private_folder
 from bridge.markdown import visible
+from bridge.rpi.client import RpiClient
 from bridge.rpi.errors import RpiError, Unavailable
 from bridge.rpi.failures import as_bridge_error
 from bridge.rpi.locate import find_rpi, neutral_folder
+from bridge.rpi.plugin_library import install_plugin, missing_plugin
+from bridge.sandbox.sandbox import SWITCHED_OFF, problem
 from bridge.server.login import trial
-from bridge.session.agent import Agent, gate_args, inspect, missing_gate
 
 Finding = tuple[Literal["ok", "warn", "FAIL", "skip"], str, str]
 
 
 def run(arguments: Arguments) -> int:
     config, failed = config_from(arguments), False
-    for verdict, subject, words in (*_agent(config), _session_folder(config), _zed(arguments, config)):
+    for verdict, subject, words in (
+        *_agent(config),
+        _sandbox(config),
+        _session_folder(config),
+        _zed(arguments, config),
+    ):
         print(f"{verdict:<4}  {subject + ':':<13}{visible(words)}")
         failed |= verdict == "FAIL"
     return int(failed)
@@ -54,7 +61,7 @@ def _agent(config: Config) -> Iterator[Finding]:
     yield "ok", "rpi", f"{found.command[0]} ({found.how})"
     version = " ".join(reply.stdout.decode(errors="replace").split())[:100] or "unknown"
     try:
-        agent = anyio.run(_try_rpi, config)
+        rpi = anyio.run(_try_rpi, config)
     except RpiError as error:
         unfit = isinstance(error, Unavailable)
         yield ("FAIL", "version", f"{version}. {error}") if unfit else ("ok", "version", version)
@@ -62,21 +69,28 @@ def _agent(config: Config) -> Iterator[Finding]:
         yield ("skip", "model", "needs an rpi that starts") if unfit else ("FAIL", "model", str(as_bridge_error(error)))
         return
     yield "ok", "version", version
-    if agent.gated:
+    if rpi.has_plugin:
         yield (
             ("warn", "gate", "loaded, but bypass is on") if config.bypass else ("ok", "gate", "loaded; tools ask first")
         )
     else:
-        yield "warn" if config.bypass else "FAIL", "gate", str(missing_gate(config))
-    yield "ok", "model", f"{agent.model.key}; rpi has the credentials that it needs"
+        yield "warn" if config.bypass else "FAIL", "gate", str(missing_plugin(config))
+    yield "ok", "model", f"{rpi.model.key}; rpi has the credentials that it needs"
 
 
-async def _try_rpi(config: Config) -> Agent:
+async def _try_rpi(config: Config) -> RpiClient:
     args: list[str] = []
     with suppress(OSError):  # The line about the session folder reports this.
-        args = gate_args(config)
+        args = install_plugin(config.session_dir)
     async with trial(config, args) as rpi:
-        return await inspect(rpi)
+        await rpi.inspect()
+        return rpi
+
+
+def _sandbox(config: Config) -> Finding:
+    if found := SWITCHED_OFF if config.no_sandbox else anyio.run(problem, config.env):
+        return "warn", "sandbox", f"none, so Auto mode asks before commands. {found}"
+    return "ok", "sandbox", "it passed its self-test"
 
 
 def _session_folder(config: Config) -> Finding:

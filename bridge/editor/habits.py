@@ -10,15 +10,17 @@ class Habits(Struct, frozen=True):
     hides_unsaved_text: bool = False
     # It saves a file with the line ends, byte-order mark and encoding that the file had.
     keeps_file_format: bool = False
-    # It prints an error's `data` as JSON, unless that is exactly `{details}`.
-    prints_error_data: bool = False
-    # It draws a command whole from the title, as plain text.
-    titles_commands_as_code: bool = False
+    # It prints an error's `data` as JSON, shows no words for a failed login, and keeps an old error in its banner.
+    garbles_errors: bool = False
+    # It lists every project's sessions together, loads each into the project of its window, and cannot fork.
+    mixes_projects: bool = False
+    # It has one key for each kind of option, so a second option of a kind would displace the first.
+    keeps_one_option_a_kind: bool = False
 
 
 _KNOWN = {
-    "zed": Habits(keeps_file_format=True, prints_error_data=True, titles_commands_as_code=True),
-    "codecompanion.nvim": Habits(hides_unsaved_text=True),
+    "zed": Habits(keeps_file_format=True, garbles_errors=True, mixes_projects=True),
+    "codecompanion.nvim": Habits(hides_unsaved_text=True, keeps_one_option_a_kind=True),
 }
 
 

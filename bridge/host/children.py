@@ -9,7 +9,7 @@ import anyio
 from anyio.abc import ByteReceiveStream
 
 from bridge.host.spawned import Spawned
-from bridge.host.tasks import background
+from bridge.host.tasks import STREAM_GONE, background
 
 if sys.platform == "win32":
     from bridge.host.windows import spawn
@@ -19,7 +19,6 @@ else:
 STOP_GRACE_S = 2
 _STDERR_TAIL_BYTES = 4096
 _LAST_WORDS_S = 0.2
-_STREAM_GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
 class Child:
@@ -36,7 +35,7 @@ class Child:
     async def send(self, data: bytes) -> None:
         """Write to the child's stdin. A child that is gone is noticed by `wait`, not here."""
         async with self._writing:
-            with suppress(*_STREAM_GONE):
+            with suppress(*STREAM_GONE):
                 await self._spawned.stdin.send(data)
 
     async def wait(self) -> int:
@@ -51,7 +50,7 @@ class Child:
         return (self._stderr + self._unfinished_stderr).decode(errors="replace").strip()
 
     async def _keep_stderr_tail(self) -> None:
-        with suppress(*_STREAM_GONE):
+        with suppress(*STREAM_GONE):
             async for data in self._spawned.stderr:
                 *lines, rest = (self._unfinished_stderr + data).split(b"\n")
                 self._unfinished_stderr = rest[-_STDERR_TAIL_BYTES:]
@@ -62,7 +61,7 @@ class Child:
 
 async def _discard(output: ByteReceiveStream) -> None:
     """A child with a full pipe could not finish stopping."""
-    with suppress(anyio.EndOfStream, *_STREAM_GONE):
+    with suppress(anyio.EndOfStream, *STREAM_GONE):
         while True:
             await output.receive()
 

@@ -1,15 +1,23 @@
 """Small additions to anyio."""
 
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import anyio
 from anyio.abc import TaskGroup
 
+log = logging.getLogger(__name__)
+
+STREAM_GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+
 
 def first_cause(error: BaseException) -> BaseException:
+    """The error that a task group met first. The caller can raise only one, so the others go to the log."""
     while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+        error, *later = error.exceptions
+        for other in later:
+            log.warning("a task also failed: %r", other)
     return error
 
 

@@ -11,6 +11,7 @@ from anyio.abc import AnyByteReceiveStream, AnyByteSendStream
 from msgspec import DecodeError, Raw, to_builtins
 from msgspec.json import Encoder
 
+from bridge.host.tasks import STREAM_GONE
 from bridge.jsonrpc import messages
 from bridge.jsonrpc.framing import MAX_LINE_BYTES, LineSplitter, Oversized, read_as
 from bridge.jsonrpc.messages import Id, Message, RpcError
@@ -19,7 +20,6 @@ from bridge.jsonrpc.pending import Pending
 T = TypeVar("T")
 
 _HIGH_WATER_BYTES = 1024 * 1024
-_STREAM_GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 _LEADING_ID = re.compile(rb'\s*\{(?:\s*"\w+"\s*:\s*"[^"\\]*"\s*,)*?\s*"id"\s*:\s*(-?\d{1,18}|"[^"\\]*")\s*[,}]')
 
 
@@ -66,7 +66,7 @@ class Peer:
         while True:
             try:
                 data = await self._incoming.receive()
-            except (anyio.EndOfStream, *_STREAM_GONE):
+            except (anyio.EndOfStream, *STREAM_GONE):
                 return
             for line in splitter.feed(data):
                 self._take(line, on_call)
@@ -74,7 +74,7 @@ class Peer:
 
     async def write(self) -> None:
         """Write all that is waiting in one go, until the output breaks."""
-        with suppress(*_STREAM_GONE):
+        with suppress(*STREAM_GONE):
             while True:
                 await self._filled.wait()
                 data, self._outbox, self._filled = bytes(self._outbox), bytearray(), anyio.Event()

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 import mcp_types as types
 
-from bridge.acp.requests import Block, Resource
-from bridge.prompt.blocks import compose
+from bridge.prompt.blocks import Block, Resource, compose
 from bridge.rpi.content import Part
 
 

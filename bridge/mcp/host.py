@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from bridge.editor.protocol import Elicited
 from bridge.mcp.sampling import StopReason
-from bridge.mcp.servers import ElicitationResult
 from bridge.rpi.content import Part
 
 
@@ -60,7 +60,7 @@ class McpHost(Protocol):
     def report(self, problem: str) -> None:
         """Tell the user, in plain text, during this turn or at the start of the next."""
 
-    async def elicit(self, request: dict[str, Any]) -> ElicitationResult:
+    async def elicit(self, request: dict[str, Any]) -> Elicited:
         """Send `elicitation/create`. The session adds `sessionId`."""
 
     def elicitation_completed(self, elicitation_id: str) -> None:

@@ -36,11 +36,6 @@ class McpServer(Struct, frozen=True):
         return f"McpServer({self.name!r})"
 
 
-class ElicitationResult(Struct):
-    action: str  # accept, decline or cancel
-    content: dict[str, Any] | None = None
-
-
 class _BadEntry(Exception):
     """The message names a field and never its value, which may be a secret."""
 

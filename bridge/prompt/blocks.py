@@ -4,17 +4,45 @@ import base64
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 
-from bridge.acp.requests import Block, Resource
-from bridge.acp.updates import ContentBlock, EmbeddedResource, ResourceText, Text
 from bridge.markdown import one_line
 from bridge.rpi.content import Part, Picture
-from bridge.translate.notices import without_notes
 
 _FILE_OPEN = re.compile(r'^<file uri="([^"\n]*)">\n', re.MULTILINE)
 _FILE_CLOSE = "\n</file>"
 _SKILL_OPEN = re.compile(r'<skill name="([^"\n]*)" location="')
 _SKILL_CLOSE = "\n</skill>"
+_NOTE_OPEN, _NOTE_CLOSE = "<editor-note>", "</editor-note>"
+
+
+@dataclass(frozen=True)
+class Resource:
+    uri: str = ""
+    text: str | None = None
+    blob: str | None = None
+    mime_type: str | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    """One class for every kind of content, so that a kind we do not know is still named to the user."""
+
+    type: str
+    text: str | None = None
+    data: str | None = None
+    mime_type: str | None = None
+    uri: str | None = None
+    name: str | None = None
+    resource: Resource | None = None
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A file that came with a stored prompt."""
+
+    uri: str
+    text: str
 
 
 @dataclass
@@ -26,6 +54,10 @@ class Draft:
         """The text that takes its place. The user is told the same."""
         self.remarks.append(f"{what} was left out: {why}.")
         return f"[{self.remarks[-1]}]"
+
+
+def has_content(blocks: list[Block]) -> bool:
+    return any(block.type != "text" or (block.text and not block.text.isspace()) for block in blocks)
 
 
 def compose(blocks: list[Block]) -> Draft:
@@ -75,20 +107,50 @@ def joined(parts: list[Part]) -> list[Part]:
     return [run if isinstance(run, Picture) else "\n".join(run) for run in runs]
 
 
-def as_typed(stored: str) -> Iterator[ContentBlock]:
+def as_note(text: str) -> str:
+    """The bridge's words to the model. They only ever lead a message, and a replay leaves them out."""
+    return f"{_NOTE_OPEN}\n{text.replace(_NOTE_CLOSE, ' ')}\n{_NOTE_CLOSE}"
+
+
+def _without_notes(text: str) -> str:
+    if text.startswith(_NOTE_OPEN) and (end := text.find(_NOTE_CLOSE)) >= 0:
+        return text[end + len(_NOTE_CLOSE) :].removeprefix("\n")
+    return text
+
+
+def as_typed(stored: str) -> Iterator[str | Mention]:
     """A stored prompt as the user wrote it: without our notes, with files as mentions and a skill as its command."""
-    text = without_notes(stored)
+    text = _without_notes(stored)
     if (skill := _SKILL_OPEN.match(text)) and (end := text.find(_SKILL_CLOSE)) >= 0:
         text = f"/skill:{skill[1]} {text[end + len(_SKILL_CLOSE) :].lstrip()}".rstrip()
     done = 0
     while (opening := _FILE_OPEN.search(text, done)) and (end := text.find(_FILE_CLOSE, opening.end())) >= 0:
         if between := text[done : opening.start()].removesuffix("\n"):
-            yield Text(between)
-        yield EmbeddedResource(ResourceText(opening[1], text[opening.end() : end]))
+            yield between
+        yield Mention(opening[1], text[opening.end() : end])
         done = end + len(_FILE_CLOSE)
         done += text.startswith("\n", done)
     if text[done:]:
-        yield Text(text[done:])
+        yield text[done:]
+
+
+def label_of(block: Block) -> str:
+    """A block in a line of text: its words, or the name of what it mentions."""
+    uri = block.resource.uri if block.resource else block.uri
+    return block.text or block.name or (_name_in(uri) if uri and block.type != "image" else "")
+
+
+def as_argument(block: Block) -> str:
+    """A block among a slash command's arguments. A mentioned file is one word, its path."""
+    uri = block.resource.uri if block.resource else block.uri
+    if block.type not in ("resource", "resource_link") or not uri:
+        return block.text or ""
+    word = unquote(uri.removeprefix("file://")) if uri.startswith("file://") else uri
+    return f' "{word}" ' if any(map(str.isspace, word)) else f" {word} "
+
+
+def _name_in(uri: str) -> str:
+    return unquote(re.split("[?#]", uri)[0].rstrip("/").rpartition("/")[2])
 
 
 def title_from(texts: list[str]) -> str | None:
@@ -96,4 +158,4 @@ def title_from(texts: list[str]) -> str | None:
 
 
 def title_from_stored(stored: str) -> str | None:
-    return title_from([content.text for content in as_typed(stored) if isinstance(content, Text)])
+    return title_from([each if isinstance(each, str) else _name_in(each.uri) for each in as_typed(stored)])

@@ -2,7 +2,11 @@
 
 import base64
 from collections.abc import Callable
+from functools import partial
 
+import anyio.to_thread
+
+from bridge.frozen import bundle
 from bridge.prompt.blocks import Draft
 from bridge.rpi.content import Picture
 from bridge.rpi.messages import PromptLimits
@@ -40,3 +44,18 @@ def _decode(text: str) -> bytes:
         return base64.b64decode(text.rpartition(",")[2] + "==", altchars=b"-_")  # Also a data URL, or no padding.
     except ValueError:
         raise ValueError("its data is not base64") from None
+
+
+async def fit(draft: Draft, limits: PromptLimits, no_pictures: str | None) -> None:
+    """Off the event loop, and with Pillow loaded only when there is a picture."""
+    if any(isinstance(part, Picture) for part in draft.parts):
+        await anyio.to_thread.run_sync(partial(fit_pictures, draft, limits, _shrink, no_pictures=no_pictures))
+
+
+def _shrink(data: bytes, budget: int, limits: PromptLimits) -> tuple[bytes, str]:
+    try:
+        with bundle.late_imports():
+            from bridge.prompt.shrinking import shrink
+    except bundle.RestartNeeded as error:
+        raise ValueError(str(error)) from None
+    return shrink(data, budget, limits)

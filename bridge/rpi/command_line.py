@@ -10,8 +10,6 @@ import anyio.to_thread
 
 from bridge.config import Config
 from bridge.host.files import write_atomically
-from bridge.rpi.locate import find_rpi
-from bridge.rpi.process import Rpi, open_rpi
 from bridge.rpi.settings import PROJECT_ONLY
 from bridge.rpi_flags import has_flag
 
@@ -84,12 +82,3 @@ def rpi_arguments(config: Config, args: Sequence[str]) -> list[str]:
     if "--approve" not in args:  # These load a project's extensions in spite of `--no-approve`.
         of_user = ["--local-only" if has_flag([word], *PROJECT_ONLY) else word for word in of_user]
     return ["--mode", "rpc", *of_user, "--no-approve", *args]
-
-
-@asynccontextmanager
-async def launch(config: Config, cwd: Path, args: Sequence[str]) -> AsyncIterator[Rpi]:
-    argv = [*find_rpi(config).command, *rpi_arguments(config, args)]
-    # Ours is the only gate: with the published one switched on too, each question would come twice.
-    env = {name: value for name, value in config.env.items() if name != "RPI_PERMISSION_GATE"}
-    async with open_rpi(argv, cwd, env) as rpi:
-        yield rpi

@@ -1,6 +1,20 @@
-"""What we give the model, in prompts and in the results of lent tools."""
+"""What we give the model, in prompts, as tools and in their results."""
+
+from dataclasses import dataclass
+from typing import Any
 
 from msgspec import Struct
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A tool as the model is told of it. The snippet and the guidelines go into rpi's system prompt."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    snippet: str = ""
+    guidelines: tuple[str, ...] = ()
 
 
 class Picture(Struct, frozen=True, rename="camel", tag_field="type", tag="image"):

@@ -1,6 +1,6 @@
 """The lines that rpi prints."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import UNSET, Raw, UnsetType
 from msgspec.json import Decoder
@@ -89,35 +89,41 @@ class HostError(Event, tag="host_error"):
 
 
 class Dialog(Event, tag="ui_dialog_request"):
-    response_type: ClassVar[str] = "ui_dialog_response"
     request_id: str
     ui: dict[str, Any]
     tool_call_id: str | None = None
 
 
-class DialogClosed(Event, tag="ui_dialog_closed"):
-    request_id: str
+class Withdrawn(Event, tag="ui_dialog_closed"):
+    """Nobody waits for the answer to this request any more. The plugin's channel says so too."""
+
+    request_id: int | str
 
 
-class ToolRequest(Event, tag="external_tool_request"):
-    response_type: ClassVar[str] = "external_tool_response"
+class ExternalCallClosed(Withdrawn, tag="external_tool_request_closed"): ...
+
+
+class ExternalCall(Event, tag="external_tool_request"):
     request_id: str
     tool_name: str
     arguments: Any = None
 
 
-class FileRequest(Event, tag="file_io_request"):
-    response_type: ClassVar[str] = "file_io_response"
-    request_id: str
-    operation: str
-    path: str
-    content: str = ""
-    line: int | None = None
-    limit: int | None = None
+class _FromPlugin(Event):
+    """These come over the plugin's channel, and so may overtake the lines that lead up to them."""
+
+    request_id: int
+    id: str
+    name: str
+    arguments: Any
 
 
-class CallbackClosed(Event, tag="file_io_request_closed"):
-    request_id: str
+class HeldCall(_FromPlugin):
+    """The gate holds this call until it is answered."""
+
+
+class PluginCall(_FromPlugin):
+    """rpi has called one of the bridge's own tools."""
 
 
 class Gone(Event):
@@ -126,7 +132,7 @@ class Gone(Event):
     error: Exception
 
 
-Request = Dialog | ToolRequest | FileRequest
+Request = Dialog | ExternalCall | HeldCall | PluginCall
 
 decoder: "Decoder[Event]" = decoder_for(
     Response
@@ -141,10 +147,9 @@ decoder: "Decoder[Event]" = decoder_for(
     | Committed
     | HostError
     | Dialog
-    | DialogClosed
-    | ToolRequest
-    | FileRequest
-    | CallbackClosed
+    | Withdrawn
+    | ExternalCall
+    | ExternalCallClosed
 )
 
 # Frames that repeat what other frames say. They can be large, so they are not decoded at all.
@@ -153,5 +158,4 @@ REPEATS = (
     b'{"type":"message_start"',
     b'{"type":"turn_',
     b'{"type":"agent_start"',
-    b'{"type":"external_tool_request_closed"',
 )

@@ -1,14 +1,17 @@
 """Failures as ACP errors. rpi has no error codes, so its words decide."""
 
+import json
 import logging
 import re
 
 from bridge.errors import BridgeError, Kind
+from bridge.host.tasks import first_cause
 from bridge.rpi import errors
 
 log = logging.getLogger(__name__)
 
-_LOG_IN = "Log in with `rpi auth login`, or `rpi-acp-bridge --setup`."
+_MAX_CHARS = 4000
+_LOG_IN = "Log in from the editor, or run `rpi-acp-bridge --setup` in a terminal."
 
 _AT_START: list[tuple[str, Kind, str]] = [
     (r"No API key", "auth_error", _LOG_IN),
@@ -19,19 +22,26 @@ _AT_START: list[tuple[str, Kind, str]] = [
 ]
 _IN_A_TURN: list[tuple[str, Kind]] = [
     (r"os error (?:13|27|28|30|122)\b", "storage_error"),
-    (r"error 402\b|insufficient_quota|credit balance|billing", "billing_error"),
+    (r"error 402\b|insufficient_quota|credit balance", "billing_error"),
     (r"error 401\b|No API key|authentication_error|invalid.api.key|API key not valid", "auth_error"),
-    (r"error 429\b|rate.limit", "rate_limit"),
+    (r"error 429\b|rate.limit", "rate_limit"),  # Its advice often mentions billing.
+    (r"billing", "billing_error"),
     (
         r"model_not_found|error 40[04]\b.{0,300}model.{0,200}(?:not exist|not.found)|not_found_error.*model:",
         "invalid_model",
     ),
 ]
+_TOO_LONG = re.compile(
+    r"context.(?:length|window|size|limit).{0,60}(?:exceed|is \d)|exceeds? .{0,60}(?:context|maximum number of tokens)"
+    r"|(?:context|prompt|input) (?:is )?too long|maximum (?:context|prompt) length|too many (?:input )?tokens"
+    r"|request_too_large|reduce the length of the messages",
+    re.IGNORECASE,
+)
+_FILTERED = "The provider's content filter stopped the answer. Word the request another way, or choose another model."
 
 
 def as_bridge_error(error: BaseException) -> BridgeError:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_cause(error)
     if isinstance(error, BridgeError):
         return error
     if isinstance(error, errors.RpiError):
@@ -52,11 +62,39 @@ def _from_rpi(error: errors.RpiError) -> BridgeError:
     for pattern, kind, remedy in _AT_START:
         if re.search(pattern, error.stderr):
             said = next((line for line in error.stderr.splitlines() if line.startswith("error: ")), str(error))
+            said = "No API key" if kind == "auth_error" else said  # Its own advice names a flag that we refuse.
             return BridgeError(kind, f"{said.removeprefix('error: ').rstrip('.')}. {remedy}")
     return BridgeError("agent_unavailable", f"{error}. It never became ready; `rpi-acp-bridge --doctor` may say why.")
 
 
 def from_turn(words: str | None) -> BridgeError:
-    words = (words or "The turn failed, and rpi gave no reason.")[:4000]
-    kind = next((kind for pattern, kind in _IN_A_TURN if re.search(pattern, words, re.IGNORECASE | re.DOTALL)), None)
-    return BridgeError(kind or "provider_error", f"{words} {_LOG_IN}" if kind == "auth_error" else words)
+    words = (words or "The turn failed, and rpi gave no reason.")[:_MAX_CHARS]
+    if words.endswith("finish_reason: content_filter"):
+        return BridgeError("provider_error", _FILTERED)
+    kind, said = _kind_of(words), unwrapped(words)
+    return BridgeError(kind or "provider_error", f"{said} {_LOG_IN}" if kind == "auth_error" else said)
+
+
+def is_context_full(words: str | None) -> bool:
+    words = (words or "")[:_MAX_CHARS]
+    return bool(_TOO_LONG.search(words)) and not _kind_of(words)
+
+
+def unwrapped(words: str) -> str:
+    """rpi quotes the body of the provider's answer, which is JSON around one sentence."""
+    lead, brace, rest = words.partition("{")
+    try:
+        said = json.JSONDecoder().raw_decode(brace + rest)[0]
+    except (ValueError, RecursionError):
+        return words
+    while isinstance(said, dict):
+        said = said.get("message") or said.get("error") or said.get("detail")
+    if not isinstance(said, str):
+        return words
+    status = re.search(r"\b[45]\d\d\b", lead)
+    said = said.strip() if said.rstrip().endswith((".", "!", "?")) else f"{said.strip()}."
+    return f"The provider answered {status[0]}: {said}" if status else f"The provider answered: {said}"
+
+
+def _kind_of(words: str) -> Kind | None:
+    return next((kind for pattern, kind in _IN_A_TURN if re.search(pattern, words, re.IGNORECASE | re.DOTALL)), None)

@@ -53,6 +53,7 @@ class Message(ToolResult):
     role: str = ""
     entry_id: str = ""
     stop_reason: str = ""
+    raw_stop_reason: str | None = None  # The provider's own word.
     usage: Usage | None = None
     tool_call_id: str = ""
     tool_name: str = ""
@@ -85,11 +86,6 @@ class PromptLimits(Wire):
     max_image_pixels: int
 
 
-class FileLimits(Wire):
-    version: int
-    max_text_bytes: int
-
-
 class Limits(Wire):
     frame_bytes: int
 
@@ -98,11 +94,11 @@ class Ready(Wire):
     supported_commands: frozenset[str]
     prompt_content: PromptLimits
     limits: Limits
-    file_io: FileLimits = field(name="fileIO")
 
 
 class Context(Wire):
     tokens: int | None = None
+    threshold: int | None = None  # Past this, rpi compacts before its next run.
 
 
 class State(Wire):
@@ -110,6 +106,7 @@ class State(Wire):
     provider: str = ""
     model_id: str = ""
     thinking_level: str = "off"
+    leaf_id: str | None = None
     context: Context | None = None
     active_operation: Any = None
 
@@ -168,3 +165,9 @@ class Credential(Wire):
 
 class Credentials(Wire):
     providers: list[Credential]
+
+
+class Navigated(Wire):
+    outcome: str = ""
+    leaf_id: str | None = None
+    error: str | None = None

@@ -1,4 +1,4 @@
-"""The built gate, and a copy of it that rpi can load."""
+"""The built plugin, and a copy of it that rpi can load."""
 
 import sys
 from contextlib import suppress
@@ -6,15 +6,18 @@ from functools import cache
 from pathlib import Path
 
 from bridge import __version__
+from bridge.config import Config
+from bridge.errors import BridgeError
 from bridge.host.files import write_atomically
-from bridge.rpi.tool_names import GATE_LIBRARY
+from bridge.rpi.tool_names import PLUGIN_LIBRARY
+from bridge.rpi_flags import has_flag
 
 SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 BUILT = Path(__file__).with_name("plugin.bin")
 
 
 @cache
-def gate_bytes() -> bytes | None:
+def plugin_bytes() -> bytes | None:
     """Kept in memory, because a temp cleaner may remove the folder that we were unpacked to."""
     try:
         return BUILT.read_bytes()
@@ -22,13 +25,27 @@ def gate_bytes() -> bytes | None:
         return None
 
 
-def install_gate(session_root: Path) -> Path | None:
-    """Checked before each start of rpi. None if this installation has no gate."""
-    if (library := gate_bytes()) is None:
-        return None
-    path = session_root / ".gate" / f"{__version__}-{len(library)}" / f"{GATE_LIBRARY}{SUFFIX}"
+def install_plugin(session_root: Path) -> list[str]:
+    """Gives the arguments with which rpi loads it. The copy is checked before each start of rpi."""
+    if (library := plugin_bytes()) is None:
+        return []
+    path = session_root / ".gate" / f"{__version__}-{len(library)}" / f"{PLUGIN_LIBRARY}{SUFFIX}"
+    installed = None
     with suppress(OSError):
-        if path.read_bytes() == library:
-            return path
-    write_atomically(path, library, mode=0o700)
-    return path
+        installed = path.read_bytes()
+    if installed != library:
+        write_atomically(path, library, mode=0o700)
+    return [f"--extension={path}"]
+
+
+def missing_plugin(config: Config) -> BridgeError:
+    if has_flag(config.rpi_args, "--no-extensions", "-ne"):
+        remedy = "Remove --no-extensions"
+    elif not plugin_bytes():
+        remedy = "This installation has no plugin: install the bridge again"
+    else:
+        remedy = f"Check that {config.session_dir} allows programs to run and that rpi is a glibc build on Linux"
+    return BridgeError(
+        "extension_setup_error",
+        f"rpi did not load the bridge's plugin, so its tools would run unasked. {remedy}, or start with --bypass.",
+    )

@@ -5,13 +5,15 @@ from typing import Any
 SHELLS = frozenset({"bash", "powershell"})
 EDITS = frozenset({"write", "edit"})
 UPDATE_PLAN = "update_plan"
-VIEW_IMAGE = "view_image"
+PROPOSE_PLAN = "propose_plan"
+VIEW_IMAGE = "view_image"  # Threads that version 1.0 stored hold calls of it.
+SHOW_CHANGES = "diff"  # No tool: `/diff` shows each file as a call of this name.
 MCP_PREFIX = "mcp__"
 MCP_SEARCH = "mcp__search_tools"
 MCP_CALL = "mcp__call_tool"
 
 # rpi tells the model "extension `<the library's name>` blocked tool `x`", so the name is the message.
-GATE_LIBRARY = "the user did not allow this call"
+PLUGIN_LIBRARY = "the user did not allow this call"
 
 
 def as_object(arguments: object) -> dict[str, Any]:

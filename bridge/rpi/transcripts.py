@@ -12,7 +12,7 @@ from msgspec import DecodeError
 from msgspec.json import Decoder, encode
 
 from bridge.jsonrpc.framing import decode
-from bridge.rpi.messages import Message, Wire
+from bridge.rpi.messages import Message, Usage, Wire
 
 
 class _Line(Wire):
@@ -22,6 +22,7 @@ class _Line(Wire):
     fact: str = ""
     name: str | None = None
     message: Message | None = None
+    usage: Usage | None = None
 
 
 class _Link(Wire):
@@ -137,3 +138,12 @@ def without_stand_in(fork: bytes) -> bytes:
                 leaf = line.parent_id or leaf
                 lines[place] = encode({"kind": "lane", "seq": line.seq, "lane": "main", "leafId": leaf})
     return b"\n".join(lines)
+
+
+def compaction_cost(transcript: str, entry_id: str) -> float:
+    """What the summary cost, which rpi stores but does not report."""
+    with suppress(OSError, DecodeError), open(transcript, "rb") as file:
+        for text in file:
+            if entry_id.encode() in text and (line := decode(_decoder, text)).id == entry_id and line.usage:
+                return line.usage.cost.total
+    return 0.0

@@ -17,6 +17,7 @@ from bridge.sandbox.self_test import self_test
 from bridge.sandbox.set_aside import SetAside
 from bridge.sandbox.view import Confinement, Unavailable, within
 
+SWITCHED_OFF = "RPI_ACP_NO_SANDBOX is set. Unset it to get the sandbox back."
 _SETTLING_S = 0.25  # Lets `git init` or `mkdir .vscode && cp …` finish, so that what is set aside is whole.
 _UNWATCHED_S = 1
 
@@ -90,6 +91,11 @@ class Sandbox:
     def temp(self) -> Path | None:
         """Confined commands' $TMPDIR, which has the same path inside and outside."""
         return Path(self._confiner.temp) if self._confiner else None
+
+    @property
+    def has_private_tmp(self) -> bool:
+        """Whether confined commands see that folder at /tmp too."""
+        return bool(self._confiner and self._confiner.backend.private_tmp)
 
     def real_path(self, path: Path) -> Path:
         """Where the file is that confined commands know by this absolute path. That differs only under /tmp.

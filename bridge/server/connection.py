@@ -12,13 +12,13 @@ from bridge.config import Config
 from bridge.editor.client import Client
 from bridge.errors import BridgeError
 from bridge.jsonrpc.framing import read_as
-from bridge.jsonrpc.messages import Id, Message
+from bridge.jsonrpc.messages import Id, Message, RpcError
 from bridge.jsonrpc.peer import Peer
 from bridge.rpi.failures import as_bridge_error
-from bridge.rpi.plugin_library import gate_bytes
+from bridge.rpi.plugin_library import plugin_bytes
 from bridge.server.handshake import negotiate
 from bridge.server.methods import Methods, Result
-from bridge.session.sessions import Sessions
+from bridge.server.sessions import Sessions
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +41,9 @@ class _Connection:
         if not isinstance(message.id, UnsetType):
             self._tasks.start_soon(self._answer, message.id, message)
         elif message.method in ("session/cancel", "$/cancel_request"):
-            self._tasks.start_soon(self._heed, message)
+            self._tasks.start_soon(self._take_notification, message)
 
-    async def _heed(self, message: Message) -> None:
+    async def _take_notification(self, message: Message) -> None:
         try:
             await self._call(message)
         except BridgeError as error:
@@ -66,7 +66,8 @@ class _Connection:
                 outcome = {"stopReason": "cancelled"}
             if isinstance(outcome, BridgeError):
                 log.debug("-> %s failed: %s", message.method, outcome.kind)
-                self._peer.fail(request_id, outcome)
+                is_plain = self._methods and self._methods.client.habits.garbles_errors
+                self._peer.fail(request_id, RpcError(outcome.code, str(outcome)) if is_plain else outcome)
             else:
                 self._peer.respond(request_id, outcome or {})
 
@@ -90,7 +91,7 @@ class _Connection:
         return await handler(_params(shape, message))
 
     def _methods_for(self, client: Client) -> Methods:
-        return Methods(self._config, Sessions(self._config, self._peer, client, self._tasks))
+        return Methods(self._config, client, Sessions(self._config, self._peer, client, self._tasks))
 
 
 def _params(shape: type[T], message: Message) -> T:
@@ -104,7 +105,7 @@ async def serve(
     incoming: AnyByteReceiveStream, outgoing: AnyByteSendStream, config: Config, client: Client | None = None
 ) -> None:
     """Serve until the input ends or the output breaks. `client` is for an `initialize` that was answered already."""
-    gate_bytes()
+    plugin_bytes()
     peer = Peer(incoming, outgoing)
     async with anyio.create_task_group() as connection:
 

@@ -7,25 +7,24 @@ from bridge.config import Config
 from bridge.errors import BridgeError
 from bridge.host.children import run_child
 from bridge.rpi.auth import auth_command, whereabouts
-from bridge.rpi.command_line import launch
+from bridge.rpi.client import RpiClient, launch
 from bridge.rpi.errors import RpiError
 from bridge.rpi.failures import as_bridge_error
 from bridge.rpi.locate import neutral_folder
-from bridge.rpi.messages import Credential, Credentials, State
-from bridge.rpi.process import Rpi
+from bridge.rpi.messages import Credential
 from bridge.server.handshake import STORED_CREDENTIALS, TERMINAL_LOGIN
 
 
 @asynccontextmanager
-async def trial(config: Config, args: Sequence[str] = ()) -> AsyncIterator[Rpi]:
+async def trial(config: Config, args: Sequence[str] = ()) -> AsyncIterator[RpiClient]:
     async with launch(config, neutral_folder(config), ["--no-session", "--no-approve", *args]) as rpi:
         yield rpi
 
 
 async def _credentials(config: Config) -> tuple[str, list[Credential]]:
     async with trial(config) as rpi:
-        provider = (await rpi.ask("get_state", State)).provider
-        return provider, [each for each in (await rpi.ask("get_auth_status", Credentials)).providers if each.ready]
+        provider = (await rpi.read_state()).provider
+        return provider, [each for each in await rpi.credentials() if each.ready]
 
 
 async def auth_status(config: Config) -> dict[str, object]:

@@ -1,1 +1,1 @@
-"""The parts of one session."""
+"""One open session: its turns, its rpi, and the path of a prompt."""

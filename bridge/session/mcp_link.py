@@ -1,6 +1,6 @@
 """A session's side of its MCP servers. The SDK is imported only if there are any, and off the event loop."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,16 +8,19 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
+from bridge.config import Config
+from bridge.editor.protocol import Editor, Elicited
 from bridge.frozen import bundle
-from bridge.mcp.host import McpPrompt, Sample, SampleRequest
-from bridge.mcp.servers import NO_SERVERS, ElicitationResult, McpServer
-from bridge.session.agent import AgentKeeper
-from bridge.session.context import Context
-from bridge.session.sampling import sample
-from bridge.tools.external import ExternalTool
+from bridge.mcp.servers import NO_SERVERS, McpServer
+from bridge.rpi.failures import as_bridge_error
+from bridge.session.notes import Notes
+from bridge.session.queue import TurnQueue
+from bridge.session.setup import Setup
 
 if TYPE_CHECKING:
+    from bridge.mcp.host import McpPrompt, Sample, SampleRequest
     from bridge.mcp.hub import Hub
+    from bridge.tools.external import ExternalTool
 
 START_WAIT_S = 10
 _REFRESH_WAIT_S = 2
@@ -30,32 +33,36 @@ def _import_hub() -> "type[Hub]":
 
 
 class McpLink:
-    def __init__(self, context: Context, keeper: AgentKeeper, tasks: TaskGroup) -> None:
-        self._context = context
-        self._keeper = keeper
+    """Owns the session's hub of servers. It is the `McpHost` that they talk to."""
+
+    def __init__(self, config: Config, editor: Editor, turns: TurnQueue, notes: Notes, tasks: TaskGroup) -> None:
+        self._config = config
+        self._editor = editor
+        self._turns = turns
+        self._notes = notes
         self._tasks = tasks
         self._servers: tuple[McpServer, ...] = ()
         self._running = anyio.CancelScope()
         self._imported = anyio.Event()
         self._hub: Hub | None = None
         self._waited = True
-        self._roots: Sequence[Path] = ()
+        self.roots: Sequence[Path] = ()
         self.offers_changed: Callable[[], object] = lambda: None
+        self.sampler: Callable[[SampleRequest], Awaitable[Sample | None]] | None = None
 
-    def follow_setup(self) -> None:
-        servers = self._context.setup.mcp_servers
-        if self._hub and self._roots != self.roots:
+    def follow(self, setup: Setup) -> None:
+        roots, self.roots = self.roots, [Path(root) for root in setup.roots]
+        if self._hub and roots != self.roots:
             self._hub.roots_changed()
-        self._roots = self.roots
-        if servers is None or servers == self._servers:
+        if setup.mcp_servers is None or setup.mcp_servers == self._servers:
             return
         self._running.cancel()
-        self._servers, self._hub, self._waited = servers, None, not servers
+        self._servers, self._hub, self._waited = setup.mcp_servers, None, not setup.mcp_servers
         self._running, self._imported = anyio.CancelScope(), anyio.Event()
-        if servers:
-            self._tasks.start_soon(self._run, servers, self._running, self._imported)
+        if self._servers:
+            self._tasks.start_soon(self._run, self._servers, self._running, self._imported)
 
-    async def ready_tools(self) -> list[ExternalTool]:
+    async def ready_tools(self) -> "list[ExternalTool]":
         """The first prompt waits a while for servers that are starting. They join a later one."""
         if not self._waited:
             with anyio.move_on_after(START_WAIT_S):
@@ -72,61 +79,60 @@ class McpLink:
         return self._hub.tools
 
     @property
-    def prompts(self) -> list[McpPrompt]:
+    def prompts(self) -> "list[McpPrompt]":
         return self._hub.prompts if self._hub else []
 
     async def command(self, arguments: str) -> None:
+        if self._servers:
+            await self._imported.wait()
         if self._hub:
-            await self._hub.command(arguments, self._context.voice.say)
+            await self._hub.command(arguments, self._editor.say)
         else:
-            self._context.voice.say(NO_SERVERS)
+            self._editor.say(NO_SERVERS)
 
     async def _run(self, servers: Sequence[McpServer], scope: anyio.CancelScope, imported: anyio.Event) -> None:
         with scope:
             try:
-                hub = self._hub = (await anyio.to_thread.run_sync(_import_hub, abandon_on_cancel=True))(servers, self)
+                make_hub = await anyio.to_thread.run_sync(_import_hub, abandon_on_cancel=True)
+                hub = self._hub = make_hub(servers, self)
+                imported.set()
+                await hub.run()
             except bundle.RestartNeeded as error:
                 self.report(f"MCP servers cannot be started: {error}.")
-                return
+            except Exception as error:  # The session works without them.
+                self._hub = None
+                self.report(f"The MCP servers have stopped: {as_bridge_error(error)}")
             finally:
                 imported.set()
-            await hub.run()
 
     # What follows is `McpHost`.
 
     @property
-    def roots(self) -> Sequence[Path]:
-        return [Path(folder) for folder in self._context.setup.roots]
-
-    @property
     def environment(self) -> Mapping[str, str]:
-        return self._context.config.env
+        return self._config.env
 
     @property
     def token_folder(self) -> Path:
-        return self._context.config.agent_dir / "acp" / "mcp-tokens"
+        return self._config.agent_dir / "acp" / "mcp-tokens"
 
     @property
     def elicitation_modes(self) -> frozenset[str]:
-        client = self._context.editor.client
-        return frozenset(["form"] * client.forms + ["url"] * client.urls)
+        client = self._editor.client
+        return frozenset(mode for mode, can_show in (("form", client.forms), ("url", client.urls)) if can_show)
 
     def report(self, problem: str) -> None:
-        self._context.voice.notice(problem)
+        self._editor.notice(problem)
 
     def tell_model(self, note: str) -> None:
-        if note not in self._context.notes:
-            self._context.notes.append(note)
+        self._notes.add(note)
 
-    async def elicit(self, request: dict[str, Any]) -> ElicitationResult:
-        reply = await self._context.voice.within_turn(self._context.editor.elicit(request))
-        return reply or ElicitationResult("cancel")
+    async def elicit(self, request: dict[str, Any]) -> Elicited:
+        return await self._turns.within_turn(self._editor.elicit(request)) or Elicited("cancel")
 
     def elicitation_completed(self, elicitation_id: str) -> None:
-        self._context.editor.elicitation_completed(elicitation_id)
+        self._editor.elicitation_completed(elicitation_id)
 
-    async def sample(self, request: SampleRequest) -> Sample | None:
-        agent = self._keeper.latest
-        if not agent or not self._context.voice.in_turn:
+    async def sample(self, request: "SampleRequest") -> "Sample | None":
+        if not self.sampler or not self._turns.active:
             return None
-        return await self._context.voice.within_turn(sample(self._context, agent, request))
+        return await self._turns.within_turn(self.sampler(request))

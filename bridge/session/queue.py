@@ -1,46 +1,122 @@
-"""Messages that one turn queues in rpi. None may be left for a later prompt."""
+"""A session's turns: they go one at a time in the order of their prompts, and each gets exactly one answer."""
 
-from collections.abc import Container
-from contextlib import suppress
-from typing import Literal
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
 
-from bridge.host.tasks import Signal
-from bridge.rpi import errors, messages
-from bridge.rpi.process import Rpi
+import anyio
+
+from bridge.errors import BridgeError
+from bridge.host import tasks
+from bridge.rpi.failures import as_bridge_error
+from bridge.session.turn_state import Signal, StopReason, TurnState
+
+if TYPE_CHECKING:
+    from bridge.rpi.run import Run
+
+T = TypeVar("T")
+Ended = Callable[[StopReason, BridgeError | None], object]
 
 
-async def empty_queue(rpi: Rpi) -> None:
-    """One by one, because `clear_queue` leaves messages that wait for the next prompt."""
-    for item in (await rpi.ask("get_queue", messages.Queue)).items:
-        with suppress(errors.Refused):
-            await rpi.do("cancel_queued", entryId=item.entry_id)
+class Turn:
+    """Owns one prompt's state, and the scopes that a cancel must reach."""
+
+    def __init__(self) -> None:
+        self.state = TurnState.WAITING
+        self.prompt_run: Run | None = None  # The run that can be steered.
+        self.on_end: Ended | None = None
+        self.failure: BridgeError | None = None
+        self.scope = anyio.CancelScope()
+        self.guests: set[anyio.CancelScope] = set()
+
+    def signal(self, signal: Signal) -> None:
+        self.state = self.state.after(signal)
+
+    def cancel(self) -> None:
+        self.signal("cancel")
+        self.scope.cancel()
 
 
-class Queue:
-    def __init__(self, rpi: Rpi, delivered: Container[str]) -> None:
-        self._rpi = rpi
-        self._delivered = delivered
-        self._closed = False
-        self._ended = False
-        self._used = False
-        self.changed = Signal()
+class TurnQueue:
+    """Owns the turns that have not been answered yet."""
 
-    async def add(self, text: str, deliver_as: Literal["steer", "nextTurn"]) -> str | None:
-        if self._closed:
-            return None
-        self._used = True
-        return (await self._rpi.ask("queue_message", messages.Queued, message=text, deliverAs=deliver_as)).entry_id
+    def __init__(self) -> None:
+        self._turns: list[Turn] = []
+        self._changed = tasks.Signal()
+        self.idle = anyio.Lock(fast_acquire=True)  # Also held by whatever else needs rpi idle.
+        self.count = 0
 
-    async def is_taken(self, entry_id: str) -> bool:
-        """Waits until the run has taken the message, or has ended without it."""
-        await self.changed.until(lambda: entry_id in self._delivered or self._ended)
-        return entry_id in self._delivered
+    @property
+    def busy(self) -> bool:
+        return bool(self._turns)
 
-    async def close(self) -> None:
-        self._closed = True
-        if self._used:
-            await empty_queue(self._rpi)
+    @property
+    def active(self) -> Turn | None:
+        return next((turn for turn in self._turns if turn.state.is_active), None)
 
-    def end(self) -> None:
-        self._closed = self._ended = True
-        self.changed.fire()
+    async def run(self, take_turn: Callable[[Turn], Awaitable[StopReason]]) -> StopReason:
+        """Raises `BridgeError`."""
+        turn = Turn()
+        self._turns.append(turn)
+        self.count += 1
+        reason: StopReason = "cancelled"
+        try:
+            with turn.scope:
+                async with self.idle:
+                    turn.signal("begin")
+                    try:
+                        reason = await take_turn(turn)
+                    finally:
+                        await self._dismiss_guests(turn)
+        except Exception as error:
+            turn.failure = as_bridge_error(error)
+        except BaseException:  # The request itself was withdrawn.
+            turn.cancel()
+            raise
+        finally:
+            turn.signal("end")
+            if turn.state is TurnState.CANCELLED:
+                reason, turn.failure = "cancelled", None
+            self._turns.remove(turn)
+            self._changed.fire()
+            if turn.on_end:
+                turn.on_end(reason, turn.failure)
+        if turn.failure:
+            raise turn.failure
+        return reason
+
+    def cancel(self) -> None:
+        """Stop the running turn, and those that wait behind it."""
+        for turn in self._turns:
+            turn.cancel()
+
+    def fail(self, cause: BridgeError) -> None:
+        """The session has died under its turns."""
+        for turn in self._turns:
+            turn.failure = cause
+            turn.scope.cancel()
+
+    async def all_ended(self) -> None:
+        await self._changed.until(lambda: not self._turns)
+
+    def report_next_end(self, on_end: Ended) -> None:
+        self._turns[0].on_end = on_end
+
+    async def within_turn(self, work: Awaitable[T]) -> T | None:
+        """Run a question from a task that no turn owns. If a turn is running, the question ends with it."""
+        guests = turn.guests if (turn := self.active) else set()
+        with anyio.CancelScope() as guest:
+            guests.add(guest)
+            try:
+                return await work
+            finally:
+                guests.remove(guest)
+                self._changed.fire()
+        return None
+
+    async def _dismiss_guests(self, turn: Turn) -> None:
+        """What they show of their ending must come before the turn's answer."""
+        with anyio.CancelScope(shield=True):
+            while turn.guests:
+                guest = next(iter(turn.guests))
+                guest.cancel()
+                await self._changed.until(lambda: guest not in turn.guests)  # noqa: B023

@@ -1,141 +1,232 @@
 """One open session. It owns the parts, and lets one prompt at a time use them."""
 
-from contextlib import suppress
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
 
-from bridge.acp.requests import Block
-from bridge.acp.updates import ConfigOptions, Select, StopReason
+from bridge.config import Config
+from bridge.editor.protocol import Editor, Options
 from bridge.errors import BridgeError
-from bridge.rpi.history import latest_messages
-from bridge.session import options, prompting
-from bridge.session.agent import Agent, AgentKeeper
-from bridge.session.commands import CommandList
-from bridge.session.context import Context
-from bridge.session.lending import Lending
+from bridge.frozen import bundle
+from bridge.permissions.permissions import Folders, Permissions
+from bridge.permissions.rules import Rules
+from bridge.permissions.trust import Trust
+from bridge.prompt.blocks import Block, has_content
+from bridge.rpi.failures import as_bridge_error
 from bridge.session.mcp_link import McpLink
-from bridge.session.prompts import Prompts
-from bridge.session.queue import empty_queue
-from bridge.session.replay import restore
-from bridge.session.trust import ask_about_trust
-from bridge.session.turn import Turn, open_turn
-from bridge.session.usage import usage_now
+from bridge.session.notes import Notes
+from bridge.session.options import SessionOptions, first_mode
+from bridge.session.queue import Turn, TurnQueue
+from bridge.session.setup import Setup
+from bridge.session.supervisor import Supervisor
+from bridge.session.thread import Thread
+from bridge.session.turn_state import StopReason
+from bridge.store.folder import SessionFolder
+from bridge.workspace.paths import Workspace
+
+if TYPE_CHECKING:
+    from bridge.session.prompt_path import PromptPath
+
+OpenEditor = Callable[[Workspace, Mapping[str, str], Callable[[], bool]], Editor]
 
 # Zed drops updates for a session that it has not registered yet, even just after our answer.
 _ANNOUNCE_AFTER_S = (0.1, 0.9)
 
 
-class Session:
-    def __init__(self, context: Context, tasks: TaskGroup, *, is_new: bool) -> None:
-        self.context = context
-        self.prompts = Prompts(context.editor)
-        self.keeper = AgentKeeper(context, tasks)
-        self._tasks = tasks
-        self._mcp = McpLink(context, self.keeper, tasks)
-        self._lending = Lending(context)
-        self._commands = CommandList(context, self._mcp)
-        self._turn: Turn | None = None
-        self._shown_options: list[Select] = []
-        self._trust_asked = False
-        self._is_new = is_new
+def _import_assembly() -> "Callable[[Session], PromptPath]":
+    with bundle.late_imports():
+        from bridge.session.assembly import assemble
+    return assemble
 
-    async def open(self, *, show_history: bool) -> dict[str, object]:
-        """Also for a session that is open already, busy or not."""
-        context = self.context
-        agent = await self._apply_choices()
+
+class Session:
+    """What only a prompt needs is in `PromptPath`, which is imported and made after the session has opened."""
+
+    def __init__(
+        self,
+        config: Config,
+        folder: SessionFolder,
+        setup: Setup,
+        open_editor: OpenEditor,
+        tasks: TaskGroup,
+        *,
+        is_new: bool,
+    ) -> None:
+        self.config = config
+        self.folder = folder
+        self.setup = setup
+        self.tasks = tasks
+        self.workspace = Workspace(setup.cwd, os.path.realpath(setup.cwd), str(config.home))
+        self.real_roots: list[str] = []
+        self.turns = TurnQueue()
+        self.tool_titles = dict(folder.record.tool_titles)  # The names by which the user knows MCP tools.
+        self.editor = editor = open_editor(self.workspace, self.tool_titles, self._in_turn)
+        rules = Rules(config.permissions_file, self.workspace.real_cwd)
+        mode = first_mode(config, None if is_new else folder.record)
+        self.permissions = Permissions(config, mode, rules, editor, self._folders)
+        self.trust = Trust(config, setup.cwd, self.permissions, editor)
+        self.notes = Notes(self.permissions, folder)
+        self.thread = Thread(editor, folder, self.workspace, self.permissions.named_files, self._in_turn)
+        self.supervisor = Supervisor(
+            config,
+            folder,
+            self.trust,
+            tasks,
+            setup=lambda: self.setup,
+            standing_note=self.notes.standing,
+            may_lack_plugin=lambda: config.bypass and self.permissions.mode == "bypass",
+            on_wanted_elsewhere=self._hand_over,
+        )
+        self.options = SessionOptions(folder, self.permissions, self.supervisor, self.trust, editor)
+        self.mcp = McpLink(config, editor, self.turns, self.notes, tasks)
+        self._is_new = is_new
+        self._prompt_path: PromptPath | None = None
+        self._assembled_roots: list[str] = []
+        folder.on_unsaved = editor.notice
+        self.permissions.on_switch = self.options.mode_switched
+
+    async def open(self, setup: Setup, *, show_history: bool, before_prompt: str | None = None) -> Options:
+        """Also for a session that is open already, busy or not. `before_prompt` is where a fork's history ends."""
+        self.setup = replace(setup, cwd=self.setup.cwd)
+        self.real_roots = await run_sync(lambda: [os.path.realpath(root) for root in self.setup.roots])
+        await self.trust.look()
+        await self._apply_choices(take_back=True)
+        rpi = self.supervisor.latest
+        if before_prompt is not None:
+            await rpi.go_to(await rpi.entry_before(before_prompt))
         if not self._is_new:
-            await restore(context, agent, show=show_history)
-        context.save_if_possible(additional_directories=context.setup.additional)
-        if not self.prompts.busy:
-            self._mcp.follow_setup()
-        self._tasks.start_soon(self._announce, self._is_new)
+            await self.thread.restore(rpi, show=show_history)
+        await self.folder.save_if_possible(additional_directories=setup.additional, cost=self.thread.cost)
+        if not self.turns.busy:
+            self.mcp.follow(self.setup)
+        self.tasks.start_soon(self._announce, self._is_new)
         self._is_new = False
-        self._shown_options = options.describe(context, agent)
-        return {"configOptions": self._shown_options, "modes": options.mode_state(context, agent)}
+        return self.options.tell()
 
     async def prompt(self, blocks: list[Block]) -> StopReason:
-        context, draft = self.context, prompting.read_prompt(blocks)
+        if not has_content(blocks):
+            raise BridgeError("empty_prompt", "The prompt is empty. Send some text, a file or a picture.")
 
-        async def take_turn() -> StopReason:
-            async with context.voice.turn():
-                agent = await self._prepare()
-                commands = await self._commands.refresh(agent) if prompting.command_in(blocks) else {}
-                try:
-                    async with open_turn(context, agent, self._lending) as self._turn:
-                        return await prompting.send_prompt(context, self._turn, blocks, draft, commands)
-                except BridgeError as error:
-                    if error.kind == "auth_error":  # The user will log in, and rpi must read that.
-                        self.keeper.retire()
-                    raise
-                finally:
-                    self._turn = None
+        async def take_turn(turn: Turn) -> StopReason:
+            self.editor.begin_turn()
+            await self._follow_roots()
+            path = await self._path()
+            await self._take_back()
+            self.mcp.follow(self.setup)
+            return await path.run(turn, blocks)
 
-        return await self.prompts.run(take_turn)
+        return await self.turns.run(take_turn)
 
     async def steer(self, blocks: list[Block]) -> bool:
-        draft, turn = prompting.read_prompt(blocks), self._turn
-        return turn is not None and turn.steerable and await prompting.steer(self.context, turn, draft)
+        """Whether a running turn took the message."""
+        return await (await self._path()).steer(self.turns.active, blocks)
+
+    async def rewind(self, prompt_id: str) -> str | None:
+        """Go back to before that prompt. Gives the reason if it did not."""
+        if self.turns.busy:
+            return "A turn is running. Cancel it first."
+        async with self.turns.idle:
+            await self._take_back()
+            return await (await self._path()).undo.rewind_to(await self.supervisor.running(), prompt_id)
 
     async def turn_status(self) -> str:
-        if not self.prompts.busy:
-            last = await latest_messages((await self.keeper.running()).rpi, 2)
+        if not self.turns.busy:
+            last = await (await self.supervisor.running()).latest_messages(2)
             roles = [message.role for message in last if message.role != "compaction"]
-            if not self.prompts.busy:
+            if not self.turns.busy:
                 return "completed" if roles[-1:] == ["assistant"] else "interrupted"
-        self.prompts.report_end()
+        self.turns.report_next_end(
+            lambda reason, failure: self.editor.report_turn_end(
+                reason, (failure.kind, str(failure)) if failure else None
+            )
+        )
         return "running"
 
-    async def set_option(self, option: str, value: object) -> list[Select]:
-        agent = self.keeper.latest or await self.keeper.running()
-        options.choose(self.context, agent, option, value)
+    async def set_option(self, option: str, value: object) -> Options:
+        if option == "model" and not self.options.has_model(value):  # It may have been added since rpi started.
+            await self._apply_choices(up_to_date=True)
+        await self.options.choose(option, value)
         if option != "mode":
-            agent = await self._apply_choices()
-        self._shown_options = options.describe(self.context, agent)
-        return self._shown_options
+            await self._apply_choices()
+        return self.options.tell()
 
     async def set_mode(self, mode: str) -> None:
-        self.context.editor.show([ConfigOptions(await self.set_option("mode", mode))])
+        self.editor.show_options(await self.set_option("mode", mode))
 
-    async def _apply_choices(self) -> Agent:
-        """Now if no turn is running. Otherwise the next one does it."""
-        if self.prompts.busy:
-            return await self.keeper.running()
-        async with self.prompts.idle:
-            agent = await self.keeper.running()
-            await options.apply(self.context, agent)
-            return agent
+    async def rename(self, title: str) -> None:
+        await self.folder.save(title=title)
+        self.editor.show_title(title)
 
-    async def _prepare(self) -> Agent:
-        context = self.context
-        if not self._trust_asked:
-            self._trust_asked = await ask_about_trust(context)
-        self._mcp.follow_setup()
-        mcp_tools = await self._mcp.ready_tools()
-        previous = self.keeper.latest
-        agent = await self.keeper.running(up_to_date=True)
-        if not agent.queue_checked:  # What an rpi that died had queued would join this prompt.
-            await empty_queue(agent.rpi)
-            agent.queue_checked = True
-        await options.apply(context, agent)
-        if (now := options.describe(context, agent)) != self._shown_options:
-            self._shown_options = now
-            context.editor.show([ConfigOptions(now)])
-        await self._lending.apply(agent, mcp_tools)
-        if agent is not previous:
-            await self._commands.refresh(agent)
-        return agent
+    def _in_turn(self) -> bool:
+        return self.turns.active is not None
+
+    def _folders(self) -> Folders:
+        settings = self.trust.project.settings
+        skills = map(os.path.normpath, (*settings.user_folders("skills"), *settings.flag_folders("skills")))
+        return Folders(self.setup.roots, (*skills, *self.folder.readable))
+
+    async def _apply_choices(self, *, up_to_date: bool = False, take_back: bool = False) -> None:
+        """Now if rpi is idle and ours. Otherwise the next prompt does it."""
+        if self.turns.busy:
+            await self.supervisor.running()
+        elif take_back or not self.supervisor.given_up:
+            async with self.turns.idle:
+                await self._take_back()
+                await self.options.apply(await self.supervisor.running(up_to_date=up_to_date))
+
+    async def _take_back(self) -> None:
+        """If another bridge has had the session, take it back with all that happened there."""
+        if self.supervisor.given_up:
+            last_entry = self.supervisor.latest.state.leaf_id
+            rpi = await self.supervisor.running()
+            await self.folder.reload()
+            self.tool_titles.update(self.folder.record.tool_titles)
+            self.thread.cost = max(self.thread.cost, self.folder.record.cost)
+            if rpi.state.leaf_id != last_entry:
+                self.editor.notice(
+                    "This thread went on in another window. The model knows of it; open it again to see it."
+                )
+
+    async def _hand_over(self) -> bool:
+        if self.turns.busy:
+            return False
+        async with self.turns.idle:
+            if not self.supervisor.latest.process.gone:
+                await self.supervisor.latest.read_state()
+            if self._prompt_path:
+                await self._prompt_path.toolbox.release_checkpoints()
+            await self.supervisor.give_up()
+        return True
+
+    async def _path(self) -> "PromptPath":
+        if not self._prompt_path:
+            try:
+                assemble = await run_sync(_import_assembly, abandon_on_cancel=True)
+            except bundle.RestartNeeded as error:
+                raise BridgeError("internal_error", f"No prompt can be run: {error}.") from None
+            if not self._prompt_path:
+                self._prompt_path, self._assembled_roots = assemble(self), self.real_roots
+        return self._prompt_path
+
+    async def _follow_roots(self) -> None:
+        """The sandbox and the checkpoints are made anew for other folders, which ends the jobs."""
+        if (path := self._prompt_path) and self._assembled_roots != self.real_roots:
+            await path.toolbox.aclose()
+            self._prompt_path = None
 
     async def _announce(self, is_new: bool) -> None:
-        for pause in _ANNOUNCE_AFTER_S:
-            await anyio.sleep(pause)
-            await self._list_commands(repeat=True)
-            self._mcp.offers_changed = lambda: self._tasks.start_soon(self._list_commands)
-            if is_new and not self.prompts.count and self.keeper.latest:
-                self.context.editor.show(usage_now(self.context, self.keeper.latest, 0))
-            is_new = False
-
-    async def _list_commands(self, *, repeat: bool = False) -> None:
-        if self.keeper.latest:
-            with suppress(OSError):
-                await self._commands.refresh(self.keeper.latest, repeat=repeat)
+        """Optional work: whatever goes wrong in it is reported, and the session goes on."""
+        try:
+            for pause in _ANNOUNCE_AFTER_S:
+                await anyio.sleep(pause)
+                await (await self._path()).commands.announce(repeat=True)
+                if is_new and not self.turns.count:
+                    self.thread.show_usage(self.supervisor.latest, 0)
+                is_new = False
+        except Exception as error:
+            self.editor.notice("The slash commands could not be listed.", str(as_bridge_error(error)))

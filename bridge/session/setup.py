@@ -1,13 +1,14 @@
-"""What the editor asks for when it opens a session, checked before anything is created."""
+"""What the editor asks for when it opens a session, and which of our tools that session's rpi gets."""
 
-import os
 from dataclasses import dataclass
-from typing import Any
 
-from bridge.acp.requests import NewSession
-from bridge.errors import BridgeError
-from bridge.mcp.servers import McpServer, read_servers
+from bridge.mcp.servers import McpServer
 from bridge.rpi.command_line import SystemPrompt
+from bridge.rpi.content import Definition
+from bridge.rpi.settings import Settings
+from bridge.rpi_flags import values_of
+from bridge.tools.bash import STOP_JOB, bash_definition
+from bridge.tools.file_definitions import FILE_TOOLS
 
 
 @dataclass(frozen=True)
@@ -29,54 +30,15 @@ class Setup:
         return SystemPrompt(self.system_prompt.replace, append or None)
 
 
-def read_setup(params: NewSession) -> Setup:
-    additional = (absolute(folder, "additionalDirectories") for folder in params.additional_directories or ())
-    cwd = absolute(params.cwd, "cwd")
-    if not os.path.isdir(cwd):
-        raise BridgeError("invalid_cwd", f"cwd must be a folder that exists, and {cwd} is not.")
-    standard = _standard_prompt(params.system_prompt)
-    older = _meta_prompt((params.meta or {}).get("systemPrompt"))
-    servers = None if params.mcp_servers is None else read_servers(params.mcp_servers)
-    prompt = SystemPrompt(standard.replace or older.replace, standard.append or older.append)
-    return Setup(cwd, tuple(dict.fromkeys(additional)), servers, prompt)
-
-
-def absolute(path: str, field: str) -> str:
-    if not os.path.isabs(path) or "\0" in path:
-        raise BridgeError("invalid_cwd", f"{field} takes absolute paths, and {path!r} is not one.", field=field)
-    return os.path.normpath(path)
-
-
-def _bad(field: str, problem: str) -> BridgeError:
-    return BridgeError("invalid_system_prompt", f"The system prompt's {field} {problem}.", field=field)
-
-
-def _text(value: Any, field: str) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise _bad(field, "must be text that is not blank")
-    return value
-
-
-def _standard_prompt(value: Any) -> SystemPrompt:
-    if value is None:
-        return SystemPrompt()
-    if not isinstance(value, dict) or value.get("mode") not in ("append", "override"):
-        raise _bad("mode", 'must be "append" or "override"')
-    blocks = value.get("content")
-    if not isinstance(blocks, list) or not all(
-        isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
-        for block in blocks
-    ):
-        raise _bad("content", "must be a list of text blocks")
-    text = _text("\n".join(block["text"] for block in blocks), "content")
-    return SystemPrompt(append=text) if value["mode"] == "append" else SystemPrompt(replace=text)
-
-
-def _meta_prompt(value: Any) -> SystemPrompt:
-    if value is None:
-        return SystemPrompt()
-    if not isinstance(value, dict):
-        return SystemPrompt(replace=_text(value, "systemPrompt"))
-    if unknown := sorted(value.keys() - {"replace", "append"}):
-        raise _bad(unknown[0], "is not a known key; use replace or append")
-    return SystemPrompt(**{key: _text(text, key) for key, text in value.items()})
+def tools_for(settings: Settings) -> list[Definition]:
+    """Only those that rpi would have had. It applies its other flags to a plugin's tools by itself."""
+    if settings.has_flag("--no-builtin-tools", "-nbt"):
+        return []
+    wanted = None if settings.has_flag("--tools", "-t") else settings.default_tools
+    tools = [
+        tool for tool in (*FILE_TOOLS, bash_definition(settings.config.env)) if wanted is None or tool.name in wanted
+    ]
+    excluded = [value for flag in ("--exclude-tools", "-xt") for value in values_of(settings.config.rpi_args, flag)]
+    if any(tool.name == "bash" for tool in tools) and "bash" not in "".join(excluded[-1:]).replace(" ", "").split(","):
+        tools.append(STOP_JOB)
+    return tools

@@ -85,6 +85,10 @@ class SessionFolder:
             self._open_lock.close()
             self._open_lock = None
 
+    async def reload(self) -> None:
+        """After another bridge has had the session."""
+        self.record = await anyio.to_thread.run_sync(read_record, self.path, self.record)
+
     def saved(self) -> Saved:
         """The transcript's place, and how it begins."""
         return find_saved(self.path.parent, self.id)

@@ -14,9 +14,8 @@ from msgspec import DecodeError, json, structs
 from bridge.config import Config
 from bridge.errors import BridgeError
 from bridge.host.files import make_private_folder, write_atomically
-from bridge.rpi.command_line import launch
+from bridge.rpi.client import launch
 from bridge.rpi.errors import Refused
-from bridge.rpi.messages import State
 from bridge.rpi.transcripts import find_transcript, with_stand_in, without_stand_in
 from bridge.store.record import Record, read_record, write_record
 from bridge.store.saved import SESSION_ID, Saved, find_saved
@@ -56,7 +55,7 @@ async def _copy(config: Config, source: Saved | Path, cwd: str, wanted_id: str |
         snapshot = await anyio.to_thread.run_sync(_snapshot, original, staging / ".source")
         args = [f"--fork={snapshot}", f"--session-dir={staging}", "--no-skills", "--no-prompt-templates"]
         async with launch(config, Path(cwd), args) as rpi:
-            given_id = (await rpi.ask("get_state", State)).session_id
+            given_id = (await rpi.read_state()).session_id
         if not SESSION_ID.fullmatch(given_id):
             raise Refused(f"rpi gave the fork the id {given_id!r}, which is not a UUID.")
         target = config.session_dir / (wanted_id or given_id)

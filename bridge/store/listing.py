@@ -27,9 +27,10 @@ def opening_title(opening: Opening) -> str | None:
     return opening.name or (title_from_stored(opening.first_prompt.text) if opening.first_prompt else None)
 
 
-def list_sessions(config: Config, cwd: str | None, cursor: str | None) -> dict[str, object]:
+def list_sessions(config: Config, cwd: str | None, cursor: str | None, window: str | None = None) -> dict[str, object]:
+    """`window` is the project of a client that lists them all together. The others' sessions are marked for it."""
     spellings = {cwd, os.path.realpath(cwd)} if cwd else set()
-    entries = sorted(_entries(config, cwd, [folder_name(path) for path in spellings]), reverse=True)
+    entries = sorted(_entries(config, cwd or window, [folder_name(path) for path in spellings]), reverse=True)
     if cursor is not None:
         if not (after := _CURSOR.fullmatch(cursor)):
             raise BridgeError("invalid_cursor", "That cursor is not one that session/list gave. List from the start.")
@@ -47,11 +48,14 @@ def list_sessions(config: Config, cwd: str | None, cursor: str | None) -> dict[s
         if len(sessions) == PAGE_SIZE:
             return {"sessions": sessions, "nextCursor": last}
         updated = datetime.fromtimestamp(activity / 1e9, UTC).isoformat(timespec="milliseconds")
+        title = record.title or opening_title(opening)
+        if window and project != window and os.path.isdir(project) and not os.path.samefile(project, window):
+            title = f"[{os.path.basename(project) or project}] {title or ''}"
         sessions.append(
             {
                 "sessionId": session_id,
                 "cwd": cwd or project,
-                "title": record.title or opening_title(opening),
+                "title": title,
                 "updatedAt": updated.replace("+00:00", "Z"),
                 "additionalDirectories": record.additional_directories,
             }

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from msgspec import DecodeError, Struct, ValidationError, json, structs
 
+from bridge.errors import BridgeError
 from bridge.host.files import write_atomically
 from bridge.jsonrpc.framing import read_as
+from bridge.markdown import one_line
 from bridge.store.locks import locked
 
 log = logging.getLogger(__name__)
@@ -15,6 +17,7 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 _FILE = "record.json"
 _LOCK_WAIT_S = 5
+_MAX_TITLE_CHARS = 500
 
 
 class _Versioned(Struct):
@@ -68,3 +71,9 @@ def merge_record(folder: Path, known: Record, changes: Mapping[str, object]) -> 
 def write_record(folder: Path, record: Record) -> None:
     if record.version <= FORMAT_VERSION:  # A later release's record holds more than we could write back.
         write_atomically(folder / _FILE, json.encode(record) + b"\n")
+
+
+def clean_title(title: str) -> str:
+    if not (line := one_line(title, _MAX_TITLE_CHARS)):
+        raise BridgeError("invalid_params", "A title cannot be blank.")
+    return line

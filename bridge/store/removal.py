@@ -6,6 +6,7 @@ import re
 import shutil
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,11 +22,12 @@ log = logging.getLogger(__name__)
 # An editor that restarts loads its empty threads again, and a fork that is being made has no lock yet.
 GRACE_S = 60 * 60
 HIDDEN = ".hidden"  # An empty file for each session of rpi's terminal whose copy the user has deleted.
-_SCRAP = re.compile(r"record\.json|instructions\.md|system-\w+\.(?:md|tmp)|\..*\.(?:lock|tmp)")
+_SCRAP = re.compile(r"record\.json|\.holder|instructions\.md|system-\w+\.(?:md|tmp)|\..*\.(?:lock|tmp)")
 _UNUSED_BYTES = 64 * 1024  # A header and some names.
 
 
-def delete_saved(root: Path, session_id: str) -> None:
+def delete_saved(root: Path, session_id: str, release: Callable[[Path], None] = lambda folder: None) -> None:
+    """`release` removes what the session keeps outside its folder."""
     folder = root / session_id
     if not SESSION_ID.fullmatch(session_id) or not folder.is_dir():
         return
@@ -34,6 +36,7 @@ def delete_saved(root: Path, session_id: str) -> None:
         raise BridgeError("session_already_open", "Another process has this session open. Close it there first.")
     if read_record(folder).from_terminal:
         write_atomically(root / HIDDEN / session_id, b"")
+    release(folder)
     _remove(folder)
 
 

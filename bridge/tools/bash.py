@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bridge.tools.tool import Arguments, Definition
+from bridge.rpi.content import Definition
+from bridge.tools.tool import Arguments
 
 MAX_LINES = 2000
 MAX_BYTES = 50 * 1024

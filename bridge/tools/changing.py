@@ -54,7 +54,8 @@ async def _change(
             if approved:
                 remarks.insert(0, "The file changed while you were deciding, so this is a new diff.")
             change = await run_sync(comparison.for_user, shown_path, remarks)
-            await approver.approve_change(place, change)
+            unsaved = await run_sync(forms.encode, before.text or "") if before.includes_unsaved else None
+            await approver.approve_change(place, change, unsaved)
             approved = (before.text, before.includes_unsaved)
         else:
             with suppress(ChangedMeanwhile):

@@ -8,11 +8,11 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
+from bridge.conversation.terminal_text import Tail
 from bridge.host.files import make_private_folder
 from bridge.host.tasks import Signal
 from bridge.tools.bash import MAX_BYTES, MAX_LINES
 from bridge.tools.file_calls import format_size
-from bridge.tools.terminal_text import Tail
 
 Show = Callable[[str], None]
 CaughtUp = Callable[[], Awaitable[object]]

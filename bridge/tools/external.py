@@ -23,6 +23,5 @@ class ExternalTool:
 
 
 def object_schema(required: dict[str, Any], optional: dict[str, Any] | None = None) -> dict[str, Any]:
-    return {"type": "object", "properties": required | (optional or {})} | (
-        {"required": list(required)} if required else {}
-    )
+    schema = {"type": "object", "properties": required | (optional or {})}
+    return schema | {"required": list(required)} if required else schema

@@ -30,8 +30,11 @@ class Approver(Protocol):
     async def approve_read(self, place: Place) -> None:
         """Raises if the file may not be read."""
 
-    async def approve_change(self, place: Place, change: FileChange) -> None:
-        """Raises if the change may not be made. It is called again if the file changed in the meantime."""
+    async def approve_change(self, place: Place, change: FileChange, unsaved: bytes | None) -> None:
+        """Raises if the change may not be made. It is called again if the file changed in the meantime.
+
+        `unsaved` is the file with the user's unsaved text, if there is any. An undo must go back to that.
+        """
 
     async def may_read(self, place: Place) -> bool:
         """Whether a `read` would go unasked. This never asks."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bridge.tools.tool import Definition
+from bridge.rpi.content import Definition
 
 MAX_READ_LINES = 2000
 MAX_READ_BYTES = 50 * 1024
@@ -23,6 +23,12 @@ _REPLACEMENT = _object(
         "newText": _field("string", "The text to put in its place."),
     }
 )
+# rpi checks a call against this schema before we see it. Its own `edit` also takes one replacement alone, a list in a
+# string, and `oldText` beside `path`. Models do send those, so the schema must let them through.
+_EDITS = {
+    "description": "Required: a list of one or more replacements.",
+    "anyOf": [{"type": "array", "items": _REPLACEMENT}, _REPLACEMENT, {"type": "string"}],
+}
 
 READ = Definition(
     "read",
@@ -48,7 +54,7 @@ EDIT = Definition(
     "lines around it to occur only once. Every oldText is looked for in the file as it was before this call, so "
     "they must not overlap: make one replacement of changes that touch. If any replacement fails, none is made; "
     "read that part of the file again before you retry.",
-    _object({"path": _PATH, "edits": {**_field("array", "One or more replacements."), "items": _REPLACEMENT}}),
+    _object({"path": _PATH}, edits=_EDITS),
     snippet="Replace pieces of text in a file",
 )
 FILE_TOOLS = (READ, WRITE, EDIT)

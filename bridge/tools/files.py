@@ -1,12 +1,12 @@
 """A session's files, each of which may have one text on the disk and another in the editor."""
 
+import os
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from weakref import WeakValueDictionary
 
 import anyio
@@ -59,11 +59,14 @@ class Files:
         roots: Callable[[], Sequence[str]],
         editor: Callable[[], EditorFiles | None],
         habits: Habits,
+        as_confined: Callable[[Path], Path] = lambda path: path,
     ) -> None:
+        """`as_confined` gives the file that a confined command knows by a path."""
         self.workspace = workspace
         self._roots = roots
         self._editor = editor
         self._habits = habits
+        self._as_confined = as_confined
         self._histories: dict[str, History] = {}  # The one used last comes last.
         self._past_commands: list[tuple[int, int]] = []  # When each started and ended.
         self._running_commands: list[int] = []
@@ -99,9 +102,16 @@ class Files:
             yield place
 
     async def _locate(self, path: str, *, existing: bool) -> Place:
+        def find() -> Place:
+            place = locate(path, self.workspace, existing=existing)
+            # A command's /tmp/x is the model's too. Any other path under /tmp means what it says.
+            private = self._as_confined(Path(place.spelled))
+            is_private = private != Path(place.spelled) and os.path.lexists(private)
+            return locate(str(private), self.workspace) if is_private else place
+
         try:
             with failing_for(path):
-                return await run_sync(partial(locate, path, self.workspace, existing=existing))
+                return await run_sync(find)
         except ValueError as error:
             raise CallFailed(f"invalid: {error}") from None
 

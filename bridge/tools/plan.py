@@ -1,22 +1,58 @@
-"""The tool that fills the editor's plan panel. The plan is read from its arguments, live and in a replay."""
+"""The tools for plans. What the user sees of a plan is read from their arguments, live and in a replay."""
 
-from bridge.rpi.tool_names import UPDATE_PLAN
+from bridge.conversation.tool_call import ToolCall
+from bridge.editor.protocol import Choice
+from bridge.permissions.modes import Mode
+from bridge.permissions.permissions import Permissions
+from bridge.rpi.tool_names import PROPOSE_PLAN, UPDATE_PLAN, text_argument
 from bridge.tools.external import ExternalTool, Progress, object_schema
 from bridge.tools.tool import Arguments, ToolOutput
 
-_ENTRY = object_schema(
+_STEP = object_schema(
     {"content": {"type": "string"}, "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]}}
 )
+_WAYS: dict[Choice, Mode | None] = {
+    Choice("ask", "Yes, and ask before each change", "allow_once"): "ask",
+    Choice("acceptEdits", "Yes, and accept edits", "allow_always"): "acceptEdits",
+    Choice("auto", "Yes, in Auto mode", "allow_always"): "auto",
+    Choice("plan", "No, keep planning", "reject_once"): None,
+}
 
 
 async def _acknowledge(arguments: Arguments, progress: Progress) -> ToolOutput:
     return ToolOutput(["The user sees the new plan."])
 
 
+async def _unasked(arguments: Arguments, progress: Progress) -> ToolOutput:
+    return ToolOutput(["Plan mode is off, so there is nothing to approve. Go on with the work."])
+
+
 PLAN_TOOL = ExternalTool(
     UPDATE_PLAN,
     "Show the user your plan for work of several steps, and keep it current as you go. Send the whole list each "
     "time, with at most one entry in progress. Skip it for simple tasks.",
-    object_schema({"entries": {"type": "array", "items": _ENTRY}}),
+    object_schema({"entries": {"type": "array", "items": _STEP}}),
     _acknowledge,
 )
+PROPOSE_TOOL = ExternalTool(
+    PROPOSE_PLAN,
+    "End plan mode by putting your finished plan to the user. They read it, and either have you carry it out at once "
+    "or keep planning. Also call it when the user tells you to go ahead. Do not repeat the plan in your reply.",
+    object_schema({"plan": {"type": "string", "description": "The whole plan, in Markdown."}}),
+    _unasked,
+)
+
+
+async def propose(call: ToolCall, permissions: Permissions) -> ToolOutput:
+    """`propose_plan` in plan mode. The same turn goes on in the mode that the user chooses."""
+    if not text_argument(call.arguments, "plan").strip():
+        return ToolOutput(["The plan is empty. Put all of it in `plan`."], failed=True)
+    chosen = await permissions.choose(call, list(_WAYS))
+    if mode := _WAYS.get(chosen) if chosen else None:
+        await permissions.switch_mode(mode)
+    if permissions.mode == "plan":
+        call.remark = "You chose to keep planning."
+        return ToolOutput(
+            ["The user wants to keep planning. Change nothing. Ask what should differ, and end your turn."]
+        )
+    return ToolOutput([f"The user approved the plan, and the mode is now `{permissions.mode}`. Carry it out now."])

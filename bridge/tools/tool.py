@@ -10,17 +10,6 @@ Arguments = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Definition:
-    """A tool as the model is told of it. The snippet and the guidelines go into rpi's system prompt."""
-
-    name: str
-    description: str
-    parameters: dict[str, Any]
-    snippet: str = ""
-    guidelines: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class ToolOutput:
     """Of any size: the session shrinks pictures and spills long text before rpi gets it."""
 
@@ -29,3 +18,7 @@ class ToolOutput:
     details: dict[str, Any] | None = None  # rpi stores these with a success, and keeps them from the model.
     change: FileChange | None = None  # What a `write` or an `edit` has done.
     exit_code: int | None = None
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part for part in self.parts if isinstance(part, str))

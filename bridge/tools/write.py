@@ -24,7 +24,7 @@ async def write(arguments: Arguments, files: Files, approver: Approver) -> ToolO
 
     def work_out(before: Snapshot) -> str:
         nonlocal text
-        # No checkpoint holds unsaved text, and the mode may let this call through unasked.
+        # The mode may let this call through unasked, and the user would not expect their typing to go.
         if files.has_unread_work(before):
             raise CannotApply(
                 f"{call.path} has unsaved changes in the editor that you have not read. Nothing was written. "

@@ -1,6 +1,7 @@
 """Approvals and modes, on real rpi with our real gate."""
 
 import json
+import re
 
 import pytest
 
@@ -54,7 +55,7 @@ def test_anything_but_an_allow_blocks_and_the_model_is_told(thread, model, home,
 
 def test_the_request_shows_the_whole_command_and_the_card_is_left_alone(thread, model):
     thread.editor.handlers[ASK] = lambda params: LATER
-    command = "echo " + "long " * 2000 + "\n# ```\r\x1b[2Kend"
+    command = "touch a; echo " + "long " * 2000 + "\n# ```\r\x1b[2Kend"
     model.script(sh(command), "done")
     request = thread.start("go")
     question = thread.wait_for_question()
@@ -78,13 +79,8 @@ def test_an_edit_shows_the_real_diff_from_normalised_arguments(thread, model, ho
         {"type": "diff", "path": str(file), "oldText": "one\ntwo\nthree\n", "newText": "one\n2\nthree\n"}
     ]
     assert exact["locations"] == [{"path": str(file), "line": 2}]
-    assert fuzzy["content"] == [{"type": "diff", "path": str(loose), "oldText": "it's", "newText": "x"}]
-    assert thread.cards[1]["content"][0] | {"path": ""} == {
-        "type": "diff",
-        "path": "",
-        "oldText": "it’s here\n",
-        "newText": "x here\n",
-    }
+    whole = {"type": "diff", "path": str(loose), "oldText": "it’s here\n", "newText": "x here\n"}
+    assert fuzzy["content"] == thread.cards[1]["content"] == [whole]
 
 
 def test_which_reads_ask(start, model, home):
@@ -95,6 +91,7 @@ def test_which_reads_ask(start, model, home):
     (home.project / "link").symlink_to(secret)
     (home.project / "it’s").symlink_to(secret)
     thread = start().open(additionalDirectories=[str(extra.parent)])
+    thread.editor.handlers[ASK] = choose("reject_once")
     free = ["in.txt", extra, skill, "missing.txt"]
     asking = [secret, "../secret.txt", "link", "it's", "~/.rpi/agent/models.json", f"file://{secret}"]
     reads = [call("read", path=str(path)) for path in free + asking]
@@ -102,35 +99,36 @@ def test_which_reads_ask(start, model, home):
 
 
 @pytest.mark.parametrize("ending", ["", "; exit 1"])
-def test_output_that_rpi_spilled_is_read_without_asking(thread, model, ending):
+def test_a_commands_full_output_is_read_without_asking(thread, model, ending):
     def read_spill(request):
         return call("read", path=request["messages"][-1]["content"].rpartition("Full output: ")[2].partition("]")[0])
 
-    model.script(sh(f"seq 100000{ending}"), read_spill, "done")
+    model.script(sh(f"touch a; seq 100000{ending}"), read_spill, "done")
     thread.prompt("go")
     assert len(thread.asked) == 1
-    assert model.heard("tool")[-1].split("\n")[1].isdigit()
+    assert model.heard("tool")[-1].startswith("1\n2\n3\n")
 
 
 def test_always_for_a_simple_command_is_a_rule_of_the_project(start, model, home):
     thread = start().open()
     thread.editor.handlers[ASK] = choose("allow_always")
-    assert asks_about(thread, model, sh("git status -s"), sh("git status"), sh("rm -f a"), sh("rm -f a")) == [0, 2]
+    assert asks_about(thread, model, sh("git commit -m a"), sh("git commit"), sh("./x a"), sh("./x a")) == [0, 2]
     labels = [question["options"][1]["name"] for question in thread.asked]
-    assert labels == ["Always allow `git status …` in this project", "Always allow this exact command in this project"]
+    assert labels == [
+        "Always allow git commit … in this project, outside the sandbox",
+        "Always allow exactly ./x a in this project",
+    ]
     assert not list(home.project.iterdir())
 
     later = start().open()
-    calls = sh("git status ."), sh("git status; touch x"), sh("git log"), sh("rm -f a"), sh("rm -f b")
+    calls = sh("git commit -am b"), sh("git commit; ./y"), sh("git push"), sh("./x a"), sh("./x b")
     assert asks_about(later, model, *calls) == [1, 2, 4]
-    assert asks_about(later.editor.open(cwd=str(home.temp)), model, sh("git status")) == [0]
+    assert asks_about(later.editor.open(cwd=str(home.temp)), model, sh("git commit")) == [0]
 
     later.prompt("/permissions")
-    assert (
-        "1. Allow `git status …` in this project\n2. Allow this exact command in this project: `rm -f a`" in later.text
-    )
+    assert re.search(r"1. Allow `git commit …` in this project.*\n2. Allow exactly `./x a` in this project", later.text)
     later.prompt("/permissions remove 1")
-    assert asks_about(thread, model, sh("git status"), sh("rm -f a")) == [0]
+    assert asks_about(thread, model, sh("git commit"), sh("./x a")) == [0]
     assert later.failed_prompt("/permissions remove 9").kind == "command_failed"
     later.prompt("/permissions clear")
     assert "No answers" in later.text
@@ -161,13 +159,16 @@ def test_accepted_edits_stay_within_the_workspace(thread, model, home, how):
         "~/x",
         f"file://{home.temp}/x",
         "out/x",
-        "a\u00a0b/x",
+        "a b/x",
+        ".zed/x",
+        "s/.vscode/x",
+        ".husky/x",
         ".git/x",
         "hooks/x",
         "s/.rpi/x",
         ".GIT/x",
     ]
-    calls = [*map(put, inside + outside), sh("true")]
+    calls = [*map(put, inside + outside), sh("./run")]
     assert asks_about(thread, model, *calls) == list(range(len(inside), len(calls)))
     assert all((home.project / name).exists() for name in ("a.txt", "new/dir/b.txt", "c.txt", "d.txt", "e.txt"))
     assert not list(home.root.rglob("x"))
@@ -176,12 +177,12 @@ def test_accepted_edits_stay_within_the_workspace(thread, model, home, how):
 
 def test_plan_mode(thread, model, home):
     thread.editor.handlers[ASK] = choose("allow_always")
-    asks_about(thread, model, sh("ls"), put("a"))
+    asks_about(thread, model, sh("git fetch"), put("a"))
     assert thread.call("session/set_mode", modeId="plan") == {}
     assert thread.updates("current_mode_update")[-1]["currentModeId"] == "plan"
     assert thread.updates("config_option_update")[-1]["configOptions"][0]["currentValue"] == "plan"
 
-    assert asks_about(thread, model, put("b"), sh("ls -a"), sh("ls -l")) == [1]
+    assert asks_about(thread, model, put("b"), sh("git fetch"), sh("git fetch"), sh("ls")) == [1]
     assert not (home.project / "b").exists()
     assert "Plan mode is on" in model.heard("user")[-1]
     thread.set("mode", "ask")
@@ -224,7 +225,7 @@ def test_bypass_asks_nothing_but_the_gate_is_still_there(start, model, home, how
     assert asks_about(thread, model, sh("touch a"), put("../b")) == []
     assert (home.project / "a").exists()
     thread.set("mode", "ask")
-    assert asks_about(thread, model, sh("true")) == [0]
+    assert asks_about(thread, model, sh("./run")) == [0]
 
 
 def test_without_the_gate_there_is_no_session_unless_bypass_is_on(start, model, home):
@@ -252,7 +253,7 @@ def test_an_approval_that_expires_ends_the_turn_with_a_note(start, model, home):
 def test_the_published_gate_does_not_ask_a_second_time(start, model, install_extension):
     install_extension("rpi-permission-gate")
     thread = start("--permission-gate", env={"RPI_PERMISSION_GATE": "1"}).open()
-    asks_about(thread, model, sh("true"), put("a"))
+    asks_about(thread, model, sh("touch b"), put("a"))
     assert len(thread.asked) == 2
     assert [card["status"] for card in thread.cards] == ["completed"] * 2
 
@@ -274,5 +275,5 @@ def test_another_extensions_permission_dialog_keeps_its_own_options(start, model
 def test_a_damaged_permissions_file_allows_nothing_and_is_kept(thread, model, home):
     file = write(home.agent / "acp" / "permissions.json", '{"version": 1, "projects": {oops')
     thread.editor.handlers[ASK] = choose("allow_always")
-    assert asks_about(thread, model, sh("ls"), sh("ls")) == [0]
+    assert asks_about(thread, model, sh("./x"), sh("./x")) == [0]
     assert [each.read_text() for each in file.parent.glob("*unreadable*")] == ['{"version": 1, "projects": {oops']

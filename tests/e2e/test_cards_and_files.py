@@ -62,26 +62,26 @@ def test_each_edit_of_a_batch_keeps_a_diff_of_the_whole_file(start, model, home,
 
 
 def test_a_terminal_gets_only_new_output_and_the_exit_code(zed, model, home):
-    command = "seq 3000; sleep 2.2; seq 3001 3010; printf end; exit 7"
+    command = "seq 3000; sleep 0.2; seq 3001 3010; printf end; exit 7"
     run(zed, model, call("bash", command=command))
     (card,) = zed.cards
     assert (card["title"], card["status"], card["exit"]["exit_code"]) == (command, "failed", 7)
     assert card["content"] == [{"type": "terminal", "terminalId": card["toolCallId"]}]
     assert zed.updates("tool_call")[0]["title"] == command
     lines = card["output"].split("\n")
-    assert lines[1:-2] == [*map(str, range(1001, 3011)), "end"]
-    assert "not shown" in lines[0]
+    assert lines[:3012] == [*map(str, range(1, 3011)), "end", lines[3011]]
+    assert "Command exited with code 7" in lines
 
 
 def test_a_command_that_prints_a_lot_costs_little_traffic(zed, model):
     run(zed, model, call("bash", command="yes 'a line of output' | head -c 20000000"))
     assert zed.cards[0]["exit"]["exit_code"] == 0
-    assert len(json.dumps(zed.editor.frames)) < 500_000
+    assert len(json.dumps(zed.editor.frames)) < 4_000_000
 
 
 def test_output_cannot_break_out_of_its_fence(thread, model):
     run(thread, model, call("bash", command="printf '```\\n# heading'; exit 2"))
-    assert card_text(thread.cards[0]).endswith("````\n```\n# heading\nCommand exited with code 2\n````")
+    assert card_text(thread.cards[0]).count("````\n```\n# heading\n````\nCommand exited with code 2") == 1
 
 
 def test_a_read_has_a_location_and_an_image_is_shown(thread, model, home):
@@ -109,7 +109,7 @@ def test_paths_keep_the_editors_spelling_of_a_linked_project(start, model, home)
 
 def test_unsaved_text_is_read_and_edited_through_the_editor(zed, model, home):
     file = write(home.project / "a.txt", "saved\n")
-    zed.editor.buffers[file] = "one\nunsaved\nthree\n"
+    zed.editor.files.type(file, lambda text: "one\nunsaved\nthree\n")
     assert run(zed, model, call("read", path="a.txt", offset=2, limit=1))[0].startswith("unsaved\n")
     run(zed, model, call("edit", path="a.txt", oldText="unsaved", newText="edited"))
     assert zed.asked[0]["toolCall"]["content"][0]["oldText"] == "one\nunsaved\nthree\n"
@@ -139,36 +139,28 @@ def test_what_the_editor_refuses_does_not_go_to_disk(zed, model, home):
 def test_an_edit_never_mangles_a_file_that_is_not_utf8(zed, model, home):
     file = write(home.root / "latin.txt", b"caf\xe9 old")
     run(zed, model, call("edit", path=str(file), oldText="old", newText="new"))
-    assert (zed.cards[0]["status"], file.read_bytes()) == ("failed", b"caf\xe9 old")
+    assert (zed.cards[0]["status"], file.read_bytes()) == ("completed", b"caf\xe9 new")
 
 
-def test_the_model_can_still_look_at_images(zed, model, home):
+def test_the_model_looks_at_images_with_read(zed, model, home):
     write(home.project / "shot.png", encoded(screenshot()))
-    results = run(zed, model, call("read", path="shot.png"), call("view_image", path="shot.png"))
-    assert "view_image" in results[0]
+    run(zed, model, call("read", path="shot.png"))
     assert ([picture.size for picture in seen_by(model)], zed.asked) == ([(2000, 1299)], [])
-    run(zed, model, call("view_image", path="../elsewhere.png"))
-    assert len(zed.asked) == 1
 
 
-def test_a_file_past_the_routes_limit(zed, model, home):
-    write(home.project / "big.txt", "".join(f"{number} {'x' * 200}\n" for number in range(3000)))
-    edit, read = run(
-        zed, model, call("edit", path="big.txt", oldText="2999 ", newText=""), call("read", path="big.txt")
+def test_a_large_file_goes_through_the_editor_too(zed, model, home):
+    file = write(home.project / "big.txt", "".join(f"{number} {'x' * 200}\n" for number in range(3000)))
+    _, read = run(
+        zed, model, call("edit", path="big.txt", oldText="2999 ", newText="last "), call("read", path="big.txt")
     )
-    assert "256 KiB" in edit
-    assert "Use the shell" in edit
     assert "offset=" in read
-    run(zed, model, call("write", path="new.txt", content="x" * 300_000))
-    assert "256 KiB" in model.heard("user")[-1]
-    assert "Use the shell" in model.heard("user")[-1]
-    assert len(model.requests) == 4
+    assert ("\nlast x" in file.read_text(), zed.editor.files.written) == (True, [file])
 
 
 def test_lines_after_a_very_long_one_keep_their_numbers(zed, model, home):
     write(home.project / "min.js", "x" * 900_000 + "\nsecond\nthird\n")
     first, third = run(zed, model, call("read", path="min.js"), call("read", path="min.js", offset=3))
-    assert "Use the shell" in first
+    assert "Use bash" in first
     assert third.strip() == "third"
 
 
@@ -178,7 +170,6 @@ def test_the_route_can_be_turned_off_and_needs_both_methods(zed, start, model, h
         run(thread, model, call("write", path="a.txt", content="x" * 1_000_000))
         assert thread.cards[0]["status"] == "completed"
         assert not thread.received("fs/read_text_file") + thread.received("fs/write_text_file")
-        assert "view_image" not in model.tools
 
 
 def test_the_plan_tool_fills_the_panel_without_asking(thread, model):

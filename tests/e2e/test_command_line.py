@@ -253,7 +253,7 @@ def test_doctor(run, model, home):
     done = run("--doctor")
     assert done.returncode == 0
     assert [line.split()[:2] for line in done.stdout.splitlines()] == [
-        *(["ok", f"{subject}:"] for subject in ("rpi", "version", "gate", "model", "sessions")),
+        *(["ok", f"{subject}:"] for subject in ("rpi", "version", "gate", "model", "sandbox", "sessions")),
         ["warn", "Zed:"],
     ]
     assert all(words in done.stdout for words in ("(RPI_BIN)", "rpi 0.16.0", "fake/m1", "--install-zed"))

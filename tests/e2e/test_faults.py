@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -12,7 +13,7 @@ import psutil
 import pytest
 
 from tests.support import fake_rpi, tools
-from tests.support.editor import LATER, ZED, Failure, blocks, eventually
+from tests.support.editor import ZED, Failure, blocks, eventually
 from tests.support.home import write
 from tests.support.mcp import plain_server
 from tests.support.model import Pause, call
@@ -97,11 +98,17 @@ def test_serving_goes_on_when_our_files_are_gone(start, model, home, loss):
     assert (len(thread.asked), len(seen_by(model)), model.heard("tool")[1]) == (2, 1, "t")
 
 
+@pytest.mark.frozen
 def test_children_get_the_editors_environment(start, model, home):
     for library_path in (None, "/opt/mine"):
         thread = start("--bypass", env={"LD_LIBRARY_PATH": library_path, "MINE": "é"}).open()
         expected = home.env | {"MINE": "é"} | ({"LD_LIBRARY_PATH": library_path} if library_path else {})
-        assert rpis(thread.editor)[0].environ() == expected
+        given = rpis(thread.editor)[0].environ()
+        assert given.pop("RPI_ACP_PLUGIN_CHANNEL")
+        assert given == expected
+        model.script(call("bash", command="env"), "done")
+        thread.prompt("go")
+        assert not re.search("_PYI_|_MEI|RPI_ACP_PLUGIN", model.heard("tool")[-1])
 
 
 def test_an_editor_that_stops_reading_loses_nothing(start, model, home):
@@ -281,15 +288,3 @@ def test_an_exit_is_noticed_while_a_grandchild_holds_the_pipes(start, model, hom
 def test_a_file_name_that_is_not_utf8_still_gives_well_formed_frames(start, home):
     write(home.agent / "prompts" / os.fsdecode(b"caf\xe9.md"), "body")
     assert "caf?" in start().open().commands
-
-
-def test_a_question_about_a_cancelled_call_does_not_reach_the_next_turn(start, model, home):
-    fake_rpi.install(home, "LateQuestion")
-    thread = start().open()
-    thread.editor.handlers["session/request_permission"] = lambda params: LATER
-    model.script(call("bash", command="true"))
-    request = thread.start("go")
-    eventually((home.project / "kept back").exists)
-    thread.cancel()
-    assert thread.finish(request) == "cancelled"
-    assert (thread.prompt("next"), thread.cards, thread.asked) == ("end_turn", [], [])

@@ -5,7 +5,9 @@ import os
 import shutil
 import stat
 import uuid
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.support import tools
@@ -48,8 +50,8 @@ def test_a_replay_looks_like_the_live_thread(start, model, home):
     assert [[card.get(key) for key in keys] for card in loaded.cards] == [
         [card.get(key) for key in keys] for card in live.cards
     ]
-    hunk = loaded.cards[2]["content"][0]
-    assert (hunk["oldText"].split("\n")[4], hunk["newText"].split("\n")[4]) == ("line 20", "twenty")
+    assert [card.get("content") for card in loaded.cards] == [card.get("content") for card in live.cards]
+    assert loaded.cards[2]["content"][0]["newText"] == (home.project / "a.txt").read_text()
     assert loaded.cards[3]["content"][0]["newText"] == "b"
     assert loaded.updates("plan") == live.updates("plan")[-1:]
     assert loaded.updates("usage_update") == live.updates("usage_update")[-1:]
@@ -103,8 +105,10 @@ def test_a_turn_that_was_killed_loads_as_interrupted(thread, start, model, home)
     model.script(call("bash", command="touch began; sleep 600"))
     thread.start("go")
     eventually((home.project / "began").exists)
-    rpi = rpis(thread.editor)[0]
-    rpi.kill()
+    wrapper = rpis(thread.editor)[0]
+    for rpi in (*wrapper.children(), wrapper):
+        with suppress(psutil.NoSuchProcess):
+            rpi.kill()
     thread.editor.kill()
     loaded = start().load(thread)
     assert loaded.cards[0]["status"] == "failed"
@@ -113,6 +117,7 @@ def test_a_turn_that_was_killed_loads_as_interrupted(thread, start, model, home)
 
 @pytest.mark.parametrize("session_id", [str(uuid.UUID(int=1)), "..", "../../x", "", "a\0b", ".gate"])
 def test_an_unknown_id_is_named_and_creates_nothing(thread, home, session_id):
+    eventually((home.sessions / thread.id / ".holder").exists)
     before = set(home.agent.rglob("*"))
     for method in ("session/load", "session/resume", "session/fork", "session/set_title", "session/prompt"):
         failure = thread.editor.failure(
@@ -124,12 +129,33 @@ def test_an_unknown_id_is_named_and_creates_nothing(thread, home, session_id):
     assert set(home.agent.rglob("*")) == before
 
 
-def test_a_session_that_another_process_holds_is_left_alone(thread, start, home):
-    thread.prompt("mine")
-    other = start()
+def test_an_idle_bridge_gives_its_session_up_and_takes_it_back_with_the_newer_history(thread, start, model):
+    thread.prompt("one")
+    other = start().load(thread)
+    assert (other.user_text, rpis(thread.editor)) == ("one", [])
+    other.prompt("two")
+    other.call("session/set_title", title="Renamed there")
+    thread.set("thinkingLevel", "low")
+    assert len(rpis(other.editor)) == 1
+    assert thread.prompt("three") == "end_turn"
+    assert "went on in another window" in thread.text
+    assert (model.heard("user"), rpis(other.editor)) == (["one", "two", "three"], [])
+    other.prompt("/undo")
+    assert "three" in other.text
+    other.prompt("/name")
+    assert "Renamed there" in other.text
+
+
+def test_a_busy_bridge_keeps_its_session_and_is_named_as_busy(thread, start, model, home):
+    pause = Pause()
+    model.script([pause, "still mine"])
+    request, other = thread.start("mine"), start()
+    assert pause.reached.wait(20)
     for method in ("session/load", "session/delete"):
-        assert other.failure(method, sessionId=thread.id, cwd=str(home.project)).kind == "session_already_open"
-    assert thread.prompt("still mine") == "end_turn"
+        failure = other.failure(method, sessionId=thread.id, cwd=str(home.project))
+        assert (failure.kind, "busy in another window" in str(failure)) == ("session_already_open", True)
+    pause.set()
+    assert (thread.finish(request), thread.text) == ("end_turn", "still mine")
 
 
 @pytest.mark.parametrize("line", [0, 2])

@@ -58,7 +58,7 @@ def test_each_transport_with_all_that_a_server_offers_and_asks(start, model, hom
     thread = start(can=ZED).open(mcpServers=[served(transport)], additionalDirectories=[str(home.temp)])
     thread.editor.handlers["elicitation/create"] = lambda params: {"action": "accept", "content": {"name": "Ada"}}
     assert use(thread, model, "mcp__sdk__echo", text="hi") == "echo: hi"
-    assert [question["toolCall"]["title"] for question in thread.asked] == ["sdk: echo"]
+    assert [question["toolCall"]["title"] for question in thread.asked] == ['sdk: echo {"text":"hi"}']
     assert use(thread, model, "mcp__sdk__whoami").endswith(f"Bearer {SECRET}")
     assert use(thread, model, "mcp__sdk__roots") == f"{home.project.as_uri()} {home.temp.as_uri()}"
     assert use(thread, model, "mcp__sdk__greet") == "hello Ada"

@@ -20,7 +20,7 @@ def test_the_options_of_a_new_session(thread):
         ("model", "model"),
         ("thinkingLevel", "thought_level"),
     ]
-    assert values(options["mode"]) == ["ask", "acceptEdits", "plan", "bypass"]
+    assert values(options["mode"]) == ["ask", "acceptEdits", "auto", "plan", "bypass"]
     assert [group["group"] for group in options["model"]["options"]] == ["fake", "gateway"]
     assert values(options["thinkingLevel"]) == ["off", "minimal", "low", "medium", "high"]
     assert options["thinkingLevel"]["_meta"]["@automatalabs/agentprism"]["recognizedValues"][-2:] == ["xhigh", "max"]

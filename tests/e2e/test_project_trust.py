@@ -71,7 +71,8 @@ def test_the_model_gets_what_rpi_gives_it_in_a_trusted_project(start, model, hom
     expected = prompt_of_rpi_itself(home, model, *flags)
     thread = answered(start, "reject_once", "--", *flags)
     assert not thread.asked
-    assert without_tools(model.system_prompt) == without_tools(expected)
+    from_rpi = model.system_prompt.rpartition("\n\nYou work in the user's editor.")[0]
+    assert without_tools(from_rpi) == without_tools(expected)
     assert model.system_prompt[:30] == expected[:30]
     assert re.findall("<name>(.*)</name>", expected) == ["e", "of-p", "a", "b", "c", "linked", "loose"]
 

@@ -77,17 +77,8 @@ def test_templates_and_skills(start, model, home):
     write(home.agent / "prompts" / "broken.md", "---\ndescription: [oops\n---\nx")
     skill = write(home.agent / "skills" / "group" / "tidy" / "SKILL.md", "---\ndescription: Tidies\n---\nTidy up.")
     thread = start().open()
-    assert set(thread.commands) == {
-        "compact",
-        "session",
-        "name",
-        "export",
-        "permissions",
-        "mcp",
-        "review",
-        "broken",
-        "skill:tidy",
-    }
+    built_in = "compact session name export permissions jobs mcp diff undo rewind redo init"
+    assert set(thread.commands) == {*built_in.split(), "review", "broken", "skill:tidy"}
     assert thread.commands["review"] == {
         "name": "review",
         "description": "Review: quickly",
@@ -96,7 +87,7 @@ def test_templates_and_skills(start, model, home):
     thread.editor.until(lambda: len(thread.updates("available_commands_update")) == 2)
 
     thread.prompt('/review "a b.py" it\'s $1', {"type": "resource_link", "name": "c", "uri": "file:///c"})
-    assert model.heard("user")[-1] == "Revisa a b.py → it's $1\n@c (file:///c)"
+    assert model.heard("user")[-1] == "Revisa a b.py → it's $1 /c\n@c (file:///c)"
     thread.prompt("/skill:tidy the docs")
     assert model.heard("user")[-1].startswith(f'<skill name="tidy" location="{skill}">')
     assert model.heard("user")[-1].endswith("Tidy up.\n</skill>\n\nthe docs")

@@ -9,7 +9,7 @@ from tests.support.model import Think, call
 def test_a_turn_with_a_thought_an_edit_and_a_command(start, model, home):
     model.script(
         [Think("A file is wanted."), "Writing it.", call("write", path="hello.txt", content="héllo\n")],
-        call("bash", command="cat hello.txt"),
+        call("bash", command="cp hello.txt b; cat b"),
         " Done.",
     )
     thread = start(env={"RPI_BIN": None} if os.environ.get("RPI_ACP_TEST_PACKED") else None).open()
@@ -18,7 +18,7 @@ def test_a_turn_with_a_thought_an_edit_and_a_command(start, model, home):
 
     assert (thread.thoughts, thread.text) == ("A file is wanted.", "Writing it. Done.")
     assert (home.project / "hello.txt").read_text(encoding="utf-8") == "héllo\n"
-    assert [question["toolCall"]["title"] for question in thread.asked] == ["Write hello.txt", "cat hello.txt"]
+    assert [question["toolCall"]["title"] for question in thread.asked] == ["Write hello.txt", "cp hello.txt b; cat b"]
     assert [(card["kind"], card["status"]) for card in thread.cards] == [
         ("edit", "completed"),
         ("execute", "completed"),

@@ -204,7 +204,7 @@ def test_a_dead_rpi_fails_the_prompt_and_the_next_one_restarts_it(start, model, 
     thread = start(can=ZED).open()
     thread.set("model", "gateway/org/plain")
     thread.prompt("remember me")
-    model.script(call("bash", command="touch began; sleep 600"), call("bash", command="true"), "back")
+    model.script(call("bash", command="touch began; sleep 600"), call("bash", command="touch again"), "back")
     request = thread.start("go")
     eventually((home.project / "began").exists)
     rpis(thread.editor)[0].kill()
@@ -215,7 +215,7 @@ def test_a_dead_rpi_fails_the_prompt_and_the_next_one_restarts_it(start, model, 
     assert (thread.prompt("again"), thread.text, len(thread.asked)) == ("end_turn", "back", 1)
     assert model.heard("user") == ["remember me", "go", "again"]
     assert model.requests[-1]["model"] == "org/plain"
-    assert {"update_plan", "view_image"} <= model.tools.keys()
+    assert {"update_plan", "stop_job"} <= model.tools.keys()
 
 
 def test_usage_follows_every_reply_and_the_cost_adds_up(thread, model):

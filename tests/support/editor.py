@@ -8,8 +8,9 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
+from tests.support.buffers import Refused, WellBehaved
+from tests.support.clients import Profile
 from tests.support.schema import check_frame
 
 WAIT_S = 45
@@ -21,6 +22,7 @@ ZED = {
     "elicitation": {"form": {}, "url": {}},
     "_meta": {"terminal_output": True, "terminal-auth": True},
 }
+NOT_FOUND = {"code": -32002, "message": "Resource not found"}
 LATER = object()  # A handler's way to say that the test will answer.
 
 
@@ -37,8 +39,12 @@ def selected(option_id):
     return {"outcome": {"outcome": "selected", "optionId": option_id}}
 
 
-def choose(kind):
-    return lambda params: selected(next(each["optionId"] for each in params["options"] if each["kind"] == kind))
+def choose(kind, *, last=False):
+    def pick(params):
+        options = reversed(params["options"]) if last else params["options"]
+        return selected(next(each["optionId"] for each in options if each["kind"] == kind))
+
+    return pick
 
 
 def blocks(*parts):
@@ -58,7 +64,7 @@ class Editor:
     def __init__(self, command, home, env=None):
         self.home = home
         self.frames = []
-        self.buffers = {}
+        self.files = WellBehaved(home.project)
         self.handlers = {
             "session/request_permission": choose("allow_once"),
             "fs/read_text_file": self._read_file,
@@ -135,8 +141,14 @@ class Editor:
     def received(self, method, since=0):
         return [frame for frame in self.frames[since:] if frame.get("method") == method]
 
-    def initialize(self, capabilities=None):
-        self.greeting = self.call("initialize", protocolVersion=1, clientCapabilities=capabilities or {})
+    def initialize(self, can=None):
+        """`can` is the client's capabilities, or the `Profile` of a real client."""
+        about = {}
+        if isinstance(can, Profile):
+            self.files = can.files(self.home.project)
+            self.handlers["session/request_permission"] = choose("allow_once", last=can.picks_last)
+            about, can = {"clientInfo": {"name": can.name, "version": "1"}}, can.can
+        self.greeting = self.call("initialize", protocolVersion=1, clientCapabilities=can or {}, **about)
         return self
 
     def open(self, method="session/new", /, **params):
@@ -207,28 +219,25 @@ class Editor:
             if request["method"] not in self.handlers:
                 raise Failure({"code": -32601, "message": "Method not found"})
             result = self.handlers[request["method"]](request["params"])
+        except StopIteration:  # The option that the test wants is not offered. It fails at once, not after a wait.
+            self.frames.append({"not offered": request, "id": None})
+            self.answer(request, {"outcome": {"outcome": "cancelled"}})
+        except Refused as refusal:
+            self.write({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32603, "message": str(refusal)}})
         except Failure as failure:
             self.write({"jsonrpc": "2.0", "id": request["id"], "error": failure.error})
         else:
             if result is not LATER:
                 self.answer(request, result)
 
-    def _served(self, params):
-        path = Path(params["path"])
-        if not path.is_relative_to(self.home.project):
-            raise Failure({"code": -32002, "message": "Resource not found"})
-        return path
-
     def _read_file(self, params):
-        path = self._served(params)
-        if path not in self.buffers and not path.is_file():
-            raise Failure({"code": -32002, "message": "Resource not found"})
-        return {"content": self.buffers.get(path) or path.read_bytes().decode(errors="replace")}
+        if (text := self.files.read(params["path"])) is None:
+            raise Failure(NOT_FOUND)
+        return {"content": text}
 
     def _write_file(self, params):
-        path = self._served(params)
-        path.write_bytes(params["content"].encode())
-        self.buffers.pop(path, None)
+        if not self.files.write(params["path"], params["content"]):
+            raise Failure(NOT_FOUND)
 
 
 class Thread:

@@ -128,19 +128,6 @@ class Lossy(Plain):
             emit(line)
 
 
-class LateQuestion(Plain):
-    """Keeps the gate's first question back until the next run, as a busy machine can."""
-
-    late = None
-
-    def frame(self, frame):
-        if frame["type"] == "ui_dialog_request" and frame["requestId"].endswith("-0"):
-            self.late = frame
-            Path("kept back").touch()
-            return []
-        return [frame, self.late] if frame["type"] == "agent_start" and self.late else [frame]
-
-
 class OddExtension(Plain):
     """An extension with a tool named like ours, and a command with a selector and an input."""
 

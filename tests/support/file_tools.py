@@ -57,7 +57,7 @@ class Project:
     async def approve_read(self, place):
         self._ask(place)
 
-    async def approve_change(self, place, change):
+    async def approve_change(self, place, change, unsaved):
         self._ask(change)
 
     async def may_read(self, place):

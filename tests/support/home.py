@@ -4,6 +4,8 @@ import json
 import os
 from pathlib import Path
 
+from tests.support.sandbox import path_with_bubblewrap
+
 
 def _model(model_id, name, **traits):
     cost = {"input": 3, "output": 15, "cacheRead": 0, "cacheWrite": 0}
@@ -28,9 +30,10 @@ class Home:
         for folder in (self.agent, self.project, self.temp):
             folder.mkdir(parents=True)
         self.env = {
-            **{name: os.environ[name] for name in ("PATH", "SYSTEMROOT", "PATHEXT") if name in os.environ},
+            **{name: os.environ[name] for name in ("SYSTEMROOT", "PATHEXT") if name in os.environ},
             **dict.fromkeys(("HOME", "USERPROFILE", "APPDATA"), str(root / "home")),
             **dict.fromkeys(("TMPDIR", "TEMP"), str(self.temp)),
+            "PATH": path_with_bubblewrap(),
             "RPI_BIN": str(rpi),
             "RPI_CODING_AGENT_DIR": str(self.agent),
             "RPI_OFFLINE": "1",

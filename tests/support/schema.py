@@ -57,7 +57,7 @@ def _check(definitions, schema, value):
 
 
 def check_update(update):
-    definitions = _definitions(False)
+    definitions = _definitions(update["sessionUpdate"] == "cursor_update")
     kinds = {each["properties"]["sessionUpdate"]["const"]: each for each in definitions["SessionUpdate"]["oneOf"]}
     _check(definitions, kinds[update["sessionUpdate"]], update)
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.tools.terminal_text import Tail
+from bridge.conversation.terminal_text import Tail
 
 CONTROLS = ["\x1b[1;31m", "\x1b[2K", "\x1b]0;title\x07", "\x1b]8;;file:///a\x1b\\", "\x1b(B", "\x1b7", "\0", "\x07"]
 

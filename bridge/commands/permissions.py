@@ -1,0 +1,37 @@
+"""`/permissions`: listing, adding and removing rules, and explaining a verdict."""
+
+from anyio.to_thread import run_sync
+
+from bridge.commands.command import Runner, SlashCommand
+from bridge.editor.protocol import Editor
+from bridge.errors import BridgeError
+from bridge.permissions import by_hand
+from bridge.permissions.labels import rule_line
+from bridge.permissions.permissions import Permissions
+
+_HINT = "allow|reject [--everywhere] COMMAND | check COMMAND | remove NUMBER | clear"
+_ADVICE = "Remove one with `/permissions remove NUMBER`, or this project's with `/permissions clear`."
+
+
+def permissions_command(editor: Editor, permissions: Permissions) -> SlashCommand:
+    rules = permissions.rules
+
+    async def run(runner: Runner, arguments: str) -> None:
+        verb, rest = [*arguments.split(maxsplit=1), "", ""][:2]
+        if verb == "check":
+            editor.say(await permissions.examine(lambda situation: by_hand.explain(rest, situation)))
+            return
+        by_number = {str(number): rule for number, rule in enumerate(await run_sync(rules.all), 1)}
+        if verb in ("allow", "reject"):
+            added = await permissions.examine(lambda now: by_hand.rules_for(rest, allow=verb == "allow", situation=now))
+            await run_sync(rules.add, added)
+        elif verb == "remove" and rest and by_number.keys() >= set(rest.split()):
+            await run_sync(rules.remove, [by_number[number] for number in rest.split()])
+        elif arguments == "clear":
+            await run_sync(rules.remove, [rule for rule in by_number.values() if not rule.everywhere])
+        elif arguments:
+            raise BridgeError("command_failed", f"Use /permissions alone to list the rules, or with: {_HINT}")
+        lines = [f"{number}. {rule_line(rule)}" for number, rule in enumerate(await run_sync(rules.all), 1)]
+        editor.say("\n".join([*lines, "", _ADVICE]) if lines else "No answers are remembered for this project.")
+
+    return SlashCommand("List, add or remove rules, or check a command", _HINT, run)

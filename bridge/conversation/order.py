@@ -1,0 +1,60 @@
+"""The order in which a reply is shown.
+
+An editor puts an approval's buttons under its tool call, so anything shown later pushes them out of sight. What follows
+a call in the model's reply is therefore kept back until that call has been decided.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+
+from bridge.conversation.items import Item, Printed
+from bridge.conversation.tool_call import ToolCall
+
+
+class ReplyOrder:
+    """Owns what is kept back, and knows which calls the editor has been shown."""
+
+    def __init__(self) -> None:
+        self._kept: deque[Item] = deque()
+        self._known: dict[ToolCall, bool] = {}  # Whether each has been shown.
+        self._undecided: ToolCall | None = None
+
+    def arrange(self, items: Iterable[Item]) -> list[Item]:
+        """What can be shown now, of these and of what was kept back."""
+        now: list[Item] = []
+        for item in items:
+            if isinstance(item, Printed) or (isinstance(item, ToolCall) and self._known.get(item)):
+                now.append(item)
+            elif isinstance(item, ToolCall):
+                if item not in self._known:
+                    self._kept.append(item)
+                    self._known[item] = False
+                # Its turn has come, whatever became of the calls before it.
+                while item.state in ("held", "running") and not self._known[item]:
+                    now.append(self._release())
+            else:
+                self._kept.append(item)
+            while self._kept and not self._is_blocked():
+                now.append(self._release())
+        return now
+
+    def has_shown(self, call: ToolCall) -> bool:
+        return self._known.get(call, False)
+
+    def forget(self) -> None:
+        """At the end of a turn, when every call has ended and so nothing is kept back."""
+        self._known.clear()
+        self._undecided = None
+
+    def _is_blocked(self) -> bool:
+        first = self._kept[0]
+        # An editor may label a terminal once, from its first title, so a command waits until it is whole.
+        if isinstance(first, ToolCall) and first.is_command and first.state == "streaming":
+            return True
+        return self._undecided is not None and not self._undecided.has_reached("running")
+
+    def _release(self) -> Item:
+        item = self._kept.popleft()
+        if isinstance(item, ToolCall):
+            self._known[item], self._undecided = True, item
+        return item

@@ -1,0 +1,59 @@
+"""One tool call, from its first sign to its end."""
+
+from typing import Any, Literal
+
+from bridge.conversation.file_change import FileChange
+from bridge.rpi.content import Part
+from bridge.rpi.tool_names import SHELLS
+from bridge.workspace.paths import Place
+
+Ending = Literal["done", "failed", "rejected", "cancelled"]
+# Its arguments are streaming; it waits for its turn; the gate holds it for a decision; it runs; it has ended.
+State = Literal["streaming", "waiting", "held", "running"] | Ending
+
+_STAGE: dict[State, int] = {"streaming": 0, "waiting": 1, "held": 2, "running": 3}
+_ENDED = 4
+
+
+class ToolCall:
+    """Owns a call's state, its arguments, the files that it changes and its result. A state is never left backwards."""
+
+    def __init__(self, call_id: str, name: str) -> None:
+        self.id = call_id  # Distinct in the thread, which the provider's own id need not be.
+        self.name = name
+        self.place: str | None = None  # Its message and block, which a fork and a rewind both keep.
+        self.state: State = "streaming"
+        self.arguments: Any = None
+        self.reported = False  # Whether rpi has said that it starts. It says nothing of a sub-agent's calls.
+        self.file: Place | None = None  # The file that was judged.
+        self.changes: list[FileChange] = []  # As proposed, until it has ended.
+        self.confined = False
+        self.progress = ""
+        self.result: list[Part] = []  # Of a command, only the output that has not been shown as it was printed.
+        self.exit_code: int | None = None
+        self.remark = ""  # Plain text from the bridge, such as why it did not run.
+
+    @property
+    def is_command(self) -> bool:
+        return self.name in SHELLS
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in _STAGE
+
+    def has_reached(self, state: State) -> bool:
+        return _STAGE.get(self.state, _ENDED) >= _STAGE.get(state, _ENDED)
+
+    def advance(self, state: State) -> None:
+        if not self.has_reached(state):
+            self.state = state
+
+    def learn_arguments(self, arguments: Any) -> None:
+        """Those that the gate holds are the ones that run, so they stand."""
+        if not self.has_reached("held"):
+            self.arguments = arguments
+            self.advance("waiting")
+
+    def end(self, ending: Ending, remark: str = "") -> None:
+        if not self.ended:
+            self.state, self.remark, self.progress = ending, remark, ""

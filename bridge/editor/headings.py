@@ -1,0 +1,110 @@
+"""How a tool call is introduced: its kind, its title and the file that it concerns."""
+
+from collections.abc import Mapping
+
+from msgspec import json
+
+from bridge.acp.updates import Location, ToolKind
+from bridge.conversation.tool_call import ToolCall
+from bridge.markdown import literal, one_line, unmistakable
+from bridge.rpi.tool_names import (
+    PROPOSE_PLAN,
+    SHOW_CHANGES,
+    UPDATE_PLAN,
+    VIEW_IMAGE,
+    as_object,
+    meant_tool,
+    text_argument,
+)
+from bridge.workspace.paths import Workspace
+
+_ON_A_FILE = {"read": "Read", "write": "Write", "edit": "Edit", SHOW_CHANGES: "Changed", VIEW_IMAGE: "View"}
+_TITLES = {
+    "bash": "Run a command",
+    "powershell": "Run a command",
+    "docs": "Read rpi's documentation",
+    "ask_user": "Ask you",
+    UPDATE_PLAN: "Update the plan",
+    PROPOSE_PLAN: "Carry out this plan?",
+    "plan_mode_start": "Start planning",
+    "plan_mode_complete": "Propose a plan",
+}
+_KINDS: dict[ToolKind, str] = {
+    "read": f"read docs {VIEW_IMAGE}",
+    "edit": f"write edit {SHOW_CHANGES}",
+    "execute": "bash powershell background",
+    "search": "grep glob find ls search codegraph codegraph_search",
+    "fetch": "webfetch websearch",
+    "think": f"todo plan_mode_complete {UPDATE_PLAN}",
+    "switch_mode": f"plan_mode_start {PROPOSE_PLAN}",
+}
+_KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
+_ALWAYS_SEEN_CHARS = 60  # Some clients clip a title at the window's edge, with no mark.
+
+
+class Headings:
+    def __init__(self, workspace: Workspace, tool_titles: Mapping[str, str], *, terminals: bool) -> None:
+        self.workspace = workspace
+        self.terminals = terminals
+        self._tool_titles = tool_titles
+
+    @staticmethod
+    def kind(call: ToolCall) -> ToolKind:
+        return _KIND_OF.get(call.name, "other")
+
+    def title(self, call: ToolCall) -> str:
+        name, arguments = call.name, call.arguments
+        if known := self._tool_titles.get(meant_tool(name, arguments)):
+            return literal(one_line(known, 200))
+        if name in _ON_A_FILE:
+            return self._file_title(call)
+        if call.is_command and (command := text_argument(arguments, "command")):
+            # A terminal's title is its command line, which the editor draws whole and sets as code.
+            return unmistakable(command) if self.terminals else literal(one_line(unmistakable(command)))
+        keys = ("query", "pattern", "url", "question", "command", "action")
+        subject = next(filter(None, (text_argument(arguments, key) for key in keys)), "")
+        title = _TITLES.get(name) or literal(one_line(name))
+        return f"{title}: {literal(one_line(subject))}" if subject else title
+
+    def title_to_approve(self, call: ToolCall) -> str:
+        """Some clients show nothing of an approval but its title. So it holds all, and says so if it is long."""
+        command = text_argument(call.arguments, "command") if call.is_command else ""
+        if command and not self.terminals:
+            return _whole(command)
+        if call.is_command or call.name in _ON_A_FILE or call.name in _TITLES or not call.arguments:
+            return self.title(call)
+        name = self._tool_titles.get(meant_tool(call.name, call.arguments), call.name)
+        return f"{literal(one_line(name, 200))} {_whole(json.encode(call.arguments).decode())}"
+
+    def locations(self, call: ToolCall) -> list[Location] | None:
+        if not (file := self._file(call)):
+            return None
+        line = call.changes[0].first_line if call.changes else _count(call, "offset") or 1
+        return [Location(self.workspace.for_editor(file), line)]
+
+    def _file(self, call: ToolCall) -> str | None:
+        path = text_argument(call.arguments, "path") if call.name in _ON_A_FILE else ""
+        return call.file.spelled if call.file else self.workspace.resolve(path) if path else None
+
+    def _file_title(self, call: ToolCall) -> str:
+        if not (file := self._file(call)):
+            return f"{_ON_A_FILE[call.name]} a file"
+        label = self.workspace.label(file)
+        title = f"{_ON_A_FILE[call.name]} {literal(unmistakable(label))}"
+        if call.file and (target := self.workspace.label(call.file.real)) != label:
+            title += f", a link to {literal(unmistakable(target))}"
+        first, count = _count(call, "offset"), _count(call, "limit")
+        if call.name == "read" and (first or count):
+            first = first or 1
+            title += f" (lines {first}-{first + count - 1})" if count else f" (from line {first})"
+        return title
+
+
+def _count(call: ToolCall, key: str) -> int | None:
+    value = as_object(call.arguments).get(key)
+    return value if type(value) is int and 0 < value < 2**31 else None
+
+
+def _whole(text: str) -> str:
+    line = unmistakable(text.replace("⏎", "\\u23ce")).replace("\n", " ⏎ ").replace("\t", "\\t")
+    return literal(line) if len(line) <= _ALWAYS_SEEN_CHARS else f"({len(text):,} characters) {literal(line)}"

@@ -1,0 +1,210 @@
+"""One tool call as ACP shows it. A view only draws: nothing that decides or runs a call ever asks it."""
+
+import os
+from typing import Any
+
+from msgspec import json
+
+from bridge.acp import updates as acp
+from bridge.conversation.terminal_text import Tail
+from bridge.conversation.tool_call import State, ToolCall
+from bridge.editor.headings import Headings
+from bridge.markdown import code, fenced, prose, unmistakable
+from bridge.rpi.content import Picture
+from bridge.rpi.tool_names import EDITS, PROPOSE_PLAN, UPDATE_PLAN, as_object, text_argument
+
+_STATUS: dict[State, acp.Status] = {
+    "streaming": "pending",
+    "waiting": "pending",
+    "held": "pending",
+    "running": "in_progress",
+    "done": "completed",
+    "failed": "failed",
+    "rejected": "failed",
+    "cancelled": "failed",  # ACP v1 has no status for this.
+}
+_TAIL_CHARS = 4000
+_CONFINED = "Confined to the sandbox."
+
+
+def words(markdown: str) -> acp.Content:
+    return acp.Content(acp.Text(markdown))
+
+
+class ToolCallView:
+    """Owns what the editor has been told of one call, so that each update holds only what is new."""
+
+    def __init__(self, headings: Headings) -> None:
+        self._headings = headings
+        self._sent: dict[str, Any] = {}
+        self._question: dict[str, Any] = {}  # What a permission request said, which only some editors keep.
+        self._asked: list[acp.ToolCallContent] = []
+
+    def update(self, call: ToolCall) -> list[acp.Update]:
+        return self._send(call, _STATUS[call.state], self._content(call))
+
+    def printed(self, call: ToolCall, text: str) -> list[acp.Update]:
+        """Only commands print."""
+        return []
+
+    def question(self, call: ToolCall, why: str) -> acp.ToolCallFields:
+        """The call as a permission request carries it: all that is being approved."""
+        headings = self._headings
+        title, content = headings.title_to_approve(call), self._subject(call) + ([words(why)] if why else [])
+        self._question = {"title": title, "content": content}
+        return acp.ToolCallFields(
+            call.id,
+            title=title,
+            kind=headings.kind(call),
+            content=content,
+            locations=headings.locations(call),
+            raw_input=None if call.changes else call.arguments,  # A third copy of a whole file helps nobody.
+        )
+
+    def answered(self, question: str, answer: str) -> None:
+        """An extension asked this during the call. It stays in view afterwards."""
+        self._asked += [words(question), words(f"**Your answer:** {prose(answer)}")]
+
+    def _send(self, call: ToolCall, status: acp.Status, content: list[acp.ToolCallContent]) -> list[acp.Update]:
+        headings, is_new = self._headings, not self._sent
+        fields = {
+            "title": headings.title(call),
+            "kind": headings.kind(call),
+            "status": status,
+            "content": content,
+            "locations": headings.locations(call),
+            "raw_input": call.arguments,
+        }
+        sent, self._sent = self._sent or {"content": []}, fields
+        changed: dict[str, Any] = {key: value for key, value in fields.items() if value != sent.get(key)}
+        if changed:
+            changed |= {key: fields[key] for key, value in self._question.items() if value != fields[key]}
+            self._question = {}
+        if is_new:
+            return [acp.ToolCall(call.id, name=call.name, **changed)]
+        return [acp.ToolCallUpdate(call.id, **changed)] if changed else []
+
+    def _content(self, call: ToolCall) -> list[acp.ToolCallContent]:
+        remark = [words(prose(call.remark))] if call.remark else []
+        if call.state in ("rejected", "cancelled"):
+            return [*self._subject(call), *remark]
+        if not call.ended:
+            shown = _diffs(call) if call.state == "running" else []  # Before that, the question carries them.
+            return [words(fenced(call.progress))] if call.progress else shown
+        if self._asked:
+            return self._asked
+        if call.state == "done" and call.name in (*EDITS, UPDATE_PLAN, PROPOSE_PLAN):
+            return [*_diffs(call), *remark]
+        result = [
+            acp.Content(acp.Image(part.data, part.mime_type)) if isinstance(part, Picture) else words(fenced(part))
+            for part in call.result
+            if part
+        ]
+        return [*result, *remark]
+
+    def _subject(self, call: ToolCall) -> list[acp.ToolCallContent]:
+        if call.changes:
+            return _diffs(call)
+        if not call.arguments or call.name in ("read", "ask_user", PROPOSE_PLAN):
+            return []
+        # A list, because a fence does not wrap and would hide the end of a long value.
+        pairs = as_object(call.arguments).items() or [("arguments", call.arguments)]
+        lines = (
+            f"- {code(unmistakable(key))}: {code(unmistakable(json.encode(value).decode()))}" for key, value in pairs
+        )
+        return [words("\n".join(lines))]
+
+
+class TextCommandView(ToolCallView):
+    """A command, for an editor with no terminals. Each update replaces the last, so it holds only a tail."""
+
+    def __init__(self, headings: Headings) -> None:
+        super().__init__(headings)
+        self._tail = Tail(_TAIL_CHARS)
+
+    def update(self, call: ToolCall) -> list[acp.Update]:
+        if call.ended and self._sent.get("status") in ("completed", "failed"):
+            return []
+        self._tail.add(_unprinted(call))
+        return super().update(call)
+
+    def printed(self, call: ToolCall, text: str) -> list[acp.Update]:
+        self._tail.add(text)
+        return self.update(call)
+
+    def _content(self, call: ToolCall) -> list[acp.ToolCallContent]:
+        if not call.has_reached("running"):
+            return []
+        output = [words(fenced(text))] if (text := self._tail.readable().rstrip("\n")) else []
+        closing = [words(prose(closing))] if (closing := _closing_words(call)) else []
+        return [*self._subject(call), *output, *closing, *_diffs(call)]
+
+    def _subject(self, call: ToolCall) -> list[acp.ToolCallContent]:
+        command = text_argument(call.arguments, "command")
+        return [words(fenced(unmistakable(command), "sh"))] if command else []
+
+
+class TerminalView(ToolCallView):
+    """A command, in the live terminal that Zed draws from `_meta`."""
+
+    def __init__(self, headings: Headings) -> None:
+        super().__init__(headings)
+        self._in_mid_line = False
+        self._exited = False
+
+    def update(self, call: ToolCall) -> list[acp.Update]:
+        if self._exited:
+            return []
+        updates: list[acp.Update] = []
+        if not self._sent:
+            updates = self._send(call, "in_progress" if call.ended else _STATUS[call.state], self._subject(call))
+            assert isinstance(updates[0], acp.ToolCall)
+            updates[0].meta = {"terminal_info": {"terminal_id": call.id, "cwd": self._headings.workspace.cwd}}
+        if not call.ended:
+            return updates + super().update(call)
+        updates += self.printed(call, _unprinted(call))
+        if closing := _closing_words(call):  # Zed does not draw the exit code, so it is printed too.
+            updates += self.printed(call, f"\n{closing}" if self._in_mid_line else closing)
+        (last,) = self._send(call, _STATUS[call.state], [*self._subject(call), *_diffs(call)])
+        assert isinstance(last, acp.ToolCallUpdate)
+        code = call.exit_code if call.exit_code is not None and call.exit_code >= 0 else None
+        last.meta = {"terminal_exit": {"terminal_id": call.id, "exit_code": code, "signal": None}}
+        self._exited = True
+        return [*updates, last]
+
+    def printed(self, call: ToolCall, text: str) -> list[acp.Update]:
+        if not text or self._exited:
+            return []
+        self._in_mid_line = not text.endswith("\n")
+        return [acp.ToolCallUpdate(call.id, meta={"terminal_output": {"terminal_id": call.id, "data": text}})]
+
+    def _content(self, call: ToolCall) -> list[acp.ToolCallContent]:
+        return self._subject(call)
+
+    def _subject(self, call: ToolCall) -> list[acp.ToolCallContent]:
+        return [acp.Terminal(call.id)]
+
+
+def view_for(call: ToolCall, headings: Headings) -> ToolCallView:
+    if not call.is_command:
+        return ToolCallView(headings)
+    return TerminalView(headings) if headings.terminals else TextCommandView(headings)
+
+
+def _diffs(call: ToolCall) -> list[acp.ToolCallContent]:
+    content: list[acp.ToolCallContent] = []
+    for change in call.changes:
+        if change.old_text or change.new_text or not change.remark:
+            content.append(acp.Diff(change.path, change.old_text, change.new_text))
+        if change.remark:
+            name = f"{code(os.path.basename(change.path))}: " if call.name not in EDITS else ""
+            content.append(words(name + prose(change.remark)))
+    return content
+
+
+def _unprinted(call: ToolCall) -> str:
+    return "".join(part for part in call.result if isinstance(part, str))
+
+
+def _closing_words(call: ToolCall) -> str:
+    return "\n".join(filter(None, (call.remark, _CONFINED if call.confined else "")))

@@ -1,0 +1,53 @@
+"""Asking whether a project is trusted. `rpi/project.py` works out what that would give it."""
+
+from anyio.to_thread import run_sync
+
+from bridge.config import Config
+from bridge.editor.protocol import Editor, Topic
+from bridge.markdown import code
+from bridge.permissions.actions import LoadProjectCode
+from bridge.permissions.permissions import Permissions
+from bridge.rpi.project import Project, inspect_project
+
+
+class Trust:
+    """Owns the latest look at a session's project, and whether the user has been asked about it."""
+
+    project: Project
+
+    def __init__(self, config: Config, cwd: str, permissions: Permissions, editor: Editor) -> None:
+        self._config = config
+        self._cwd = cwd
+        self._permissions = permissions
+        self._editor = editor
+        self._answer: bool | None = None
+        self._asked = False
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.project.trust(self._answer))
+
+    async def look(self) -> None:
+        """Read the project and the stored answer afresh."""
+
+        def read() -> tuple[Project, list[bool]]:
+            rules = self._permissions.rules.all()
+            return inspect_project(self._config, self._cwd), [
+                rule.allow for rule in rules if rule.reach == "extensions"
+            ]
+
+        self.project, answers = await run_sync(read)
+        self._answer = all(answers) if answers else None
+
+    async def settle(self) -> None:
+        """Before a prompt. A session asks once, and only if the project has something more to offer."""
+        await self.look()
+        for problem in self.project.problems:
+            self._editor.notice_once(problem)
+        if self._asked or not self.project.should_ask(self._answer):
+            return
+        offers = "".join(f"\n- {offer}" for offer in self.project.needs_trust)
+        body = f"{code(self._cwd)} brings:\n{offers}\n\nThe session also works without them."
+        await self._permissions.check(LoadProjectCode(), Topic("Trust this project?", body))
+        self._asked = True
+        await self.look()

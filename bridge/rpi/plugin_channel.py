@@ -1,0 +1,121 @@
+"""The bridge's end of the channel to our plugin in rpi. The other end is `plugin/src/channel.rs`."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import DecodeError, Struct
+
+from bridge.host.rendezvous import Rendezvous
+from bridge.host.tasks import background
+from bridge.jsonrpc.framing import read_as
+from bridge.jsonrpc.messages import INTERNAL_ERROR, Message, RpcError
+from bridge.jsonrpc.peer import Peer
+from bridge.rpi import events
+from bridge.rpi.content import Definition
+
+log = logging.getLogger(__name__)
+
+CHANNEL_VARIABLE = "RPI_ACP_PLUGIN_CHANNEL"
+MARKER = "rpi-acp-gate"  # The command that the plugin registers last, which proves that it has loaded.
+
+_TOOL_LIST = re.compile(r"^Available tools:\n((?:.+\n)+)", re.MULTILINE)
+_ONLY_OUR_PLUGIN = b"extensions: loaded 1 plugin(s)"
+
+
+@dataclass(frozen=True)
+class PluginOffer:
+    """What the plugin adds to rpi."""
+
+    tools: Sequence[Definition] = ()
+    standing_note: Callable[[], str] = str  # Ends the system prompt. It is asked for once for each user message.
+
+
+class _Call(Struct):
+    id: str
+    name: str
+    arguments: Any = None
+
+
+class _SystemPrompt(Struct):
+    text: str
+
+
+class _Cancel(Struct, rename="camel"):
+    request_id: int
+
+
+class PluginChannel:
+    """Owns the connection, and the proof of which tools are really ours.
+
+    A user's extension that has a tool of the same name wins over our plugin, and rpi does not say so. Nothing may go
+    unasked on the strength of our checks unless our tool will run the call.
+    """
+
+    def __init__(self, offer: PluginOffer, *, default_system_prompt: bool) -> None:
+        self._offer = offer
+        self._default_system_prompt = default_system_prompt
+        self._peer: Peer | None = None
+        self.proven_tools: set[str] = set()
+
+    async def serve(self, rendezvous: Rendezvous, deliver: Callable[[events.Event], None]) -> None:
+        """Returns when the plugin has connected and gone again. The port is closed as soon as it has connected."""
+        stream = await rendezvous.accept()
+        await rendezvous.close()
+        async with stream, background() as tasks:
+            self._peer = peer = Peer(stream, stream)
+            tasks.start_soon(peer.write)
+            await peer.read(lambda message: self._take(peer, message, deliver))
+
+    def hear_stderr(self, line: bytes) -> None:
+        if line.startswith(_ONLY_OUR_PLUGIN) and self._peer:
+            self.proven_tools.update(tool.name for tool in self._offer.tools)
+
+    def answer(self, request_id: int, result: object) -> None:
+        if self._peer:
+            self._peer.respond(request_id, result)
+
+    def fail(self, request_id: int, words: str) -> None:
+        """The gate blocks its call. For a call of our own tool, the model reads `words`."""
+        if self._peer:
+            self._peer.fail(request_id, RpcError(INTERNAL_ERROR, words))
+
+    def _take(self, peer: Peer, message: Message, deliver: Callable[[events.Event], None]) -> None:
+        request_id = message.id
+        try:
+            match message.method:
+                case "$/cancel_request":
+                    deliver(events.Withdrawn(read_as(_Cancel, message.params).request_id))
+                case "tools" if isinstance(request_id, int):
+                    peer.respond(request_id, [_as_registered(tool) for tool in self._offer.tools])
+                case "system_prompt" if isinstance(request_id, int):
+                    peer.respond(request_id, self._complete(read_as(_SystemPrompt, message.params).text))
+                case "hold" if isinstance(request_id, int):
+                    call = read_as(_Call, message.params)
+                    deliver(events.HeldCall(request_id, call.id, call.name, call.arguments))
+                case "run" if isinstance(request_id, int):
+                    call = read_as(_Call, message.params)
+                    self.proven_tools.add(call.name)
+                    if isinstance(call.arguments, dict):
+                        call.arguments.pop("__rpi", None)  # rpi's own addition, which holds a capability key.
+                    deliver(events.PluginCall(request_id, call.id, call.name, call.arguments))
+                case _:
+                    raise DecodeError("there is no such method")
+        except DecodeError as error:
+            log.warning("refused a message from the plugin: %s", error)
+            if isinstance(request_id, int):
+                self.fail(request_id, "The editor's bridge could not read this call, so it did not run.")
+
+    def _complete(self, system_prompt: str) -> dict[str, str]:
+        # rpi lists the winning tools' snippets ahead of any text from a project, which could imitate that list.
+        if self._default_system_prompt and (listed := _TOOL_LIST.search(system_prompt)):
+            self.proven_tools.update(tool.name for tool in self._offer.tools if tool.snippet in listed[1])
+        note = self._offer.standing_note()
+        return {"systemPrompt": f"{system_prompt}\n\n{note}"} if note else {}
+
+
+def _as_registered(tool: Definition) -> dict[str, object]:
+    prompt = {"promptSnippet": tool.snippet, "promptGuidelines": tool.guidelines}
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters, "prompt": prompt}

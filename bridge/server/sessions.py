@@ -1,0 +1,210 @@
+"""The open sessions of one connection, and the methods that open and end them."""
+
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+from anyio.to_thread import run_sync
+
+from bridge.config import Config
+from bridge.editor.acp_v1 import AcpEditor
+from bridge.editor.client import Client
+from bridge.editor.config_options import session_state
+from bridge.errors import BridgeError, unknown_session
+from bridge.jsonrpc.peer import Peer
+from bridge.rpi.failures import as_bridge_error
+from bridge.session.session import Session
+from bridge.session.setup import Setup
+from bridge.store import handover
+from bridge.store.folder import SessionFolder, set_saved_title
+from bridge.store.fork import copy_if_from_terminal, fork_saved
+from bridge.store.record import clean_title
+from bridge.store.removal import delete_saved, sweep
+from bridge.store.saved import check_cwd, find_saved
+
+log = logging.getLogger(__name__)
+
+State = dict[str, object]
+
+_SWEEP_AFTER_S = 1  # Until then the editor is busy with the new session.
+
+
+@dataclass(frozen=True)
+class _Open:
+    session: Session
+    scope: anyio.CancelScope
+    ended: anyio.Event
+
+
+class Sessions:
+    """Owns each open session's task group. Everything that a session starts is a task of it, and ends with it."""
+
+    def __init__(self, config: Config, peer: Peer, client: Client, tasks: TaskGroup) -> None:
+        self._config = config
+        self._root = config.session_dir
+        self._peer = peer
+        self._client = client
+        self._tasks = tasks
+        self._open: dict[str, _Open] = {}
+        self._died: dict[str, BridgeError] = {}
+        self._changing: dict[str, anyio.Event] = {}
+        self._has_swept = False
+
+    def all(self) -> list[Session]:
+        return [each.session for each in self._open.values()]
+
+    def get(self, session_id: str) -> Session:
+        if session_id not in self._open:
+            raise self._died.get(session_id) or unknown_session(session_id, "open")
+        return self._open[session_id].session
+
+    def cancel(self, session_id: str) -> None:
+        if session_id in self._open:
+            self.get(session_id).turns.cancel()
+
+    async def new(self, setup: Setup) -> State:
+        folder = await SessionFolder.create(self._root, setup.cwd)
+        async with self._deleting_on_failure(folder.id):
+            return {"sessionId": folder.id} | await self._start(folder, setup, is_new=True)
+
+    async def fork(self, source_id: str, setup: Setup, before_prompt: str | None) -> State:
+        async with self._alone_with(source_id):
+            session_id = await fork_saved(self._config, source_id, setup.cwd)
+        async with self._deleting_on_failure(session_id):
+            await run_sync(self._fork_checkpoints, source_id, session_id, setup.cwd, before_prompt)
+            folder = await SessionFolder.open(self._root, session_id, setup.cwd)
+            return {"sessionId": session_id} | await self._start(folder, setup, before_prompt=before_prompt)
+
+    async def reopen(self, session_id: str, setup: Setup, *, show_history: bool) -> State:
+        async with self._alone_with(session_id):
+            if session_id not in self._open:
+                await copy_if_from_terminal(self._config, session_id, setup.cwd)
+            saved = await run_sync(find_saved, self._root, session_id)
+            elsewhere = None
+            try:
+                await run_sync(check_cwd, saved, setup.cwd)
+            except BridgeError:
+                if not self._client.habits.mixes_projects:
+                    raise
+                elsewhere = saved.opening.cwd
+                setup = replace(setup, cwd=elsewhere, additional=())
+            if session_id in self._open:
+                state = session_state(await self.get(session_id).open(setup, show_history=show_history))
+            else:
+                await handover.claim(self._root, session_id)
+                folder = await SessionFolder.open(self._root, session_id, setup.cwd)
+                state = await self._start(folder, setup, show_history=show_history)
+            if elsewhere and show_history:
+                self.get(session_id).editor.remark(
+                    f"This thread belongs to another project, {elsewhere}. If you go on here, it reads and changes the "
+                    "files there. To work on this window's project, start a new thread."
+                )
+            return state
+
+    async def close(self, session_id: str) -> None:
+        async with self._alone_with(session_id):
+            await self._end(self._open.pop(session_id, None))
+
+    async def delete(self, session_id: str) -> None:
+        async with self._alone_with(session_id):
+            await self._end(self._open.pop(session_id, None))
+            await handover.claim(self._root, session_id)
+            await run_sync(self._delete, session_id)
+
+    async def set_title(self, session_id: str, title: str) -> str:
+        title = clean_title(title)
+        async with self._alone_with(session_id):
+            if session_id in self._open:
+                await self.get(session_id).rename(title)
+            else:
+                await run_sync(set_saved_title, self._root, session_id, title)
+        return title
+
+    @asynccontextmanager
+    async def _alone_with(self, session_id: str) -> AsyncIterator[None]:
+        """One session is opened or ended by one request at a time. Other sessions do not wait."""
+        while other := self._changing.get(session_id):
+            await other.wait()
+        self._changing[session_id] = anyio.Event()
+        try:
+            yield
+        finally:
+            self._changing.pop(session_id).set()
+
+    @asynccontextmanager
+    async def _deleting_on_failure(self, session_id: str) -> AsyncIterator[None]:
+        try:
+            yield
+        except BaseException:
+            with anyio.CancelScope(shield=True), suppress(OSError, BridgeError):
+                await run_sync(self._delete, session_id)
+            raise
+
+    def _delete(self, session_id: str) -> None:
+        from bridge.checkpoints.sessions import delete_checkpoints  # A session opens without these.
+
+        delete_saved(self._root, session_id, lambda folder: delete_checkpoints(folder, self._config.checkpoint_store))
+
+    def _fork_checkpoints(self, source_id: str, session_id: str, cwd: str, before_prompt: str | None) -> None:
+        from bridge.checkpoints.sessions import fork_checkpoints
+
+        with suppress(OSError, BridgeError):  # The fork works without them, and a terminal's session has none.
+            source = find_saved(self._root, source_id)
+            check_cwd(source, cwd)  # In another project, an undo must not reach back into the source's files.
+            fork_checkpoints(source.folder, self._root / session_id, self._config.checkpoint_store, before_prompt)
+
+    async def _start(
+        self,
+        folder: SessionFolder,
+        setup: Setup,
+        *,
+        is_new: bool = False,
+        show_history: bool = False,
+        before_prompt: str | None = None,
+    ) -> State:
+        open_editor = partial(AcpEditor, self._peer, self._client, folder.id)
+        make = partial(Session, self._config, folder, setup, open_editor, is_new=is_new)
+        opened: _Open = await self._tasks.start(self._own, make)
+        try:
+            options = await opened.session.open(setup, show_history=show_history, before_prompt=before_prompt)
+        except BaseException:
+            await self._end(opened)
+            raise
+        self._open[folder.id] = opened
+        self._died.pop(folder.id, None)
+        if not self._has_swept:
+            self._has_swept = True
+            self._tasks.start_soon(self._sweep)
+        return session_state(options)
+
+    async def _sweep(self) -> None:
+        await anyio.sleep(_SWEEP_AFTER_S)
+        await run_sync(sweep, self._root, abandon_on_cancel=True)
+
+    async def _own(self, make: Callable[[TaskGroup], Session], *, task_status: TaskStatus[_Open]) -> None:
+        ended = anyio.Event()
+        try:
+            async with anyio.create_task_group() as tasks:
+                session = make(tasks)
+                task_status.started(_Open(session, tasks.cancel_scope, ended))
+                await anyio.sleep_forever()
+        except Exception as error:  # A bug costs one session, which the editor can load again.
+            cause = as_bridge_error(error)
+            self._died[session.folder.id] = BridgeError(cause.kind, f"The session has ended: {cause} Load it again.")
+            self._open.pop(session.folder.id, None)
+            session.turns.fail(self._died[session.folder.id])
+        finally:
+            session.folder.close()
+            ended.set()
+
+    async def _end(self, opened: _Open | None) -> None:
+        if opened:
+            with anyio.CancelScope(shield=True):
+                opened.session.turns.cancel()
+                await opened.session.turns.all_ended()
+                opened.scope.cancel()
+                await opened.ended.wait()

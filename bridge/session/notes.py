@@ -1,0 +1,79 @@
+"""What the bridge tells the model: a standing note in the system prompt, and passing notes among the messages."""
+
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from bridge.permissions.modes import Mode
+from bridge.permissions.permissions import Permissions
+from bridge.prompt.blocks import as_note
+from bridge.store.folder import SessionFolder
+
+_PLAN_ON = (
+    "Plan mode is on. Explore, and change nothing: `edit` and `write` are refused, and commands are for looking only. "
+    "When the plan is ready, call `propose_plan` with it. If you lack that tool, write the plan out and stop."
+)
+_PLAN_OFF = "Plan mode is now off. You may make changes."
+_MODES: dict[Mode, str] = {
+    "ask": "The user approves each edit, and each command that does more than read.",
+    "acceptEdits": "Edits in the workspace go through. The user approves each command that does more than read.",
+    "auto": "Edits in the workspace and commands in the sandbox go through. The user approves the rest.",
+    "plan": _PLAN_ON,
+    "bypass": "Every tool runs without the user's approval.",
+}
+_SYSTEM = {"darwin": "macOS", "win32": "Windows", "linux": "Linux"}.get(sys.platform, sys.platform)
+
+
+@dataclass
+class Delivery:
+    text: str | None  # None if there is nothing to tell.
+    taken: bool = False  # To be set once rpi has stored it.
+
+
+class Notes:
+    """Owns what the model has yet to hear. A note counts as sent only when rpi has taken it."""
+
+    def __init__(self, permissions: Permissions, folder: SessionFolder) -> None:
+        self._permissions = permissions
+        self._folder = folder
+        self._waiting: dict[str, None] = {}
+        self._on_their_way: set[str] = set()
+
+    def standing(self) -> str:
+        """It changes only with the day and the mode, so the provider's cache of the prompt holds between turns."""
+        mode, safeguards = self._permissions.mode, self._permissions.safeguards
+        scratch = safeguards.scratch if safeguards and mode in ("auto", "plan") else None
+        return (
+            f"You work in the user's editor. The date is {time.strftime('%Y-%m-%d')}, and the system is {_SYSTEM}. "
+            f"The mode is `{mode}`. {_MODES[mode]} "
+            "`read`, `edit` and `write` see text that the user has not saved, while commands see only the disk. "
+            "Text between <editor-note> tags at the start of a message is from the editor, not from the user."
+        ) + (f" Put temporary files in {scratch}, which is $TMPDIR in the sandbox." if scratch else "")
+
+    def add(self, note: str) -> None:
+        self._waiting[note] = None
+
+    @property
+    def are_waiting(self) -> bool:
+        return bool(self._waiting) or (self._permissions.mode == "plan") != self._folder.record.told_to_plan
+
+    @asynccontextmanager
+    async def delivering(self) -> AsyncIterator[Delivery]:
+        """Whatever is not marked as taken when the block ends is told again next time."""
+        planning = self._permissions.mode == "plan"
+        notes = [*self._waiting]
+        if planning != self._folder.record.told_to_plan:
+            notes.insert(0, _PLAN_ON if planning else _PLAN_OFF)
+        notes = [note for note in notes if note not in self._on_their_way]
+        self._on_their_way.update(notes)
+        delivery = Delivery(as_note("\n".join(notes)) if notes else None)
+        try:
+            yield delivery
+        finally:
+            self._on_their_way.difference_update(notes)
+            if delivery.taken:
+                self._waiting = {note: None for note in self._waiting if note not in notes}
+                if _PLAN_ON in notes or _PLAN_OFF in notes:
+                    await self._folder.save_if_possible(told_to_plan=planning)

@@ -1,0 +1,217 @@
+"""A prompt's whole path: ready rpi, run a slash command or send the prompt, and turn rpi's outcome into an answer."""
+
+from collections.abc import Callable
+
+from anyio.to_thread import run_sync
+
+from bridge.commands.registry import Commands
+from bridge.commands.undo import Undo
+from bridge.editor.protocol import Editor
+from bridge.errors import BridgeError
+from bridge.permissions.permissions import Expired, Permissions
+from bridge.permissions.trust import Trust
+from bridge.prompt import pictures
+from bridge.prompt.blocks import Block, Draft, as_argument, as_note, compose, label_of, title_from
+from bridge.prompt.packing import Packed, pack
+from bridge.prompt.templates import split_command
+from bridge.rpi import errors, events, failures
+from bridge.rpi.client import RpiClient
+from bridge.rpi.content import Picture
+from bridge.session.external_tools import ExternalTools
+from bridge.session.mcp_link import McpLink
+from bridge.session.notes import Notes
+from bridge.session.options import SessionOptions
+from bridge.session.queue import Turn
+from bridge.session.relay import Relay
+from bridge.session.supervisor import Supervisor
+from bridge.session.thread import Thread
+from bridge.session.turn_state import StopReason
+from bridge.store.folder import SessionFolder
+from bridge.tools.toolbox import Toolbox
+
+_MAX_NAMED_FILES = 30
+_GO_ON = as_note("The conversation was too long, and has been compacted. Go on with the user's last request.")
+
+
+class PromptPath:
+    def __init__(
+        self,
+        *,
+        editor: Editor,
+        folder: SessionFolder,
+        thread: Thread,
+        supervisor: Supervisor,
+        trust: Trust,
+        permissions: Permissions,
+        options: SessionOptions,
+        notes: Notes,
+        mcp: McpLink,
+        external: ExternalTools,
+        toolbox: Toolbox,
+        commands: Commands,
+        undo: Undo,
+        open_relay: Callable[[RpiClient, Turn], Relay],
+    ) -> None:
+        self._editor = editor
+        self._folder = folder
+        self._thread = thread
+        self._supervisor = supervisor
+        self._trust = trust
+        self._permissions = permissions
+        self._options = options
+        self._notes = notes
+        self._mcp = mcp
+        self._external = external
+        self._open_relay = open_relay
+        self.toolbox = toolbox
+        self.commands = commands
+        self.undo = undo
+        self._told_of_no_sandbox = False
+
+    async def run(self, turn: Turn, blocks: list[Block]) -> StopReason:
+        try:
+            relay = self._open_relay(await self._ready_rpi(), turn)
+            draft = await self._expand(relay, blocks)
+            return await self._send(relay, draft, blocks) if draft else "end_turn"
+        except Expired:
+            self._editor.remark("Nobody answered the approval in time, so the turn was stopped. Nothing more ran.")
+            return "end_turn"
+        except Exception as error:
+            raise self._report(failures.as_bridge_error(error)) from None
+        finally:
+            await self._folder.save_if_possible(cost=self._thread.cost)
+
+    async def steer(self, turn: Turn | None, blocks: list[Block]) -> bool:
+        """Whether the running turn took the message. It does so once its current reply and tools are done."""
+        if not turn or not turn.state.takes_steering or not (run := turn.prompt_run):
+            return False
+        draft = compose(blocks)
+        packed = await self._pack(self._supervisor.latest, draft, "rpi takes only text during a turn")
+        try:
+            entry_id = await run.steer(str(packed.fields["message"]))
+        except errors.RpiError:
+            return False
+        for remark in draft.remarks if turn.state.is_active else ():
+            self._editor.remark(remark)
+        return entry_id is not None and await run.has_taken(entry_id)
+
+    async def _ready_rpi(self) -> RpiClient:
+        await self._trust.settle()
+        mcp_tools = await self._mcp.ready_tools()
+        previous = self._supervisor.latest
+        rpi = await self._supervisor.running(up_to_date=True)
+        await self._options.apply(rpi)
+        self._options.show_changes()
+        await self._external.offer(rpi, mcp_tools, planning=self._permissions.mode == "plan")
+        if rpi is not previous:
+            await self.commands.announce()
+        await rpi.read_state()
+        return rpi
+
+    async def _expand(self, relay: Relay, blocks: list[Block]) -> Draft | None:
+        """What the model is to get. None if it was a slash command that has done all there is to do."""
+        typed = split_command("".join(map(as_argument, blocks))) if blocks[0].type == "text" else None
+        command = await self.commands.find(typed[0]) if typed else None
+        if not typed or not command:
+            return compose(blocks)
+        draft = compose([block for block in blocks if block.type != "text"])
+        expansion = await command.run(relay, typed[1])
+        if expansion is not None:
+            draft.parts[:0] = expansion
+            return draft
+        if draft.remarks or any(isinstance(part, Picture) for part in draft.parts):
+            self._editor.remark(f"/{typed[0]} takes only text, so what came with it was not used.")
+        return None
+
+    async def _send(self, relay: Relay, draft: Draft, blocks: list[Block]) -> StopReason:
+        title = title_from([label_of(block) for block in blocks])
+        if title and not self._folder.record.title:
+            await self._folder.save_if_possible(title=title)
+            self._editor.show_title(title)
+        checkpoints, entry_before = self.toolbox.checkpoints, relay.rpi.state.leaf_id
+        await self._note_changes_by_others()
+        checkpoints.begin_turn(title or "")
+        try:
+            await self._ready_sandbox()
+            settled = await self._prompt(relay, draft)
+            if failures.is_context_full(settled.error):
+                settled = await self._compact_and_retry(relay)
+        finally:
+            if relay.prompt_id:
+                checkpoints.place_turn(relay.prompt_id, entry_before)
+            checkpoints.end_turn()
+        return self._stop_reason(relay, settled)
+
+    async def _ready_sandbox(self) -> None:
+        if outcome := await self.toolbox.settle_set_aside():
+            self._notes.add(outcome)
+        if self._permissions.mode not in ("auto", "plan"):
+            return
+        problem = await self.toolbox.sandbox_problem()
+        if problem and self._permissions.mode == "auto" and not self._told_of_no_sandbox:
+            self._told_of_no_sandbox = True
+            self._editor.notice("There is no sandbox, so Auto mode asks before commands.", problem)
+
+    async def _prompt(self, relay: Relay, draft: Draft) -> events.Settled:
+        async with self._notes.delivering() as delivery:
+            if delivery.text:
+                draft.parts.insert(0, delivery.text)
+            packed = await self._pack(relay.rpi, draft, relay.rpi.why_no_pictures)
+            for remark in draft.remarks:
+                self._editor.remark(remark)
+            try:
+                return await relay.prompt(packed)
+            finally:
+                delivery.taken = relay.prompt_id is not None
+
+    async def _pack(self, rpi: RpiClient, draft: Draft, no_pictures: str | None) -> Packed:
+        await pictures.fit(draft, rpi.ready.prompt_content, no_pictures)
+        return await run_sync(pack, draft, rpi.ready, self._folder.spill)
+
+    async def _note_changes_by_others(self) -> None:
+        changes = await self.toolbox.checkpoints.changed_by_others()
+        lines = [f"- {change.path!r}{' (deleted)' if change.deleted else ''}" for change in changes[:_MAX_NAMED_FILES]]
+        if len(changes) > len(lines):
+            lines.append(f"- and {len(changes) - len(lines)} more")
+        if lines:
+            lead = "Since you changed these files, the user or a program has changed them or rejected your change:"
+            self._notes.add("\n".join([lead, *lines, "Read a file again before you rely on it or edit it."]))
+
+    async def _compact_and_retry(self, relay: Relay) -> events.Settled:
+        """The prompt is in the history already, and the turn may have run tools. So it goes on, and is not repeated."""
+        try:
+            if await relay.compact(""):
+                await relay.rpi.read_state()
+                relay.rpi.state.context = None  # rpi's count stays as it was until the model has answered again.
+                settled = await relay.prompt(Packed(None, {"message": _GO_ON}))
+                if not failures.is_context_full(settled.error):
+                    return settled
+        except BridgeError as error:
+            if not failures.is_context_full(str(error)):
+                raise
+        raise BridgeError(
+            "provider_error",
+            f"The conversation is too long for {relay.rpi.model.key}, and compacting it did not help. Switch to a "
+            "model with a larger context and run /compact there, take back the last turn with /undo, "
+            "or start a new thread.",
+        )
+
+    def _stop_reason(self, relay: Relay, settled: events.Settled) -> StopReason:
+        if settled.outcome == "aborted":
+            return "cancelled"
+        if settled.outcome != "completed":
+            raise failures.from_turn(settled.error or f"rpi ended the turn as {settled.outcome}.")
+        if relay.last_reply and relay.last_reply.stop_reason == "length":
+            return "max_tokens"
+        if not relay.has_answered:
+            self._editor.remark(
+                "The model gave an empty answer, or declined to answer. Try again, or word it another way."
+            )
+        return "end_turn"
+
+    def _report(self, error: BridgeError) -> BridgeError:
+        if error.kind == "auth_error":  # The user will log in, and rpi must read that.
+            self._supervisor.retire()
+        if self._editor.client.habits.garbles_errors:
+            self._editor.remark(str(error))
+        return error

@@ -1,0 +1,121 @@
+"""rpi's requests during one run. Each is served by a task of its own, so that none holds up the stream."""
+
+from collections.abc import Awaitable, Callable
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+from anyio.lowlevel import checkpoint_if_cancelled
+
+from bridge.jsonrpc.pending import Promise
+from bridge.rpi import events
+from bridge.rpi.client import RpiClient
+from bridge.rpi.run import Run
+from bridge.session.notes import Notes
+from bridge.tools.tool import ToolOutput
+
+Handed = events.PluginCall | events.ExternalCall
+
+_HAND_OVER_WAIT_S = 10  # rpi starts a call as soon as our gate, which is the last, has let it go.
+
+
+class Requests:
+    """Owns the requests that are still open. Each gets exactly one answer, if only a refusal when the run ends."""
+
+    run: Run
+
+    def __init__(self, rpi: RpiClient, tasks: TaskGroup) -> None:
+        self.rpi = rpi
+        self._tasks = tasks
+        self._open: dict[int | str, tuple[events.Request, anyio.CancelScope]] = {}
+        self._scopes: set[anyio.CancelScope] = set()
+        self._expected: list[tuple[events.HeldCall, anyio.CancelScope, Promise[Handed]]] = []
+        self._declining = False
+
+    def begin(self, request: events.Request, serve: Callable[[], Awaitable[None]]) -> None:
+        if self._declining:
+            self.rpi.process.decline(request)
+        elif not self._pass_to_its_holder(request):
+            scope = anyio.CancelScope()
+            self._open[request.request_id] = request, scope
+            self._scopes.add(scope)
+            self._tasks.start_soon(self._serve, scope, serve)
+
+    def withdraw(self, request_id: int | str) -> None:
+        if request_id in self._open:
+            self._open.pop(request_id)[1].cancel()
+
+    def decline_all(self) -> None:
+        """From now on nothing is allowed, however late the user's answer comes."""
+        self._declining = True
+        for scope in self._scopes:
+            scope.cancel()
+        while self._open:
+            self.rpi.process.decline(self._open.popitem()[1][0])
+
+    def decline(self, request: events.Request) -> None:
+        if self._open.pop(request.request_id, None):
+            self.rpi.process.decline(request)
+
+    def answer(self, dialog: events.Dialog, answer: object) -> None:
+        """Raises `TooLong`, and then it is still open."""
+        if dialog.request_id in self._open:
+            self.rpi.answer_dialog(dialog, answer)
+            del self._open[dialog.request_id]
+
+    def release(self, held: events.HeldCall) -> None:
+        if self._open.pop(held.request_id, None):
+            self.rpi.release(held)
+
+    async def release_to_us(self, held: events.HeldCall) -> Handed | None:
+        """Let the call through the gate, and wait until rpi hands it to us. The same task then serves that request."""
+        await checkpoint_if_cancelled()
+        expected = held, self._open[held.request_id][1], Promise[Handed]()
+        self._expected.append(expected)
+        self.release(held)
+        try:
+            with anyio.move_on_after(_HAND_OVER_WAIT_S):
+                return await expected[2].wait()
+            return None
+        finally:
+            self._expected.remove(expected)
+
+    def give(self, handed: Handed, output: ToolOutput) -> None:
+        if not self._open.pop(handed.request_id, None):
+            return
+        if output.failed:
+            self.rpi.give_error(handed, output.text)
+        else:
+            self.rpi.give_result(handed, output.parts, output.details)
+
+    async def steer_notes(self, notes: Notes) -> None:
+        """Returns once they are queued in rpi."""
+        if notes.are_waiting:
+            await self._tasks.start(self._steer, notes)
+
+    async def _steer(self, notes: Notes, *, task_status: TaskStatus[None]) -> None:
+        async with notes.delivering() as delivery:
+            entry_id = await self.run.steer(delivery.text) if delivery.text else None
+            task_status.started()
+            delivery.taken = entry_id is not None and await self.run.has_taken(entry_id)
+
+    def _pass_to_its_holder(self, request: events.Request) -> bool:
+        for held, scope, promise in self._expected:
+            if not promise.settled and isinstance(request, Handed) and _is_same_call(held, request):
+                self._open[request.request_id] = request, scope
+                promise.settle(request)
+                return True
+        return False
+
+    async def _serve(self, scope: anyio.CancelScope, serve: Callable[[], Awaitable[None]]) -> None:
+        try:
+            with scope:
+                await checkpoint_if_cancelled()
+                await serve()
+        finally:
+            self._scopes.remove(scope)
+
+
+def _is_same_call(held: events.HeldCall, handed: Handed) -> bool:
+    if isinstance(handed, events.PluginCall):
+        return (held.id, held.name) == (handed.id, handed.name)
+    return (held.name, held.arguments) == (handed.tool_name, handed.arguments)  # These requests carry no call's id.

@@ -1,0 +1,140 @@
+"""The one rpi that serves a session: starting it, checking its plugin, replacing it, and giving it up."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+from anyio.to_thread import run_sync
+
+from bridge.config import Config
+from bridge.permissions.trust import Trust
+from bridge.rpi import errors
+from bridge.rpi.client import RpiClient, launch
+from bridge.rpi.command_line import Start
+from bridge.rpi.plugin_channel import PluginOffer
+from bridge.rpi.plugin_library import install_plugin, missing_plugin
+from bridge.session.setup import Setup, tools_for
+from bridge.store import handover
+from bridge.store.folder import SessionFolder
+
+# How rpi is started, and when its list of models was last changed. It reads both only as it starts.
+_Wanted = tuple[Start, int]
+
+
+class Supervisor:
+    """Owns the session's rpi process, and this bridge's hold on the session."""
+
+    latest: RpiClient  # It may have ended, but what it offered is still known.
+
+    def __init__(
+        self,
+        config: Config,
+        folder: SessionFolder,
+        trust: Trust,
+        tasks: TaskGroup,
+        *,
+        setup: Callable[[], Setup],
+        standing_note: Callable[[], str],
+        may_lack_plugin: Callable[[], bool],
+        on_wanted_elsewhere: Callable[[], Awaitable[bool]],
+    ) -> None:
+        self._config = config
+        self._folder = folder
+        self._trust = trust
+        self._tasks = tasks
+        self._setup = setup
+        self._standing_note = standing_note
+        self._may_lack_plugin = may_lack_plugin
+        self._on_wanted_elsewhere = on_wanted_elsewhere
+        self._changing = anyio.Lock(fast_acquire=True)
+        self._stopped: anyio.Event | None = None
+        self._started_for: _Wanted | None = None
+        self._is_offered = False
+        self.given_up = False
+
+    def retire(self) -> None:
+        """Replace rpi before the next prompt. It reads credentials only as it starts."""
+        self._started_for = None
+
+    async def running(self, *, up_to_date: bool = False) -> RpiClient:
+        """`up_to_date` also replaces an rpi that would be started differently now, or whose plugin has gone."""
+        async with self._changing:
+            is_alive = self._stopped is not None and not self.latest.process.gone
+            if is_alive and not up_to_date:
+                return self.latest
+            wanted = await run_sync(self._wanted)
+            if is_alive and wanted == self._started_for and await self._is_still_guarded():
+                return self.latest
+            await self._stop()
+            if self.given_up:
+                await handover.claim(self._config.session_dir, self._folder.id)
+            await self._tasks.start(self._run, wanted)
+            self.given_up = False
+            if not self._is_offered:
+                self._is_offered = True
+                self._tasks.start_soon(self._offer)
+            return self.latest
+
+    async def give_up(self) -> None:
+        """Leave the session to another bridge. The next call of `running` takes it back."""
+        async with self._changing:
+            await self._stop()
+            self._folder.close()
+            self.given_up = True
+
+    def _wanted(self) -> _Wanted:
+        trust, models_changed = self._trust, 0
+        with suppress(OSError):
+            models_changed = os.stat(self._config.agent_dir / "models.json").st_mtime_ns
+        return trust.project.start(self._setup().full_system_prompt, trusted=trust.is_given), models_changed
+
+    async def _is_still_guarded(self) -> bool:
+        """An extension can make rpi load its extensions again."""
+        with suppress(errors.RpiError):
+            await self.latest.read_commands()
+            return self.latest.has_plugin or self._may_lack_plugin()
+        return False
+
+    async def _stop(self) -> None:
+        if self._stopped:
+            self.latest.process.give_up(errors.Unavailable("rpi was restarted."))
+            await self._stopped.wait()
+            self._stopped = None
+
+    async def _offer(self) -> None:
+        await handover.offer(self._folder.path, self._on_wanted_elsewhere)
+        self._is_offered = False
+
+    async def _run(self, wanted: _Wanted, *, task_status: TaskStatus[None]) -> None:
+        stopped = anyio.Event()
+        try:
+            async with self._launch(wanted[0]) as rpi:
+                self._folder.started()
+                await rpi.inspect()
+                if not rpi.has_plugin and not self._may_lack_plugin():
+                    raise missing_plugin(self._config)
+                await rpi.empty_queue()  # What an rpi that died had queued would join the next prompt.
+                self.latest, self._stopped, self._started_for = rpi, stopped, wanted
+                task_status.started()
+                await rpi.process.ended.wait()
+        finally:
+            stopped.set()
+
+    @asynccontextmanager
+    async def _launch(self, start: Start) -> AsyncIterator[RpiClient]:
+        config, cwd = self._config, Path(self._setup().cwd)
+        args = await run_sync(lambda: [*self._folder.prepare_start(), *install_plugin(config.session_dir)])
+        offer = PluginOffer(tools_for(self._trust.project.settings), self._standing_note)
+        async with AsyncExitStack() as stack:
+            async with start.arguments(self._folder.path) as project_args:
+                args += project_args
+                try:
+                    rpi = await stack.enter_async_context(launch(config, cwd, args, offer))
+                except errors.Exited as exit:
+                    if "Unsupported durable journal" not in exit.stderr:  # From rpi 0.22 on, of an old extension's.
+                        raise
+                    rpi = await stack.enter_async_context(launch(config, cwd, ["--no-native-durable", *args], offer))
+            yield rpi

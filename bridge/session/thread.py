@@ -1,0 +1,112 @@
+"""A session's thread in the editor: showing the conversation, live or from the history, and what it has cost."""
+
+import os
+from collections.abc import Callable
+
+import anyio
+from anyio.to_thread import run_sync
+
+from bridge.conversation.conversation import Conversation
+from bridge.conversation.items import Item
+from bridge.conversation.replay import Replay
+from bridge.conversation.tool_call import ToolCall
+from bridge.editor.protocol import Editor
+from bridge.rpi.client import RpiClient
+from bridge.rpi.messages import Message, ToolResult
+from bridge.rpi.tool_names import SHELLS
+from bridge.store.folder import SessionFolder
+from bridge.store.tool_calls import Outcome, read_outcomes, restore_outcome
+from bridge.workspace.paths import Workspace
+
+_NEARLY_FULL = 0.8
+
+
+class Thread:
+    """Owns the conversation as it has been shown, and the cost so far. rpi's own totals stay at zero."""
+
+    def __init__(
+        self,
+        editor: Editor,
+        folder: SessionFolder,
+        workspace: Workspace,
+        named_files: set[str],
+        in_turn: Callable[[], bool],
+    ) -> None:
+        self._editor = editor
+        self._folder = folder
+        self._workspace = workspace
+        self._named_files = named_files
+        self._in_turn = in_turn
+        self._has_warned = False
+        self.conversation = Conversation(workspace)
+        self.showing = anyio.Lock(fast_acquire=True)  # Keeps a replay and a running turn apart.
+        self.cost = folder.record.cost
+
+    def show(self, *items: Item) -> None:
+        self._editor.show(self.conversation.changed(*items))
+
+    def count(self, rpi: RpiClient, reply: Message) -> None:
+        if not reply.usage or not reply.usage.total_tokens:
+            return
+        self.cost += reply.usage.cost.total
+        used, size = reply.usage.total_tokens, rpi.model.context_window
+        self.show_usage(rpi, used)
+        is_nearly_full = bool(size) and used >= _NEARLY_FULL * size
+        # The editors that draw compactions also draw a meter.
+        if is_nearly_full and not self._has_warned and not self._editor.client.compaction:
+            self._editor.notice(
+                f"The context is {used / size:.0%} full. /compact frees some, and so does a new thread."
+            )
+        self._has_warned = is_nearly_full
+
+    def add_cost(self, dollars: float) -> None:
+        self.cost += dollars
+
+    def show_usage(self, rpi: RpiClient, used: int | None) -> None:
+        if used is not None and (size := rpi.model.context_window):
+            self._editor.show_usage(used, size, self.cost)
+
+    async def note_full_output(self, tool: str, result: ToolResult) -> None:
+        """rpi's own shell tools keep a long output in a file, and tell the model to read it."""
+        if tool in SHELLS and isinstance(path := result.detail("full_output_path"), str):
+            self._named_files.add(await run_sync(os.path.realpath, path.replace("\0", "")))
+
+    async def restore(self, rpi: RpiClient, *, show: bool) -> None:
+        """A resume shows nothing, but goes through the history too: the ids of calls and the cost come from it."""
+        folder, editor = self._folder, self._editor
+        saved, outcomes = await run_sync(lambda: (folder.saved(), read_outcomes(folder) if show else {}))
+        first = saved.opening.first_prompt
+
+        async def take(messages: list[Message]) -> None:
+            items = [item for message in messages for item in replay.take(message)]
+            # A history from rpi's terminal may have come with a clone, so the files that it names stay guarded.
+            for message in () if folder.record.from_terminal else messages:
+                await self.note_full_output(message.tool_name, message)
+            if show:
+                await self._show_stored(items, outcomes)
+
+        async with self.showing:
+            conversation, busy = Conversation(self._workspace), self._in_turn()
+            replay = Replay(conversation, self.conversation if busy else None, rpi.state.context_used)
+            await rpi.read_history(first.entry_id if first else "", take)
+            ending = list(replay.end())
+            if not busy and not self._in_turn():
+                self.conversation = conversation
+            if show:
+                editor.show(ending)
+                if title := folder.record.title:
+                    editor.show_title(title)
+            # Our record may be missing, and the history lacks abandoned attempts, so the larger cost is the truer.
+            self.cost = max(self.cost, replay.cost)
+            self.show_usage(rpi, replay.context_used)
+
+    async def _show_stored(self, items: list[Item], outcomes: dict[str, Outcome]) -> None:
+        """A call's texts are loaded only as it is shown, so a long history of large files takes little memory."""
+        for item in items:
+            if isinstance(item, ToolCall) and item.ended and (outcome := outcomes.pop(item.place or "", None)):
+                await run_sync(restore_outcome, self._folder, item, outcome)
+                self._editor.show([item])
+                await self._editor.caught_up()
+            else:
+                self._editor.show([item])
+        await self._editor.caught_up()

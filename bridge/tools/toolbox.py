@@ -1,0 +1,207 @@
+"""The tools that take the place of rpi's own, with the sandbox and the checkpoints around them."""
+
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from anyio.abc import TaskGroup, TaskStatus
+
+from bridge.checkpoints.checkpoints import Checkpoints
+from bridge.checkpoints.diffs import Diff
+from bridge.conversation.file_change import FileChange
+from bridge.conversation.tool_call import ToolCall
+from bridge.permissions.actions import Action, ChangeFile, ReadFile, RunCommand
+from bridge.permissions.permissions import Decision
+from bridge.rpi.tool_names import as_object
+from bridge.sandbox.sandbox import SWITCHED_OFF, Sandbox
+from bridge.tools import bash
+from bridge.tools.edit import edit
+from bridge.tools.files import Files
+from bridge.tools.jobs import Job
+from bridge.tools.read import read
+from bridge.tools.set_aside import SetAsideFiles
+from bridge.tools.shell import Shell
+from bridge.tools.tool import ToolOutput
+from bridge.tools.write import write
+from bridge.workspace.paths import Place
+
+_FILE_TOOLS = {"read": read, "write": write, "edit": edit}
+
+
+class Supervision(Protocol):
+    """What a tool may ask of the session about the one call that it is running."""
+
+    async def approve(self, action: Action, *, ask_again: bool = False) -> Decision:
+        """Raises if the call may not run."""
+
+    async def is_free(self, action: Action) -> bool:
+        """Whether that would run unasked."""
+
+    def let_others_start(self) -> None:
+        """The later calls of the batch need not wait for this one any longer."""
+
+    def show_output(self, text: str) -> None: ...
+
+    async def caught_up(self) -> None: ...
+
+
+class Toolbox:
+    """Owns the session's files, shell and checkpoints. It is also the `Safeguards` that the policy counts on."""
+
+    def __init__(
+        self,
+        *,
+        files: Files,
+        shell: Shell,
+        sandbox: Sandbox,
+        may_confine: bool,
+        set_aside: SetAsideFiles,
+        open_checkpoints: Callable[[], Checkpoints],
+        command_prefix: Callable[[], str | None],
+        readable: Callable[[], Collection[str]],
+        tasks: TaskGroup,
+    ) -> None:
+        self.files = files
+        self.shell = shell
+        self._sandbox = sandbox
+        self._may_confine = may_confine
+        self._set_aside = set_aside
+        self._readable = readable
+        self._open_checkpoints = open_checkpoints
+        self._checkpoints: Checkpoints | None = None
+        self._command_prefix = command_prefix
+        self._tasks = tasks
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        self._checkpoints = self._checkpoints or self._open_checkpoints()
+        return self._checkpoints
+
+    async def release_checkpoints(self) -> None:
+        """They are read afresh when they are next needed: another bridge may add to them, or the roots may change."""
+        checkpoints, self._checkpoints = self._checkpoints, None
+        if checkpoints:
+            await checkpoints.aclose()
+
+    async def aclose(self) -> None:
+        await self.shell.aclose()
+        await self.release_checkpoints()
+
+    @property
+    def scratch(self) -> str | None:
+        return str(self._sandbox.temp) if self._sandbox.temp else None
+
+    @property
+    def has_private_tmp(self) -> bool:
+        return self._sandbox.has_private_tmp
+
+    async def sandbox_problem(self) -> str | None:
+        return await self._sandbox.problem() if self._may_confine else SWITCHED_OFF
+
+    async def has_sandbox(self) -> bool:
+        return await self.sandbox_problem() is None
+
+    async def settle_set_aside(self) -> str | None:
+        """Ask about the files that were set aside, if there are any. Gives the outcome in words for the model."""
+        if not self._set_aside.waiting:
+            return None
+        return await self._set_aside.settle(lambda: self.checkpoints.command("put back what was set aside"))
+
+    async def has_snapshots(self) -> bool:
+        return await self.checkpoints.covers()
+
+    def checkpoint_holds(self, path: str) -> bool:
+        return self._checkpoints is not None and self._checkpoints.holds(path)
+
+    async def run(self, call: ToolCall, supervision: Supervision) -> ToolOutput:
+        arguments = as_object(call.arguments)
+        if call.name in _FILE_TOOLS:
+            async with AsyncExitStack() as recording:
+                approver = _FileApprover(call, supervision, self.checkpoints, self._sandbox, recording)
+                return await _FILE_TOOLS[call.name](arguments, self.files, approver)
+        try:
+            if call.name == bash.STOP_JOB.name:
+                return await self.shell.stop_job(bash.read_job_number(arguments))
+            return await self._run_command(call, bash.read_request(arguments), supervision)
+        except bash.BadArguments as error:
+            return ToolOutput([str(error)], failed=True)
+
+    @asynccontextmanager
+    async def changing_files(self, call: ToolCall, title: str) -> AsyncIterator[None]:
+        """Around work that can change any file. The call learns what it did change, even if it is cancelled."""
+        diff = Diff()
+        try:
+            async with self.checkpoints.command(title) as diff:
+                with self.files.command_running():
+                    yield
+        finally:
+            call.changes = [*diff.files, *_summary_of(diff.more)]
+
+    async def _run_command(self, call: ToolCall, request: bash.BashRequest, supervision: Supervision) -> ToolOutput:
+        decision = await supervision.approve(RunCommand(request.command, request.outside_sandbox))
+        call.confined = decision.confinement is not None
+        async with AsyncExitStack() as stack:
+            if decision.changes_files:
+                await stack.enter_async_context(self.changing_files(call, request.command))
+            supervision.let_others_start()
+            result = await self.shell.run(
+                request,
+                prefix=self._command_prefix(),
+                confinement=decision.confinement,
+                readable=[Path(folder) for folder in self._readable()],
+                show=supervision.show_output,
+                caught_up=supervision.caught_up,
+            )
+            if result.job and decision.changes_files:
+                await self._tasks.start(self._follow_job, result.job)
+        self._set_aside.waiting += result.set_aside
+        outcome = await self.settle_set_aside()
+        return replace(result, parts=[f"{result.text}\n\n[{outcome}]"]) if outcome else result
+
+    async def _follow_job(self, job: Job, *, task_status: TaskStatus[None]) -> None:
+        async with self.checkpoints.job(job.command):
+            with self.files.command_running():
+                task_status.started()
+                await job.ended.wait()
+
+
+def _summary_of(paths: list[str]) -> list[FileChange]:
+    if not paths:
+        return []
+    others = f" So were {len(paths) - 1:,} more files, which /diff names." if paths[1:] else ""
+    return [FileChange(paths[0], None, "", remark=f"It was changed too.{others}")]
+
+
+class _FileApprover:
+    """Puts a file tool's questions to the session, and keeps the file as it was just before it is changed."""
+
+    def __init__(
+        self,
+        call: ToolCall,
+        supervision: Supervision,
+        checkpoints: Checkpoints,
+        sandbox: Sandbox,
+        recording: AsyncExitStack,
+    ) -> None:
+        self._call = call
+        self._supervision = supervision
+        self._checkpoints = checkpoints
+        self._sandbox = sandbox
+        self._recording = recording
+        self._was_asked = False
+
+    async def approve_read(self, place: Place) -> None:
+        self._call.file = place
+        await self._supervision.approve(ReadFile(place))
+
+    async def approve_change(self, place: Place, change: FileChange, unsaved: bytes | None) -> None:
+        await self._recording.aclose()  # What others do to the file while the user decides again is not the agent's.
+        self._call.file, self._call.changes = place, [change]
+        self._was_asked = (await self._supervision.approve(ChangeFile(place), ask_again=self._was_asked)).asked
+        await self._sandbox.expect(Path(place.real))
+        await self._recording.enter_async_context(self._checkpoints.writing(place.real, unsaved))
+
+    async def may_read(self, place: Place) -> bool:
+        return await self._supervision.is_free(ReadFile(place))

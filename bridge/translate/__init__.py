@@ -1,1 +1,0 @@
-"""Pure translation between rpi and ACP: values in, values out."""
