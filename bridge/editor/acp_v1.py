@@ -14,9 +14,8 @@ from bridge.conversation.items import Aside, Chunk, Compaction, Cursor, Item, Pl
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.client import Client
 from bridge.editor.config_options import config_options
-from bridge.editor.files import EditorFiles, EditorRefused
 from bridge.editor.headings import Headings
-from bridge.editor.protocol import Answer, Choice, CommandInfo, Elicited, Options, Topic
+from bridge.editor.protocol import Answer, Choice, CommandInfo, EditorFiles, EditorRefused, Elicited, Options, Topic
 from bridge.editor.tool_call_view import ToolCallView, view_for, words
 from bridge.errors import NOT_FOUND
 from bridge.jsonrpc.messages import RpcError

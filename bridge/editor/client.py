@@ -2,7 +2,33 @@
 
 from msgspec import Struct
 
-from bridge.editor.habits import Habits
+
+class Habits(Struct, frozen=True):
+    """What real editors do beyond the capabilities that they announce. This is the only table of such habits.
+
+    The defaults are for an editor that we do not know, so they assume the least.
+    """
+
+    # It reads the disk but writes the buffer, so a write through it would replace unsaved text that we never saw.
+    hides_unsaved_text: bool = False
+    # It saves a file with the line ends, byte-order mark and encoding that the file had.
+    keeps_file_format: bool = False
+    # It prints an error's `data` as JSON, shows no words for a failed login, and keeps an old error in its banner.
+    garbles_errors: bool = False
+    # It lists every project's sessions together, loads each into the project of its window, and cannot fork.
+    mixes_projects: bool = False
+    # It has one key for each kind of option, so a second option of a kind would displace the first.
+    keeps_one_option_a_kind: bool = False
+
+
+_KNOWN = {
+    "zed": Habits(keeps_file_format=True, garbles_errors=True, mixes_projects=True),
+    "codecompanion.nvim": Habits(hides_unsaved_text=True, keeps_one_option_a_kind=True),
+}
+
+
+def habits_of(client_name: str) -> Habits:
+    return _KNOWN.get(client_name.casefold(), Habits())
 
 
 class Client(Struct, frozen=True):

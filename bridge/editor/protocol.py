@@ -9,7 +9,6 @@ from msgspec import Struct
 from bridge.conversation.items import Item
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.client import Client
-from bridge.editor.files import EditorFiles
 from bridge.rpi.messages import Model
 
 ChoiceKind = Literal["allow_once", "allow_always", "reject_once", "reject_always"]
@@ -66,6 +65,20 @@ class CommandInfo:
     name: str
     description: str
     hint: str
+
+
+class EditorRefused(Exception):
+    """The editor answered with an error other than "not found". The message holds its words."""
+
+
+class EditorFiles(Protocol):
+    """The editor's unsaved text, and the writes that reach its review panel."""
+
+    async def read(self, path: str) -> str | None:
+        """The text as the editor gives it. None if it does not serve the path. Raises `EditorRefused`."""
+
+    async def write(self, path: str, text: str) -> bool:
+        """False if it does not serve the path. Raises `EditorRefused`."""
 
 
 class Editor(Protocol):

@@ -6,8 +6,7 @@ from typing import Any
 from msgspec import DecodeError, Raw, Struct
 
 from bridge import __version__
-from bridge.editor.client import Client
-from bridge.editor.habits import habits_of
+from bridge.editor.client import Client, habits_of
 from bridge.errors import BridgeError
 from bridge.frozen import bundle
 from bridge.jsonrpc.framing import read_as

@@ -12,8 +12,8 @@ from weakref import WeakValueDictionary
 import anyio
 from anyio.to_thread import run_sync
 
-from bridge.editor.files import EditorFiles, EditorRefused
-from bridge.editor.habits import Habits
+from bridge.editor.client import Habits
+from bridge.editor.protocol import EditorFiles, EditorRefused
 from bridge.tools import disk
 from bridge.tools.disk import Stamp
 from bridge.tools.file_calls import CallFailed, failing_for

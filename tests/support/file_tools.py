@@ -2,8 +2,8 @@
 
 import anyio
 
-from bridge.editor.files import EditorRefused
-from bridge.editor.habits import habits_of
+from bridge.editor.client import habits_of
+from bridge.editor.protocol import EditorRefused
 from bridge.tools.edit import edit
 from bridge.tools.files import Files
 from bridge.tools.read import read
