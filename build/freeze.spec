@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import anyio
 from PyInstaller.archive.writers import ZlibArchiveWriter
 from PyInstaller.building.api import EXE, PYZ
 from PyInstaller.building.build_main import Analysis
@@ -29,6 +30,7 @@ UNUSED = (
 NEEDLESS_HOOKS = {f"pyi_rth_{name}" for name in ("inspect", "pkgutil", "multiprocessing", "cryptography_openssl")}
 # Every glibc system has its own, and an older copy of ours would shadow it.
 FROM_THE_SYSTEM = ("libz.so", "libgcc_s.so", "libstdc++.so", "libuuid.so")
+ANYIO_INDEXES = ("anyio/__init__.py", "anyio/abc/__init__.py")
 
 analysis = Analysis(
     [str(HERE / "frozen_main.py")],
@@ -59,6 +61,9 @@ if sys.platform == "linux":
     datas = basics + plugin
 else:
     datas += rpi
+
+# anyio imports its parts on first use only if it can read these two sources.
+datas += [(name, str(Path(anyio.__file__).parents[1] / name), "DATA") for name in ANYIO_INDEXES]
 
 ZlibArchiveWriter._COMPRESSION_LEVEL = 0
 EXE(

@@ -8,6 +8,7 @@ from contextlib import suppress
 from msgspec import UnsetType, json
 
 from bridge.cli.arguments import Arguments
+from bridge.cli.event_loop import import_event_loop
 from bridge.editor.client import Client
 from bridge.environment import ConfigError, Environment
 from bridge.frozen import bundle
@@ -39,6 +40,7 @@ def run(arguments: Arguments) -> int:
         return 2
 
     gc.disable()  # Importing makes no garbage, only work for the collector.
+    import_event_loop()
     from bridge.cli.serve import serve_stdio
 
     return serve_stdio(arguments, output, unread, client, launcher)

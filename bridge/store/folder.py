@@ -1,6 +1,5 @@
 """The folder of a session that is open."""
 
-import hashlib
 import logging
 import os
 import re
@@ -188,6 +187,8 @@ def set_saved_title(root: Path, session_id: str, title: str) -> None:
 
 
 def _key_of(data: bytes) -> str:
+    import hashlib  # It loads OpenSSL, and a session opens without that.
+
     return hashlib.sha256(data).hexdigest()[:32]
 
 
