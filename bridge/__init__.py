@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from anyio.abc import AnyByteReceiveStream, AnyByteSendStream
 
 __all__ = ["__version__", "run_acp"]
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 
 async def run_acp(
