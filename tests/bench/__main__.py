@@ -1,19 +1,24 @@
-"""`task bench`, or `task bench -- relay load` for some of it. docs/performance.md gives the method."""
+"""`task bench`, `task bench -- relay load` or `task bench -- approvals FILE`. docs/performance.md gives the method."""
 
 import sys
 
-from tests.bench import features, goals
+from tests.bench import approvals, features, goals, own_tools
 
 MEASURES = {
     each.__name__: each
     for each in (
         *(goals.start, goals.relay, goals.load, goals.approval, goals.latency, goals.memory),
+        *(own_tools.output, own_tools.safeguards, own_tools.sizes),
         *(features.listing, features.tools_and_pictures, features.mcp, features.methods),
-        *(features.interfaces, features.terminal),
+        *(features.other_interfaces, features.terminal),
     )
 }
 
-if unknown := set(sys.argv[1:]) - MEASURES.keys():
-    sys.exit(f"No measure is called {', '.join(unknown)}. There are: {', '.join(MEASURES)}")
-for name in sys.argv[1:] or MEASURES:
-    MEASURES[name]()
+match sys.argv[1:]:
+    case ["approvals", file, *projects]:
+        approvals.print_ask_rates(file, projects)
+    case names if unknown := set(names) - MEASURES.keys():
+        sys.exit(f"No measure is called {', '.join(unknown)}. There are: {', '.join(MEASURES)}, approvals FILE")
+    case names:
+        for name in names or MEASURES:
+            MEASURES[name]()

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -12,6 +13,19 @@ from pathlib import Path
 from tests.support import tools
 from tests.support.home import Home
 from tests.support.model import Model
+
+TERMINALS = {"_meta": {"terminal_output": True}}
+_LIBRARY = (
+    "import anyio, bridge; from bridge.host.stdio import Input, Output\n"
+    "async def main(): await bridge.run_acp(Input(0), Output(1))\n"
+    "anyio.run(main)"
+)
+
+
+def interfaces():
+    """The script and the library run from the source."""
+    script, library = [sys.executable, "-P", "-m", "bridge"], [sys.executable, "-P", "-c", _LIBRARY]
+    return {"executable": tools.bridge_command(), "script": script, "library": library}
 
 
 def commands():
@@ -23,20 +37,23 @@ def commands():
 def world():
     model = Model()
     with tempfile.TemporaryDirectory() as folder:
-        yield Home(Path(folder), model.url, tools.need(tools.RPI)), model
+        home = Home(Path(folder), model.url, tools.need(tools.RPI))
+        home.env["PYTHONPATH"] = str(tools.ROOT)
+        yield home, model
     model.close()
 
 
 class Client:
-    def __init__(self, command, home, *args, can=None):
+    def __init__(self, command, home, *args, can=None, env=None):
         self.home = home
         self.chunks = []  # Each read, with its time.
         self._ids = itertools.count(1)
         self._rest = []
         self._answers = {}
+        self.questions = 0
         began = time.monotonic()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        self.process = subprocess.Popen([*command, *args], cwd=home.project, env=home.env, **pipes)
+        self.process = subprocess.Popen([*command, *args], cwd=home.project, env=home.env | (env or {}), **pipes)
         self.call("initialize", protocolVersion=1, clientCapabilities=can or {})
         self.began, self.start_up = began, self.answered - began
 
@@ -105,6 +122,7 @@ class Client:
         if "method" not in frame:
             self._answers[frame["id"]] = frame
         elif frame["method"] == "session/request_permission":
+            self.questions += 1
             allow = next(each["optionId"] for each in frame["params"]["options"] if each["kind"] == "allow_once")
             result = {"outcome": {"outcome": "selected", "optionId": allow}}
             self._write(json.dumps({"jsonrpc": "2.0", "id": frame["id"], "result": result}))

@@ -2,28 +2,20 @@
 
 import os
 import subprocess
-import sys
 import time
 import uuid
 from statistics import median
 
 import psutil
 
-from tests.bench.client import Client, commands, world
+from tests.bench.client import TERMINALS, Client, commands, interfaces, world
 from tests.bench.goals import make_history
+from tests.bench.own_tools import MAY_WRITE, per_call
 from tests.bench.report import bounded, show
-from tests.support import tools
 from tests.support.home import write
 from tests.support.mcp import plain_server
 from tests.support.model import call
 from tests.support.pictures import image_block, screenshot
-
-TERMINALS = {"_meta": {"terminal_output": True}}
-LIBRARY = (
-    "import anyio, bridge; from bridge.host.stdio import Input, Output\n"
-    "async def main(): await bridge.run_acp(Input(0), Output(1))\n"
-    "anyio.run(main)"
-)
 
 
 def _own_cpu(client):
@@ -49,10 +41,6 @@ def tools_and_pictures():
         turn("A turn with a one-word answer")
         for size in (1, 10):
             turn(f"A {size} MB write", call("write", path=f"{size}.txt", content="a line of text\n" * 66_667 * size))
-        turn(
-            "An edit of that 1 MB file",
-            call("edit", path="1.txt", oldText="text\n" + "a line of text\n" * 66_666, newText="x"),
-        )
         for size in (10, 100):
             turn(
                 f"A command that prints {size} MB",
@@ -60,7 +48,9 @@ def tools_and_pictures():
             )
         write(home.project / "a.txt", "a\n" * 100)
         for count in (30, 300):
-            turn(f"A turn of {count} approved commands", *(call("bash", command=f"echo {n}") for n in range(count)))
+            turn(
+                f"A turn of {count} approved commands", *(call("bash", command=MAY_WRITE) for _ in range(count))
+            )
             turn(f"One batch of {count} reads", [call("read", path="a.txt") for _ in range(count)])
         for name, picture in (("text", screenshot()), ("5 MB", screenshot(photo=0.27))):
             turn(f"A prompt with a 3024x1964 screenshot, {name}", parts=[image_block(picture)])
@@ -77,13 +67,13 @@ def mcp():
             session = client.open(mcpServers=servers)
             show(f"session/new with a server of {count} tools", client.answered - client.sent)
             client.prompt(session)
-            show("  to its first answer", client.answered - began, "with the SDK's import" * (count == 30))
+            show("  to its first answer", client.answered - began, "with the SDK's import" if count == 30 else "")
 
-        def per_call(tool, **arguments):
+        def per_tool(tool, **arguments):
             model.script([call(tool, **arguments) for _ in range(20)], "done")
             return client.prompt(session) / 20
 
-        added = median(per_call("mcp__plain__t0") - per_call("docs", query="nothing") for _ in range(7))
+        added = median(per_tool("mcp__plain__t0") - per_tool("docs", query="nothing") for _ in range(7))
         bounded("An MCP call, beyond a built-in tool's call", added, 0.005)
 
 
@@ -128,20 +118,20 @@ def listing():
                 bounded(f"First page of session/list, {which} among {count:,}", seconds, 0.2)
 
 
-def interfaces():
-    """The same code as the installed script and as a library, run from source."""
-    for name, command in (("script", [sys.executable, "-m", "bridge"]), ("library", [sys.executable, "-c", LIBRARY])):
+def other_interfaces():
+    for name, command in interfaces().items():
         with world() as (home, model):
-            home.env["PYTHONPATH"] = str(tools.ROOT)
-            starts = []
+            starts, openings, calls = [], [], []
             for _ in range(7):
                 with Client(command, home) as client:
-                    starts.append(client.start_up)
                     session = client.open()
-                    model.script(*(call("bash", command="true") for _ in range(20)), "done")
-                    per_call = client.prompt(session) / 20
+                    starts.append(client.start_up)
+                    openings.append(client.answered - client.began)
+                    per_call(client, model, session, MAY_WRITE, 1)
+                    calls.append(per_call(client, model, session, MAY_WRITE))
             show(f"Start to the initialize answer, {name}", median(starts))
-            show(f"An approved tool call, {name}", per_call)
+            show(f"Start to an open session, {name}", median(openings))
+            show(f"An approved tool call, {name}", median(calls))
 
 
 def terminal():

@@ -9,6 +9,7 @@ from statistics import median, quantiles
 import psutil
 
 from tests.bench.client import Client, commands, world
+from tests.bench.own_tools import MAY_WRITE, per_call
 from tests.bench.report import bounded, compare, interleaved, show
 from tests.support import fake_rpi, tools
 from tests.support.mcp import plain_server
@@ -23,11 +24,13 @@ def start():
             return client.answered - client.began
 
     with world() as (home, _):
-        times = interleaved(21, **{name: partial(until, name, False) for name in commands()})
+        runs = {name: partial(until, name, False) for name in commands()}
+        runs |= {f"{name} open": partial(until, name, True) for name in ("ours", "Rust")}
+        times = interleaved(31, **runs)
+        compare("Start to an open session", times["ours open"], "pi-acp's initialize", times["pi-acp"], 1.2)
+        compare("Start to an open session", times["ours open"], "Rust", times["Rust open"])
         compare("Start to the initialize answer", times["ours"], "pi-acp", times["pi-acp"], 2)
         compare("Start to the initialize answer", times["ours"], "Rust", times["Rust"])
-        times = interleaved(9, **{name: partial(until, name, True) for name in ("ours", "Rust")})
-        compare("Start to the first open session", times["ours"], "Rust", times["Rust"])
 
 
 def relay():
@@ -105,15 +108,17 @@ def load():
 
 def approval():
     def calls(client):
-        model.script(*(call("bash", command="true") for _ in range(20)), "done")
-        return client.prompt(client.open()) / 20
+        asked = client.questions
+        seconds = per_call(client, model, client.open(), MAY_WRITE)
+        assert client.questions == asked + 20
+        return seconds
 
     with world() as (home, model):
         (home.agent / "extensions").mkdir()
         shutil.copy(tools.extension("rpi-permission-gate"), home.agent / "extensions")
         with Client(commands()["ours"], home) as ours, Client(commands()["Rust"], home) as rust:
             times = interleaved(5, ours=partial(calls, ours), Rust=partial(calls, rust))
-        compare("An approved tool call, answered at once", times["ours"], "Rust", times["Rust"], 2)
+        compare("An approved tool call, answered at once", times["ours"], "Rust", times["Rust"], 5)
 
 
 def _delays(client):
@@ -162,5 +167,5 @@ def memory():
             before = wake_ups()
             time.sleep(3)
             size = sum(each.memory_info().rss for each in own) / 1e6
-            verdict = f"; goal 45 MB {'met' if size <= 45 else 'MISSED'}" * (name == "ours")
+            verdict = f"; goal 40 MB {'met' if size <= 40 else 'MISSED'}" if name == "ours" else ""
             print(f"{f'One idle session, {name}':<58}{size:>10.1f} MB  {wake_ups() - before} wake-ups in 3 s{verdict}")
