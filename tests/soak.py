@@ -1,4 +1,7 @@
-"""`task soak`: many sessions at once, with random cancels, closes, reloads and killed children."""
+"""`task soak`: many sessions at once, with random cancels, closes, reloads, hand-overs, undos and killed children.
+
+Half of the sessions are in `auto`, so their commands are confined. Each has a project of its own.
+"""
 
 import random
 import re
@@ -14,20 +17,26 @@ import psutil
 
 from tests.support import tools
 from tests.support.editor import ZED, Editor, Failure, Thread, eventually
-from tests.support.home import Home
+from tests.support.home import Home, write
 from tests.support.model import Model, call, text_of
 from tests.support.processes import alive, descendants, rpis, started_in
 
 SESSIONS, ROUNDS, TURNS_A_ROUND = 50, 8, 5
+DISTURBANCES = {"none": 48, "cancel": 18, "close": 7, "reload": 7, "kill": 6, "hand over": 7, "undo": 7}
 MAX_GROWTH_BYTES = 8e6  # Histories grow, and the allocator keeps the most that fifty replays have needed at once.
 
 
 def reply(request):
     tag = text_of([message for message in request["messages"] if message["role"] == "user"][-1])
+    tag = re.findall(r"<\d+-\d+>$", tag)[0]  # Our notes to the model may lead it.
     words = [f"{tag} " * 20, lambda: time.sleep(0.02), tag]
     if request["messages"][-1]["role"] == "tool":
         return words
-    return [*words, call("bash", command=f"echo '{tag}'"), call("write", path=tag.strip("<>"), content=tag)]
+    name = tag.strip("<>")
+    calls = [call("bash", command=f"echo '{tag}' | tee {name}.log"), call("write", path=name, content=tag)]
+    if name.endswith("3"):
+        calls.append(call("bash", command="sleep 600", background=True))
+    return [*words, *calls]
 
 
 def disturb(thread, disturbance):
@@ -42,13 +51,15 @@ def disturb(thread, disturbance):
                     rpi.kill()
 
 
-def take_turn(thread, tag, chance):
-    disturbance = chance.choices(["none", "cancel", "close", "reload", "kill"], [60, 20, 7, 7, 6])[0]
+def take_turn(thread, tag, chance, project, other_editor):
+    disturbance = chance.choices(list(DISTURBANCES), DISTURBANCES.values())[0]
+    if disturbance == "hand over":
+        other_editor.load(thread, cwd=str(project))
     request = thread.start(tag)
     time.sleep(chance.random() * 0.5)
     disturb(thread, disturbance)
     if disturbance == "reload":
-        thread.editor.load(thread)
+        thread.editor.load(thread, cwd=str(project))
     try:
         outcome = thread.finish(request)
     except Failure as failure:
@@ -59,9 +70,16 @@ def take_turn(thread, tag, chance):
     assert all(each.split("-")[0] == tag.split("-")[0] for each in heard), f"cross-talk: {tag} heard {heard}"
     assert disturbance == "reload" or heard <= {tag}, f"{tag} heard another turn: {heard}"
     assert disturbance != "none" or thread.text.count(tag) == 42
-    if disturbance in ("close", "kill"):
+    written = project / tag.strip("<>")
+    assert written.read_text() == tag if written.exists() else outcome != "end_turn"
+    if disturbance == "undo":
+        assert thread.prompt("/undo") == "end_turn"
+        assert not written.exists() and not written.with_suffix(".log").exists(), thread.text
+    elif disturbance == "hand over":
+        other_editor.call("session/close", sessionId=thread.id)
+    elif disturbance in ("close", "kill"):
         thread.call("session/close")
-        thread.editor.load(thread)
+        thread.editor.load(thread, cwd=str(project))
     return f"{disturbance}: {outcome}"
 
 
@@ -70,19 +88,27 @@ def main(seed):
     model.fallback = reply
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(SESSIONS) as pool:
         home = Home(Path(folder), model.url, tools.need(tools.RPI))
-        editor = Editor(tools.bridge_command(), home).initialize(ZED)
+        editor, other_editor = (Editor(tools.bridge_command(), home).initialize(ZED) for _ in range(2))
         python = psutil.Process(editor.process.pid).children()[0]
-        ids = [thread.id for thread in pool.map(lambda _: editor.open(), range(SESSIONS))]
+        projects = [write(home.project / str(number) / "README", "").parent for number in range(SESSIONS)]
+        ids = [thread.id for thread in pool.map(lambda project: editor.open(cwd=str(project)), projects)]
+        for session_id in ids[::2]:
+            editor.call("session/set_mode", sessionId=session_id, modeId="auto")
 
         def play(number, first):
             chance, thread = random.Random(f"{seed} {number} {first}"), Thread(editor, ids[number], {}, 0)
-            return [take_turn(thread, f"<{number}-{turn}>", chance) for turn in range(first, first + TURNS_A_ROUND)]
+            tags = (f"<{number}-{turn}>" for turn in range(first, first + TURNS_A_ROUND))
+            played = [take_turn(thread, tag, chance, projects[number], other_editor) for tag in tags]
+            thread.call("session/close")  # Every round ends alike, so that its samples can be compared.
+            editor.load(thread, cwd=str(projects[number]))
+            return played
 
         try:
             for first in range(0, ROUNDS * TURNS_A_ROUND, TURNS_A_ROUND):
                 for played in pool.map(play, range(SESSIONS), [first] * SESSIONS):
                     outcomes.update(played)
                 model.requests.clear()
+                time.sleep(2)  # Sessions that have just opened still list their commands.
                 samples.append((python.memory_info().rss, python.num_fds(), len(alive(descendants(editor)))))
                 print(
                     f"{outcomes.total():5} turns: %.1f MB, %d descriptors, %d processes"
@@ -91,7 +117,8 @@ def main(seed):
                 )
         finally:
             editor.close()
-        assert "Traceback" not in editor.log, editor.log
+            other_editor.close()
+        assert "Traceback" not in editor.log + other_editor.log, editor.log + other_editor.log
         eventually(lambda: not started_in(home), 5)
     print(*(f"{count:5} {outcome}" for outcome, count in sorted(outcomes.items())), sep="\n")
     assert len({sample[1:] for sample in samples}) == 1, "descriptors or processes grew"

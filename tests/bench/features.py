@@ -48,9 +48,7 @@ def tools_and_pictures():
             )
         write(home.project / "a.txt", "a\n" * 100)
         for count in (30, 300):
-            turn(
-                f"A turn of {count} approved commands", *(call("bash", command=MAY_WRITE) for _ in range(count))
-            )
+            turn(f"A turn of {count} approved commands", *(call("bash", command=MAY_WRITE) for _ in range(count)))
             turn(f"One batch of {count} reads", [call("read", path="a.txt") for _ in range(count)])
         for name, picture in (("text", screenshot()), ("5 MB", screenshot(photo=0.27))):
             turn(f"A prompt with a 3024x1964 screenshot, {name}", parts=[image_block(picture)])
