@@ -14,7 +14,7 @@ from bridge.conversation.items import Aside, Chunk, Compaction, Cursor, Item, Pl
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.client import Client
 from bridge.editor.config_options import config_options
-from bridge.editor.headings import Headings
+from bridge.editor.headings import Headings, with_answer
 from bridge.editor.protocol import Answer, Choice, CommandInfo, EditorFiles, EditorRefused, Elicited, Options, Topic
 from bridge.editor.tool_call_view import ToolCallView, view_for, words
 from bridge.errors import NOT_FOUND
@@ -22,6 +22,7 @@ from bridge.jsonrpc.messages import RpcError
 from bridge.jsonrpc.peer import Peer
 from bridge.markdown import one_line, prose
 from bridge.prompt.blocks import Mention
+from bridge.rpi.tool_names import PROPOSE_PLAN
 from bridge.workspace.paths import Workspace
 
 T = TypeVar("T")
@@ -140,7 +141,7 @@ class AcpEditor:
         view = self._view(subject)
         self._update(*view.update(subject))
         chosen = await self._request_permission(view.question(subject, why), choices, dialog_id)
-        if chosen and subject.name == "ask_user":  # Its result would otherwise take the question's place.
+        if chosen and subject.name in ("ask_user", PROPOSE_PLAN):
             view.answered(why, chosen.name)
         return chosen
 
@@ -194,7 +195,7 @@ class AcpEditor:
 
     def _view(self, call: ToolCall) -> ToolCallView:
         if call not in self._views:
-            self._views[call] = view_for(call, self._headings)
+            self._views[call] = view_for(call, self._headings, self.client)
         return self._views[call]
 
     async def _ask_about_topic(self, topic: Topic, choices: Sequence[Choice], dialog_id: str | None) -> Choice | None:
@@ -208,7 +209,8 @@ class AcpEditor:
         finally:
             answer = words(f"**Your answer:** {prose(chosen.name)}" if chosen else "It was not answered.")
             status: acp.Status = "completed" if chosen and chosen.allows else "failed"
-            self._update(acp.ToolCallUpdate(call_id, status=status, content=[*content, answer]))
+            title = with_answer(topic.title, chosen.name if chosen else "")
+            self._update(acp.ToolCallUpdate(call_id, title, status=status, content=[*content, answer]))
         return chosen
 
     async def _request_permission(

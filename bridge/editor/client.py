@@ -19,10 +19,12 @@ class Habits(Struct, frozen=True):
     mixes_projects: bool = False
     # It has one key for each kind of option, so a second option of a kind would displace the first.
     keeps_one_option_a_kind: bool = False
+    # Of a tool call that has a terminal it draws nothing else: neither words nor diffs.
+    draws_terminals_alone: bool = False
 
 
 _KNOWN = {
-    "zed": Habits(keeps_file_format=True, garbles_errors=True, mixes_projects=True),
+    "zed": Habits(keeps_file_format=True, garbles_errors=True, mixes_projects=True, draws_terminals_alone=True),
     "codecompanion.nvim": Habits(hides_unsaved_text=True, keeps_one_option_a_kind=True),
 }
 

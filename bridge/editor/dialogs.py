@@ -52,7 +52,7 @@ async def _ask_question(editor: Editor, dialog: Dialog, call: ToolCall | None) -
     text = f"{question.message}\n\n{questions.legend(question)}"
     if buttons := questions.buttons(question):
         chosen = await _choose(editor, dialog, call, text if any(question.descriptions) else question.message, buttons)
-        return Answer([chosen.name]) if chosen and chosen.allows else None
+        return Answer([question.titles[int(chosen.id)]]) if chosen and chosen.allows else None
     editor.say(f"\n\n{prose(text)}\n\n")
     raise NeedsTyping
 

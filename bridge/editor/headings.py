@@ -6,7 +6,7 @@ from msgspec import json
 
 from bridge.acp.updates import Location, ToolKind
 from bridge.conversation.tool_call import ToolCall
-from bridge.markdown import literal, one_line, unmistakable
+from bridge.markdown import literal, one_line, prose, unmistakable
 from bridge.rpi.tool_names import (
     PROPOSE_PLAN,
     SHOW_CHANGES,
@@ -63,6 +63,8 @@ class Headings:
             return unmistakable(command) if self.terminals else literal(one_line(unmistakable(command)))
         keys = ("query", "pattern", "url", "question", "command", "action")
         subject = next(filter(None, (text_argument(arguments, key) for key in keys)), "")
+        if name == "ask_user" and subject:
+            return f"{_TITLES[name]}: {prose(one_line(subject, _ALWAYS_SEEN_CHARS))}"
         title = _TITLES.get(name) or literal(one_line(name))
         return f"{title}: {literal(one_line(subject))}" if subject else title
 
@@ -98,6 +100,11 @@ class Headings:
             first = first or 1
             title += f" (lines {first}-{first + count - 1})" if count else f" (from line {first})"
         return title
+
+
+def with_answer(title: str, answer: str) -> str:
+    """Editors fold a call that has ended down to its title, so an answer must be there to be seen."""
+    return f"{title} → {literal(one_line(answer))}" if answer else title
 
 
 def _count(call: ToolCall, key: str) -> int | None:

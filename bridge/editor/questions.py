@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bridge.editor.protocol import Answer, Choice, ChoiceKind
+from bridge.markdown import one_line
 from bridge.rpi.tool_names import as_object, text_argument
 
 DEFAULT_TIMEOUT_S = 300
@@ -68,13 +69,14 @@ def buttons(question: Question) -> list[Choice]:
     """For an editor with no forms. Empty if the question is more than a single choice."""
     if question.multiple or not question.titles:
         return []
-    choices = [Choice(str(place), title, "allow_once") for place, title in enumerate(question.titles)]
+    names = (one_line(title.replace("`", ""), 200) for title in question.titles)  # Models write Markdown in them.
+    choices = [Choice(str(place), name, "allow_once") for place, name in enumerate(names)]
     return [*choices, Choice("skip", "Do not answer", "reject_once")]
 
 
 def legend(question: Question) -> str:
     pairs = zip(question.titles, question.descriptions, strict=True)
-    return "\n".join(f"{title}: {about}" if about else title for title, about in pairs)
+    return "\n".join(f"- {title}: {about}" if about else f"- {title}" for title, about in pairs)
 
 
 def form(question: Question) -> dict[str, Any]:

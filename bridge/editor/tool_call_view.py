@@ -8,10 +8,11 @@ from msgspec import json
 from bridge.acp import updates as acp
 from bridge.conversation.terminal_text import Tail
 from bridge.conversation.tool_call import State, ToolCall
-from bridge.editor.headings import Headings
-from bridge.markdown import code, fenced, prose, unmistakable
+from bridge.editor.client import Client
+from bridge.editor.headings import Headings, with_answer
+from bridge.markdown import code, fenced, one_line, prose, unmistakable
 from bridge.rpi.content import Picture
-from bridge.rpi.tool_names import EDITS, PROPOSE_PLAN, UPDATE_PLAN, as_object, text_argument
+from bridge.rpi.tool_names import EDITS, PROPOSE_PLAN, SHOW_CHANGES, UPDATE_PLAN, as_object, text_argument
 
 _STATUS: dict[State, acp.Status] = {
     "streaming": "pending",
@@ -24,6 +25,7 @@ _STATUS: dict[State, acp.Status] = {
     "cancelled": "failed",  # ACP v1 has no status for this.
 }
 _TAIL_CHARS = 4000
+_MAX_NAMED_FILES = 5
 _CONFINED = "Confined to the sandbox."
 
 
@@ -39,6 +41,7 @@ class ToolCallView:
         self._sent: dict[str, Any] = {}
         self._question: dict[str, Any] = {}  # What a permission request said, which only some editors keep.
         self._asked: list[acp.ToolCallContent] = []
+        self._answer = ""
 
     def update(self, call: ToolCall) -> list[acp.Update]:
         return self._send(call, _STATUS[call.state], self._content(call))
@@ -62,13 +65,15 @@ class ToolCallView:
         )
 
     def answered(self, question: str, answer: str) -> None:
-        """An extension asked this during the call. It stays in view afterwards."""
-        self._asked += [words(question), words(f"**Your answer:** {prose(answer)}")]
+        """The call was a question. Both stay in view afterwards."""
+        self._answer = answer
+        if question:
+            self._asked += [words(question), words(f"**Your answer:** {prose(answer)}")]
 
     def _send(self, call: ToolCall, status: acp.Status, content: list[acp.ToolCallContent]) -> list[acp.Update]:
         headings, is_new = self._headings, not self._sent
         fields = {
-            "title": headings.title(call),
+            "title": with_answer(headings.title(call), self._answer),
             "kind": headings.kind(call),
             "status": status,
             "content": content,
@@ -100,7 +105,8 @@ class ToolCallView:
             for part in call.result
             if part
         ]
-        return [*result, *remark]
+        # An edit that failed has changed nothing. Another tool's changes are those that were found on the disk.
+        return [*result, *([] if call.name in EDITS else _diffs(call)), *remark]
 
     def _subject(self, call: ToolCall) -> list[acp.ToolCallContent]:
         if call.changes:
@@ -163,7 +169,7 @@ class TerminalView(ToolCallView):
         if not call.ended:
             return updates + super().update(call)
         updates += self.printed(call, _unprinted(call))
-        if closing := _closing_words(call):  # Zed does not draw the exit code, so it is printed too.
+        if closing := self._closing(call):  # Zed does not draw the exit code, so it is printed too.
             updates += self.printed(call, f"\n{closing}" if self._in_mid_line else closing)
         (last,) = self._send(call, _STATUS[call.state], [*self._subject(call), *_diffs(call)])
         assert isinstance(last, acp.ToolCallUpdate)
@@ -184,11 +190,34 @@ class TerminalView(ToolCallView):
     def _subject(self, call: ToolCall) -> list[acp.ToolCallContent]:
         return [acp.Terminal(call.id)]
 
+    def _closing(self, call: ToolCall) -> str:
+        return _closing_words(call)
 
-def view_for(call: ToolCall, headings: Headings) -> ToolCallView:
+
+class LoneTerminalView(TerminalView):
+    """For an editor that draws nothing beside a terminal.
+
+    The terminal comes only when the command starts, so that an approval shows its reason. It names the changed files.
+    """
+
+    def _subject(self, call: ToolCall) -> list[acp.ToolCallContent]:
+        return super()._subject(call) if call.has_reached("running") else []
+
+    def _closing(self, call: ToolCall) -> str:
+        lines = super()._closing(call).splitlines()
+        if call.changes:
+            names = [one_line(self._headings.workspace.label(each.path)) for each in call.changes[:_MAX_NAMED_FILES]]
+            more = f" and {len(call.changes) - len(names):,} more" if len(call.changes) > len(names) else ""
+            lines.append(f"Changed {', '.join(names)}{more}. /diff shows how.")
+        return "\n".join(f"\x1b[0;2m{line}\x1b[0m" for line in lines)  # Faint, unlike the command's own words.
+
+
+def view_for(call: ToolCall, headings: Headings, client: Client) -> ToolCallView:
     if not call.is_command:
         return ToolCallView(headings)
-    return TerminalView(headings) if headings.terminals else TextCommandView(headings)
+    if not client.terminal_output:
+        return TextCommandView(headings)
+    return LoneTerminalView(headings) if client.habits.draws_terminals_alone else TerminalView(headings)
 
 
 def _diffs(call: ToolCall) -> list[acp.ToolCallContent]:
@@ -197,7 +226,7 @@ def _diffs(call: ToolCall) -> list[acp.ToolCallContent]:
         if change.old_text or change.new_text or not change.remark:
             content.append(acp.Diff(change.path, change.old_text, change.new_text))
         if change.remark:
-            name = f"{code(os.path.basename(change.path))}: " if call.name not in EDITS else ""
+            name = f"{code(os.path.basename(change.path))}: " if call.name not in (*EDITS, SHOW_CHANGES) else ""
             content.append(words(name + prose(change.remark)))
     return content
 

@@ -1,6 +1,6 @@
 """What the editor sends, checked and turned into the bridge's own values before anything is created.
 
-Input that is off the schema but has one clear meaning is accepted, and a wrongly typed optional field counts as absent.
+Input that is off the schema but has one clear meaning is accepted, and a block's wrongly typed field counts as absent.
 """
 
 import os

@@ -46,5 +46,6 @@ async def claim(root: Path, session_id: str) -> None:
     if answer == _BUSY:
         raise BridgeError(
             "session_already_open",
-            "This thread is busy in another window or tab. Wait for its turn to end or stop it there, then try again.",
+            "This thread is busy in another window or tab. Wait for its turn to end or stop it there, then try again. "
+            "If no window shows it any more, start a new thread first.",
         )

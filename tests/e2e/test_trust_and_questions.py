@@ -115,7 +115,7 @@ def test_a_plain_client_gets_buttons_even_in_bypass(ask_user):
     assert [option["name"] for option in thread.asked[0]["options"]] == ["Red", "Blue", "Do not answer"]
     assert result.endswith(": Blue")
     (card,) = thread.cards
-    assert card_text(card) == "Which colour?\n\nRed  \nBlue: calm\n**Your answer:** Blue"
+    assert card_text(card) == "Which colour?\n\n- Red  \n- Blue: calm\n**Your answer:** Blue"
     assert not thread.received("_rpi/dialog_closed")
 
 
