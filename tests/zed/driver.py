@@ -242,8 +242,14 @@ class Zed:
 
     def finish(self):
         """Waits for the end of the latest prompt, and gives its stop reason."""
-        (prompt,) = self.until(lambda: self.wire.answered("session/prompt", since=self.turn), "the turn's end")
-        return prompt.result["stopReason"]
+        return self._ended().result["stopReason"]
+
+    def failure(self):
+        """Waits for the end of the latest prompt, and gives its error."""
+        return self._ended().response["error"]
+
+    def _ended(self):
+        return self.until(lambda: self.wire.answered("session/prompt", since=self.turn), "the turn's end")[0]
 
     def prompt(self, text):
         self.send(text)

@@ -27,7 +27,8 @@ def make_the_edit(zed, model):
     assert zed.finish() == "end_turn"
 
 
-def test_an_edit_waits_for_its_approval(zed, model, file):
+def test_an_edit_waits_for_its_approval_and_reject_takes_back_what_was_not_kept(zed, model, home, file):
+    other = write(home.project / "notes.txt", "old\n")
     model.script(["I will change the greeting.", edit()], "It greets the world now.")
     zed.start().new_thread()
     zed.send("Greet the world")
@@ -37,13 +38,6 @@ def test_an_edit_waits_for_its_approval(zed, model, file):
     zed.answer("allow")
     assert (zed.finish(), file.read_text()) == ("end_turn", AFTER)
     assert [each["status"] for each in zed.wire.tool_calls()] == ["completed"]
-    zed.screenshot("done")
-
-
-def test_reject_takes_back_only_what_was_not_kept(zed, model, home, file):
-    other = write(home.project / "notes.txt", "old\n")
-    zed.start().new_thread()
-    make_the_edit(zed, model)
     zed.screenshot("to review")
     zed.do("keep edits")  # Zed reports neither Keep nor Reject. That it counted shows in the last line.
     zed.screenshot("kept")
@@ -68,11 +62,24 @@ def test_unsaved_text_is_read_and_survives_an_edit(zed, model, file):
     zed.screenshot("done")
 
 
+def test_a_buffer_that_a_command_has_made_stale_undoes_nothing(zed, model, file):
+    command = call("bash", command="echo '# from a command' >> greet.py")
+    model.script(call("read", path="greet.py"), command, call("read", path="greet.py"), edit(), "Done.")
+    zed.args = ["--start-mode", "auto"]
+    zed.start().new_thread()
+    zed.edit("greet.py", "")
+    assert zed.prompt("Change it twice") == "end_turn"
+    assert "# from a command" in model.heard("tool")[-2]
+    assert file.read_text() == f"{AFTER}# from a command\n"
+    zed.screenshot("done")
+
+
 def test_a_rejected_command_does_not_run(zed, model, file):
-    model.script(call("bash", command="rm greet.py"), "I left it.")
+    command = f"echo {'*long* ' * 25}{' ' * 120}{'x' * 120}; rm greet.py\nrm -f __init__.py"  # All of it must be drawn.
+    model.script(call("bash", command=command), "I left it.")
     zed.start().new_thread()
     zed.send("Tidy up")
-    assert "rm greet.py" in zed.question().params["toolCall"]["title"]
+    assert zed.question().params["toolCall"]["title"] == command
     zed.screenshot("asking")
     zed.answer("reject")
     assert (zed.finish(), file.exists()) == ("end_turn", True)
@@ -105,16 +112,46 @@ def test_history_after_a_restart(zed, model, file):
     assert zed.open_history().params["sessionId"] == session
     assert zed.wire.text("user_message_chunk", since=mark) == "Greet the world"
     assert "It greets the world now." in zed.wire.text(since=mark)
+    assert zed.wire.tool_calls(since=mark)[0]["content"][0]["newText"] == AFTER
+    zed.click(1245, 640)  # Zed folds every call of a replay.
     zed.screenshot("loaded")
     assert zed.prompt("And again") == "end_turn"
     assert model.heard("user")[-2:] == ["Greet the world", "And again"]
+
+
+def test_history_opens_a_thread_whose_first_bridge_is_idle_or_busy(zed, model):
+    first = zed.start().new_thread()
+    zed.prompt("First")
+    second = zed.open_history()
+    assert (second.params["sessionId"], "modes" in second.result) == (first.result["sessionId"], True)
+    zed.screenshot("idle")
+
+    model.script(call("bash", command="touch late"))
+    zed.send("Second")
+    zed.question()
+    assert "busy in another window" in zed.open_history().response["error"]["message"]
+    zed.screenshot("busy")
+    zed.new_thread()  # As the error advises. Zed then ends the bridge of the thread that it no longer shows.
+    assert "modes" in zed.open_history().result
+    assert (zed.prompt("Third"), model.heard("user")) == ("end_turn", ["First", "Second", "Third"])
+
+
+def test_another_projects_thread_is_marked_and_opens(start, zed, home):
+    (other := home.root / "other").mkdir()
+    editor = start()
+    editor.open(cwd=str(other)).prompt("Elsewhere")
+    editor.close()
+    zed.start().new_thread()
+    assert "modes" in zed.open_history().result
+    assert zed.wire.answered("session/list")[-1].result["sessions"][0]["title"] == "[other] Elsewhere"
+    assert "belongs to another project" in zed.wire.text()
+    zed.screenshot("opened")
 
 
 def test_quitting_during_a_command_leaves_nothing_alive(zed, model, home):
     model.script(call("bash", command="sleep 601 & sleep 602"))
     zed.start().new_thread()
     zed.send("Wait")
-    zed.answer("allow")
     zed.until(lambda: zed.is_running("601") and zed.is_running("602"), "the command")
     zed.screenshot("running")
     zed.quit()
