@@ -4,21 +4,20 @@ import os
 import re
 import stat
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from bridge.permissions.situation import Repository, Survey
 from bridge.workspace.guarded import is_guarded, is_secret, is_secret_folder
+from bridge.workspace.links import entries_below, entries_in, files_run_through, is_link, small_text
 from bridge.workspace.paths import is_below
 
 MAX_ENTRIES = 200_000
-_MAX_GUARDED_ENTRIES = 2_000
 _MAX_LINKS = 40
 _MAX_REPOSITORIES = 20
 _GIT_WAIT_S = 5
 # These are large, and a key in a published package is a fixture for its tests.
 _OTHER_PEOPLES = ("node_modules", "site-packages", ".git")
-_HOOKS_PATH = re.compile(r'^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]+)', re.IGNORECASE | re.MULTILINE)
 
 
 class LocalDisk:
@@ -57,7 +56,7 @@ class LocalDisk:
         return stat.S_ISREG(status.st_mode) and status.st_nlink > 1
 
     def names_in(self, folder: str) -> list[str] | None:
-        names = [entry.name for entry in islice(_entries(folder), MAX_ENTRIES + 1)]
+        names = [entry.name for entry in islice(entries_in(folder), MAX_ENTRIES + 1)]
         return names if len(names) <= MAX_ENTRIES else None
 
     def find_program(self, name: str, folders: Sequence[str]) -> str | None:
@@ -67,10 +66,10 @@ class LocalDisk:
 
     def survey(self, folder: str) -> Survey | None:
         secrets, links, skipped = [], [], []
-        for count, entry in enumerate(_entries_below(folder, _OTHER_PEOPLES)):
+        for count, entry in enumerate(entries_below(folder, _OTHER_PEOPLES)):
             if count == MAX_ENTRIES:
                 return None
-            if _is_link(entry):
+            if is_link(entry):
                 links.append(entry.path)
             elif entry.name in _OTHER_PEOPLES and entry.is_dir():
                 skipped.append(entry.path)
@@ -80,15 +79,11 @@ class LocalDisk:
 
     def guarded_targets(self, folder: str) -> list[str]:
         targets = []
-        for entry in _entries(folder):
-            if not is_guarded(entry.name):
-                continue
-            inside = entry.path
-            if entry.name == ".git":  # The rest of it is large, and nothing is run from there.
-                inside = os.path.join(entry.path, "hooks")
-                targets += [inside, *(os.path.join(folder, path) for path in _hooks_paths(entry.path))]
-            below = islice(_entries_below(inside), _MAX_GUARDED_ENTRIES)
-            targets += [link.path for link in (entry, *below) if _is_link(link)]
+        for entry in entries_in(folder):
+            if is_guarded(entry.name):
+                targets += files_run_through(entry.path)
+                if is_link(entry):
+                    targets.append(entry.path)
         # A link back to the folder itself, as direnv's caches hold, must not make the whole project guarded.
         return [real for real in map(self.real_path, targets) if not is_below(folder, [real])]
 
@@ -127,7 +122,7 @@ class LocalDisk:
                 if len(tops) > _MAX_REPOSITORIES or not is_below(here, [top]) or not belongs:
                     return None
                 settings |= keys
-                hooks.update(entry.name.casefold() for entry in _entries(hooks_folder))
+                hooks.update(entry.name.casefold() for entry in entries_in(hooks_folder))
                 # `git status` and `git diff` go into submodules, and obey the config of each.
                 inner = re.findall(r"(?:^|\0)160000 \w+ \d\t([^\0]+)", ask(top, "ls-files", "--stage", "-z"))
                 paths = (self.real_path(os.path.join(top, name)) for name in inner)
@@ -140,42 +135,5 @@ class LocalDisk:
 
 
 def _names(git_folder: str, worktree: str) -> bool:
-    named = os.path.join(git_folder, _small_text(os.path.join(git_folder, "gitdir")).strip())
+    named = os.path.join(git_folder, small_text(os.path.join(git_folder, "gitdir")).strip())
     return os.path.realpath(os.path.dirname(named)) == worktree
-
-
-def _hooks_paths(git_folder: str) -> list[str]:
-    return [path.strip() for path in _HOOKS_PATH.findall(_small_text(os.path.join(git_folder, "config")))]
-
-
-def _small_text(path: str) -> str:
-    if not os.path.isfile(path):  # Opening a named pipe would wait for ever.
-        return ""
-    try:
-        with open(path, "rb") as file:
-            return file.read(1 << 20).decode(errors="replace").replace("\0", "")
-    except OSError:
-        return ""
-
-
-def _is_link(entry: os.DirEntry[str]) -> bool:
-    if os.name == "nt":  # A junction is not a symbolic link, but leads elsewhere all the same.
-        return bool(getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0))
-    return entry.is_symlink()
-
-
-def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            yield from entries
-    except (OSError, ValueError):
-        return  # What we cannot list, a command of the same user cannot list either.
-
-
-def _entries_below(folder: str, skipped: Sequence[str] = ()) -> Iterator[os.DirEntry[str]]:
-    waiting = [folder]
-    while waiting:
-        for entry in _entries(waiting.pop()):
-            yield entry
-            if not _is_link(entry) and entry.is_dir() and entry.name not in skipped:
-                waiting.append(entry.path)

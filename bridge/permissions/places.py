@@ -25,7 +25,23 @@ def locate(path: str, situation: Situation) -> Place:
     if is_untouchable(path, situation.bounds):
         plain = os.path.normpath(path) if os.name == "nt" else path
         return Place(plain, f"\0{path}" if "\0" in path else plain)
-    return Place(os.path.normpath(path), situation.disk.real_path(path))
+    return Place(os.path.normpath(path), situation.disk.real_path(_in_private_tmp(path, situation) or path))
+
+
+def _in_private_tmp(path: str, situation: Situation) -> str | None:
+    """Models keep their drafts in /tmp. A file that only the real /tmp has is somebody else's."""
+    bounds, exists = situation.bounds, situation.disk.exists
+    names = os.path.normpath(path).split("/")
+    if not (situation.is_confined and situation.private_tmp and bounds.scratch and names[:2] == ["", "tmp"]):
+        return None
+    top, private = "/".join(names[:3]), "/".join([bounds.scratch, *names[2:]])
+    if top == "/tmp":
+        return None if "/tmp" in _roots(bounds) else private
+    # The sandbox shows these folders at their own paths, also below /tmp.
+    shown = [*_roots(bounds), *bounds.readable, bounds.scratch]
+    if is_below(top, shown) or any(is_below(folder, [top]) for folder in shown):
+        return None
+    return private if exists(private) or not exists(top) else None
 
 
 def _roots(bounds: Bounds) -> list[str]:

@@ -1,7 +1,7 @@
 """All that a decision depends on, besides the action. Make a new situation for each decision."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Protocol
 
@@ -65,11 +65,16 @@ class Situation:
     rules: Sequence[Rule]
     bounds: Bounds
     disk: Disk
-    environment: Mapping[str, str]  # The one that commands get.
+    environment: Mapping[str, str]  # The one that an unconfined command gets.
     has_sandbox: bool = False
     has_snapshots: bool = False
     checkpoint_holds: Callable[[str], bool] = lambda path: False  # A file, or everything in a folder.
     private_tmp: bool = False  # A confined command sees the scratch folder at /tmp.
+    is_confined: bool = False  # Paths mean what they do to a confined command.
+
+    def in_sandbox(self) -> "Situation":
+        temp = {"TMPDIR": self.bounds.scratch} if self.bounds.scratch else {}
+        return replace(self, environment={**self.environment, **temp}, is_confined=True)
 
     @property
     def home(self) -> str:

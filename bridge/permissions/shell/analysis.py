@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from bridge.permissions import places
 from bridge.permissions.labels import brief
 from bridge.permissions.shell import programs, tree
+from bridge.permissions.shell.catalogue import is_installed
 from bridge.permissions.shell.expansion import expand, expand_value
 from bridge.permissions.shell.parts import Argument, Part, Site
+from bridge.permissions.shell.prefixes import OWN_VARIABLE, is_harmless, wrapper_length
 from bridge.permissions.shell.spellings import SHELLS, program_name, rough_spellings, spellings
 from bridge.permissions.shell.syntax import parse
-from bridge.permissions.shell.tools import HARMLESS_VARIABLES
 from bridge.permissions.shell.tree import Node, Redirect, Simple, Unclear, Word
 from bridge.permissions.situation import Situation
 
@@ -27,9 +28,6 @@ _CHANGE_THE_SHELL = frozenset(
     "shopt test [ trap typeset umask unalias unset wait cd".split()
 )
 _SHELL_OPTIONS = re.compile(r"(?:[-+][eux]+ |[-+][eux]*o (?:pipefail|errexit|nounset|xtrace) )+")
-# Each runs the words after it as they are.
-_WRAPPER = re.compile(r"(?:timeout (?:-k [\d.]+[smh]? )?[\d.]+[smh]?|nice(?: -n \d+)?|env|command|stdbuf -[oe][L0]) ")
-_OWN_VARIABLE = re.compile(r"[a-z][a-z\d_]*|[A-Z]|FILES?|DIR|ROOT|SRC|OUT|NAME|COUNT|TARGET|PATTERN")
 
 
 @dataclass(frozen=True)
@@ -174,8 +172,8 @@ class _Walk:
     def _assign(self, state: _State, name: str, value: Argument) -> _State:
         """Only a name that means nothing to bash, and that no program will see, is the command's own."""
         is_exported = name.upper() in map(str.upper, self._situation.environment)
-        is_own = not is_exported and _OWN_VARIABLE.fullmatch(name) and value.kind != "unknown"
-        if not is_own and not _is_harmless(name, value):
+        is_own = not is_exported and OWN_VARIABLE.fullmatch(name) and value.kind != "unknown"
+        if not is_own and not is_harmless(name, value):
             self._doubt(f"it sets {brief(name)}")
         return state.setting(name, value)
 
@@ -215,8 +213,8 @@ class _Walk:
         if is_literal and not settings and (after := self._builtin(words, state, part)):
             return after
         is_plain = True
-        while (length := _wrapper_length(arguments)) and len(part.spellings) < 10:
-            is_plain = is_plain and programs.is_installed(arguments[0].text, site)
+        while (length := wrapper_length(arguments)) and len(part.spellings) < 10:
+            is_plain = is_plain and is_installed(arguments[0].text, site)
             takes_settings, arguments = arguments[0].text == "env", arguments[length:]
             while takes_settings and len(arguments) > 1 and arguments[0].kind == "literal" and "=" in arguments[0].text:
                 name, _, value = arguments[0].text.partition("=")
@@ -228,7 +226,7 @@ class _Walk:
             part.deletes_unseen = True
         if part.does_more and (arguments[0].kind != "literal" or arguments[0].text in _CHANGE_THE_SHELL):
             self._doubt(part.does_more)
-        if unsafe := [name for name, value in settings if not _is_harmless(name, value)]:
+        if unsafe := [name for name, value in settings if not is_harmless(name, value)]:
             part.narrow(f"it sets {brief(unsafe[0])}")
         if not is_plain:
             part.narrow(f"{brief(words[0])} is not the installed program")
@@ -254,7 +252,7 @@ class _Walk:
                 return state
             case ["export", *settings] if settings:
                 pairs = [setting.partition("=")[::2] for setting in settings]
-                if all(value and _is_harmless(name, Argument(value)) for name, value in pairs):
+                if all(value and is_harmless(name, Argument(value)) for name, value in pairs):
                     for name, value in pairs:
                         state = state.setting(name, Argument(value))
                     return state
@@ -289,16 +287,3 @@ class _Walk:
                 part.writes.append(site.locate(path))
             case _:
                 part.narrow("the file that it redirects is only known when it runs")
-
-
-def _is_harmless(name: str, value: Argument) -> bool:
-    # In some encodings a backslash or a quote can be half of a character, and bash would then read on differently.
-    allowed = r"C|POSIX|\w+\.(?i:utf-?8)" if name.startswith(("LC_", "LANG")) else r"[\w.,:*=-]*"
-    return name in HARMLESS_VARIABLES and value.kind == "literal" and bool(re.fullmatch(allowed, value.text))
-
-
-def _wrapper_length(arguments: list[Argument]) -> int:
-    head = [a.text if a.kind == "literal" and " " not in a.text else "?" for a in arguments[:5]]
-    wrapper = _WRAPPER.match(" ".join(head))
-    length = wrapper[0].count(" ") if wrapper else 0
-    return length if length and not arguments[length].text.startswith("-") else 0

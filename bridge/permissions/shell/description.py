@@ -21,7 +21,7 @@ ROLES: dict[str, Callable[[str], object]] = {
     "text": _like(".*"),
     "number": _like(r"[-+]?\d[\d.,]*[a-zA-Z]{0,2}"),
     "word": _like(r"[\w@][\w@:./+-]*"),
-    "task": _like(r"\w[\w:.-]*"),
+    "task": _like(r":?\w[\w:.-]*"),
     "path": _like(".*"),
     "target": _like(".*"),
     "revision": _like("[^-].*"),  # Some of git's subcommands drop `--` before they pass the rest on.
@@ -36,6 +36,7 @@ ROLES: dict[str, Callable[[str], object]] = {
     "format": _like(r"\+.*"),
     "names": _like(".*"),  # A pattern for the names of the files that a search opens.
     "pattern": _like(".*"),
+    "pair": _like(r"\w+"),  # A name, which a value follows.
     "sed": scripts.sed_only_prints,
     "awk": scripts.awk_only_prints,
     "jq": scripts.jq_only_prints,
@@ -124,6 +125,8 @@ def take_flag(form: Form, ahead: list[Argument], call: Call) -> bool:
         return False
     value = ahead.pop() if attached is None else Argument(attached)
     call.values.append((role, value))
+    if role == "pair" and (attached is not None or not ahead or ahead.pop().kind != "literal"):
+        return False
     if role == "path" and value.text.startswith("="):  # Some programs take `-f=x` for `-f x`.
         return False
     # A program that hands its flags on to another can part one from its value, which must not then be a flag.

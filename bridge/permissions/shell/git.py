@@ -63,6 +63,10 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
     "git for-each-ref": _reads("--sort= --format= --count#"),
     "git name-rev": _reads("--name-only --tags"),
     "git cherry": _reads("-v"),
+    "git show-branch": _reads("-ar --all --remotes --current"),
+    "git range-diff": _reads("-s --no-patch --no-color"),
+    "git submodule status": _reads("--cached --recursive", ""),
+    "git clean": (Form("reads", "-ndxX --dry-run", "revision*", needs="-n --dry-run"), Form("leaves")),
     "git check-ignore": _reads("-vqn --verbose"),
     "git count-objects": _reads("-vH", ""),
     "git worktree list": _reads("--porcelain", ""),
@@ -93,14 +97,16 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
     "git pull": Form("leaves", f"{_FETCH} --rebase --no-rebase --ff-only --no-edit", "remote branch*"),
     "git switch": Form("leaves", "-q -c:branch --create:branch", "branch"),
     "git checkout": Form("leaves", "-q -b:branch", "branch", needs="-b"),  # Without it, it can discard changes.
+    "git restore": Form("leaves", "-Sq --staged", "path*", needs="-S --staged"),  # Likewise.
+    "git merge": Form("leaves", "-q -m:message --ff-only --no-ff --no-edit", "branch"),
     "git stash": Form("leaves", "-uq -m:message --include-untracked"),
     "git stash push": Form("leaves", "-uq -m:message --include-untracked --message:message", "path*"),
     "git stash pop": Form("leaves", "-q --index"),
     "git stash apply": Form("leaves", "-q --index"),
     **{
         f"git {name}": Form("leaves")
-        for name in "am bisect cherry-pick clean clone filter-branch gc init lfs ls-remote maintenance merge mv notes "
-        "prune rebase repack reset restore revert rm sparse-checkout submodule update-index update-ref worktree".split()
+        for name in "am bisect cherry-pick clone filter-branch gc init lfs ls-remote maintenance mv notes "
+        "prune rebase repack reset revert rm sparse-checkout submodule update-index update-ref worktree".split()
     },
 }
 

@@ -1,26 +1,17 @@
 """What one program would do with its arguments."""
 
-import os
 import re
 from dataclasses import replace
-from functools import cache
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
 from bridge.permissions.shell import git, readers, tools
-from bridge.permissions.shell.description import PATH_ROLES, ROLES, Call, Form, fit, take_flag
-from bridge.permissions.shell.parts import Argument, Part, Reading, Search, Site
-from bridge.permissions.shell.spellings import program_name, runs_others, starts_with
+from bridge.permissions.shell.catalogue import FORMS, installed_path, is_installed, is_key, why_it_leaves
+from bridge.permissions.shell.description import PATH_ROLES, Call, Form, fit, take_flag
+from bridge.permissions.shell.parts import Argument, Part, Search, Site
+from bridge.permissions.shell.spellings import program_name
+from bridge.permissions.shell.undescribed import judge_undescribed
 from bridge.workspace.paths import is_below
-
-_FORMS = {
-    key: forms if isinstance(forms, tuple) else (forms,)
-    for key, forms in {**readers.READERS, **git.GIT, **tools.TOOLS}.items()
-}
-_BUILTINS = frozenset("echo printf test [ type pwd true false : exit wait command cd".split())
-_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/dev", "/nix", "/System", "/Library")
-_LOOPBACK = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?::\d+)?(?:[/?].*)?")
-_MAX_PATH_CHARS = 4096
 
 
 def judge(arguments: list[Argument], part: Part, site: Site) -> None:
@@ -31,51 +22,23 @@ def judge(arguments: list[Argument], part: Part, site: Site) -> None:
         part.narrow("its program is only known when it runs")
         return
     if not _judge_described(program.text, rest, part, site):
-        _judge_undescribed(arguments, part, site)
+        judge_undescribed(arguments, part, site)
     if not part.does_more and not is_installed(program.text, site):
         part.narrow(f"{brief(program.text)} is not the installed {brief(name)}")
         part.family = None
-
-
-def installed_path(program: str, site: Site) -> str | None:
-    situation = site.situation
-    folders = situation.environment.get("PATH", "").split(os.pathsep)
-    if not places.is_untouchable(site.folder, situation.bounds):
-        folders = [os.path.join(site.folder, folder) for folder in folders]
-    return situation.disk.find_program(program, folders)
-
-
-def is_installed(program: str, site: Site) -> bool:
-    """Whether the word finds the program that it names, and not one that the project or the model put there."""
-    situation = site.situation
-    name = os.path.basename(program)
-    if f"BASH_FUNC_{program}%%" in situation.environment or "PATH" not in situation.environment:
-        return False
-    # Rejections look past case and endings. Here `LS` or `ls.cmd` could be anybody's program.
-    if name != program_name(name) and not re.fullmatch(r"python[\d.]+", name):
-        return False
-    path = installed_path(name, site)
-    if path is None:
-        return program == name  # bash will not find it either.
-    file = site.locate(path)
-    if program != name and site.locate(program).real != file.real:
-        return False
-    folder = site.locate(os.path.dirname(path)).real
-    bounds = situation.bounds
-    return not any(places.in_workspace(p, bounds) or places.in_scratch(p, bounds) for p in (file.real, folder))
 
 
 def _judge_described(program: str, arguments: list[Argument], part: Part, site: Site) -> bool:
     """False, with the part as it was, if the arguments fit no description."""
     name = program_name(program)
     texts = [argument.text for argument in arguments]
-    is_version = texts == ["--version"] or (name, *texts) in (("node", "-v"), ("python", "-V"))
+    is_version = texts == ["--version"] or " ".join([name, *texts]) in readers.SHORT_VERSION_FLAGS
     if name in readers.TELL_THEIR_VERSION and is_version:
         return True
     if name == "echo" and "/" not in program:
         return all(argument.kind != "unknown" for argument in arguments)
     if name == "command" and texts[:1] in (["-v"], ["-V"]):
-        return fit(_FORMS["which"][0], arguments[1:]) is not None
+        return fit(FORMS["which"][0], arguments[1:]) is not None
     if name in ("test", "["):
         return _judge_test(arguments, part, site)
     if name == "find":
@@ -91,10 +54,10 @@ def _judge_described(program: str, arguments: list[Argument], part: Part, site: 
     words = [argument.text if argument.kind == "literal" else "?" for argument in arguments[:2]]
     if words:
         words[0] = tools.ALIASES.get(f"{name} {words[0]}", words[0])
-    depth = next((n for n in (2, 1, 0) if _is_key([name, *words[:n]]) and n <= len(words)), None)
+    depth = next((n for n in (2, 1, 0) if is_key([name, *words[:n]]) and n <= len(words)), None)
     if depth is None:
         return False
-    for form in _FORMS[" ".join([name, *words[:depth]])]:
+    for form in FORMS[" ".join([name, *words[:depth]])]:
         if call := fit(form, arguments[depth:]):
             break
     else:
@@ -117,7 +80,7 @@ def _judge_described(program: str, arguments: list[Argument], part: Part, site: 
         return True
     part.does_more = found.does_more or f"{part.family} does more than read"
     if form.effect == "leaves":
-        part.leaves = _leaving(part.family)
+        part.leaves = why_it_leaves(part.family)
     # A bare `make` or `npm run` would make a rule that looks as if it covered every task.
     is_named = (task or not form.names_task) and not re.search(r"\s", program)
     # A test runner is often the project's own copy. A `git` of the project's is not the one that a rule meant.
@@ -127,17 +90,6 @@ def _judge_described(program: str, arguments: list[Argument], part: Part, site: 
         stored = (" ".join([program, *texts[:n]]) for n in (1, 2) if n >= len(subcommands) and not leading.flags)
         part.covered_by = [part.prefix, *stored]
     return True
-
-
-def _is_key(words: list[str]) -> bool:
-    return " ".join(words) in _FORMS and not any(" " in word for word in words)
-
-
-def _leaving(family: str) -> str:
-    needs = (
-        "to write .git or reach the network" if family.startswith("git ") else "the network or the rest of the machine"
-    )
-    return f"{brief(family)} needs {needs}"
 
 
 def _judge_launched(program: str, launcher: str, arguments: list[Argument], part: Part, site: Site) -> bool:
@@ -260,7 +212,7 @@ def _judge_executed(ahead: list[str], part: Part, site: Site) -> bool:
         words.append(ahead.pop())
     if len(words) < 2 or words.pop() != "{}" or not ahead or ahead.pop() not in (";", "+") or "{}" in "".join(words):
         return False
-    form, found = _FORMS.get(words[0], (Form("runs"),))[0], Argument("/dev/null")
+    form, found = FORMS.get(words[0], (Form("runs"),))[0], Argument("/dev/null")
     call = fit(form, [*map(Argument, words[1:]), found])
     if not call or not form.no_flag_acts or call.operands[-1:] != [("path", found)] or call.has(form.searches_with):
         return False
@@ -268,90 +220,3 @@ def _judge_executed(ahead: list[str], part: Part, site: Site) -> bool:
         return False
     _add_paths(form, call, part, site)
     return is_installed(words[0], site)
-
-
-@cache
-def _keys_of(name: str) -> list[list[str]]:
-    return sorted((key.split() for key in _FORMS if key.split()[0] == name), key=len, reverse=True)
-
-
-def family_of(words: list[str]) -> list[str]:
-    """The described program and subcommand that the words call, with whatever flags."""
-    if len(words) > 2 and program_name(words[0]) == "python" and words[1] == "-m":
-        words = words[2:]
-    return next((key for key in _keys_of(program_name(words[0])) if starts_with(words, key)), [])
-
-
-def _judge_undescribed(arguments: list[Argument], part: Part, site: Site) -> None:
-    """Nothing is allowed by what is found here. It only tells what should ask at once instead of failing first."""
-    words = [argument.text for argument in arguments]
-    name, family = program_name(words[0]), family_of(words)
-    form = _FORMS[" ".join(family)][-1] if family else Form("runs")
-    label = brief(" ".join(family) or words[0])
-    if form.flags is not None or name in _BUILTINS or name == "find":
-        part.narrow(f"this use of {brief(' '.join(family) or name)} is not one that is known to be safe")
-    else:
-        part.narrow(f"{label} is not known only to read")
-    if len(family) > 1:
-        part.family = " ".join(family)
-    if form.effect == "leaves" and not (name in ("curl", "wget") and _stays_on_loopback(words)):
-        part.leaves = _leaving(" ".join(family))
-    operands = [argument for argument in arguments[1:] if not argument.text.startswith("-") or not argument.is_known]
-    if name == "sed" and operands:  # Its script comes first, and often starts with a slash.
-        script = next((operand for operand in operands if operand.text), operands[0])
-        arguments, operands = ([a for a in some if a is not script] for some in (arguments, operands))
-    targets: list[Argument] = []
-    if form.effect in ("writes", "deletes") or name == "tee":
-        targets = operands if form.operands == "target*" else operands[-1:]
-    elif name in ("sed", "perl") and any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in words):
-        targets = [operand for operand in operands if _may_be_path(operand) and site.exists(site.locate(operand.text))]
-    for target in targets:
-        if _may_be_path(target) and target.text != "/dev/null":
-            _add_target(target.text, form.effect == "deletes", part, site)
-        elif form.effect == "deletes":
-            part.deletes_unseen = True
-    if name == "find" and "-delete" in words:
-        part.deletes_unseen = True
-    for argument in set(arguments[1:]).difference(targets):
-        if _may_be_path(argument) and (reading := _mention(argument.text, site)):
-            part.readings.append(reading)
-    part.readings.sort(key=lambda reading: reading.file.real)
-    # 1.0.0 stored a prefix for any program with a subcommand. We know none of its flags, so it covers none.
-    is_plain = all(a.kind == "literal" and ROLES["word"](a.text) and ".." not in a.text for a in arguments[1:])
-    if name == "git" and site.locate(".").real != site.situation.bounds.workspace[0].real:
-        is_plain = False  # It may find another repository there.
-    if form.flags is None and form.effect in ("runs", "leaves") and is_plain and not runs_others(words):
-        part.covered_by = [" ".join(words[:n]) for n in (2, 3) if len(family) <= n <= len(words)]
-
-
-def _may_be_path(argument: Argument) -> bool:
-    return argument.is_known and 0 < len(argument.text) < _MAX_PATH_CHARS and "\n" not in argument.text
-
-
-def _add_target(path: str, deletes: bool, part: Part, site: Site) -> None:
-    file = site.locate(path)
-    folder, name = os.path.split(path)
-    if deletes and name not in ("", ".", ".."):  # A link is removed itself, and not what it leads to.
-        file = replace(file, real=os.path.join(site.locate(folder).real, name))
-    part.writes.append(file)
-    if deletes and site.exists(file):
-        part.deletes.append(file)
-
-
-def _mention(text: str, site: Site) -> Reading | None:
-    """The file that an argument seems to name, if the sandbox would hide it."""
-    path = text.partition("=")[2] if text.startswith("-") else text
-    if not path.strip("/") or path.startswith("//"):
-        return None
-    reading = site.reading(path)
-    real, home = reading.file.real, site.situation.home
-    if places.is_freely_readable(reading.file, site.situation.bounds) or is_below(real, _SYSTEM_FOLDERS):
-        return None
-    in_home = bool(home) and is_below(real, [home]) and not places.in_workspace(real, site.situation.bounds)
-    return reading if in_home or site.exists(reading.file) else None
-
-
-def _stays_on_loopback(words: list[str]) -> bool:
-    """A session's confined commands share one loopback, on which its own servers listen."""
-    addresses = [word for word in words[1:] if re.match(r"\w+://", word) or _LOOPBACK.fullmatch(word)]
-    return bool(addresses) and all(map(_LOOPBACK.fullmatch, addresses))

@@ -52,6 +52,7 @@ READERS: dict[str, Form | tuple[Form, ...]] = {
     "cut": _plain("-s -bcdf= --delimiter= --fields= --characters= --complement"),
     "paste": _plain("-s -d="),
     "comm": _plain("-123i"),
+    "join": _plain("-i -t= -12jav#"),
     "cmp": _plain("-bls"),
     "fold": _plain("-bs -w#"),
     "expand": _plain("-t#"),
@@ -91,7 +92,12 @@ READERS: dict[str, Form | tuple[Form, ...]] = {
     "fdfind": _FD,
     "sed": Form("reads", _SED_FLAGS, "sed path*"),
     **dict.fromkeys(["awk", "gawk", "mawk"], _AWK),
-    "jq": Form("reads", "-rcjesSnRMCa --raw-output --compact-output --slurp --sort-keys --tab --indent#", "jq path*"),
+    "jq": Form(
+        "reads",
+        "-rcjesSnRMCa --raw-output --compact-output --slurp --sort-keys --null-input --exit-status --tab --indent# "
+        "--arg:pair --argjson:pair",
+        "jq path*",
+    ),
     "ls": Form(
         "reads",
         "-1aAbcCdfFgGhiklmnopqrRsStuUvxX --all --almost-all --color? --classify --directory --human-readable "
@@ -126,6 +132,8 @@ READERS: dict[str, Form | tuple[Form, ...]] = {
     "seq": _plain("-w -s=", "number*"),
     "sleep": _plain("", "number*"),
     "date": Form("reads", "-uR -I? --utc --iso-8601?", "format"),
+    "expr": _plain("", "text*"),
+    "free": _plain("-bghkm", ""),
     "uname": _plain("-amnoprsv", ""),
     "id": _plain("-gGnu", ""),
     **dict.fromkeys("whoami hostname nproc arch uptime".split(), Form("reads", "")),
@@ -141,8 +149,9 @@ READERS: dict[str, Form | tuple[Form, ...]] = {
 
 # cargo, go, yarn and pnpm are not here: a project's files choose which of their versions is fetched and run.
 TELL_THEIR_VERSION = frozenset(
-    "python node git make cmake gcc g++ cc clang ruby perl php java bash rg grep sed jq curl uv tsc".split()
+    "python node git make cmake gcc g++ cc clang ruby perl php java bash rg grep sed jq curl uv tsc gh docker".split()
 )
+SHORT_VERSION_FLAGS = frozenset(["node -v", "python -V", "ruby -v", "php -v", "java -version"])
 
 FIND_SWITCHES = frozenset(
     "( ) ! -not -o -or -a -and -print -print0 -prune -quit -empty -ls -depth -xdev -executable -readable -true".split()

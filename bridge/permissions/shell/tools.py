@@ -3,6 +3,8 @@
 A flag is safe here if it neither names a program, a setting or a file to write, nor loads code from elsewhere.
 """
 
+from dataclasses import replace
+
 from bridge.permissions.shell.description import Form
 
 
@@ -20,7 +22,7 @@ _PYTEST = _runs(
     "-vqxsl -kmr= -n:word --verbose --quiet --exitfirst --tb= --maxfail# --lf --ff --last-failed --failed-first --sw "
     "--co --collect-only --no-header --no-summary --disable-warnings --showlocals --durations# --timeout# --color= "
     "--capture= --ignore< --deselect= --cov? --no-cov --cov-report:task --cov-fail-under# --doctest-modules "
-    "--strict-markers --runxfail --log-cli-level= --asyncio-mode= --snapshot-update"
+    "--strict-markers --runxfail --log-cli-level= --asyncio-mode= --snapshot-update --markers --fixtures"
 )
 _RUFF_CHECK = _runs(
     "-qv --fix --no-fix --unsafe-fixes --diff --quiet --statistics --show-fixes --no-cache --preview --select= "
@@ -45,9 +47,13 @@ _PYTHON: dict[str, Form] = {
     "compileall": _runs("-qf"),
     "tox": _runs("-qv -e:word", ""),
     "coverage report": _runs("-m --show-missing --skip-covered --include= --omit="),
-    "pip list": _runs("--format=", ""),
-    "pip show": _runs("-f", "word*"),
-    "pip freeze": _runs("", ""),
+    **_each("python manage.py", "test check", _runs("-k= -v# --keepdb --failfast --noinput --parallel?", "word*")),
+    "json.tool": _runs("--sort-keys --indent#", "input"),  # A second file would be written.
+    "pre-commit run": _runs("-av --all-files --files --show-diff-on-failure"),
+    **dict.fromkeys(["pip list", "uv pip list"], _runs("--format=", "")),
+    **dict.fromkeys(["pip show", "uv pip show"], _runs("-f", "word*")),
+    **dict.fromkeys(["pip freeze", "pip check", "uv pip freeze"], _runs("", "")),
+    "uv tree": _runs("-d# --depth# --package:word --invert --frozen --locked", ""),
     **_each("pip", "install uninstall download", _LEAVES),
     **_each("uv", "add remove lock pip_install pip_uninstall pip_sync python_install tool publish", _LEAVES),
     "uv sync": Form("leaves", "-q --frozen --locked --dev --all-extras --all-groups --extra:word --group:word"),
@@ -59,11 +65,12 @@ _JS_TEST_FLAGS = (
     "--watch? --watchAll? --testNamePattern= --testPathPattern= --grep= --reporter:task --update"
 )
 _PACKAGE_FLAGS = "-s --silent --if-present --workspaces -w:word --workspace:word --filter:word --prefix<"
-_SCRIPT_FLAGS = f"{_JS_TEST_FLAGS} {_PACKAGE_FLAGS} --fix --noEmit --check --quiet"
+_SCRIPT_FLAGS = f"{_JS_TEST_FLAGS} {_PACKAGE_FLAGS} --fix --noEmit --check --quiet --max-warnings#"
 _SCRIPT = _runs(_SCRIPT_FLAGS)
 _NAMED_SCRIPT = Form("runs", _SCRIPT_FLAGS, "task input*", names_task=True)
 _INSTALL = Form("leaves", "--frozen-lockfile --immutable --no-audit --no-fund --ignore-scripts --silent --offline")
 _TSC = _runs("-b -p< --build --project< --noEmit --skipLibCheck --strict --pretty --incremental --listFiles")
+_JS_RUNNER = _runs(f"{_JS_TEST_FLAGS} -i -g= --no-cache --detectOpenHandles --forceExit --project:task --workers#")
 _JAVASCRIPT: dict[str, Form] = {
     **{f"{manager} run": _NAMED_SCRIPT for manager in ("npm", "pnpm", "yarn")},
     "bun run": _NAMED_SCRIPT,
@@ -71,16 +78,21 @@ _JAVASCRIPT: dict[str, Form] = {
     **_each("pnpm", "test start build dev lint check typecheck format", _SCRIPT),
     **_each("yarn", "test start build dev lint check typecheck format", _SCRIPT),
     "bun test": _SCRIPT,
-    "npm ls": _runs("-a --all --json --depth#", "word*"),
+    **dict.fromkeys(["npm ls", "pnpm list", "pnpm why", "yarn why"], _runs("-a --all --json --depth#", "word*")),
+    **_each("npm", "view outdated", Form("leaves", "--json", "task*")),
+    "node --test": _runs("--test-only --test-name-pattern="),
+    "turbo run": Form("runs", "--force --continue --filter:word", "task", names_task=True),
+    **dict.fromkeys(["pnpm jest", "pnpm vitest", "yarn jest", "yarn vitest"], _JS_RUNNER),
+    **dict.fromkeys(["pnpm tsc", "yarn tsc"], _TSC),
     **dict.fromkeys(["npm install", "npm ci", "pnpm install", "yarn install", "bun install"], _INSTALL),
-    **_each("npm", "uninstall update publish view info audit outdated login link search version", _LEAVES),
+    **_each("npm", "uninstall update publish info audit login link search version", _LEAVES),
     **_each("pnpm", "add remove update publish dlx audit outdated", _LEAVES),
     **_each("yarn", "add remove upgrade publish dlx audit", _LEAVES),
     **_each("bun", "add remove update publish", _LEAVES),
     "tsc": _TSC,
     "tsgo": _TSC,
     "vue-tsc": _TSC,
-    **dict.fromkeys(["jest", "vitest", "mocha", "playwright test"], _runs(_JS_TEST_FLAGS)),
+    **dict.fromkeys(["jest", "vitest", "mocha", "playwright test"], _JS_RUNNER),
     "eslint": _runs("--fix --quiet --cache --no-color --ext= --max-warnings#"),
     "prettier": _runs("-clw --check --write --list-different --ignore-unknown --log-level:word"),
     **_each("biome", "check lint format", _runs("--write --fix --unsafe --max-diagnostics=")),
@@ -98,20 +110,32 @@ _CARGO = _runs(
 )
 _GO = Form(
     "runs",
+    "-deps -benchtime= -cpu# -shuffle= "
     "-v -race -short -cover -failfast -json -benchmem -run= -skip= -bench= -tags= -count# -timeout# -p# -parallel#",
     "package*",
     whole_flags=True,
 )
 _GRADLE = Form(
-    "runs", "-q --quiet --info --stacktrace --offline --no-daemon --continue --tests=", "task", names_task=True
+    "runs",
+    "-q --quiet --info --stacktrace --offline --no-daemon --continue --tests= --console= --rerun-tasks -x:task",
+    "task",
+    names_task=True,
 )
 _MAVEN = Form("runs", "-q -B -o -e -am -DskipTests -pl:word -Dtest?", "task", whole_flags=True, names_task=True)
-_OTHERS: dict[str, Form] = {
-    **_each("cargo", "test build check clippy fmt doc bench tree nextest_run", _CARGO),
+_OTHERS: dict[str, Form | tuple[Form, ...]] = {
+    **_each("cargo", "test build check clippy fmt doc bench nextest_run", _CARGO),
+    "cargo run": replace(_CARGO, operands=""),
+    "cargo tree": replace(_CARGO, flags=f"{_CARGO.flags} -d -ie:word --duplicates --invert:word"),
+    "cargo metadata": _runs("--no-deps --locked --offline --format-version#", ""),
+    "rustfmt": _runs("--check --edition#"),
     **_each("cargo", "add remove install uninstall update fetch publish search login", _LEAVES),
-    **_each("go", "test build vet fmt list", _GO),
-    **_each("go", "get install mod_download mod_tidy", _LEAVES),
-    "gofmt": _runs("-dlsw"),
+    **_each("go", "test build vet fmt list generate", _GO),
+    "go run": replace(_GO, operands="package"),
+    **_each("go", "doc env version", Form("runs", "-all -short -src", "word*", whole_flags=True)),
+    **_each("go", "get install", _LEAVES),
+    **_each("go", "mod_download mod_tidy", Form("leaves", "-vx")),
+    **dict.fromkeys(["gofmt", "goimports"], _runs("-dlsw")),
+    "staticcheck": _runs("", "package*"),
     "golangci-lint run": _runs("-v --fix --timeout#", "package*"),
     # One target only: `make test` says nothing about `make test deploy`. An operand with `=` would set a variable.
     "make": Form("runs", "-sknB -j? -C< --silent --keep-going --jobs? --no-print-directory", "task", names_task=True),
@@ -122,6 +146,17 @@ _OTHERS: dict[str, Form] = {
     "ctest": _runs("-V -j# -RE= --output-on-failure --verbose --test-dir<", ""),
     **dict.fromkeys(["gradle", "gradlew"], _GRADLE),
     **dict.fromkeys(["mvn", "mvnw"], _MAVEN),
+    **dict.fromkeys(["gradle clean", "gradlew clean"], (replace(_GRADLE, operands="", names_task=False), _GRADLE)),
+    **dict.fromkeys(["mvn clean", "mvnw clean"], (replace(_MAVEN, operands="", names_task=False), _MAVEN)),
+    "cmake --build": _runs("-v -j# --parallel? --config:task", "input"),
+    **dict.fromkeys(["bash -n", "sh -n", "node --check", "ruby -c", "php -l"], _runs("", "input")),
+    **_each("rails", "test routes", _runs("-bfv -ngc=")),
+    **_each("terraform", "fmt validate", Form("runs", "-check -diff -recursive -no-color", whole_flags=True)),
+    **_each(
+        "docker",
+        "ps images logs compose_ps compose_logs",
+        Form("leaves", "-aqt -n# --all --tail# --since= --timestamps --no-color --filter= --format=", "task*"),
+    ),
     **_each("dotnet", "build test", _runs("-cv:word --no-restore --no-build --nologo --filter= --configuration:word")),
     **_each("swift", "build test", _runs("-v -c:word --filter=", "")),
     **_each("mix", "test compile format", _runs("--trace --failed --stale --check-formatted --warnings-as-errors")),
@@ -137,10 +172,11 @@ _OTHERS: dict[str, Form] = {
     **_each("gem", "install update push", _LEAVES),
     **_each(
         "gh",
-        "pr_view pr_list pr_diff pr_checks pr_status issue_view issue_list run_view run_list release_list",
+        "pr_view pr_list pr_diff pr_checks pr_status issue_view issue_list run_view run_list run_watch release_list",
         Form(
             "leaves",
-            "-c -L# --comments --json= --limit# --state= --label= --author= --branch= --name-only --log --log-failed",
+            "-c -L# --comments --json= --limit# --state= --label= --author= --branch= --name-only --log --log-failed "
+            "-s= -q:jq --jq:jq --search= --assignee= --workflow= --job# --watch --exit-status",
             "task",
         ),
     ),
@@ -155,7 +191,7 @@ _OTHERS: dict[str, Form] = {
     **dict.fromkeys(["rm", "unlink", "shred"], Form("deletes", operands="target*")),
 }
 
-TOOLS = _PYTHON | _JAVASCRIPT | _OTHERS
+TOOLS = {**_PYTHON, **_JAVASCRIPT, **_OTHERS}
 
 # The flags that may stand before a subcommand.
 LEADING_FLAGS = {
@@ -173,6 +209,7 @@ LAUNCHERS = {
         ["poetry run", "pipenv run", "pdm run", "hatch run", "bundle exec", "pnpm exec", "yarn exec", "bunx"],
         Form("runs", ""),
     ),
+    "coverage run": Form("runs", "-m --branch"),
     "npx": Form("runs", "--no-install"),
 }
 
@@ -180,6 +217,7 @@ ALIASES = {
     "npm i": "install",
     "npm add": "install",
     "npm t": "test",
+    "npm list": "ls",
     "npm run-script": "run",
     "npm rm": "uninstall",
     "npm remove": "uninstall",
@@ -189,9 +227,3 @@ ALIASES = {
     "cargo b": "build",
     "cargo c": "check",
 }
-
-# Setting one of these changes how a program reports, and not what it runs.
-HARMLESS_VARIABLES = frozenset(
-    "CI NO_COLOR FORCE_COLOR CLICOLOR COLUMNS LC_ALL LC_COLLATE LANG TZ NODE_ENV RAILS_ENV MIX_ENV DEBUG RUST_LOG "
-    "RUST_BACKTRACE CARGO_TERM_COLOR CGO_ENABLED PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONHASHSEED".split()
-)

@@ -1,0 +1,122 @@
+"""What a command would read, change and delete, in the terms by which the file tools are judged."""
+
+import os
+
+from bridge.permissions import places
+from bridge.permissions.labels import brief
+from bridge.permissions.ruling import Rule
+from bridge.permissions.shell.analysis import analyse
+from bridge.permissions.shell.parts import Part, Reading, Site
+from bridge.permissions.situation import Situation
+from bridge.workspace.paths import Place, relative_to
+
+_MAX_SEARCHED_FOLDERS = 200
+
+
+class Effects:
+    """Owns one command's analysis, for one view of the disk: the sandbox's, or the machine's own."""
+
+    def __init__(self, command: str, situation: Situation) -> None:
+        analysis = analyse(command, situation)
+        self.parts = analysis.parts
+        self.unclear = analysis.unclear
+        self.doubt = analysis.unclear or analysis.doubt
+        self._situation = situation
+        self._bounds = situation.bounds
+        self.only_reads = not self.doubt and not any(map(self.does_more, self.parts))
+
+    def rejected_file(self) -> Rule | None:
+        situation = self._situation
+        for part in self.parts:
+            closed = self.closed(part, confined=situation.has_sandbox)
+            rejections = [places.reading_rejection(reading.file, situation) for reading in closed]
+            rejections += [places.change_rejection(file, situation) for file in part.writes]
+            if rejection := next(filter(None, rejections), None):
+                return rejection
+        return None
+
+    def reads_freely(self, *, confined: bool) -> bool:
+        return self.only_reads and not any(self.closed(part, confined=confined) for part in self.parts)
+
+    def finds_its_drafts(self) -> bool:
+        """Whether all that it reads in the scratch folder is there."""
+        paths = (reading.file.real for part in self.parts for reading in part.readings)
+        return all(self._situation.disk.exists(path) for path in paths if places.in_scratch(path, self._bounds))
+
+    def changes(self, part: Part) -> list[Place]:
+        return [file for file in part.writes if places.kind_of_change(file, self._situation) != "scratch"]
+
+    def does_more(self, part: Part) -> str:
+        if part.does_more:
+            return part.does_more
+        return next((f"it writes {self._shown(file)}" for file in self.changes(part)), "")
+
+    def _shown(self, file: Place) -> str:
+        return brief(places.shown(file.real, self._bounds))
+
+    def why_closed(self, reading: Reading) -> str:
+        if places.holds_secrets(reading.file):
+            return f"it reads {self._shown(reading.file)}, which may hold secrets"
+        if places.is_freely_readable(reading.file, self._bounds):
+            return f"there is no telling what it finds below {self._shown(reading.file)}"
+        return f"it reads {self._shown(reading.file)}, outside the workspace"
+
+    def why_leave(self) -> str:
+        if self.unclear:
+            return self.unclear
+        for part in self.parts:
+            if part.leaves:
+                return part.leaves
+            if closed := self.closed(part, confined=True):
+                return self.why_closed(closed[0])
+            for file in part.writes:
+                kind = places.kind_of_change(file, self._situation)
+                if kind not in ("scratch", "ordinary"):
+                    where = "lies outside the workspace" if kind == "outside" else "the sandbox protects"
+                    return f"it changes {self._shown(file)}, which {where}"
+        return ""
+
+    def lost_for_good(self, part: Part) -> str:
+        if part.deletes_unseen:
+            return "it deletes files that are only known when it runs"
+        for file in part.deletes:
+            if places.in_workspace(file.real, self._bounds) and not self._situation.checkpoint_holds(file.real):
+                return f"it deletes {self._shown(file)}, which no checkpoint holds"
+        return ""
+
+    def closed(self, part: Part, *, confined: bool) -> list[Reading]:
+        """What the part reads that `read` would ask about."""
+        closed: dict[Reading, None] = {}
+        waiting, searched = list(dict.fromkeys(part.readings)), set[str]()
+        for reading in waiting:
+            if not places.is_freely_readable(reading.file, self._bounds):
+                closed[reading] = None
+            elif reading.search and reading.file.real not in searched:
+                searched.add(reading.file.real)
+                found = self._found_below(reading, confined) if len(searched) <= _MAX_SEARCHED_FOLDERS else None
+                if found is None:
+                    closed[reading] = None
+                else:
+                    waiting += found
+        return list(closed)
+
+    def _found_below(self, reading: Reading, confined: bool) -> list[Reading] | None:
+        """The secrets and links that a search would come upon. The sandbox hides the secrets by itself."""
+        search, folder = reading.search, reading.file.real
+        assert search
+        if not confined and places.holds_private(folder, self._bounds):
+            return None
+        sees_secrets = search.opens_files and not confined
+        if not sees_secrets and not search.follows_links:
+            return []
+        survey = self._situation.survey(folder)
+        if survey is None:
+            return None
+        site = Site(folder, self._situation)
+        paths = list(survey.secrets) if sees_secrets else []
+        if search.follows_links:
+            paths += [*survey.links, *survey.skipped]
+        if search.skips_hidden:
+            paths = [path for path in paths if f"{os.sep}." not in os.sep + (relative_to(path, folder) or "")]
+        found = (site.reading(path, search) for path in paths)
+        return [each for each in found if each.is_folder or search.opens(os.path.basename(each.file.spelled))]

@@ -1,0 +1,40 @@
+"""Finding the rule that rejects a command, however the command is spelled."""
+
+import shlex
+from functools import lru_cache
+
+from bridge.permissions.ruling import Rule
+from bridge.permissions.shell.parts import Part
+from bridge.permissions.shell.spellings import program_name, starts_with
+from bridge.permissions.situation import Situation
+
+
+@lru_cache(maxsize=4096)
+def _words(value: str) -> tuple[str, ...]:
+    try:
+        words = shlex.split(value) if len(value) < 2000 else []
+    except ValueError:
+        return ()
+    return (program_name(words[0]), *words[1:]) if words else ()
+
+
+def rejection_of(command: str, parts: list[Part], situation: Situation) -> Rule | None:
+    for text in (command, *(text for part in parts for text in (part.text, part.exact) if text)):
+        if rule := situation.rejection("command", text):
+            return rule
+    exact: dict[tuple[str, ...], Rule] = {}
+    prefixes: dict[str, list[tuple[list[str], Rule]]] = {}
+    for rule in situation.rules:
+        if not rule.allow and rule.reach == "command":
+            exact[_words(rule.value)] = rule
+        elif not rule.allow and rule.reach == "prefix" and (prefix := rule.value.split()):
+            prefixes.setdefault(program_name(prefix[0]), []).append((prefix, rule))
+    if not exact and not prefixes:
+        return None
+    for words in (words for part in parts for words in part.spellings):
+        name = program_name(words[0])
+        if rule := exact.get((name, *words[1:])):
+            return rule
+        if rule := next((rule for prefix, rule in prefixes.get(name, ()) if starts_with(words, prefix)), None):
+            return rule
+    return None

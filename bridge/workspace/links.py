@@ -1,0 +1,55 @@
+"""Walking folders without following links, and finding the ordinary files that a guarded name leads to. It blocks."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+_MAX_GUARDED_ENTRIES = 2_000
+_HOOKS_PATH = re.compile(r'^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]+)', re.IGNORECASE | re.MULTILINE)
+
+
+def files_run_through(guarded: str) -> list[str]:
+    """The links inside a guarded folder, and for `.git` its folders of hooks. The caller resolves them."""
+    inside, hooks = guarded, []
+    if os.path.basename(guarded) == ".git":  # The rest of it is large, and nothing is run from there.
+        inside = os.path.join(guarded, "hooks")
+        hooks = [inside, *(os.path.join(os.path.dirname(guarded), path) for path in _hooks_paths(guarded))]
+    return hooks + [entry.path for entry in islice(entries_below(inside), _MAX_GUARDED_ENTRIES) if is_link(entry)]
+
+
+def _hooks_paths(git_folder: str) -> list[str]:
+    return [path.strip() for path in _HOOKS_PATH.findall(small_text(os.path.join(git_folder, "config")))]
+
+
+def small_text(path: str) -> str:
+    if not os.path.isfile(path):  # Opening a named pipe would wait for ever.
+        return ""
+    try:
+        with open(path, "rb") as file:
+            return file.read(1 << 20).decode(errors="replace").replace("\0", "")
+    except OSError:
+        return ""
+
+
+def is_link(entry: os.DirEntry[str]) -> bool:
+    if os.name == "nt":  # A junction is not a symbolic link, but leads elsewhere all the same.
+        return bool(getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0))
+    return entry.is_symlink()
+
+
+def entries_in(folder: str) -> Iterator[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            yield from entries
+    except (OSError, ValueError):
+        return  # What we cannot list, a command of the same user cannot list either.
+
+
+def entries_below(folder: str, skipped: Sequence[str] = ()) -> Iterator[os.DirEntry[str]]:
+    waiting = [folder]
+    while waiting:
+        for entry in entries_in(waiting.pop()):
+            yield entry
+            if not is_link(entry) and entry.is_dir() and entry.name not in skipped:
+                waiting.append(entry.path)
