@@ -15,6 +15,7 @@ from bridge.sandbox.survey import Survey
 from bridge.sandbox.toolchains import CACHED_PROGRAMS, find_settings, find_toolchains, user_cache
 from bridge.sandbox.view import Backend, Confinement, Unavailable, View, links_in, outermost, parents, within
 from bridge.workspace.guarded import is_secret
+from bridge.workspace.links import files_run_through
 
 MAX_FOLDERS = 100_000
 _SYSTEM_SECRETS = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private".split()
@@ -50,6 +51,7 @@ class Confiner:
         self._git_files_above = [path for path in git_files if os.path.isfile(path) and not os.path.islink(path)]
         self._readable: list[str] = []
         self._closed: set[str] = set()
+        self._run_by_others: set[str] = set()
         self._make_temp()
         self.guard = Guard(os.path.join(folder, "set-aside"), self.roots)
         self.survey = Survey(self._is_left_out)
@@ -101,11 +103,24 @@ class Confiner:
         self.survey.refresh(outermost([*self.roots, *self._readable]), limit=None if whole else MAX_FOLDERS)
 
     def _guarded_names(self) -> list[str]:
-        return outermost(path for path in self.survey.paths(lambda found: found.guarded) if within(path, self.roots))
+        names = [*self.survey.paths(lambda found: found.guarded), *filter(os.path.lexists, self._run_by_others)]
+        return outermost(path for path in names if within(path, self.roots))
+
+    def _find_run_by_others(self) -> None:
+        """Only while all guarded names are the user's, or a command's new link would make any file count as guarded."""
+        self._run_by_others = set()
+        for name in self._guarded_names():
+            targets = map(os.path.realpath, files_run_through(name))
+            self._run_by_others.update(target for target in targets if not within(name, [target]))
+
+    def recover(self) -> list[SetAside]:
+        self.refresh()
+        return self.guard.recover(self._guarded_names())
 
     def accept_guarded(self) -> None:
         """Call it when no command can have written the workspace since the last sweep."""
         self.refresh()
+        self._find_run_by_others()
         self.guard.accept(self._guarded_names())
         self._closed = self.survey.closed
 

@@ -71,7 +71,7 @@ class Sandbox:
             try:
                 backend = _proven_choice(self._env, self._roots).make(self._folder)
                 self._confiner = Confiner(backend, self._env, list(map(str, self._roots)), self._folder, self._hidden)
-                self._confiner.refresh()
+                self._set_aside += self._confiner.recover()
             except OSError as error:
                 self._close(str(error) if isinstance(error, Unavailable) else f"The sandbox cannot be set up: {error}")
         if not self._confiner:
@@ -85,6 +85,7 @@ class Sandbox:
                 await self._in_turn(self._ready)
             except Unavailable as error:
                 return str(error)
+            self._changed.fire()
         return self._problem
 
     @property
@@ -96,6 +97,11 @@ class Sandbox:
     def has_private_tmp(self) -> bool:
         """Whether confined commands see that folder at /tmp too."""
         return bool(self._confiner and self._confiner.backend.private_tmp)
+
+    @property
+    def has_writers(self) -> bool:
+        """Whether a confined command that may write the workspace is running."""
+        return bool(self._writers)
 
     def real_path(self, path: Path) -> Path:
         """Where the file is that confined commands know by this absolute path. That differs only under /tmp.
@@ -135,11 +141,15 @@ class Sandbox:
             wrapped = confiner.wrap(launch, confinement, cleanup)
             writing = confinement == "workspace"
             self._writers += writing
+            if writing:
+                confiner.guard.note_running()
             return wrapped
 
         def finish() -> None:
             self._sweep()
             self._writers -= 1
+            if self._confiner and not self._writers:
+                self._confiner.guard.journal.note_all_swept()
 
         with ExitStack() as cleanup:
             try:
@@ -166,22 +176,33 @@ class Sandbox:
         if self._confiner and self._writers:
             self._set_aside += self._confiner.sweep()
 
+    def _note_running(self) -> None:
+        if self._confiner and self._writers:
+            self._confiner.guard.note_running()
+
     async def sweep(self) -> None:
         if self._writers:
             await self._in_turn(self._sweep)
 
     async def watch(self, after_sweep: Callable[[], None]) -> None:
         """Sets aside new guarded files while commands that may write are still running. It never returns."""
+        await self._changed.until(lambda: self._confiner)
+        after_sweep()  # An earlier bridge may have left some.
         while True:
             await self._changed.until(lambda: self._writers and self._confiner)
             assert self._confiner
             if self._confiner.survey.is_all_watched:
                 await anyio.wait_readable(self._confiner.survey.watch.descriptor)
+                await self._in_turn(self._note_running)
                 await anyio.sleep(_SETTLING_S)
             else:
                 await anyio.sleep(_UNWATCHED_S)
-            await self._changed.until(lambda: not self._unconfined)
+            while self._unconfined:
+                await self._in_turn(self._note_running)
+                with anyio.move_on_after(_UNWATCHED_S):
+                    await self._changed.until(lambda: not self._unconfined)
             await self.sweep()
+            await self._in_turn(self._note_running)
             after_sweep()
 
     def take_set_aside(self) -> list[SetAside]:
@@ -193,6 +214,10 @@ class Sandbox:
     async def put_back(self, item: SetAside) -> None:
         """For when the user agrees. Raises `OSError`, and then the file stays at `item.kept_at`."""
         await self._in_turn(lambda: self._ready().guard.put_back(item))
+
+    async def note_decided(self, item: SetAside) -> None:
+        """Until then, each new bridge that opens the session gives the file again."""
+        await self._in_turn(lambda: self._ready().guard.journal.note_decided(item.kept_at.parent))
 
     async def expect(self, path: Path) -> None:
         """Call it before an approved write, so that a guarded file is not taken for a running job's work."""

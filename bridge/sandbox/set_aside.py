@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bridge.host.files import make_private_folder
+from bridge.sandbox.journal import Journal
 from bridge.sandbox.view import parents, within
 
 _PASSING_NAME = ".rpi-acp-set-aside-"
@@ -70,6 +71,21 @@ class Guard:
         self._roots = roots
         self._known: dict[str, _Known] = {}
         self._expected: set[str] = set()
+        self.journal = Journal(folder, roots)
+
+    def recover(self, paths: Collection[str]) -> list[SetAside]:
+        """Finish the work of an earlier bridge, and give all about which the user has still to decide."""
+        waiting = [SetAside(*places) for places in self.journal.waiting()]
+        self.accept(set(paths) - self.journal.left_behind(paths))
+        for path in paths:
+            with suppress(OSError):
+                if path not in self._known:
+                    waiting.append(self._take_out(path))
+        self.journal.note_all_swept()
+        return waiting
+
+    def note_running(self) -> None:
+        self.journal.note_running({path: known.link for path, known in self._known.items()})
 
     def accept(self, paths: Collection[str]) -> None:
         """These, and no others, are the user's."""
@@ -129,7 +145,9 @@ class Guard:
                 os.rename(name, os.path.basename(passing), src_dir_fd=descriptor, dst_dir_fd=descriptor)
             kept_at = passing
             make_private_folder(Path(self._folder))
-            kept_at = shutil.move(passing, os.path.join(tempfile.mkdtemp(dir=self._folder), name))
+            holder = tempfile.mkdtemp(dir=self._folder)
+            self.journal.note_waiting(path, holder)
+            kept_at = shutil.move(passing, os.path.join(holder, name))
         if kept_at == path:
             self._known[path] = _look_at(path)  # Report it once. If it is gone, this raises, and it is not reported.
         return SetAside(Path(path), Path(kept_at))

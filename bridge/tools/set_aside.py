@@ -52,6 +52,8 @@ class SetAsideFiles:
                 self.waiting[:0] = files
         if not chosen:
             return "The user has not decided about the files that were set aside."
+        for file in files:
+            await self._sandbox.note_decided(file)
         if chosen != _PUT_BACK:
             self._say_where(files, "They were left out.")
             return "The user chose to leave out the files that were set aside."
@@ -80,6 +82,8 @@ class SetAsideFiles:
         )
         shown = list(islice(found, _MOST_SHOWN + 1))
         parts = ["Other programs run what such files say, outside the sandbox. So they were set aside."]
+        if self._sandbox.has_writers:
+            parts.append("A confined command is still running, and until it ends it can change what you put back.")
         parts += [f"{code(self._label(path))}{_preview(kept)}" for path, kept in shown[:_MOST_SHOWN]]
         if shown[_MOST_SHOWN:]:
             parts.append("There are more, in " + ", ".join(code(str(file.kept_at)) for file in files[:_MOST_SHOWN]))

@@ -1,0 +1,235 @@
+"""The table of docs/approvals.md and the sandbox, through the whole bridge on real rpi."""
+
+import socket
+import subprocess
+
+import pytest
+
+from tests.support.approvals import ASK, outcome, printed, sh
+from tests.support.editor import LATER, ZED, card_text, choose, eventually, selected
+from tests.support.home import write
+from tests.support.model import call
+
+NO_SANDBOX = {"RPI_ACP_NO_SANDBOX": "1"}
+
+
+@pytest.fixture
+def auto(start):
+    return start("--start-mode", "auto", can=ZED).open()
+
+
+def modes(thread):
+    return [update["currentModeId"] for update in thread.updates("current_mode_update")]
+
+
+@pytest.mark.parametrize(
+    ("mode", "env", "reading", "other"),
+    [
+        ("ask", {}, "confined", "asks"),
+        ("acceptEdits", {}, "confined", "asks"),
+        ("auto", {}, "confined", "confined"),
+        ("plan", {}, "confined", "confined"),
+        ("auto", NO_SANDBOX, "runs", "asks"),
+        ("plan", NO_SANDBOX, "runs", "asks"),
+    ],
+)
+def test_each_row_of_the_table(start, model, home, mode, env, reading, other):
+    write(home.project / "a.txt", "inside\n")
+    thread = start("--start-mode", mode, env=env).open()
+    thread.prompt("/permissions reject wc")
+    assert outcome(thread, model, "cat a.txt | wc -l") == "refused"
+    assert outcome(thread, model, "cat a.txt | tail -3") == reading
+    assert model.heard("tool")[-1].strip() == "inside"
+    for leaving in ("git commit -m x", "npm install", "touch ../outside", "touch .envrc"):
+        assert outcome(thread, model, leaving) == "asks", leaving
+    assert outcome(thread, model, "sh -c 'echo > made'") == other
+    assert (home.project / "made").exists() == (mode == "auto" and not env)
+    assert not (home.root / "outside").exists()
+
+
+def test_secrets_ask_and_a_confined_command_cannot_open_them(auto, model, home):
+    write(home.project / ".env", "KEY=hush")
+    write(home.project / ".env.example", "KEY=sample")
+    assert outcome(auto, model, call("read", path=".env")) == outcome(auto, model, "cat .env") == "asks"
+    assert "sample" in printed(auto, model, call("read", path=".env.example"))
+    printed(auto, model, "grep -r KEY .; sh -c 'cat .e*'")
+    assert "hush" not in str(model.requests)
+    assert outcome(auto, model, "cat .env", "allow_once") == "asks"
+    assert "hush" in model.heard("tool")[-1]
+
+
+@pytest.mark.parametrize("last", [False, True])
+def test_a_client_that_picks_by_kind_never_switches_to_auto(thread, model, home, last):
+    thread.editor.handlers[ASK] = choose("allow_once", last=last)
+    model.script(sh("touch a"), sh("touch b"), "done")
+    thread.prompt("go")
+    assert sum(any("Auto mode" in each["name"] for each in asked["options"]) for asked in thread.asked) == 2
+    assert (home.project / "b").exists()
+    assert not modes(thread)
+
+
+def test_the_user_can_switch_to_auto_from_an_approval(thread, model, home):
+    thread.editor.handlers[ASK] = lambda params: selected("auto")
+    model.script(sh("touch a"), sh("echo $RPI_ACP_CONFINED > b"), "done")
+    thread.prompt("go")
+    assert (modes(thread), len(thread.asked)) == (["auto"], 2)
+    assert (home.project / "a").exists()
+    assert (home.project / "b").read_text() == "1\n"
+
+
+def test_leaving_the_sandbox_asks_and_shows_the_reason(auto, model, home):
+    command = "sh -c 'echo once >> count; echo > ../marker'"
+    assert "outside_sandbox" in printed(auto, model, command)
+    assert (home.project / "count").read_text() == "once\n"
+    assert not (home.root / "marker").exists()
+    assert outcome(auto, model, sh(command, outside_sandbox=True, description="To mark it"), "allow_once") == "asks"
+    assert "To mark it" in card_text(auto.asked[0]["toolCall"])
+    assert (home.root / "marker").exists()
+
+
+def test_confined_commands_share_a_loopback_that_is_not_the_machines(auto, model, home):
+    write(home.project / "page", "served")
+    with socket.create_server(("127.0.0.1", 0)) as outside:
+        port = outside.getsockname()[1]
+        printed(auto, model, sh(f"python3 -m http.server -b 127.0.0.1 {port}", background=True))
+        fetch = f"curl -s --retry 20 --retry-delay 1 --retry-connrefused http://127.0.0.1:{port}/page"
+        assert printed(auto, model, fetch) == "served"
+        outside.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            outside.accept()
+
+
+MAKE_ENVRC = "sh -c 'echo planted > .envrc'"
+
+
+def test_a_guarded_file_is_left_out_or_put_back_and_undone(auto, model, home):
+    assert outcome(auto, model, MAKE_ENVRC) == "asks"
+    assert "planted" in card_text(auto.asked[0]["toolCall"])
+    assert not list(home.project.iterdir())
+    assert outcome(auto, model, MAKE_ENVRC, "allow_once") == "asks"
+    assert (home.project / ".envrc").read_text() == "planted\n"
+    auto.prompt("/undo")
+    assert not list(home.project.iterdir())
+
+
+def test_a_jobs_guarded_file_is_asked_about_in_the_next_turn(auto, model, home):
+    job = "sh -c 'until [ -e go ]; do sleep 0.05; done; echo > .envrc; touch made; sleep 100'"
+    printed(auto, model, sh(job, background=True))
+    write(home.project / "go", "")
+    eventually(lambda: (home.project / "made").exists() and not (home.project / ".envrc").exists())
+    assert outcome(auto, model, "ls", "allow_once") == "asks"
+    assert "still running" in card_text(auto.asked[0]["toolCall"])
+    assert (home.project / ".envrc").exists()
+
+
+def test_a_cancelled_commands_guarded_file_is_set_aside(auto, model, home):
+    model.script(sh("sh -c 'echo > .envrc; touch made; sleep 100'"))
+    request = auto.start("go")
+    eventually((home.project / "made").exists)
+    auto.cancel()
+    assert auto.finish(request) == "cancelled"
+    assert not (home.project / ".envrc").exists()
+    assert outcome(auto, model, "ls", "allow_once") == "asks"
+    assert (home.project / ".envrc").exists()
+
+
+def test_a_file_that_was_set_aside_is_still_asked_about_after_a_kill(start, auto, model, home):
+    auto.editor.handlers[ASK] = lambda params: LATER
+    model.script(sh(MAKE_ENVRC))
+    auto.start("go")
+    auto.wait_for_question()
+    auto.editor.kill()
+    assert not (home.project / ".envrc").exists()
+    assert outcome(start().load(auto), model, "ls", "allow_once") == "asks"
+    assert (home.project / ".envrc").read_text() == "planted\n"
+
+
+def test_what_a_killed_bridge_could_not_set_aside_is_found_by_the_next(start, auto, model, home):
+    write(home.project / ".zed" / "tasks.json", "[]")
+    job = "sh -c 'until [ -e go ]; do sleep 0.05; done; echo > .envrc; sleep 100'"
+    printed(auto, model, sh(job, background=True))
+    auto.editor.handlers[ASK] = choose("allow_once")
+    model.script(sh("touch go; sleep 100", outside_sandbox=True))  # No sweep is made while this runs.
+    auto.start("go")
+    eventually((home.project / ".envrc").exists)
+    auto.editor.kill()
+    thread = start().load(auto)
+    assert outcome(thread, model, "ls") == "asks"
+    assert sorted(path.name for path in home.project.iterdir()) == [".zed", "go"]
+    thread.editor.close()
+    assert outcome(start().load(auto), model, "ls") == "confined"
+
+
+def test_a_confined_command_cannot_change_a_hook_under_another_name(auto, model, home):
+    subprocess.run("git init -q && git config core.hooksPath hooks", shell=True, cwd=home.project, check=True)
+    scripts = [write(home.project / name, "kept") for name in ("lint.sh", "tasks.json")]
+    for link, script in zip((".git/hooks/pre-push", ".zed/tasks.json"), scripts, strict=True):
+        (home.project / link).parent.mkdir(exist_ok=True)
+        (home.project / link).symlink_to(script)
+    change = "sh -c 'echo > lint.sh; echo > tasks.json; mkdir -p hooks; echo > hooks/pre-commit'"
+    assert outcome(auto, model, change) == "asks"
+    assert not (home.project / "hooks").exists()
+    scripts.append(write(home.project / "hooks" / "pre-commit", "kept"))
+    assert outcome(auto, model, change) == "confined"
+    assert [script.read_text() for script in scripts] == ["kept"] * 3
+
+
+def test_commands_and_file_tools_agree_on_temporary_files(auto, model, home):
+    name = f"/tmp/draft-{auto.id}"
+    temp = printed(auto, model, f"echo one > {name}; echo $TMPDIR").strip()
+    assert "one" in printed(auto, model, call("read", path=name))
+    printed(auto, model, call("edit", path=name, oldText="one", newText="two"))
+    printed(auto, model, call("write", path=f"{temp}/3", content="three\n"))
+    assert printed(auto, model, f'cat {name} "$TMPDIR/3"').split() == ["two", "three"]
+    auto.set("mode", "plan")
+    printed(auto, model, 'echo 4 > "$TMPDIR/4"')
+    auto.set("mode", "ask")
+    assert printed(auto, model, f"cat $TMPDIR/4 {name}").split() == ["4", "two"]
+    assert not list(home.temp.glob("[34]"))
+    # Here the command that uses a draft would run unconfined, so the draft must lie where that one looks.
+    for command in ("echo 'echo five' > $TMPDIR/5", "sh $TMPDIR/5", "cat $TMPDIR/5"):
+        assert outcome(auto, model, command, "allow_once") == "asks"
+        assert "five" in model.heard("tool")[-1] or command.startswith("echo")
+
+
+def test_a_rule_never_lets_an_unconfined_command_at_the_real_temporary_folder(thread, model, home):
+    write(home.temp / "other", "hush")
+    thread.prompt("/permissions allow touch a")
+    assert outcome(thread, model, "touch a; cat $TMPDIR/other") == "asks"
+
+
+def test_a_confined_command_reads_logs_and_skills_and_has_the_prefix(start, model, home):
+    home.settings(shellCommandPrefix="greeting=hello")
+    skill = write(home.agent / "skills" / "s" / "SKILL.md", "---\ndescription: d\n---\nbody")
+    thread = start("--start-mode", "auto").open()
+    log = printed(thread, model, "seq 100000").rpartition("Full output: ")[2].partition("]")[0]
+    assert printed(thread, model, f"head -1 {log}; tail -1 {skill}").split() == ["1", "body"]
+    assert printed(thread, model, "echo $greeting $RPI_ACP_CONFINED").split() == ["hello", "1"]
+
+
+def test_with_no_sandbox_a_notice_and_the_doctor_say_how_to_get_one(start, run, model):
+    thread = start("--start-mode", "auto", env=NO_SANDBOX, can=ZED).open()
+    assert outcome(thread, model, "touch a") == "asks"
+    assert "RPI_ACP_NO_SANDBOX" in str(thread.updates())
+    assert "RPI_ACP_NO_SANDBOX" in run("--doctor", env=NO_SANDBOX).stdout
+
+
+def test_an_rm_of_what_no_checkpoint_holds_asks(auto, model, home):
+    subprocess.run(["git", "init", "-q"], cwd=home.project, check=True)
+    for name, content in {".gitignore": "data/\n", "data/only-copy": "x", "held": "x"}.items():
+        write(home.project / name, content)
+    assert outcome(auto, model, "rm held") == "confined"
+    assert outcome(auto, model, "rm -r data") == "asks"
+    assert (home.project / "data" / "only-copy").exists()
+
+
+def test_a_session_with_a_sandbox_folder_is_forked_and_deleted(auto, model, home):
+    kept = write(home.root / "kept" / "file", "x")
+    mess = f"cd $TMPDIR; mkdir -p d/e; touch d/e/f; chmod 0 d/e d; mkfifo pipe; ln -s {kept.parent} link; echo ok"
+    assert printed(auto, model, f"sh -c '{mess}'").strip() == "ok"
+    fork = auto.editor.open("session/fork", sessionId=auto.id)
+    auto.call("session/delete")
+    assert "pipe" not in printed(fork, model, "ls $TMPDIR")
+    fork.call("session/delete")
+    assert not list(home.sessions.rglob(".sandbox"))
+    assert kept.exists()

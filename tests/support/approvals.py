@@ -1,0 +1,29 @@
+"""Running one call at a time through the whole bridge, and saying what became of it."""
+
+from tests.support.editor import choose
+from tests.support.model import call
+
+ASK = "session/request_permission"
+
+
+def sh(command, **more):
+    return call("bash", command=command, **more)
+
+
+def outcome(thread, model, step, answer="reject_once"):
+    """`asks`, `refused`, `confined` or `runs`. A string is a command."""
+    thread.editor.handlers[ASK] = choose(answer)
+    model.script(sh(step) if isinstance(step, str) else step, "done")
+    assert thread.prompt("go") == "end_turn"
+    heard = model.heard("tool")[-1]
+    if thread.asked:
+        return "asks"
+    if heard.startswith("tool error") and "exited with code" not in heard:
+        return "refused"
+    return "confined" if "confined" in str(thread.cards[-1]).lower() else "runs"
+
+
+def printed(thread, model, step):
+    """What the model hears of a call that must not ask."""
+    assert outcome(thread, model, step) != "asks", thread.asked
+    return model.heard("tool")[-1]
