@@ -113,8 +113,7 @@ def test_history_after_a_restart(zed, model, file):
     assert zed.wire.text("user_message_chunk", since=mark) == "Greet the world"
     assert "It greets the world now." in zed.wire.text(since=mark)
     assert zed.wire.tool_calls(since=mark)[0]["content"][0]["newText"] == AFTER
-    zed.click(1245, 640)  # Zed folds every call of a replay.
-    zed.screenshot("loaded")
+    zed.screenshot("loaded")  # Zed folds every call of a replay, so the diff takes a click.
     assert zed.prompt("And again") == "end_turn"
     assert model.heard("user")[-2:] == ["Greet the world", "And again"]
 
