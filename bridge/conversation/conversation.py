@@ -2,7 +2,7 @@
 
 from msgspec import DecodeError
 
-from bridge.conversation import diffs
+from bridge.conversation import file_change
 from bridge.conversation.calls import OpenCalls
 from bridge.conversation.items import Aside, Compaction, Item, Printed
 from bridge.conversation.order import ReplyOrder
@@ -132,12 +132,12 @@ class Conversation:
         return [Printed(call, text)] if text else []
 
     def _end_call(self, provider_id: str, result: ToolResult, *, failed: bool) -> list[Item]:
-        """With the result as rpi reports it. A call that the bridge itself ran or refused has ended already."""
+        """With the result as rpi reports it. The bridge itself ends the calls that it runs or refuses."""
         call = self.calls.close(provider_id)
         if not call:
             return []
         plan = None if failed else plan_from(call.name, call.arguments, result)
-        if not call.ended:
+        if not call.ended and not call.run_by_bridge:
             self._take_result(call, result, failed=failed)
         return [call, plan] if plan else [call]
 
@@ -151,7 +151,7 @@ class Conversation:
             call.end("failed" if failed else "done", ending.remarks)
         else:
             if call.name in EDITS and not failed and not call.changes:
-                call.changes = diffs.from_result(call, result, self._workspace)
+                call.changes = file_change.from_result(call.name, call.arguments, result, self._workspace)
             call.result = [
                 Picture(block.data, block.mime_type)
                 if block.type == "image"

@@ -9,11 +9,6 @@ from bridge.rpi.tool_names import as_object
 FAILURE_PREFIX = "tool error: "
 _STATUS = re.compile(r"(?:\n\n|\A)(Command (?:exited with code (-?\d+)|aborted|timed out [^\n]*))\Z")
 _FOOTER = re.compile(r"\n\n(\[Showing l[^\n]*Full output: [^\n]*\])\Z")
-# What our own `bash` adds for the model, below the status.
-_NOTE = re.compile(
-    r"(?:\n\n|\A)\[(?:(?:The command is|What the command started is still) running as job (\d+)\."
-    r"|This command was confined|Set aside until|The user (?:agreed|chose|has not decided))[^\n]*\]\Z"
-)
 _ANCHOR_BYTES = 256
 
 
@@ -32,11 +27,7 @@ def _split_off(pattern: re.Pattern[str], text: str) -> tuple[str, re.Match[str] 
 
 def read_ending(result: ToolResult, failed: bool) -> Ending:
     """rpi 0.16 gives the exit code only in words."""
-    text, note = _split_off(_NOTE, result.text)
-    status, job = None, ""
-    while note:
-        job = f"It goes on as job {note[1]}. /jobs lists and stops jobs." if note[1] else job
-        text, note = _split_off(_NOTE, text)
+    text, status = result.text, None
     if failed:
         text, status = _split_off(_STATUS, text.removeprefix(FAILURE_PREFIX))
         if not status:
@@ -45,7 +36,7 @@ def read_ending(result: ToolResult, failed: bool) -> Ending:
     exit_code = result.detail("exit_code")
     if not isinstance(exit_code, int):
         exit_code = (int(status[2]) if status[2] else None) if status else 0
-    remarks = "\n".join(filter(None, [*(found[1] for found in (footer, status) if found), job]))
+    remarks = "\n".join(found[1] for found in (footer, status) if found)
     return Ending("" if text == "(no output)" else text, remarks, exit_code, footer is not None)
 
 

@@ -25,10 +25,12 @@ class ToolCall:
         self.state: State = "streaming"
         self.arguments: Any = None
         self.reported = False  # Whether rpi has said that it starts. It says nothing of a sub-agent's calls.
+        self.run_by_bridge = False  # After a cancel, rpi reports a result before the bridge has stopped the work.
         self.file: Place | None = None  # The file that was judged.
         self.changes: list[FileChange] = []  # As proposed, until it has ended.
         self.confined = False
         self.progress = ""
+        self.printed = ""  # The end of what a command of ours has shown, once it is over.
         self.result: list[Part] = []  # Of a command, only the output that has not been shown as it was printed.
         self.exit_code: int | None = None
         self.remark = ""  # Plain text from the bridge, such as why it did not run.

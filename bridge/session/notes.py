@@ -20,7 +20,8 @@ _MODES: dict[Mode, str] = {
     "ask": "The user approves each edit, and each command that does more than read.",
     "acceptEdits": "Edits in the workspace go through. The user approves each command that does more than read.",
     "auto": "Edits in the workspace and commands in the sandbox go through. The user approves the rest.",
-    "plan": _PLAN_ON,
+    # rpi takes the system prompt once for each prompt, and a plan is usually accepted in the middle of a turn.
+    "plan": f"{_PLAN_ON} This holds until a later message says that the plan is approved or plan mode is off.",
     "bypass": "Every tool runs without the user's approval.",
 }
 _SYSTEM = {"darwin": "macOS", "win32": "Windows", "linux": "Linux"}.get(sys.platform, sys.platform)
@@ -48,7 +49,7 @@ class Notes:
         return (
             f"You work in the user's editor. The date is {time.strftime('%Y-%m-%d')}, and the system is {_SYSTEM}. "
             f"The mode is `{mode}`. {_MODES[mode]} "
-            "`read`, `edit` and `write` see text that the user has not saved, while commands see only the disk. "
+            "`read`, `edit` and `write` see unsaved text if the editor shares it, while commands see only the disk. "
             "Text between <editor-note> tags at the start of a message is from the editor, not from the user."
         ) + (f" Put temporary files in {scratch}, which is $TMPDIR in the sandbox." if scratch else "")
 

@@ -3,15 +3,20 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 from msgspec import DecodeError, Struct, json
 
 from bridge.conversation.file_change import FileChange
+from bridge.conversation.output import read_ending
 from bridge.conversation.tool_call import Ending, ToolCall
 from bridge.host.files import make_private_folder
 from bridge.jsonrpc.framing import read_as
+from bridge.rpi.messages import ToolResult
 from bridge.store.folder import SessionFolder
 from bridge.workspace.paths import Place
+
+_UNFINISHED = ("rejected", "cancelled")
 
 
 class _Change(Struct, rename="camel", omit_defaults=True):
@@ -29,19 +34,31 @@ class Outcome(Struct, rename="camel", omit_defaults=True):
     confined: bool = False
     link: tuple[str, str] | None = None  # The path that was given, and the file that it led to.
     changes: list[_Change] = []
+    printed: str | None = None  # The key of a command's output, if rpi's result does not give just what was shown.
+    exit_code: int | None = None
 
 
 def _file(folder: SessionFolder) -> Path:
     return folder.path / "texts" / "tool-calls-1.jsonl"
 
 
-def is_worth_keeping(call: ToolCall) -> bool:
+def is_worth_keeping(call: ToolCall, result: str) -> bool:
+    """`result` is the text that the model gets."""
     is_link = call.file is not None and call.file.spelled != call.file.real
-    return bool(call.place and (call.changes or call.confined or is_link or call.state == "rejected"))
+    has_more = call.changes or call.confined or is_link or call.state in _UNFINISHED or _hides_ending(call, result)
+    return bool(call.place and has_more)
 
 
-def keep_outcome(folder: SessionFolder, call: ToolCall, state: Ending) -> None:
-    """It blocks, and raises `OSError`."""
+def _hides_ending(call: ToolCall, result: str) -> bool:
+    """A command's result has notes for the model, and the command's own output can look like them or like a status."""
+    if not call.is_command or not call.run_by_bridge:
+        return False
+    read = read_ending(ToolResult(result), failed=call.state != "done")
+    return (read.output, read.remarks, read.exit_code) != (call.printed, call.remark, call.exit_code)
+
+
+def keep_outcome(folder: SessionFolder, call: ToolCall, result: str) -> None:
+    """For a call that has ended. It blocks, and raises `OSError`."""
     changes = [
         _Change(
             change.path,
@@ -53,7 +70,9 @@ def keep_outcome(folder: SessionFolder, call: ToolCall, state: Ending) -> None:
         for change in call.changes
     ]
     link = (call.file.spelled, call.file.real) if call.file else None
-    outcome = Outcome(call.place or "", state, call.remark if state == "rejected" else "", call.confined, link, changes)
+    outcome = Outcome(call.place or "", cast(Ending, call.state), call.remark, call.confined, link, changes)
+    if _hides_ending(call, result):
+        outcome.printed, outcome.exit_code = folder.keep_text(call.printed), call.exit_code
     make_private_folder(_file(folder).parent)
     with open(os.open(_file(folder), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
         # The line break comes first, so that a line which a kill has cut short costs only itself.
@@ -75,8 +94,10 @@ def restore_outcome(folder: SessionFolder, call: ToolCall, outcome: Outcome) -> 
     """It blocks. If a text is gone, the call keeps what rpi's own result says."""
     call.confined = outcome.confined
     call.file = Place(*outcome.link) if outcome.link else None
-    if outcome.state == "rejected":
-        call.state, call.remark, call.result = "rejected", outcome.remark, []
+    if outcome.state in _UNFINISHED:
+        call.state, call.remark, call.result = outcome.state, outcome.remark, []
+    if (printed := folder.load_text(outcome.printed or "")) is not None:
+        call.result, call.remark, call.exit_code = [printed], outcome.remark, outcome.exit_code
     changes = []
     for change in outcome.changes:
         old, new = folder.load_text(change.old or ""), folder.load_text(change.new)

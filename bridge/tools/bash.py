@@ -5,17 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bridge.rpi.content import Definition
-from bridge.tools.tool import Arguments
+from bridge.tools.tool import Arguments, CallFailed
 
 MAX_LINES = 2000
 MAX_BYTES = 50 * 1024
 MAX_COMMAND_CHARACTERS = 32 * 1024 * 1024
 _DEFAULT_TIMEOUT_S = 120.0
 _MAX_TIMEOUT_S = 2_147_483.647
-
-
-class BadArguments(ValueError):
-    """The message is for the model."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,7 @@ class BashRequest:
 def default_timeout(env: Mapping[str, str]) -> float:
     try:
         return _timeout(float(env.get("RPI_BASH_TIMEOUT", "")))
-    except ValueError:
+    except (ValueError, CallFailed):
         return _DEFAULT_TIMEOUT_S
 
 
@@ -80,16 +76,16 @@ STOP_JOB = Definition(
 
 
 def read_request(arguments: Arguments) -> BashRequest:
-    """Raises `BadArguments`. A null counts as left out, as some providers send every key."""
+    """Raises `CallFailed`. A null counts as left out, as some providers send every key."""
     command, timeout, description = (arguments.get(name) for name in ("command", "timeout", "description"))
     if not isinstance(command, str):
-        raise BadArguments("bash input invalid: `command` is required, and must be a string")
+        raise CallFailed("bash input invalid: `command` is required, and must be a string")
     if len(command) > MAX_COMMAND_CHARACTERS:
-        raise BadArguments(f"bash input invalid: `command` is over {MAX_COMMAND_CHARACTERS >> 20} MiB; split it up")
+        raise CallFailed(f"bash input invalid: `command` is over {MAX_COMMAND_CHARACTERS >> 20} MiB; split it up")
     if "\0" in command:
-        raise BadArguments(r"bash input invalid: `command` cannot hold a NUL character; print one with printf '\0'")
+        raise CallFailed(r"bash input invalid: `command` cannot hold a NUL character; print one with printf '\0'")
     if not isinstance(description, str | None):
-        raise BadArguments("bash input invalid: `description` must be a string")
+        raise CallFailed("bash input invalid: `description` must be a string")
     return BashRequest(
         command,
         None if timeout is None else _timeout(timeout),
@@ -100,10 +96,10 @@ def read_request(arguments: Arguments) -> BashRequest:
 
 
 def read_job_number(arguments: Arguments) -> int:
-    """Raises `BadArguments`."""
+    """Raises `CallFailed`."""
     number = str(arguments.get("job")).removesuffix(".0")
     if not (number.isdecimal() and len(number) < 10):
-        raise BadArguments("stop_job input invalid: `job` is required, and must be a job's number")
+        raise CallFailed("stop_job input invalid: `job` is required, and must be a job's number")
     return int(number)
 
 
@@ -113,14 +109,14 @@ def _timeout(value: object) -> float:
     except ValueError:
         number = math.nan
     if not 0 < number < math.inf:
-        raise BadArguments("Invalid timeout: must be a finite number of seconds")
+        raise CallFailed("Invalid timeout: must be a finite number of seconds")
     if number > _MAX_TIMEOUT_S:
-        raise BadArguments(f"Invalid timeout: maximum is {_MAX_TIMEOUT_S} seconds")
+        raise CallFailed(f"Invalid timeout: maximum is {_MAX_TIMEOUT_S} seconds")
     return number
 
 
 def _switch(arguments: Arguments, name: str) -> bool:
     value = arguments.get(name)
     if value not in (None, True, False, "true", "false"):
-        raise BadArguments(f"bash input invalid: `{name}` must be true or false")
+        raise CallFailed(f"bash input invalid: `{name}` must be true or false")
     return value in (True, "true")

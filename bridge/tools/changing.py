@@ -6,11 +6,11 @@ from contextlib import suppress
 from anyio.to_thread import run_sync
 
 from bridge.tools.disk import ChangedMeanwhile
-from bridge.tools.file_calls import Approver, CallFailed
+from bridge.tools.file_calls import Approver
 from bridge.tools.files import Files, Snapshot
 from bridge.tools.text import forms
 from bridge.tools.text.comparison import Comparison
-from bridge.tools.tool import ToolOutput
+from bridge.tools.tool import CallFailed, ToolOutput
 from bridge.tools.versions import Standing
 from bridge.workspace.paths import Place
 

@@ -12,19 +12,21 @@ from bridge.conversation.terminal_text import Tail
 from bridge.host.files import make_private_folder
 from bridge.host.tasks import Signal
 from bridge.tools.bash import MAX_BYTES, MAX_LINES
-from bridge.tools.file_calls import format_size
+from bridge.tools.tool import format_size
 
 Show = Callable[[str], None]
 CaughtUp = Callable[[], Awaitable[object]]
 
 MAX_LOG_BYTES = 64 * 1024 * 1024
 _MAX_WAITING_CHARACTERS = 256 * 1024
-_SHOWN_CHARACTERS_PER_S = 1024 * 1024
 _SHORTEST_PAUSE_S = 0.004
+# An editor keeps all that it is sent. So a flood is first passed on, then sampled, and at last only its end is shown.
+# For each stage: the characters shown in all by its end, the most at once, and the most in a second.
+_STAGES = ((1024 * 1024, _MAX_WAITING_CHARACTERS, 1024 * 1024), (4 * 1024 * 1024, 2048, 2048))
 
 
 class Live:
-    """Passes new text to the editor. What comes faster than the editor takes it is merged, and then dropped."""
+    """Passes new text to the editor. What comes faster than the editor may have it is merged, and then dropped."""
 
     def __init__(self, show: Show, caught_up: CaughtUp) -> None:
         self._show = show
@@ -34,12 +36,12 @@ class Live:
         self._arrived = Signal()
 
     def add(self, text: str) -> None:
-        waiting = self._waiting + text
-        self._waiting = waiting[-_MAX_WAITING_CHARACTERS:]
-        self._dropped += len(waiting) - len(self._waiting)
+        self._waiting += text
+        self._keep_last(_MAX_WAITING_CHARACTERS)
         self._arrived.fire()
 
-    def flush(self) -> None:
+    def flush(self) -> int:
+        """Gives the number of characters shown."""
         text, self._waiting = self._waiting, ""
         if self._dropped:
             rest = text.partition("\n")[2] or text  # The cut may have split a line or a control sequence.
@@ -47,14 +49,23 @@ class Live:
             self._dropped = 0
         if text:
             self._show(text)
+        return len(text)
 
     async def relay(self) -> None:
-        while True:
-            await self._arrived.until(lambda: self._waiting)
-            pause_s = max(_SHORTEST_PAUSE_S, len(self._waiting) / _SHOWN_CHARACTERS_PER_S)
-            self.flush()
-            await anyio.sleep(pause_s)
-            await self._caught_up()
+        shown = 0
+        for in_all, at_once, per_second in _STAGES:
+            while shown < in_all:
+                await self._arrived.until(lambda: self._waiting)
+                self._keep_last(at_once)
+                size = self.flush()
+                shown += size
+                await anyio.sleep(max(_SHORTEST_PAUSE_S, size / per_second))
+                await self._caught_up()
+        self._show("\n[… the command goes on, and its last lines will be shown when it ends …]\n")
+
+    def _keep_last(self, size: int) -> None:
+        self._dropped += max(0, len(self._waiting) - size)
+        self._waiting = self._waiting[-size:]
 
 
 class Log:
@@ -68,6 +79,10 @@ class Log:
         self._kept = False
         self._rolling = False
         self._writing = anyio.Lock(fast_acquire=True)
+
+    @property
+    def mention(self) -> str:
+        return f"Full output: {self.path}" + (f" ({self.problem})" if self.problem else "")
 
     def add(self, text: str) -> None:
         if not self.problem:
@@ -121,12 +136,15 @@ class Output:
         self.log.add(self._tail.add(text))
         await self.log.flush()
 
+    @property
+    def is_long(self) -> bool:
+        return self._tail.total_lines > MAX_LINES or len(self._tail.text.encode()) > MAX_BYTES
+
     async def for_model(self) -> str:
         """The output so far, within rpi's limits and with rpi's words for a cut."""
-        data, total = self._tail.text.encode(), self._tail.total_lines
-        if total <= MAX_LINES and len(data) <= MAX_BYTES:
+        if not self.is_long:
             return self._tail.text
-        data = data.removesuffix(b"\n")
+        data, total = self._tail.text.encode().removesuffix(b"\n"), self._tail.total_lines
         lines = data[-MAX_BYTES - 1 :].split(b"\n")
         if len(data) > MAX_BYTES:
             del lines[0]
@@ -140,5 +158,4 @@ class Output:
             part, whole = format_size(len(text.encode())), format_size(self._tail.last_line_bytes)
             shown = f"last {part} of line {total} (line is {whole})"
         await self.log.keep()
-        problem = f" ({self.log.problem})" if self.log.problem else ""
-        return f"{text}\n\n[Showing {shown}. Full output: {self.log.path}{problem}]"
+        return f"{text}\n\n[Showing {shown}. {self.log.mention}]"

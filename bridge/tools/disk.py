@@ -12,7 +12,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePath
 from typing import BinaryIO, NamedTuple
 
-from bridge.tools.file_calls import CallFailed, failing_for
+from bridge.tools.file_calls import failing_for
+from bridge.tools.tool import CallFailed
 from bridge.workspace.paths import is_below
 
 if sys.platform == "win32":

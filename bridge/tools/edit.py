@@ -1,13 +1,14 @@
 """The `edit` tool."""
 
-from msgspec import Struct
+from contextlib import suppress
+
+from msgspec import Struct, json
 
 from bridge.tools.changing import CannotApply, change_file, check_encodable
-from bridge.tools.edit_arguments import replacements
-from bridge.tools.file_calls import Approver, CallFailed, no_such_file, parse_arguments, reporting_failure
+from bridge.tools.file_calls import Approver, no_such_file
 from bridge.tools.files import Files, Snapshot
 from bridge.tools.text.replace import DoesNotApply, apply_edits
-from bridge.tools.tool import Arguments, ToolOutput
+from bridge.tools.tool import Arguments, CallFailed, ToolOutput, parse_arguments, reporting_failure
 
 
 class _Edit(Struct):
@@ -37,3 +38,22 @@ async def edit(arguments: Arguments, files: Files, approver: Approver) -> ToolOu
     async with files.turn_at(path, existing=True) as place:
         success = f"Successfully replaced {len(pairs)} block(s) in {path}."
         return await change_file(files, approver, place, path=path, work_out=work_out, success=success)
+
+
+def replacements(arguments: Arguments) -> list[tuple[str, str]]:
+    """The (old, new) pairs, from any of the shapes that rpi takes. One malformed pair spoils them all."""
+    edits = arguments.get("edits") or []
+    if isinstance(edits, str):
+        with suppress(ValueError, RecursionError):
+            edits = json.decode(edits)
+    edits = edits if isinstance(edits, list) else [edits]
+    if arguments.get("oldText") is not None or arguments.get("newText") is not None:
+        edits = [*edits, arguments]
+    pairs = []
+    for edit in edits:
+        match edit:
+            case {"oldText": str(old), "newText": str(new)}:
+                pairs.append((old, new))
+            case _:
+                return []
+    return pairs

@@ -1,19 +1,13 @@
-"""What calls of `read`, `write` and `edit` share: their arguments, who approves them, and how they fail."""
+"""What calls of `read`, `write` and `edit` share: who approves them, and how they report a file that fails them."""
 
 import errno
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import wraps
-from typing import ParamSpec, Protocol, TypeVar
-
-import msgspec
+from typing import Protocol
 
 from bridge.conversation.file_change import FileChange
-from bridge.tools.tool import ToolOutput
+from bridge.tools.tool import CallFailed
 from bridge.workspace.paths import Place
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # rpi's names for these errors.
 _CODES = {
@@ -40,28 +34,6 @@ class Approver(Protocol):
         """Whether a `read` would go unasked. This never asks."""
 
 
-class CallFailed(Exception):
-    """The message is the call's result, for the model."""
-
-
-def reporting_failure(tool: Callable[P, Awaitable[ToolOutput]]) -> Callable[P, Awaitable[ToolOutput]]:
-    @wraps(tool)
-    async def run(*args: P.args, **kwargs: P.kwargs) -> ToolOutput:
-        try:
-            return await tool(*args, **kwargs)
-        except CallFailed as failure:
-            return ToolOutput([str(failure)], failed=True)
-
-    return run
-
-
-def parse_arguments(tool: str, arguments: object, shape: type[T]) -> T:
-    try:
-        return msgspec.convert(arguments, shape, strict=False)  # Models put numbers in quotes.
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise CallFailed(f"{tool} input invalid: {error}") from None
-
-
 @contextmanager
 def failing_for(path: str) -> Iterator[None]:
     """Report the system's errors about `path` in rpi's words."""
@@ -70,13 +42,6 @@ def failing_for(path: str) -> Iterator[None]:
     except OSError as error:
         code = _CODES.get(error.errno or 0, "unknown")
         raise CallFailed(f"{code}: {error.strerror} (os error {error.errno}) (path: {path})") from None
-
-
-def format_size(size: int) -> str:
-    """As rpi writes it, brackets included."""
-    if size < 1024:
-        return f"{size}B"
-    return f"({size / 1024:.1f})KB" if size < 1024**2 else f"({size / 1024**2:.1f})MB"
 
 
 def no_such_file(path: str) -> str:

@@ -16,8 +16,9 @@ from bridge.editor.client import Habits
 from bridge.editor.protocol import EditorFiles, EditorRefused
 from bridge.tools import disk
 from bridge.tools.disk import Stamp
-from bridge.tools.file_calls import CallFailed, failing_for
+from bridge.tools.file_calls import failing_for
 from bridge.tools.text import forms
+from bridge.tools.tool import CallFailed
 from bridge.tools.versions import History, Standing
 from bridge.workspace.paths import Place, Workspace, is_below, locate
 

@@ -32,6 +32,7 @@ class Job:
         self.number = 0  # Given when it outlives its call.
         self.exit_code: int | None = None  # The shell's. What the shell has started may still run.
         self.ending: Ending | None = None
+        self.end_is_told = False  # The model has stopped it, and reads of its end in that call's result.
         self.shell_done = anyio.Event()  # The shell has exited, or the whole job has ended.
         self.ended = anyio.Event()
         self._timeout_s = timeout_s

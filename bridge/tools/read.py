@@ -13,19 +13,11 @@ from msgspec import Meta, Struct
 
 from bridge.rpi.content import Picture
 from bridge.tools import disk
-from bridge.tools.file_calls import (
-    Approver,
-    CallFailed,
-    failing_for,
-    format_size,
-    no_such_file,
-    parse_arguments,
-    reporting_failure,
-)
+from bridge.tools.file_calls import Approver, failing_for, no_such_file
 from bridge.tools.file_definitions import MAX_READ_BYTES, MAX_READ_LINES
 from bridge.tools.files import MAX_EDITOR_BYTES, MAX_FILE_BYTES, Files
 from bridge.tools.text import forms
-from bridge.tools.tool import Arguments, ToolOutput
+from bridge.tools.tool import Arguments, CallFailed, ToolOutput, format_size, parse_arguments, reporting_failure
 from bridge.tools.versions import Standing
 from bridge.workspace.paths import Place
 

@@ -123,6 +123,7 @@ class Shell:
         if not (job := self._jobs.get(number)):
             running = ", ".join(str(job.number) for job in self.jobs if not job.ending) or "none"
             return ToolOutput([f"There is no job {number}. Running jobs: {running}."], failed=True)
+        job.end_is_told = True
         await job.stop()
         note = self._confinement_note(job) if job.ending is Ending.EXITED and job.exit_code else ""
         return ToolOutput([_paragraphs(await job.output.for_model(), f"Job {number} {job.status}.", note)])
@@ -175,7 +176,7 @@ class Shell:
             self._running.remove(job)
             job.shell_done.set()
             job.ended.set()
-        if job.number and not self._closing.is_set():
+        if job.number and not job.end_is_told and not self._closing.is_set():
             self._on_job_end(job)
         self._report_set_aside()
 
@@ -209,10 +210,12 @@ class Shell:
                 notes.append(_set_aside_note(set_aside))
         if status or job.number:
             notes.append(self._confinement_note(job))
+        goes_on = f"It goes on as job {job.number}. /jobs lists and stops jobs." if job.number else ""
         return CommandResult(
             [_paragraphs(printed, status, *notes) or "(no output)"],
             failed=bool(status),
             exit_code=exit_code,
+            remark="\n".join(filter(None, (job.output.log.mention if job.output.is_long else "", status, goes_on))),
             confined=bool(job.confinement),
             job=job if job.number else None,
             set_aside=set_aside,

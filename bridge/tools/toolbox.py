@@ -1,7 +1,7 @@
 """The tools that take the place of rpi's own, with the sandbox and the checkpoints around them."""
 
-from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -11,19 +11,21 @@ from anyio.abc import TaskGroup, TaskStatus
 from bridge.checkpoints.checkpoints import Checkpoints
 from bridge.checkpoints.diffs import Diff
 from bridge.conversation.file_change import FileChange
+from bridge.conversation.terminal_text import Tail
 from bridge.conversation.tool_call import ToolCall
 from bridge.permissions.actions import Action, ChangeFile, ReadFile, RunCommand
 from bridge.permissions.permissions import Decision
 from bridge.rpi.tool_names import as_object
 from bridge.sandbox.sandbox import SWITCHED_OFF, Sandbox
 from bridge.tools import bash
+from bridge.tools.command_output import Show
 from bridge.tools.edit import edit
 from bridge.tools.files import Files
 from bridge.tools.jobs import Job
 from bridge.tools.read import read
 from bridge.tools.set_aside import SetAsideFiles
 from bridge.tools.shell import Shell
-from bridge.tools.tool import ToolOutput
+from bridge.tools.tool import CallFailed, ToolOutput
 from bridge.tools.write import write
 from bridge.workspace.paths import Place
 
@@ -125,7 +127,7 @@ class Toolbox:
             if call.name == bash.STOP_JOB.name:
                 return await self.shell.stop_job(bash.read_job_number(arguments))
             return await self._run_command(call, bash.read_request(arguments), supervision)
-        except bash.BadArguments as error:
+        except CallFailed as error:
             return ToolOutput([str(error)], failed=True)
 
     @asynccontextmanager
@@ -151,7 +153,7 @@ class Toolbox:
                 prefix=self._command_prefix(),
                 confinement=decision.confinement,
                 readable=[Path(folder) for folder in self._readable()],
-                show=supervision.show_output,
+                show=stack.enter_context(_showing_output(call, supervision)),
                 caught_up=supervision.caught_up,
             )
             if result.job and decision.changes_files:
@@ -165,6 +167,21 @@ class Toolbox:
             with self.files.command_running():
                 task_status.started()
                 await job.ended.wait()
+
+
+@contextmanager
+def _showing_output(call: ToolCall, supervision: Supervision) -> Iterator[Show]:
+    """However the command ends, the call keeps the end of what was shown, for a replay."""
+    tail = Tail(bash.MAX_BYTES)
+
+    def show(text: str) -> None:
+        tail.add(text)
+        supervision.show_output(text)
+
+    try:
+        yield show
+    finally:
+        call.printed = tail.readable()
 
 
 def _summary_of(paths: list[str]) -> list[FileChange]:

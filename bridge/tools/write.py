@@ -5,10 +5,10 @@ from dataclasses import replace
 from msgspec import Struct
 
 from bridge.tools.changing import CannotApply, change_file, check_encodable
-from bridge.tools.file_calls import Approver, parse_arguments, reporting_failure
+from bridge.tools.file_calls import Approver
 from bridge.tools.files import Files, Snapshot
 from bridge.tools.text import forms
-from bridge.tools.tool import Arguments, ToolOutput
+from bridge.tools.tool import Arguments, ToolOutput, parse_arguments, reporting_failure
 
 
 class _Write(Struct):

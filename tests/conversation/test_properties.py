@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from bridge import markdown
-from bridge.conversation import diffs
+from bridge.conversation import file_change
 from bridge.conversation.output import Snapshots
 from bridge.conversation.streams import Streams
 from bridge.prompt.blocks import Block as PromptBlock
@@ -70,7 +70,7 @@ def test_a_patch_with_all_its_context_gives_back_both_texts(before, after):
     old, new = ([line + "\n" for line in text.split("\n")[:-1]] + text.split("\n")[-1:] for text in (before, after))
     lines = difflib.unified_diff([*filter(None, old)], [*filter(None, new)], "f", "f", n=100)
     patch = "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
-    assert diffs.hunks(patch) == ([(before, after)] if before != after else [])
+    assert file_change.hunks(patch) == ([(before, after)] if before != after else [])
 
 
 @given(st.lists(st.integers(1, 40), min_size=1), st.booleans())

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.tools.bash import BadArguments, BashRequest, bash_definition, read_job_number, read_request
+from bridge.tools.bash import BashRequest, bash_definition, read_job_number, read_request
+from bridge.tools.tool import CallFailed
 
 
 def test_nulls_quoted_values_and_unknown_keys_are_taken():
@@ -27,7 +28,7 @@ def test_nulls_quoted_values_and_unknown_keys_are_taken():
     ],
 )
 def test_bad_arguments_are_named(arguments, complaint):
-    with pytest.raises(BadArguments, match=complaint):
+    with pytest.raises(CallFailed, match=complaint):
         read_request({"command": "ls"} | arguments)
 
 
@@ -36,7 +37,7 @@ VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | 
 
 @given(st.fixed_dictionaries({"command": st.text()}, optional=dict.fromkeys(["timeout", "background"], VALUES)))
 def test_any_arguments_give_a_sound_request_or_a_complaint(arguments):
-    with suppress(BadArguments):
+    with suppress(CallFailed):
         request = read_request(arguments)
         assert request.command == arguments["command"]
         assert request.timeout_s is None or 0 < request.timeout_s < 3e6

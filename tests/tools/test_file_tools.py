@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from bridge.tools import disk, files
-from bridge.tools.edit_arguments import replacements
+from bridge.tools.edit import replacements
 from tests.support.buffers import EDITORS, CodeCompanion, Refused, WellBehaved, Zed
 from tests.support.file_tools import TOOLS, Project, Rejected
 from tests.support.home import write

@@ -227,3 +227,21 @@ async def test_a_full_job_log_keeps_the_latest_output(shell, tmp_path, monkeypat
     await job.ended.wait()
     assert job.output.log.path.read_text().endswith("\n500000\n\n[Job 1 has ended]\n")
     assert sum(log.stat().st_size for log in (tmp_path / "logs").iterdir()) <= 2 << 20
+
+
+async def test_an_endless_flood_is_sampled_and_then_only_its_end_is_shown(shell, tmp_path, monkeypatch):
+    monkeypatch.setattr(command_output, "_STAGES", ((1000, 1000, 10**9), (3000, 100, 10**9)))
+    shown = []
+
+    def show(text):
+        shown.append(text)
+        if "when it ends" in text:
+            (tmp_path / "project" / "stop").touch()
+
+    await run(shell, "until [ -e stop ]; do seq 100000; done; echo last", show=show)
+    *live, notice, end = shown
+    assert "when it ends" in notice
+    assert len("".join(live)) < 3200
+    assert len(live[-1]) < 200
+    assert end.endswith("100000\nlast\n")
+    assert len(end) < 300_000
