@@ -1,0 +1,149 @@
+"""`read`, `write` and `edit` through the whole bridge, with the habits of each real client."""
+
+import json
+
+import pytest
+
+from tests.support.clients import CODECOMPANION, PROFILES, REAL_ZED
+from tests.support.editor import card_text, choose
+from tests.support.home import write
+from tests.support.model import call
+from tests.support.turns import diffs, edit, results
+
+every_client = pytest.mark.parametrize("client", PROFILES, ids=lambda client: client.name)
+
+
+@every_client
+def test_no_text_is_lost(start, model, home, client):
+    editor = start(can=client)
+    thread = editor.open()
+
+    target = write(home.project / "AGENTS.md", "one\ntwo\n")
+    (home.project / "CLAUDE.md").symlink_to("AGENTS.md")
+    results(thread, model, call("read", path="CLAUDE.md"), edit("AGENTS.md", "one", "1"), edit("CLAUDE.md", "two", "2"))
+    assert (target.read_text(), (home.project / "CLAUDE.md").is_symlink()) == ("1\n2\n", True)
+
+    notes = write(home.project / "notes.txt", "a\nb\nc\nd\ne\n")
+    editor.files.type(notes, lambda text: "typed\n" + text)
+    append = call("bash", command="echo appended >> notes.txt")
+    results(thread, model, call("read", path="notes.txt"), append, edit("notes.txt", "c", "C"))
+    assert notes.read_text().removeprefix("typed\n") == "a\nb\nC\nd\ne\nappended\n"
+    assert (editor.files.unsaved_text(notes) or notes.read_text()).startswith("typed\n")
+
+    gone = write(home.project / "f", "old\n")
+    *_, last = results(thread, model, call("read", path="f"), call("bash", command="rm f"), edit("f", "old", "new"))
+    assert ("not_found" in last, gone.exists(), len(thread.asked)) == (True, False, 1)
+
+
+@every_client
+def test_no_byte_changes_outside_the_replaced_text(start, model, home, client):
+    thread = start(can=client).open()
+    before = {
+        "crlf": b"one\r\nword\r\n",
+        "marked": b"\xef\xbb\xbfone\nword\n",
+        "latin1": b"caf\xe9\nword\n",
+        "loose": "5 m²，½ “word”\n".encode(),
+    }
+    for name, data in before.items():
+        write(home.project / name, data)
+    exact = [edit(name, "word", "term") for name in ("crlf", "marked", "latin1")]
+    results(thread, model, [*exact, edit("loose", '"word"', '"term"')])
+    assert {name: (home.project / name).read_bytes() for name in before} == {
+        name: data.replace(b"word", b"term") for name, data in before.items()
+    }
+    if client is REAL_ZED:
+        assert {path.name for path in thread.editor.files.written} >= {"crlf", "marked", "loose"}
+    if client is CODECOMPANION:
+        assert not thread.editor.files.written
+
+
+@every_client
+def test_a_read_gives_what_is_there(start, model, home, client):
+    project = home.project / "a:b"
+    write(project / "f", "old\n")
+    thread = start(can=client).open(cwd=str(project))
+    missing, folder, old, _, new = results(
+        thread,
+        model,
+        [call("read", path="missing"), call("read", path="."), call("read", path="f")],
+        call("bash", command="echo new > f"),
+        call("read", path="f"),
+    )
+    assert missing.startswith("tool error: not_found")
+    assert folder.startswith("tool error: is_directory")
+    assert (old, new) == ("old\n", "new\n")
+
+
+def test_nothing_outside_is_reached_unasked(start, model, home):
+    editor = start(can=REAL_ZED)
+    editor.handlers["session/request_permission"] = choose("reject_once")
+    thread = editor.open()
+    thread.set("mode", "acceptEdits")
+    key = write(home.root / "home" / "keys" / "id", "the key\n")
+    (home.project / "notes.txt").symlink_to(key)
+    odd = f"file:///é:/..{key}"
+    heard = results(
+        thread,
+        model,
+        [call("read", path="notes.txt"), call("write", path="notes.txt", content="x"), edit("notes.txt", "key", "x")],
+        [call("read", path=odd), call("write", path=odd, content="x"), call("read", path="~/keys/id")],
+    )
+    assert all("did not allow" in result for result in heard), heard
+    assert key.read_text() == "the key\n"
+    assert ["keys/id" in question["toolCall"]["title"] for question in thread.asked] == [True] * 6
+
+
+def test_a_file_that_changes_during_its_approval_is_asked_about_again(start, model, home):
+    editor = start(can=REAL_ZED)
+    file = write(home.project / "f", "one\n")
+
+    def save_and_allow(params):
+        editor.handlers["session/request_permission"] = choose("allow_once")
+        editor.files.type(file, lambda text: text + "saved\n")
+        editor.files.save(file)
+        return choose("allow_once")(params)
+
+    editor.handlers["session/request_permission"] = save_and_allow
+    thread = editor.open()
+    results(thread, model, edit("f", "one", "1"), edit("f", "absent", "x"))
+    first, second = (question["toolCall"] for question in thread.asked)
+    assert (diffs(first), diffs(second)) == ([("one\n", "1\n")], [("one\nsaved\n", "1\nsaved\n")])
+    assert "changed while you were deciding" in card_text(second)
+    assert (diffs(thread.cards[0]), file.read_text()) == (diffs(second), "1\nsaved\n")
+
+
+def test_a_replay_shows_the_same_diffs_after_a_restart_and_a_fork(start, model, home):
+    editor = start(can=REAL_ZED)
+    editor.files.format_on_save = lambda text: text.replace("  ", " ")
+    live = editor.open()
+    text = "".join(f"line {number}\n" for number in range(40))
+    write(home.project / "f", text)
+    formatted, *_ = results(
+        live,
+        model,
+        edit("f", "line 20", "line  twenty"),
+        [call("write", path="f", content="short\n"), call("write", path="new/g", content="g\n")],
+        call("bash", command="echo more >> f"),
+    )
+    assert "changed the text as it saved it" in formatted
+    changed = text.replace("line 20", "line twenty")
+    expected = [[(text, changed)], [(changed, "short\n")], [(None, "g\n")], [("short\n", "short\nmore\n")]]
+    assert [diffs(card) for card in live.cards] == expected
+    editor.kill()
+
+    again = start(can=REAL_ZED)
+    assert [card["content"] for card in again.load(live).cards] == [card["content"] for card in live.cards]
+    fork = again.open("session/fork", sessionId=live.id)
+    again.call("session/delete", sessionId=live.id)
+    assert [card["content"] for card in again.load(fork).cards] == [card["content"] for card in live.cards]
+
+
+def test_with_editor_files_off_only_the_disk_is_used(start, model, home):
+    editor = start(can=REAL_ZED)
+    file = write(home.project / "f", "saved\n")
+    editor.files.type(file, lambda text: "typed\n")
+    thread = editor.open()
+    thread.set("editorFiles", "off")
+    assert results(thread, model, call("read", path="f"), edit("f", "saved", "edited"))[0] == "saved\n"
+    assert (file.read_text(), editor.files.unsaved_text(file)) == ("edited\n", "typed\n")
+    assert "fs/" not in json.dumps([frame.get("method") for frame in editor.frames])

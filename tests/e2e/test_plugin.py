@@ -1,0 +1,124 @@
+"""The plugin in real rpi: which tools it brings, whose tools run, and that its loss allows nothing."""
+
+import json
+
+import pytest
+
+from tests.support import tools
+from tests.support.channel_relay import ChannelRelay
+from tests.support.editor import LATER, Failure, choose, eventually
+from tests.support.home import write
+from tests.support.model import call
+from tests.support.processes import rpis
+from tests.support.turns import diffs, results
+
+
+@pytest.fixture
+def relay(home):
+    relay = ChannelRelay(home)
+    yield relay
+    relay.close()
+
+
+def install_tool_named(home, name):
+    """rpi-todo with its tool renamed, which takes no compiler if the name has four letters too."""
+    library = tools.need(tools.extension("rpi-todo"))
+    write(home.agent / "extensions" / library.name, library.read_bytes().replace(b"todo", name.encode()))
+
+
+@pytest.mark.parametrize(
+    ("flags", "default_tools", "expected"),
+    [
+        (["--no-builtin-tools"], None, set()),
+        (["--no-tools"], None, set()),
+        (["--tools", "read,bash"], ["edit"], {"read", "bash"}),
+        (["--exclude-tools", "bash,write"], None, {"read", "edit"}),
+        ([], ["read", "edit"], {"read", "edit"}),
+    ],
+)
+def test_tools_that_the_user_switched_off_stay_off(start, model, home, flags, default_tools, expected):
+    home.settings(defaultTools=default_tools)
+    thread = start("--bypass", "--", *flags).open()
+    results(thread, model, call("write", path="f", content="x"))
+    assert model.tools.keys() & {"read", "write", "edit", "bash", "stop_job"} == expected
+    assert not (home.project / "f").exists()
+
+
+@pytest.mark.parametrize("meta", [{}, {"systemPrompt": "Be brief."}], ids=["rpi's prompt", "the editor's prompt"])
+def test_an_extensions_tool_of_the_same_name_wins_and_is_asked_about(start, model, home, meta):
+    install_tool_named(home, "bash")
+    thread = start().open(_meta=meta)
+    thread.set("mode", "auto")
+    (result,) = results(thread, model, call("bash", command="touch ours", action="list"))
+    assert (len(thread.asked), (home.project / "ours").exists()) == (1, False), result
+    assert "stop_job" not in model.tools["bash"]["description"]
+
+    for name in "ab":  # The other tools are still ours. Without rpi's list of tools, only a first call proves that.
+        assert results(thread, model, call("write", path=name, content="x")) == [f"Successfully wrote to {name}"]
+        assert len(thread.asked) == (1 if meta and name == "a" else 0)
+        assert diffs(thread.cards[0]) == [(None, "x")]
+
+
+def test_a_first_command_without_proof_is_asked_about_once(start, model, home, install_extension):
+    install_extension("rpi-todo")
+    thread = start().open(_meta={"systemPrompt": "Be brief."})
+    assert results(thread, model, call("bash", command="echo hi | tee f")) == ["hi\n"]
+    assert (len(thread.asked), diffs(thread.cards[0])) == (1, [(None, "hi\n")])
+
+
+def test_a_prompt_does_not_run_once_the_plugin_is_missing(start, model, home, relay):
+    broken = home.root / "broken"
+    home.wrap_rpi(f'[ -e "{broken}" ] && exec RPI --no-extensions\nexec RPI')
+    thread = start().open()
+    thread.prompt("one")
+    broken.touch()
+    relay.cut()
+    eventually(lambda: not rpis(thread.editor))
+    assert thread.failed_prompt("two").kind == "extension_setup_error"
+    assert len(model.requests) == 1
+    broken.unlink()
+    assert results(thread, model, call("bash", command="echo hi")) == ["hi\n"]
+
+
+@pytest.mark.parametrize("fault", ["garbage to the plugin", "garbage to the bridge", "closing"])
+def test_a_spoilt_channel_allows_nothing(start, model, home, relay, fault):
+    thread = start().open()
+    thread.editor.handlers["session/request_permission"] = lambda params: LATER
+    model.script([call("bash", command="touch a"), call("write", path="b", content="x")])
+    model.fallback = lambda request: call("write", path="c", content="x")
+    turn = thread.start("go")
+    question = thread.wait_for_question()
+    if fault == "garbage to the plugin":
+        relay.send_to_plugin(b'\xff{"allow": true}\n')
+    elif fault == "garbage to the bridge":
+        relay.send_to_bridge(b'{"jsonrpc":"2.0","id":900,"method":"run","params":7}\n\xff\n')
+    else:
+        relay.cut()
+    with pytest.raises(Failure, match="plugin"):
+        thread.finish(turn)
+    thread.editor.answer(question, choose("allow_once")(question["params"]))
+    model.fallback = lambda request: "ok"
+    assert results(thread, model, call("bash", command="ls")) == ["(no output)"]
+
+
+@pytest.mark.parametrize("victim", ["bridge", "rpi"])
+def test_crash_recovery_does_not_run_a_rejected_read(start, model, home, victim):
+    files = [write(home.root / name, f"secret {name}") for name in "ab"]
+    thread = start().open()
+    answers = iter([choose("reject_once"), lambda params: LATER])
+    thread.editor.handlers["session/request_permission"] = lambda params: next(answers)(params)
+    model.script([call("read", path=str(file)) for file in files])
+    turn = thread.start("go")
+    thread.editor.until(lambda: len(thread.asked) == 2)
+    if victim == "rpi":
+        rpis(thread.editor)[0].kill()
+        with pytest.raises(Failure):
+            thread.finish(turn)
+    else:
+        for process in rpis(thread.editor):
+            process.suspend()  # So that it cannot put its transcript in order.
+        thread.editor.kill()
+        thread = start().load(thread)
+    thread.prompt("again")
+    assert len(model.heard("tool")) == 2
+    assert "secret" not in json.dumps([request["messages"][1:] for request in model.requests])

@@ -1,0 +1,19 @@
+"""Shorthand for a turn in which the model calls tools."""
+
+from tests.support.model import call
+
+
+def edit(path, old, new):
+    return call("edit", path=path, edits=[{"oldText": old, "newText": new}])
+
+
+def results(thread, model, *replies):
+    """Run a turn in which each reply is a call or a batch of calls. Gives what the model read of each call."""
+    model.script(*replies)
+    assert thread.prompt("go") == "end_turn"
+    count = sum(len(reply) if isinstance(reply, list) else 1 for reply in replies)
+    return model.heard("tool")[-count:]
+
+
+def diffs(card):
+    return [(item.get("oldText"), item["newText"]) for item in card.get("content", []) if item["type"] == "diff"]
