@@ -173,7 +173,9 @@ class ToolCalls:
         except OSError as error:
             output = ToolOutput([f"A file could not be read or written: {error}"], failed=True)
         except BaseException:  # A cancel, or an approval that has expired.
-            if call.state == "running" and (call.changes or call.name in self._external.by_name):
+            # After a crash, rpi's own recovery says that a call of ours was interrupted.
+            hides_changes = call.changes and not requests.rpi.process.gone
+            if call.state == "running" and (hides_changes or call.name in self._external.by_name):
                 self._note_interruption(call.name, call.arguments)
             call.end("cancelled", INTERRUPTED)
             self._thread.show(call)
