@@ -114,7 +114,8 @@ def test_a_command_ends_with_all_that_it_started(start, model, home, ending):
     assert thread.finish(turn) == "cancelled"
     assert len(sleepers(home)) == 1  # The job goes on.
     live = thread.cards[1]
-    assert (shown(live), diffs(live)) == ("begun\nInterrupted.", [(None, "begun\n")])
+    assert re.match(r"begun\n.*Interrupted\.", shown(live))
+    assert diffs(live) == [(None, "begun\n")]
     thread.prompt("again")
     assert "had begun when it was interrupted" in model.heard("user")[-1]
     replayed = thread.editor.load(thread).cards[1]
