@@ -14,10 +14,14 @@ from typing import TypeVar
 import anyio
 
 from bridge.checkpoints import diffs, undo
+from bridge.checkpoints.calls import Command, Write
 from bridge.checkpoints.coverage import Coverage
 from bridge.checkpoints.diffs import Diff
+from bridge.checkpoints.journal import Earlier, Prompt
+from bridge.checkpoints.others import Others
 from bridge.checkpoints.plan import Plan, Planner
-from bridge.checkpoints.recorder import Command, Recorder, Write
+from bridge.checkpoints.recorder import Recorder
+from bridge.checkpoints.recovery import recover
 from bridge.checkpoints.state import MB, combine, is_folder
 from bridge.checkpoints.store import Store
 from bridge.checkpoints.undo import Outcome
@@ -32,10 +36,11 @@ log = logging.getLogger(__name__)
 class TurnSummary:
     number: int  # From 1.
     title: str
-    time: float
     entry_id: str | None
     parent_id: str | None
     files: int
+    is_recorded: bool  # False if it is from before the thread had checkpoints.
+    uncovered: list[str]  # The roots in which its commands ran with no snapshot.
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,7 @@ class Checkpoints:
         self._main = ThreadPoolExecutor(1, "checkpoints")
         self._side = ThreadPoolExecutor(1, "first-snapshot")
         self._first: Future[None] | None = None
+        self._others = Others()
         self._bytes_when_pruned = 0
 
     def begin_turn(self, prompt: str) -> None:
@@ -151,15 +157,30 @@ class Checkpoints:
             summaries = []
             for number, turn in enumerate(self._recorder.journal.turns, 1):
                 files = sum(any(s and not is_folder(s) for s in (c.before, c.after)) for c in combine(turn.changes))
-                summaries.append(TurnSummary(number, turn.title, turn.time, turn.entry_id, turn.parent_id, files))
+                uncovered = [self._recorder.coverage.spell(root) for root in (turn.ran.uncovered if turn.ran else ())]
+                summaries.append(
+                    TurnSummary(number, turn.title, turn.entry_id, turn.parent_id, files, turn.is_recorded, uncovered)
+                )
             return summaries
 
         return await self._run(summarise)
 
+    async def add_earlier(self, prompts: list[Prompt]) -> None:
+        """Put turns that ran without checkpoints, as in rpi's terminal, ahead of the first."""
+        await self._run(lambda: self._recorder.journal.add(Earlier(prompts)))
+
+    async def is_cut_short(self) -> bool:
+        """Whether an undo or a redo was left midway."""
+        return await self._run(lambda: self._recorder.journal.cut_short is not None)
+
     async def changed_by_others(self) -> list[OthersChange]:
         """The agent's files that others have changed. Each change is given once. Never waits for the first snapshot."""
-        changed = await self._run(lambda: self._recorder.changed_by_others())
-        return [OthersChange(path, not exists) for path, exists in changed]
+
+        def find() -> list[OthersChange]:
+            news = self._others.news(self._recorder.journal)
+            return [OthersChange(self._recorder.coverage.spell(path), not now) for path, now in sorted(news.items())]
+
+        return await self._run(find)
 
     async def plan_undo(self, number: int | None = None) -> Plan:
         """To before the turn of this number, or the last. Raises `BridgeError` if there is no such turn."""
@@ -203,7 +224,9 @@ class Checkpoints:
     def _recorder(self) -> Recorder:
         """Making it reads the journal, so its first use must be on the recording thread."""
         coverage = Coverage(self._roots, self._store, self._session_folder, self._env, self._tell, self._closing)
-        return Recorder(coverage, self._store, self._session_folder, self._tell)
+        recorder = Recorder(coverage, self._store, self._session_folder, self._tell)
+        recover(recorder, self._store, self._tell)
+        return recorder
 
     def _first_snapshot(self) -> "Future[None]":
         if not self._first:

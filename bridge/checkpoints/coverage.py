@@ -116,10 +116,14 @@ class Coverage:
     def _name_unkept(self, scanner: Scanner) -> None:
         unkept = scanner.unkept()
         for why in ("large", "crowded", "unstored", "unreadable"):
+            # With a full disk every new file would get a notice of its own.
+            if why == "unstored" and any(unkept[path].unkept == why for path in self._named & unkept.keys()):
+                continue
             if paths := sorted(path for path, kept in unkept.items() if kept.unkept == why and path not in self._named):
                 self._named.update(paths)
                 names = ", ".join(code(self.spell(path)) for path in paths[:_NAMES_IN_NOTICE])
                 if len(paths) > _NAMES_IN_NOTICE:
                     names += f" and {len(paths) - _NAMES_IN_NOTICE:,} more"
                 each = " in each case" if len(paths) > 1 else ""
-                self._notice(f"Checkpoints do not cover {names}, because{each} {WHY_UNKEPT[why]}.")
+                remedy = f" Make room on the disk of {code(str(self._store.folder))}." if why == "unstored" else ""
+                self._notice(f"Checkpoints do not cover {names}, because{each} {WHY_UNKEPT[why]}.{remedy}")

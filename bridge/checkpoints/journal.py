@@ -5,11 +5,12 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from bridge.checkpoints.state import Change, State
+from bridge.checkpoints.state import Change, State, is_folder
 from bridge.checkpoints.store import new_id
 from bridge.host.files import make_private_folder
 
@@ -33,6 +34,18 @@ class Began(_Event):
 class Placed(_Event):
     entry_id: str
     parent_id: str | None
+
+
+class Prompt(NamedTuple):
+    title: str
+    entry_id: str
+    parent_id: str | None
+
+
+class Earlier(_Event):
+    """Turns from before the first that was recorded. Only their place in the conversation can be taken back."""
+
+    prompts: list[Prompt]
 
 
 class Heads(_Event):
@@ -86,19 +99,32 @@ class Forked(_Event):
 
 
 Event = (
-    Header | Began | Placed | Heads | Ran | Changed | Watching | Told | Undoing | Resuming | Undone | Redone | Forked
+    Header
+    | Began
+    | Placed
+    | Earlier
+    | Heads
+    | Ran
+    | Changed
+    | Watching
+    | Told
+    | Undoing
+    | Resuming
+    | Undone
+    | Redone
+    | Forked
 )
 
 
 @dataclass
 class Turn:
     title: str
-    time: float
     entry_id: str | None = None  # None if its prompt never reached the conversation.
     parent_id: str | None = None
     heads: dict[str, str] = field(default_factory=dict)
     ran: Ran | None = None
     changes: list[Change] = field(default_factory=list)
+    is_recorded: bool = True
 
 
 @dataclass
@@ -108,6 +134,13 @@ class Undo:
     leaf_id: str | None
     heads: dict[str, str]
     midway: bool = True  # Some files may be as before the undo, and some as after it.
+
+    def redone(self) -> list[Turn]:
+        """Its turns. Where the redo has replaced someone else's file, that file is what they now started from."""
+        starts = {path: step.after for path, step in self.steps.items() if not is_folder(step.after)}
+        for turn in self.turns:
+            turn.changes = [change._replace(before=starts.pop(change.path, change.before)) for change in turn.changes]
+        return self.turns
 
 
 class Journal:
@@ -138,6 +171,11 @@ class Journal:
                 self._apply(msgspec.convert(fields, Event))
         if not self.thread.isalnum():
             self.add(Header(VERSION, new_id()))
+
+    @property
+    def cut_short(self) -> Undo | None:
+        """The undo or redo that was left midway, if one was."""
+        return self.undos[-1] if self.undos and self.undos[-1].midway else None
 
     def add(self, event: Event) -> None:
         """It counts at once, and reaches the file with the next `flush` that succeeds."""
@@ -175,7 +213,9 @@ class Journal:
                 self.thread = event.thread
             case Began():
                 self._end_redo()
-                self.turns.append(Turn(event.title, event.time))
+                self.turns.append(Turn(event.title))
+            case Earlier():
+                self.turns[:0] = (Turn(*prompt, is_recorded=False) for prompt in event.prompts)
             case Placed() if self.turns:
                 self.turns[-1].entry_id, self.turns[-1].parent_id = event.entry_id, event.parent_id
             case Heads() if self.turns:
@@ -201,7 +241,7 @@ class Journal:
             case Undone() if self.undos:
                 self.undos[-1].midway = False
             case Redone() if self.undos:
-                self.turns += self.undos.pop().turns
+                self.turns += self.undos.pop().redone()
             case Forked():
                 self._end_redo()
                 del self.turns[event.keep :]
@@ -209,6 +249,6 @@ class Journal:
 
     def _end_redo(self) -> None:
         """An undo that was left midway gives its turns back, so that the rest of their changes can still be undone."""
-        if self.undos and self.undos[-1].midway:
-            self.turns += self.undos[-1].turns
+        if self.cut_short:
+            self.turns += self.cut_short.turns
         self.undos.clear()

@@ -30,6 +30,7 @@ _WHY_DOUBTED = {
     "maybe_thread": "another thread was at work, so the change may be that thread's",
     "interrupted": "the bridge was stopped while it could change, so the change may be yours",
 }
+FILES_STAY = "the folder holds files that stay"
 _NEW_FOLDER = State("folder", 0o755, "")
 
 
@@ -53,6 +54,7 @@ class Plan:
     doubts: list[Remark]  # Each needs the user's yes. One about HEAD names the repository's folder.
     ran_commands: bool  # What those changed deep in ignored folders, or outside the workspace, is unknown and stays.
     pushed: bool  # One of the turns ran `git push`, which nothing takes back.
+    unrecorded: int  # How many of the turns have no checkpoints.
     resumes: bool  # It finishes or reverses an undo or redo that was cut short.
     steps: list[Change]  # The rest is for `apply`.
     keep: int
@@ -74,12 +76,12 @@ class Planner:
         self._cannot: dict[str, str] = {}
 
     def undo(self, number: int | None) -> Plan:
-        turns, undos = self._journal.turns, self._journal.undos
-        if undos and undos[-1].midway:
+        turns = self._journal.turns
+        if begun := self._journal.cut_short:
             if number is not None:
                 raise BridgeError("invalid_params", "An undo was cut short. Finish it with /undo, or use /redo.")
-            self._consider(undos[-1].steps.values(), midway=True)
-            return self._plan("undo", undos[-1].turns, undos[-1].heads, len(turns), True)
+            self._consider(begun.steps.values(), midway=True)
+            return self._plan("undo", begun.turns, begun.heads, len(turns), True)
         if not turns:
             raise BridgeError("invalid_params", "There is no turn to undo.")
         if number is not None and not 1 <= number <= len(turns):
@@ -127,7 +129,7 @@ class Planner:
                 self._give_up(step.path, "a file or a link has taken the place of its folder")
         for step in sorted(self._steps.values(), reverse=True):
             if is_folder(step.before) and not is_folder(step.after) and not self._will_be_empty(step.path):
-                self._give_up(step.path, "the folder holds files that stay")
+                self._give_up(step.path, FILES_STAY)
         # A read-only folder must be opened up for a moment. As a step, it gets its mode back even after a kill.
         for folder in {os.path.dirname(path) for path in self._steps} - self._steps.keys():
             now = look(folder, blob_id).state
@@ -193,6 +195,7 @@ class Planner:
             doubts=doubts,
             ran_commands=bool(runs),
             pushed=any(run.pushed for run in runs),
+            unrecorded=sum(not turn.is_recorded for turn in turns),
             resumes=resumes,
             steps=steps,
             keep=keep,

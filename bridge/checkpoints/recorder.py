@@ -1,58 +1,23 @@
-"""Deciding whose each change is, and writing the agent's down. All of it blocks, and runs on one thread."""
+"""Writing down what the agent changes, as turns and calls begin and end. It blocks, and runs on one thread."""
 
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from bridge.checkpoints import git, snapshot
 from bridge.checkpoints import journal as events
+from bridge.checkpoints.calls import Command, Write, attribute
 from bridge.checkpoints.coverage import Coverage, cause
 from bridge.checkpoints.journal import Journal
-from bridge.checkpoints.objects import Objects, blob_id
-from bridge.checkpoints.plan import WHY_UNKEPT, draft_name
-from bridge.checkpoints.restore import remove_drafts
+from bridge.checkpoints.objects import Objects
+from bridge.checkpoints.plan import WHY_UNKEPT
 from bridge.checkpoints.scanner import Scanner, Uncovered
 from bridge.checkpoints.snapshot import Snapshot
-from bridge.checkpoints.state import Change, Doubt, Sight, State, blob_of, is_folder, look
+from bridge.checkpoints.state import Change, Doubt, State, blob_of, look
 from bridge.checkpoints.store import Lease, Store
 from bridge.markdown import code
-
-# Nothing says who wrote a file. A user is unlikely to save one within a shorter command, or one that it names.
-BRIEF_S = 0.5
-_PUSH = re.compile(r"\bgit(?:\s+-[cC]\s+\S+|\s+-\S+){0,8}+\s+push\b")
-_WORD = re.compile(r"""[^\s/\\'"`;&|<>()=,]+""")
-
-
-@dataclass(eq=False)
-class Command:
-    text: str
-    changes: list[Change] = field(default_factory=list)
-    began: float = 0
-
-    @cached_property
-    def _words(self) -> frozenset[str]:
-        return frozenset(_WORD.findall(self.text))
-
-    def names(self, change: Change) -> bool:
-        """Whether its text has the file's name, or that of a folder which went with the file in it."""
-        path, name = os.path.split(change.path)
-        while name not in self._words and (_WORD.fullmatch(name) or name not in self.text):
-            if change.after or os.path.lexists(path) or not name:
-                return False
-            path, name = os.path.split(path)
-        return bool(name)
-
-
-@dataclass(eq=False)
-class Write:
-    path: str
-    unsaved: bytes | None
-    before: dict[str, State | None] = field(default_factory=dict)  # The file, and the folders that it needs made.
 
 
 class Recorder:
@@ -74,8 +39,6 @@ class Recorder:
         self._jobs = 0
         self._scanned_at = 0.0
         self._saved: dict[str, Snapshot] = {}
-        self._sights: dict[str, Sight] = {}
-        self._recover()
 
     @property
     def is_busy(self) -> bool:
@@ -166,7 +129,7 @@ class Recorder:
     def end_write(self, write: Write) -> None:
         if write in self._writes:
             with self._working():
-                self._record([self._with_unsaved(change, write) for change in self._changed_from(write.before, "")])
+                self.record([self._with_unsaved(change, write) for change in self.changed_from(write.before)])
                 if self._is_watching:
                     self._scan()
                 self._writes.remove(write)
@@ -186,24 +149,9 @@ class Recorder:
         scanners = self.coverage.scanners.values()
         return all(_can_exist(path) and any(scanner.holds(_entry(path)) for scanner in scanners) for path in paths)
 
-    def changed_by_others(self) -> list[tuple[str, bool]]:
-        """The agent's files that differ from what the model last knew, and whether each still exists."""
-        known = {change.path: change.after for turn in self.journal.turns for change in turn.changes}
-        news: dict[str, State | None] = {}
-        for path, left in known.items():
-            expected = self.journal.told.get(path, left)
-            if not is_folder(left) and not (left and left.unkept):
-                sight = self._sights[path] = look(path, blob_id, self._sights.get(path))
-                if sight.state != expected and not (left is None and is_folder(sight.state)):
-                    news[path] = sight.state
-        if news:
-            self.journal.add(events.Told(news))
-            self._flush()
-        return [(self.coverage.spell(path), now is not None) for path, now in sorted(news.items())]
-
     @contextmanager
     def leased(self) -> Iterator[None]:
-        """For an undo, which other threads must know of like any other change."""
+        """For an undo, which other threads must know of like any other change, and for a recovery."""
         with self._working():
             if self._lease:
                 self._lease.set_busy(True)
@@ -233,7 +181,7 @@ class Recorder:
                     scanner.share()
             for root in self._saved:
                 with suppress(OSError):
-                    self._baseline(root).unlink()
+                    self.baseline(root).unlink()
             self._attached.clear()
             self._saved.clear()
             self._lease.release()
@@ -244,7 +192,7 @@ class Recorder:
         for root, scanner in scanners.items():
             if self._saved.get(root) is not scanner.latest:
                 try:
-                    snapshot.save(scanner.latest, self._baseline(root))
+                    snapshot.save(scanner.latest, self.baseline(root))
                     self._saved[root] = scanner.latest
                 except OSError as error:
                     self._warn(error)
@@ -254,7 +202,8 @@ class Recorder:
             self.journal.add(watching)
         self._flush()
 
-    def _baseline(self, root: str) -> Path:
+    def baseline(self, root: str) -> Path:
+        """Where the snapshot from before the running commands is saved."""
         return self._store.baseline(self.journal.thread, self._store.project(root))
 
     def _flush(self) -> None:
@@ -285,34 +234,27 @@ class Recorder:
         company = self._lease is not None and self._lease.had_company(since)
         taken = {path for write in self._writes for path in write.before}  # A write accounts for its own.
         for scanner, changes in found:
-            ours = [self._attribute(change, now, company) for change in changes if change.path not in taken]
+            ours = [
+                attribute(change, self._commands, now, company=company)
+                for change in changes
+                if change.path not in taken
+            ]
             taken.update(change.path for change in ours)  # One root may lie in another.
-            self._keep(ours, scanner)
+            self.keep(ours, scanner)
 
-    def _attribute(self, change: Change, now: float, company: bool) -> Change:
-        naming = [command for command in self._commands if command.names(change)]
-        brief = bool(self._commands) and all(now - command.began < BRIEF_S for command in self._commands)
-        if company:
-            change = change._replace(doubt="maybe_thread")
-        elif not naming and not brief and not is_folder(change.before or change.after):
-            change = change._replace(doubt="maybe_user")
-        for command in naming or self._commands:
-            command.changes.append(change._replace(doubt=""))
-        return change
-
-    def _keep(self, changes: list[Change], scanner: Scanner) -> None:
+    def keep(self, changes: list[Change], scanner: Scanner) -> None:
         for blob in {blob for change in changes for side in change[1:3] if (blob := blob_of(side))}:
             try:
                 self.objects.take(blob, scanner.objects)
             except OSError as error:
                 self._warn(error)
-        self._record(changes)
+        self.record(changes)
 
-    def _record(self, changes: list[Change]) -> None:
+    def record(self, changes: list[Change]) -> None:
         if changes:
             self.journal.add(events.Changed(changes))
 
-    def _changed_from(self, before: dict[str, State | None], doubt: Doubt) -> list[Change]:
+    def changed_from(self, before: dict[str, State | None], doubt: Doubt = "") -> list[Change]:
         sights = {path: look(path, self.objects.add) for path in before}
         return [
             Change(path, was, sights[path].state, doubt)
@@ -334,33 +276,9 @@ class Recorder:
         if self.journal.turns:
             known = self.journal.turns[-1].ran
             uncovered = {*self.coverage.roots} - self.coverage.scanners.keys() | {*(known.uncovered if known else ())}
-            ran = events.Ran(bool((known and known.pushed) or _PUSH.search(command.text)), sorted(uncovered))
+            ran = events.Ran(bool((known and known.pushed) or command.pushes), sorted(uncovered))
             if ran != known:
                 self.journal.add(ran)
-
-    def _recover(self) -> None:
-        """If the last bridge was killed during a call, compare what it had seen before that call with the present."""
-        watching = self.journal.watching
-        if watching.roots or watching.files:
-            with self._working():
-                self._record(self._changed_from(watching.files, "interrupted"))
-                for root in watching.roots:
-                    try:
-                        scanner = self.coverage.new_scanner(root)
-                        scanner.latest = snapshot.load(self._baseline(root))
-                        if not scanner.latest:
-                            raise Uncovered("its snapshot is no longer in the store")
-                        scanner.attach()
-                        changes = scanner.scan(follow_rules=False)
-                        self._keep([change._replace(doubt="interrupted") for change in changes], scanner)
-                    except (Uncovered, OSError) as error:
-                        where = code(self.coverage.spell(root))
-                        self._notice(f"What an interrupted command did in {where} cannot be undone: {cause(error)}.")
-            with suppress(OSError):
-                self._store.drop_dead_leases(self.journal.thread)
-        if self.journal.undos and self.journal.undos[-1].midway:
-            remove_drafts(self.journal.undos[-1].steps, draft_name(self.journal.thread))
-            self._notice("An undo or redo was cut short. `/undo` takes those turns back, and `/redo` restores them.")
 
 
 def _can_exist(path: str) -> bool:

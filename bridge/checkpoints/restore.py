@@ -1,5 +1,6 @@
 """Carrying out a plan's steps. Each file is replaced in one step, and nothing is written through a link."""
 
+import errno
 import os
 import stat
 import sys
@@ -8,6 +9,7 @@ from contextlib import suppress
 
 from bridge.checkpoints import state
 from bridge.checkpoints.objects import Objects, blob_id
+from bridge.checkpoints.plan import FILES_STAY
 from bridge.checkpoints.state import Change, State, beside, is_folder, look
 
 
@@ -27,7 +29,8 @@ def restore(steps: Sequence[Change], objects: Objects, draft: str) -> dict[str, 
                 if step.path not in failed:
                     act(step)
             except OSError as error:
-                failed[step.path] = error.strerror or str(error)
+                holds_files = error.errno == errno.ENOTEMPTY
+                failed[step.path] = FILES_STAY if holds_files else error.strerror or str(error)
 
     def clear(step: Change) -> None:
         if not is_folder(step.before):

@@ -30,8 +30,10 @@ def fork_checkpoints(source: Path, target: Path, store_folder: Path, before_entr
         theirs = Objects(store.thread(journal.thread))
         ids = [turn.entry_id for turn in journal.turns]
         keep = len(ids)
-        if before_entry_id:  # A prompt that we do not know is from before the first checkpoint.
-            keep = ids.index(before_entry_id) if before_entry_id in ids else 0
+        if before_entry_id and before_entry_id in ids:
+            keep = ids.index(before_entry_id)
+        elif before_entry_id:  # It is from the middle of a turn, or from before the first. rpi's ids sort by time.
+            keep = next((place for place, each in enumerate(ids) if each and each > before_entry_id), keep)
         journal.commit(Forked(new_id(), keep))
     except OSError:
         (target / FILE).unlink()  # Two sessions must never share a repository: deleting one would empty it.

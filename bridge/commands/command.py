@@ -26,3 +26,4 @@ class SlashCommand:
     hint: str
     # Gives the prompt that it stands for, or None if it has done all that there is to do.
     run: Callable[[Runner, str], Awaitable[list[Part] | None]]
+    is_turn: bool = False  # It may set the model to work by itself, and so can be undone like a prompt.

@@ -56,7 +56,9 @@ class Commands:
     def _of_extensions(self) -> dict[str, SlashCommand]:
         run = partial(run_extension_command, self._editor, self._approval_wait_s)
         return {
-            (name := command.name.lstrip("/")): SlashCommand(command.description or "", "arguments", partial(run, name))
+            (name := command.name.lstrip("/")): SlashCommand(
+                command.description or "", "arguments", partial(run, name), is_turn=True
+            )
             for command in self._rpi().commands
         }
 

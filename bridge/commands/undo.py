@@ -4,6 +4,8 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
+from bridge.checkpoints.checkpoints import TurnSummary
+from bridge.checkpoints.journal import Prompt
 from bridge.checkpoints.plan import Plan, Remark
 from bridge.checkpoints.undo import Outcome
 from bridge.commands.command import Runner, SlashCommand
@@ -11,8 +13,8 @@ from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Choice, Editor, Topic
 from bridge.errors import BridgeError
 from bridge.markdown import code, literal, prose
+from bridge.prompt.blocks import title_from_stored
 from bridge.rpi.client import RpiClient
-from bridge.rpi.tool_names import SHOW_CHANGES
 from bridge.tools.toolbox import Toolbox
 from bridge.workspace.paths import Workspace
 
@@ -21,13 +23,25 @@ _MAX_NAMED = 30
 _LEAVE = Choice("leave", "Go on, but leave these files as they are", "allow_once")
 _ALL = Choice("all", "Go on, and replace them too", "allow_always")
 _STOP = Choice("stop", "Change nothing", "reject_once")
+_FINISH = Choice("undo", "Take those turns back", "allow_once")
+_REVERSE = Choice("redo", "Keep those turns", "allow_always")
+_CUT_SHORT = Topic(
+    "An undo or redo was cut short",
+    "Some files may be as they were before it, and some as after it. Nothing is lost. "
+    "Choose where the thread goes on from.",
+)
+_SETTLE_FIRST = "An undo or redo was cut short. Use /undo to take those turns back, or /redo to keep them."
+_UNRECORDED = "ran in a terminal, in another folder or in an earlier version of the bridge"
 
 
 class Undo:
+    """Puts the checkpoints' plans to the user, and moves the conversation with the files."""
+
     def __init__(self, editor: Editor, toolbox: Toolbox, workspace: Workspace) -> None:
         self._editor = editor
         self._toolbox = toolbox
         self._workspace = workspace
+        self._has_moved = False
 
     def commands(self) -> dict[str, SlashCommand]:
         return {
@@ -39,34 +53,72 @@ class Undo:
             "redo": SlashCommand("Reverse the last undo or rewind", "", self._redo),
         }
 
+    def take_move(self) -> bool:
+        """Whether the conversation has been moved since this was last asked."""
+        moved, self._has_moved = self._has_moved, False
+        return moved
+
     async def rewind_to(self, rpi: RpiClient, prompt_id: str) -> str | None:
         """For `_session/rewind`, which has no chat. Gives the reason if nothing was taken back."""
-        entry_before = await rpi.entry_before(prompt_id)
-        on_branch = [message.entry_id for message in await rpi.latest_messages()]
-        going = set(on_branch[on_branch.index(prompt_id) :])
-        turns = await self._toolbox.checkpoints.turns()
-        if not (first := next((turn for turn in turns if turn.entry_id in going), None)):
-            await rpi.go_to(entry_before)  # There are no checkpoints of those turns.
-            return None
-        plan = replace(
-            await self._toolbox.checkpoints.plan_undo(first.number), navigates=True, navigate_to=entry_before
-        )
-        outcome = await self._apply(rpi, plan)
-        if outcome and (missed := [*plan.cannot, *outcome.failed]):
-            self._editor.notice("The rewind could not take everything back.", "; ".join(map(self._sentence, missed)))
-        return None if outcome else "The user chose to change nothing."
+        await rpi.entry_before(prompt_id)  # Refuses what is not a cursor.
+        if await self._toolbox.checkpoints.is_cut_short():
+            return _SETTLE_FIRST
+        if not (turn := next((turn for turn in await self._turns(rpi) if turn.entry_id == prompt_id), None)):
+            return "That message was sent in the middle of a turn. Go back to the prompt that began the turn."
+        plan = await self._toolbox.checkpoints.plan_undo(turn.number)
+        if not (outcome := await self._apply(rpi, plan)):
+            return "You chose to change nothing."
+        missed = [f"{self._workspace.label(each.path)}: {each.reason}." for each in (*plan.cannot, *outcome.failed)]
+        if missed := [*_lasting(plan), *missed]:
+            self._editor.notice("The rewind could not take everything back.", " ".join(missed))
+        return None
+
+    async def settle_cut_short(self, rpi: RpiClient) -> None:
+        """Before a turn, which must not build on files that are half taken back."""
+        checkpoints = self._toolbox.checkpoints
+        if not await checkpoints.is_cut_short():
+            return
+        chosen = await self._editor.ask(_CUT_SHORT, [_FINISH, _REVERSE, _STOP])
+        if chosen in (_FINISH, _REVERSE):
+            await self._carry_out(rpi, await (checkpoints.plan_undo if chosen == _FINISH else checkpoints.plan_redo)())
+        if await checkpoints.is_cut_short():
+            raise BridgeError("command_failed", f"The prompt was not sent. {_SETTLE_FIRST}")
+
+    async def _refuse_if_cut_short(self) -> None:
+        """Until then, the list of turns does not tell what is in the files."""
+        if await self._toolbox.checkpoints.is_cut_short():
+            raise BridgeError("command_failed", _SETTLE_FIRST)
+
+    async def _turns(self, rpi: RpiClient) -> list[TurnSummary]:
+        """All the turns. Those from before the first checkpoint are found in the conversation."""
+        checkpoints = self._toolbox.checkpoints
+        turns = await checkpoints.turns()
+        first = next((turn for turn in turns if turn.entry_id), None)
+        if (first and not (first.parent_id and first.is_recorded)) or await checkpoints.is_cut_short():
+            return turns
+        earlier, parent_id = [], None
+        for message in await rpi.latest_messages():
+            if first and message.entry_id == first.entry_id:
+                break
+            if message.role == "user" and (title := title_from_stored(message.text)):
+                earlier.append(Prompt(title, message.entry_id, parent_id))
+            parent_id = message.entry_id
+        if earlier:
+            await checkpoints.add_earlier(earlier)
+        return await checkpoints.turns()
 
     async def _diff(self, runner: Runner, arguments: str) -> None:
         if arguments not in ("", "last"):
             raise BridgeError("command_failed", "Use /diff for the whole thread, or /diff last for its last turn.")
+        await self._refuse_if_cut_short()
         diff = await self._toolbox.checkpoints.diff(last_turn=bool(arguments))
         extent = "The last turn" if arguments else "This thread"
-        if not diff.files and not diff.more:
-            self._editor.say(f"{extent} has changed no files.")
-            return
-        self._editor.say(f"{extent} has changed {_count(len(diff.files) + len(diff.more), 'file')}.")
-        for change in diff.files:  # Editors draw diffs only in tool calls.
-            call = ToolCall(f"bridge-{uuid.uuid4()}", SHOW_CHANGES)
+        turns = await self._turns(runner.rpi)
+        gaps = self._gaps(turns[-1:] if arguments else turns)
+        changed = f"{extent} has changed {_count(len(diff.files) + len(diff.more), 'file')}"
+        self._editor.say(" ".join([f"{changed}, as far as checkpoints show." if gaps else f"{changed}.", *gaps]))
+        for change in diff.files:  # Editors draw diffs only in tool calls, so each is shown as an edit.
+            call = ToolCall(f"bridge-{uuid.uuid4()}", "edit")
             call.learn_arguments({"path": change.path})
             call.changes = [change]
             call.end("done")
@@ -75,15 +127,25 @@ class Undo:
         if diff.more:
             self._editor.say(f"There is no room to show these:\n\n{self._listed(diff.more, limit=1000)}")
 
+    def _gaps(self, turns: Sequence[TurnSummary]) -> list[str]:
+        roots = sorted({root for turn in turns for root in turn.uncovered})
+        gaps = [f"No snapshot shows what commands changed in {code(root)}." for root in roots]
+        if unrecorded := sum(not turn.is_recorded for turn in turns):
+            gaps.append(f"There are no checkpoints of {_count(unrecorded, 'turn')} that {_UNRECORDED}.")
+        return gaps
+
     async def _undo(self, runner: Runner, arguments: str) -> None:
         if arguments:
             raise BridgeError("command_failed", "/undo takes back one turn. Use /rewind to go back further.")
+        await self._turns(runner.rpi)
         await self._carry_out(runner.rpi, await self._toolbox.checkpoints.plan_undo())
 
     async def _redo(self, runner: Runner, arguments: str) -> None:
         await self._carry_out(runner.rpi, await self._toolbox.checkpoints.plan_redo())
 
     async def _rewind(self, runner: Runner, number: str) -> None:
+        await self._refuse_if_cut_short()
+        turns = await self._turns(runner.rpi)
         if number.isdecimal() and len(number) < 10:
             await self._carry_out(runner.rpi, await self._toolbox.checkpoints.plan_undo(int(number)))
             return
@@ -92,8 +154,9 @@ class Undo:
                 "command_failed", "Use /rewind to list the turns, and /rewind NUMBER to go back before one."
             )
         lines = [
-            f"{turn.number}. {literal(turn.title) or 'A picture'} ({_count(turn.files, 'file')})"
-            for turn in await self._toolbox.checkpoints.turns()
+            f"{turn.number}. {_named(turn.title)} "
+            f"({_count(turn.files, 'file') + ' changed' if turn.is_recorded else 'no checkpoints'})"
+            for turn in turns
         ]
         advice = "\n\n`/rewind NUMBER` takes back that turn and all that came after it."
         self._editor.say("\n".join(lines) + advice if lines else "There is no turn to go back to.")
@@ -105,9 +168,13 @@ class Undo:
     async def _apply(self, rpi: RpiClient, plan: Plan) -> Outcome | None:
         """None if the user has doubts too."""
         files, doubts, leave = self._toolbox.files, list(plan.doubts), set[str]()
-        doubts += [Remark(path, "it has unsaved text") for path in plan.paths if await files.has_unsaved_text(path)]
+        unsaved = [path for path in plan.paths if await files.has_unsaved_text(path)]
+        doubts += [Remark(path, "it has unsaved text in the editor") for path in unsaved]
         if doubts:
-            body = f"{self._remarks(doubts)}\n\nWhatever is replaced on disk is kept, and can be brought back."
+            back = "`/redo`" if plan.action == "undo" else "taking these turns back again"
+            body = f"{self._remarks(doubts)}\n\nWhatever is replaced on disk is kept, and {back} brings it back."
+            if unsaved:
+                body += " Unsaved text stays in the editor, and saving it would overwrite the restored file."
             doubted = {doubt.path for doubt in doubts} & set(plan.paths)
             choices = [_LEAVE, _ALL, _STOP] if doubted else [replace(_LEAVE, name="Go on"), _STOP]
             chosen = await self._editor.ask(Topic(f"{plan.action.capitalize()} in spite of this?", body), choices)
@@ -117,32 +184,30 @@ class Undo:
         leaf_id = (await rpi.read_state()).leaf_id
         with files.command_running():
             outcome = await self._toolbox.checkpoints.apply(plan, rpi.go_to, leaf_id=leaf_id, leave=leave)
+        await rpi.read_state()
+        self._has_moved = True
         left = [Remark(path, "you chose to leave it") for path in sorted(leave)]
-        return replace(outcome, failed=[*outcome.failed, *left])
+        return replace(outcome, failed=[*left, *outcome.failed])
 
     def _report(self, plan: Plan, outcome: Outcome) -> str:
-        turns = literal(plan.titles[0]) if len(plan.titles) == 1 else f"{len(plan.titles)} turns"
-        if plan.action == "undo":
-            parts = [
-                f"**Took back:** {turns}. The model no longer sees that part of this thread. `/redo` brings it back."
-            ]
-        else:
-            parts = [f"**Brought back:** {turns}."]
+        turns = _named(plan.titles[0])
+        if plan.titles[1:]:
+            turns += f", and {_count(len(plan.titles) - 1, 'turn')} after it"
+        parts = [f"**{'Took' if plan.action == 'undo' else 'Brought'} back:** {turns}"]
         for heading, paths in (("Restored", outcome.restored), ("Removed", outcome.removed)):
             if paths:
                 parts.append(f"{heading}:\n\n{self._listed(paths)}")
-        if not outcome.restored and not outcome.removed:
-            parts.append("No file was changed.")
+        if not outcome.restored and not outcome.removed and not plan.unrecorded:
+            parts.append("No file had to be changed.")
         if missed := [*plan.cannot, *outcome.failed]:
             parts.append(f"Left as it is:\n\n{self._remarks(missed)}")
-        if plan.ran_commands and plan.action == "undo":
-            parts.append("What commands changed inside ignored folders or outside the workspace stays as it is.")
-        if plan.pushed and plan.action == "undo":
-            parts.append("A `git push` cannot be taken back.")
-        return "\n\n".join(parts)
-
-    def _sentence(self, remark: Remark) -> str:
-        return f"{self._workspace.label(remark.path)}: {remark.reason}"
+        if plan.action == "undo":
+            parts += _lasting(plan)
+            if plan.ran_commands:
+                parts.append("What commands changed inside ignored folders or outside the workspace stays as it is.")
+            unseen = "The model no longer sees that part of this thread. " if plan.navigates else ""
+            parts.append(f"{unseen}`/redo` brings it back.")
+        return "\n\n".join(parts) + "\n\n"
 
     def _listed(self, paths: Sequence[str], limit: int = _MAX_NAMED) -> str:
         return _bullets([code(self._workspace.label(path)) for path in paths[:limit]], len(paths))
@@ -152,10 +217,25 @@ class Undo:
         return _bullets(lines, len(remarks))
 
 
+def _lasting(plan: Plan) -> list[str]:
+    """What an undo cannot reach, besides single files."""
+    sentences = []
+    if plan.unrecorded:
+        turns = _count(plan.unrecorded, "turn")
+        sentences.append(f"There are no checkpoints of {turns} that {_UNRECORDED}, so those changes to files stay.")
+    if plan.pushed:
+        sentences.append("What git has pushed cannot be taken back.")
+    return sentences
+
+
+def _named(title: str) -> str:
+    return f"“{literal(title)}”" if title else "A prompt with no text"
+
+
 def _bullets(lines: list[str], total: int) -> str:
     more = [f"and {total - len(lines):,} more"] if total > len(lines) else []
     return "\n".join(f"- {line}" for line in (*lines, *more))
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s" if number else f"no {noun}s"

@@ -80,6 +80,14 @@ def is_context_full(words: str | None) -> bool:
     return bool(_TOO_LONG.search(words)) and not _kind_of(words)
 
 
+def too_long(model: str) -> BridgeError:
+    return BridgeError(
+        "provider_error",
+        f"The conversation is too long for {model}, and compacting it did not help. Switch to a model with a larger "
+        "context and run /compact there, take back the last turn with /undo, or start a new thread.",
+    )
+
+
 def unwrapped(words: str) -> str:
     """rpi quotes the body of the provider's answer, which is JSON around one sentence."""
     lead, brace, rest = words.partition("{")

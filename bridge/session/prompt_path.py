@@ -1,6 +1,7 @@
 """A prompt's whole path: ready rpi, run a slash command or send the prompt, and turn rpi's outcome into an answer."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 
 from anyio.to_thread import run_sync
 
@@ -17,6 +18,7 @@ from bridge.prompt.templates import split_command
 from bridge.rpi import errors, events, failures
 from bridge.rpi.client import RpiClient
 from bridge.rpi.content import Picture
+from bridge.rpi.tool_names import PROPOSE_PLAN, as_object
 from bridge.session.external_tools import ExternalTools
 from bridge.session.mcp_link import McpLink
 from bridge.session.notes import Notes
@@ -31,6 +33,10 @@ from bridge.tools.toolbox import Toolbox
 
 _MAX_NAMED_FILES = 30
 _GO_ON = as_note("The conversation was too long, and has been compacted. Go on with the user's last request.")
+
+
+def _title(blocks: list[Block]) -> str:
+    return title_from([label_of(block) for block in blocks]) or ""
 
 
 class PromptPath:
@@ -95,6 +101,12 @@ class PromptPath:
             self._editor.remark(remark)
         return entry_id is not None and await run.has_taken(entry_id)
 
+    async def rewind(self, rpi: RpiClient, prompt_id: str) -> str | None:
+        """Go back to before that prompt, outside any turn. Gives the reason if it did not."""
+        reason = await self.undo.rewind_to(rpi, prompt_id)
+        await self._follow_move(rpi)
+        return reason
+
     async def _ready_rpi(self) -> RpiClient:
         await self._trust.settle()
         mcp_tools = await self._mcp.ready_tools()
@@ -115,7 +127,9 @@ class PromptPath:
         if not typed or not command:
             return compose(blocks)
         draft = compose([block for block in blocks if block.type != "text"])
-        expansion = await command.run(relay, typed[1])
+        async with self._recorded(relay, _title(blocks)) if command.is_turn else nullcontext():
+            expansion = await command.run(relay, typed[1])
+        await self._follow_move(relay.rpi)
         if expansion is not None:
             draft.parts[:0] = expansion
             return draft
@@ -124,23 +138,44 @@ class PromptPath:
         return None
 
     async def _send(self, relay: Relay, draft: Draft, blocks: list[Block]) -> StopReason:
-        title = title_from([label_of(block) for block in blocks])
+        title = _title(blocks)
         if title and not self._folder.record.title:
             await self._folder.save_if_possible(title=title)
             self._editor.show_title(title)
-        checkpoints, entry_before = self.toolbox.checkpoints, relay.rpi.state.leaf_id
-        await self._note_changes_by_others()
-        checkpoints.begin_turn(title or "")
-        try:
+        async with self._recorded(relay, title):
             await self._ready_sandbox()
             settled = await self._prompt(relay, draft)
             if failures.is_context_full(settled.error):
                 settled = await self._compact_and_retry(relay)
-        finally:
-            if relay.prompt_id:
-                checkpoints.place_turn(relay.prompt_id, entry_before)
-            checkpoints.end_turn()
         return self._stop_reason(relay, settled)
+
+    @asynccontextmanager
+    async def _recorded(self, relay: Relay, title: str) -> AsyncIterator[None]:
+        """Around a turn that can be undone."""
+        await self.undo.settle_cut_short(relay.rpi)
+        await self._follow_move(relay.rpi)
+        await self._note_changes_by_others()
+        checkpoints, entry_before = self.toolbox.checkpoints, relay.rpi.state.leaf_id
+
+        async def place(entry_id: str) -> None:
+            """At once, and not as the turn ends: an undo must also find a turn that was killed."""
+            checkpoints.place_turn(entry_id, entry_before)
+
+        relay.when_prompt_stored.append(place)
+        checkpoints.begin_turn(title)
+        try:
+            yield
+        finally:
+            checkpoints.end_turn()
+
+    async def _follow_move(self, rpi: RpiClient) -> None:
+        """If an undo or a redo has moved the conversation, bring what depends on it up to date."""
+        if self.undo.take_move():
+            history = await rpi.latest_messages()
+            self._thread.show_state(rpi, history)
+            # The note that ended plan mode may have gone, and left the one that began it. Then it is told again.
+            has_planned = any(message.role == "user" and PROPOSE_PLAN in message.text for message in history)
+            await self._folder.save_if_possible(told_to_plan=has_planned)
 
     async def _ready_sandbox(self) -> None:
         if outcome := await self.toolbox.settle_set_aside():
@@ -153,16 +188,22 @@ class PromptPath:
             self._editor.notice("There is no sandbox, so Auto mode asks before commands.", problem)
 
     async def _prompt(self, relay: Relay, draft: Draft) -> events.Settled:
-        async with self._notes.delivering() as delivery:
+        async with AsyncExitStack() as delivering:
+            delivery = await delivering.enter_async_context(self._notes.delivering())
+
+            async def delivered(entry_id: str) -> None:
+                """At once, so that a later note of this turn, such as the end of plan mode, follows on from these."""
+                delivery.taken = True
+                await delivering.aclose()
+
+            relay.when_prompt_stored.append(delivered)
             if delivery.text:
                 draft.parts.insert(0, delivery.text)
             packed = await self._pack(relay.rpi, draft, relay.rpi.why_no_pictures)
             for remark in draft.remarks:
                 self._editor.remark(remark)
-            try:
-                return await relay.prompt(packed)
-            finally:
-                delivery.taken = relay.prompt_id is not None
+            compaction = as_object(self._trust.project.settings.user.get("compaction"))
+            return await relay.prompt(packed, may_compact=compaction.get("enabled") is not False)
 
     async def _pack(self, rpi: RpiClient, draft: Draft, no_pictures: str | None) -> Packed:
         await pictures.fit(draft, rpi.ready.prompt_content, no_pictures)
@@ -179,22 +220,11 @@ class PromptPath:
 
     async def _compact_and_retry(self, relay: Relay) -> events.Settled:
         """The prompt is in the history already, and the turn may have run tools. So it goes on, and is not repeated."""
-        try:
-            if await relay.compact(""):
-                await relay.rpi.read_state()
-                relay.rpi.state.context = None  # rpi's count stays as it was until the model has answered again.
-                settled = await relay.prompt(Packed(None, {"message": _GO_ON}))
-                if not failures.is_context_full(settled.error):
-                    return settled
-        except BridgeError as error:
-            if not failures.is_context_full(str(error)):
-                raise
-        raise BridgeError(
-            "provider_error",
-            f"The conversation is too long for {relay.rpi.model.key}, and compacting it did not help. Switch to a "
-            "model with a larger context and run /compact there, take back the last turn with /undo, "
-            "or start a new thread.",
-        )
+        if await relay.compact(""):
+            settled = await relay.prompt(Packed(None, {"message": _GO_ON}), may_compact=False)
+            if not failures.is_context_full(settled.error):
+                return settled
+        raise failures.too_long(relay.rpi.model.key)
 
     def _stop_reason(self, relay: Relay, settled: events.Settled) -> StopReason:
         if settled.outcome == "aborted":

@@ -1,7 +1,7 @@
 """A turn's runs of rpi: their events go to the editor, and their requests to whoever serves them."""
 
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -50,6 +50,7 @@ class Relay:
     ) -> None:
         self.rpi = rpi
         self.prompt_id: str | None = None  # Known once rpi has stored the prompt.
+        self.when_prompt_stored: list[Callable[[str], Awaitable[object]]] = []  # Each is given `prompt_id`.
         self.last_reply: Message | None = None
         self.has_answered = False  # Whether the model has said or done anything.
         self._turn = turn
@@ -60,17 +61,21 @@ class Relay:
         self._folder = folder
         self._approval_wait_s = approval_wait_s
         self._compaction_id: str | None = None  # Of the compaction that is shown as running.
+        self._postponed: list[events.Event] = []
         self._messages_made = 0
         self._messages_seen = 0
 
-    async def prompt(self, packed: Packed) -> events.Settled:
-        context = self.rpi.state.context
+    async def prompt(self, packed: Packed, *, may_compact: bool) -> events.Settled:
+        """`may_compact`: rpi's settings let it compact by itself, and its count of the context is up to date."""
+        context = self.rpi.state.context if may_compact else None
         # rpi compacts first if the context is past its threshold, and says nothing until that is done.
         if context and context.tokens and context.threshold and context.tokens > context.threshold:
             self._begin_compaction()
         try:
             async with self._running() as self._turn.prompt_run:
                 settled = await self._turn.prompt_run.prompt(packed.fields, packed.ahead)
+                if settled.outcome == "failed":
+                    self._end_compaction("failed", failures.unwrapped(settled.error or ""))
                 await self._recover()
         finally:
             self._turn.prompt_run = None
@@ -84,7 +89,10 @@ class Relay:
             async with self._running() as run:
                 settled = await run.compact(instructions)
             if settled.outcome not in ("compacted", "declined"):
-                raise failures.from_turn(settled.error or settled.summary)
+                words = settled.error or settled.summary
+                if failures.is_context_full(words):
+                    raise failures.too_long(self.rpi.model.key)
+                raise failures.from_turn(words)
             self._end_compaction("completed" if settled.outcome == "compacted" else "cancelled")
         except Exception as error:
             self._end_compaction("failed", str(error))
@@ -110,6 +118,8 @@ class Relay:
                 interrupted = False
         finally:
             self._turn.signal("settle")
+            while self._postponed:
+                self._thread.show_event(self.rpi, self._postponed.pop(0))
             self._editor.show(self._thread.conversation.end_turn(interrupted=interrupted))
 
     def accepted(self) -> None:
@@ -118,7 +128,12 @@ class Relay:
     async def take(self, batch: list[events.Event]) -> None:
         async with self._thread.showing:
             for event in batch:
-                self._editor.show(self._thread.conversation.live(event, gated=self.rpi.has_plugin))
+                if isinstance(event, events.Delta):  # The model is answering, so rpi found nothing to compact.
+                    self._end_compaction("cancelled")
+                if self._postponed or self._ends_our_command(event):
+                    self._postponed.append(event)
+                else:
+                    self._thread.show_event(self.rpi, event)
                 if not isinstance(event, events.Delta):
                     await self._follow(event)
         self._calls.reported.fire()
@@ -128,6 +143,16 @@ class Relay:
 
     def decline_all(self) -> None:
         self._requests.decline_all()
+
+    def _ends_our_command(self, event: events.Event) -> bool:
+        """After an abort, rpi ends a command before we have stopped it and seen which files it changed.
+
+        An ended call takes no more updates, so the rest of that run is shown only when all its calls have ended.
+        """
+        if not isinstance(event, events.ToolEnd) or not self._turn.scope.cancel_called:
+            return False
+        call = self._thread.conversation.calls.find(event.tool_call_id)
+        return call is not None and call.is_command and call.state == "running"
 
     async def _follow(self, event: events.Event) -> None:
         requests = self._requests
@@ -141,9 +166,12 @@ class Relay:
             case events.Retry():
                 again = f"Trying again in {event.delay_ms / 1000:g} s ({event.attempt} of {event.max_retries})."
                 self._editor.notice(f"The model failed. {again}", failures.unwrapped(event.error or ""))
-            case events.Committed(entry_type="message") if self._turn.prompt_run and not self.prompt_id:
+            case events.Committed(entry_type="message") if not self.prompt_id:
                 self.prompt_id = event.entry_id
-                self._editor.show([Cursor(event.entry_id)])
+                for follow in self.when_prompt_stored:
+                    await follow(event.entry_id)
+                if self._turn.prompt_run:  # Else an extension's command has sent it.
+                    self._editor.show([Cursor(event.entry_id)])
             case events.Committed(entry_type="compaction"):
                 await self._compacted(event.entry_id)
             case events.Withdrawn():

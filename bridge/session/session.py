@@ -132,7 +132,7 @@ class Session:
             return "A turn is running. Cancel it first."
         async with self.turns.idle:
             await self._take_back()
-            return await (await self._path()).undo.rewind_to(await self.supervisor.running(), prompt_id)
+            return await (await self._path()).rewind(await self.supervisor.running(), prompt_id)
 
     async def turn_status(self) -> str:
         if not self.turns.busy:

@@ -1,17 +1,18 @@
 """A session's thread in the editor: showing the conversation, live or from the history, and what it has cost."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import anyio
 from anyio.to_thread import run_sync
 
 from bridge.conversation.conversation import Conversation
-from bridge.conversation.items import Item
+from bridge.conversation.items import Item, Plan
 from bridge.conversation.replay import Replay
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Editor
 from bridge.rpi.client import RpiClient
+from bridge.rpi.events import Event
 from bridge.rpi.messages import Message, ToolResult
 from bridge.rpi.tool_names import SHELLS
 from bridge.store.folder import SessionFolder
@@ -38,12 +39,20 @@ class Thread:
         self._named_files = named_files
         self._in_turn = in_turn
         self._has_warned = False
+        self._shows_plan = False
         self.conversation = Conversation(workspace)
         self.showing = anyio.Lock(fast_acquire=True)  # Keeps a replay and a running turn apart.
         self.cost = folder.record.cost
 
     def show(self, *items: Item) -> None:
         self._editor.show(self.conversation.changed(*items))
+
+    def show_event(self, rpi: RpiClient, event: Event) -> None:
+        self._show_noting_plan(self.conversation.live(event, gated=rpi.has_plugin))
+
+    def _show_noting_plan(self, items: Sequence[Item]) -> None:
+        self._shows_plan |= any(isinstance(item, Plan) for item in items)
+        self._editor.show(items)
 
     def count(self, rpi: RpiClient, reply: Message) -> None:
         if not reply.usage or not reply.usage.total_tokens:
@@ -93,12 +102,22 @@ class Thread:
             if not busy and not self._in_turn():
                 self.conversation = conversation
             if show:
-                editor.show(ending)
+                self._show_noting_plan(ending)
                 if title := folder.record.title:
                     editor.show_title(title)
             # Our record may be missing, and the history lacks abandoned attempts, so the larger cost is the truer.
             self.cost = max(self.cost, replay.cost)
             self.show_usage(rpi, replay.context_used)
+
+    def show_state(self, rpi: RpiClient, history: list[Message]) -> None:
+        """After an undo or a redo. The editor keeps its messages, but its plan and its meter must follow."""
+        replay = Replay(Conversation(self._workspace), None, rpi.state.context_used)
+        for message in history:
+            list(replay.take(message))
+        plans = [item for item in replay.end() if isinstance(item, Plan)]
+        if plans or self._shows_plan:
+            self._show_noting_plan(plans or [Plan([])])
+        self.show_usage(rpi, replay.context_used)
 
     async def _show_stored(self, items: list[Item], outcomes: dict[str, Outcome]) -> None:
         """A call's texts are loaded only as it is shown, so a long history of large files takes little memory."""

@@ -97,7 +97,17 @@ class Histories(RuleBasedStateMachine):
     @rule()
     def redo(self):
         turns, before, after = self.undos.pop()
-        self.check(tree(self.project), [(before, after)], self.agent.redo())
+        was = tree(self.project)
+        self.check(was, [(before, after)], self.agent.redo())
+        now = tree(self.project)
+        # What the redo has replaced of the user's is what those turns now started from.
+        for path in was.keys() | now.keys():
+            mine = was.get(path)
+            if mine not in (now.get(path), after.get(path)) and (mine is None or is_leaf(mine)):
+                for place, (start, end) in enumerate(turns):
+                    if start.get(path) != end.get(path):
+                        turns[place] = ({name: value for name, value in (start | {path: mine}).items() if value}, end)
+                        break
         self.turns += turns
 
     def check(self, was, spans, plan):

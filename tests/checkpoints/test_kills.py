@@ -80,7 +80,7 @@ def test_an_undo_that_was_killed_can_be_finished_or_reversed(tmp_path, action, t
         thread.restart()
         killed = was_killed(base, action, countdown)
         is_redone = bool(thread.ask("turns"))
-        if thread.notices:
+        if thread.ask("is_cut_short"):
             plan = getattr(thread, then)()
             assert (plan.resumes, plan.doubts, plan.cannot) == (True, [], [])
         elif is_redone != (then == "redo"):

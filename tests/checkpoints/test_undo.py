@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from bridge.checkpoints import recorder
+from bridge.checkpoints import calls
 from bridge.errors import BridgeError
 from tests.checkpoints.support import names, tree
 
@@ -115,7 +115,7 @@ def test_nothing_is_written_through_a_link(agent, tmp_path, planned_first):
 
 
 def test_a_long_command_is_sure_only_of_the_files_that_it_names(agent, monkeypatch):
-    monkeypatch.setattr(recorder, "BRIEF_S", 0)
+    monkeypatch.setattr(calls, "BRIEF_S", 0)
     with agent.turn(), agent.during("command", "slow-tool --out=src/named.txt"):
         agent.shell("mkdir src; echo 1 > src/named.txt; echo 2 > other.txt")
     assert names(agent.ask("plan_undo").doubts) == ["other.txt"]
@@ -256,7 +256,7 @@ def test_the_model_hears_of_each_outside_change_once(agent):
 
 
 def test_a_slow_removal_of_a_named_folder_is_no_doubt(agent, monkeypatch):
-    monkeypatch.setattr(recorder, "BRIEF_S", 0)
+    monkeypatch.setattr(calls, "BRIEF_S", 0)
     agent.shell("mkdir -p old/deep; touch old/deep/a 'b c'")
     agent.do("rm -r old 'b c'")
     assert agent.undo().doubts == []

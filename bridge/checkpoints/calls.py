@@ -1,0 +1,58 @@
+"""The calls that are changing files, and how sure we are that a change is theirs."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from bridge.checkpoints.state import Change, State, is_folder
+
+# Nothing says who wrote a file. A user is unlikely to save one within a shorter command, or one that it names.
+BRIEF_S = 0.5
+_PUSH = re.compile(r"\bgit(?:\s+-[cC]\s+\S+|\s+-\S+){0,8}+\s+push\b")
+_WORD = re.compile(r"""[^\s/\\'"`;&|<>()=,]+""")
+
+
+@dataclass(eq=False)
+class Command:
+    text: str
+    changes: list[Change] = field(default_factory=list)
+    began: float = 0
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        return frozenset(_WORD.findall(self.text))
+
+    @property
+    def pushes(self) -> bool:
+        return bool(_PUSH.search(self.text))
+
+    def names(self, change: Change) -> bool:
+        """Whether its text has the file's name, or that of a folder which went with the file in it."""
+        path, name = os.path.split(change.path)
+        while name not in self._words and (_WORD.fullmatch(name) or name not in self.text):
+            if change.after or os.path.lexists(path) or not name:
+                return False
+            path, name = os.path.split(path)
+        return bool(name)
+
+
+@dataclass(eq=False)
+class Write:
+    path: str
+    unsaved: bytes | None
+    before: dict[str, State | None] = field(default_factory=dict)  # The file, and the folders that it needs made.
+
+
+def attribute(change: Change, commands: Sequence[Command], now: float, *, company: bool) -> Change:
+    """Give it to the running commands that may have made it, and add its doubt. `company`: another thread was busy."""
+    naming = [command for command in commands if command.names(change)]
+    brief = bool(commands) and all(now - command.began < BRIEF_S for command in commands)
+    for command in naming or commands:
+        command.changes.append(change)
+    if company:
+        return change._replace(doubt="maybe_thread")
+    if not naming and not brief and not is_folder(change.before or change.after):
+        return change._replace(doubt="maybe_user")
+    return change

@@ -1,0 +1,47 @@
+"""Picking up after a bridge that was killed during a call or an undo. It blocks."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from bridge.checkpoints import snapshot
+from bridge.checkpoints.coverage import cause
+from bridge.checkpoints.plan import draft_name
+from bridge.checkpoints.recorder import Recorder
+from bridge.checkpoints.restore import remove_drafts
+from bridge.checkpoints.scanner import Uncovered
+from bridge.checkpoints.store import Store
+from bridge.markdown import code
+
+
+def recover(recorder: Recorder, store: Store, notice: Callable[[str], None]) -> None:
+    """Compare what that bridge had seen before the call with the present."""
+    journal, watching = recorder.journal, recorder.journal.watching
+    if journal.turns and (watching.roots or watching.files):
+        turn = journal.turns[-1]
+        known = len(turn.changes)
+        with recorder.leased():
+            recorder.record(recorder.changed_from(watching.files, "interrupted"))
+            for root in watching.roots:
+                try:
+                    _compare(recorder, root)
+                except (Uncovered, OSError) as error:
+                    where = code(recorder.coverage.spell(root))
+                    notice(f"What an interrupted command did in {where} cannot be undone: {cause(error)}.")
+        with suppress(OSError):
+            store.drop_dead_leases(journal.thread)
+        if len(turn.changes) > known:
+            notice(
+                f"Turn {len(journal.turns)} was cut short while it was changing files, so its work may be half done. "
+                f"/diff shows the changes, and /rewind {len(journal.turns)} takes them back."
+            )
+    if journal.cut_short:
+        remove_drafts(journal.cut_short.steps, draft_name(journal.thread))
+
+
+def _compare(recorder: Recorder, root: str) -> None:
+    scanner = recorder.coverage.new_scanner(root)
+    scanner.latest = snapshot.load(recorder.baseline(root))
+    if not scanner.latest:
+        raise Uncovered("its snapshot is no longer in the store")
+    scanner.attach()
+    recorder.keep([change._replace(doubt="interrupted") for change in scanner.scan(follow_rules=False)], scanner)

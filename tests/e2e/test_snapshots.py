@@ -1,0 +1,70 @@
+"""What snapshots cost, and what happens where they cannot be taken: a notice, and the turn goes on."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+from tests.support import tools
+from tests.support.editor import eventually
+from tests.support.home import write
+from tests.support.model import call
+from tests.support.undoing import say, turn
+
+
+@pytest.mark.parametrize("mode", ["ask", "auto"])
+def test_neither_the_answer_nor_a_reading_command_waits_for_a_snapshot(start, model, home, mode):
+    write(home.project / "a.txt", "0\n")
+    (home.project / "src").mkdir()  # The snapshot asks git whether a folder is ignored.
+    began, go, ended = (home.root / name for name in ("began", "go", "ended"))
+    slow_git = f"#!/bin/sh\ntouch {began}; until [ -e {go} ]; do sleep 0.02; done; touch {ended}\n"
+    write(home.root / "bin" / "git", slow_git).chmod(0o755)
+    thread = start(env={"PATH": f"{home.root / 'bin'}{os.pathsep}{home.env['PATH']}"}).open()
+    thread.set("mode", mode)
+    try:
+        turn(thread, model, "look", "cat a.txt", call("read", path="a.txt"))
+        eventually(began.exists)
+        assert (model.heard("tool")[0], ended.exists()) == ("0\n", False)
+    finally:
+        go.touch()
+
+
+def test_a_home_folder_is_not_covered_so_auto_asks_but_writes_are_kept(start, model, home):
+    folder = home.root / "home"
+    file = write(folder / "a.txt", "0\n")
+    thread = start().open(cwd=str(folder))
+    thread.set("mode", "auto")
+    turn(thread, model, "p1", "touch made", call("write", path="a.txt", content="1\n"))
+    assert "it is your home folder" in thread.text
+    assert len(thread.asked) == 1
+    assert "No snapshot shows what commands changed" in say(thread, "/diff")
+    assert "no snapshot covered it" in say(thread, "/undo")
+    assert file.read_text() == "0\n"
+
+
+def test_a_huge_file_is_named_and_the_rest_is_covered(thread, model, home):
+    huge = write(home.project / "huge.bin", "")
+    os.truncate(huge, 5 << 30)
+    turn(thread, model, "p1", "touch made; echo more >> huge.bin")
+    assert "huge.bin`, because it is too large" in thread.text
+    assert "`huge.bin`: it is too large" in say(thread, "/undo")
+    assert ((home.project / "made").exists(), huge.stat().st_size) == (False, (5 << 30) + 5)
+    huge.unlink()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The small disk is a tmpfs.")
+def test_a_full_disk_is_named_and_the_turn_goes_on(start, model, home):
+    small = write(home.project / "small", "0\n")
+    large = write(home.project / "large", os.urandom(200_000).hex())
+    store = home.agent / "acp" / "checkpoints"
+    store.mkdir(parents=True)
+    bwrap = shutil.which("bwrap", path=home.env["PATH"])
+    small_disk = [bwrap, "--dev-bind", "/", "/", "--size", "131072", "--tmpfs", str(store)]
+    thread = start(command=[*small_disk, *tools.bridge_command()]).open()
+    writes = [call("write", path=name, content="1\n") for name in ("small", "large")]
+    turn(thread, model, "p1", "touch made", *writes)
+    assert thread.text.count("Make room on the disk") == 1
+    assert "large` cannot be undone" in thread.text
+    assert "`large`: there was no room" in say(thread, "/undo")
+    assert (small.read_text(), large.read_text()) == ("0\n", "1\n")

@@ -1,0 +1,332 @@
+"""Seeing what the agent changed, and taking it back: the files and the conversation."""
+
+import subprocess
+
+import pytest
+
+from tests.support.clients import REAL_ZED
+from tests.support.editor import Failure, eventually
+from tests.support.home import write
+from tests.support.model import Pause, Reply, call
+from tests.support.undoing import diffs, next_request, say, tree, turn
+
+
+@pytest.fixture
+def file(home):
+    return write(home.project / "a.txt", "0\n")
+
+
+def count_to(thread, model, last):
+    for number in range(1, last + 1):
+        turn(thread, model, f"p{number}", f"echo {number} > a.txt")
+
+
+def test_a_commands_changes_are_shown_as_diffs_live_and_in_a_replay(thread, model, file):
+    turn(thread, model, "p1", "sed -i.bak s/0/1/ a.txt")
+    made = {"a.txt": ("0\n", "1\n"), "a.txt.bak": (None, "0\n")}
+    assert diffs(thread) == made
+    assert diffs(thread.editor.load(thread)) == made
+    turn(thread, model, "p2", call("write", path="a.txt", content="2\n"))
+    assert say(thread, "/diff") == "This thread has changed 2 files."
+    assert diffs(thread) == made | {"a.txt": ("0\n", "2\n")}
+    assert say(thread, "/diff last") == "The last turn has changed 1 file."
+    assert diffs(thread) == {"a.txt": ("1\n", "2\n")}
+
+
+@pytest.mark.parametrize("mode", ["ask", "auto", "bypass"])
+def test_bytes_modes_and_links_come_back_and_go_again(start, model, home, file, mode):
+    write(home.project / ".gitignore", ".env\nbuild/\n")
+    write(home.project / ".env", "KEY=1\n")
+    write(home.project / "build" / "out", "old\n")
+    write(home.project / "dir" / "odd.bin", b"\xef\xbb\xbf\0\xff\r\n").chmod(0o751)
+    (home.project / "link").symlink_to("a.txt")
+    outside = write(home.root / "outside" / "note", "mine\n")
+    thread = start(*(["--bypass"] if mode == "bypass" else [])).open()
+    thread.set("mode", mode)
+    before = tree(home.project)
+    writes = [call("write", path=path, content="new\n") for path in ("build/out", str(outside), ".env", "x/y/z")]
+    turn(thread, model, "wreck it", "rm -r dir; ln -sf nowhere link; chmod 600 a.txt", *writes)
+    after = tree(home.project)
+    assert {path for path in before if before[path] == after.get(path)} == {".gitignore", "build"}
+    assert "wreck it" in say(thread, "/undo")
+    assert (tree(home.project), outside.read_text()) == (before, "mine\n")
+    say(thread, "/redo")
+    assert (tree(home.project), outside.read_text()) == (after, "new\n")
+    assert next_request(thread, model) == ["wreck it"]
+    assert model.heard("user")[-1] == "next"
+
+
+@pytest.mark.parametrize("kept", [0, 1])
+@pytest.mark.parametrize("then", ["same", "restart", "hand over", "fork"])
+def test_an_undone_turn_is_gone_for_the_model_and_from_a_replay(thread, start, model, file, kept, then):
+    count_to(thread, model, kept + 1)
+    say(thread, "/undo")
+    if then == "restart":
+        thread.editor.kill()
+    if then == "fork":
+        thread = thread.editor.open("session/fork", sessionId=thread.id)
+    thread = (thread.editor if then in ("same", "fork") else start()).load(thread)
+    assert (thread.user_text, len(thread.cards), file.read_text()) == ("p1" * kept, kept, f"{kept}\n")
+    assert next_request(thread, model) == ["p1"] * kept
+    assert len(model.heard("tool")) == kept
+    assert thread.editor.load(thread).user_text == "p1" * kept + "next"
+    assert "nothing to redo" in str(thread.failed_prompt("/redo"))
+
+
+def test_rewind_and_redo_work_across_restarts_and_hand_overs(thread, start, model, file):
+    count_to(thread, model, 3)
+    thread.prompt("only *talk*")
+    thread.editor.kill()
+    one = start().load(thread)
+    assert say(one, "/rewind").splitlines()[2:4] == [
+        "3. “p3” (1 file changed)",
+        "4. “`only *talk*`” (no files changed)",
+    ]
+    assert "No file had to be changed." in say(one, "/undo")
+    other = start().load(thread)
+    assert "“p2”, and 1 turn after it" in say(other, "/rewind 2")
+    assert file.read_text() == "1\n"
+    say(one, "/redo")
+    assert file.read_text() == "3\n"
+    say(other, "/redo")
+    assert next_request(other, model) == ["p1", "p2", "p3", "only *talk*"]
+
+
+def test_an_extensions_command_is_a_turn_only_if_it_sets_the_model_to_work(start, model, file, install_extension):
+    install_extension("rpi-plan-mode")
+    thread = start().open()
+    count_to(thread, model, 1)
+    for command in ("/undo", "/plan", "/redo", "/plan the rest"):
+        thread.prompt(command)
+    assert "“/plan the rest”" in say(thread, "/undo")
+    assert (file.read_text(), next_request(thread, model)) == ("1\n", ["p1"])
+
+
+def test_bad_input_changes_nothing(thread, model, file):
+    assert "no turn" in str(thread.failed_prompt("/undo"))
+    assert "no turn" in say(thread, "/rewind")
+    count_to(thread, model, 1)
+    for command in ("/rewind 0", "/rewind 2", "/rewind -1", "/rewind x", "/undo 2", "/diff all", "/redo"):
+        assert thread.failed_prompt(command).kind in ("command_failed", "invalid_params")
+    assert (file.read_text(), next_request(thread, model)) == ("1\n", ["p1"])
+
+
+def test_a_fork_can_undo_when_its_source_is_deleted_and_leaves_nothing_when_it_is(thread, model, home, file):
+    count_to(thread, model, 2)
+    fork = thread.editor.open("session/fork", sessionId=thread.id)
+    thread.call("session/delete")
+    say(fork, "/undo")
+    assert (file.read_text(), next_request(fork, model)) == ("1\n", ["p1"])
+    store = home.agent / "acp" / "checkpoints"
+    assert list(store.glob("*/*/objects/??/*"))
+    fork.call("session/delete")
+    assert not list(store.glob("*/*/objects/??/*"))
+
+
+def test_an_undo_goes_back_past_a_compaction(start, model, home, file):
+    home.settings(compaction={"keepRecentTokens": 1})
+    thread = start().open()
+    count_to(thread, model, 2)
+    thread.prompt("/compact")
+    turn(thread, model, "p3", "echo 3 > a.txt")
+    say(thread, "/undo")
+    assert "p1" not in next_request(thread, model)
+    say(thread, "/rewind 2")
+    assert (file.read_text(), next_request(thread, model)) == ("1\n", ["p1"])
+
+
+def test_a_cancelled_turn_is_undone(thread, model, file):
+    count_to(thread, model, 1)
+    model.script(call("bash", command="echo 2 > a.txt; sleep 600"))
+    request = thread.start("p2")
+    eventually(lambda: file.read_text() == "2\n")
+    thread.cancel()
+    assert thread.finish(request) == "cancelled"
+    assert diffs(thread) == {"a.txt": ("1\n", "2\n")}
+    say(thread, "/undo")
+    assert (file.read_text(), next_request(thread, model)) == ("1\n", ["p1"])
+
+
+def test_the_plan_and_the_meter_follow_an_undo(thread, model):
+    for step, tokens in (("one", 5000), ("two", 9000)):
+        entries = [{"content": step, "status": "pending"}]
+        model.script(call("update_plan", entries=entries), Reply(["done"], prompt_tokens=tokens))
+        thread.prompt(step)
+    say(thread, "/undo")
+    assert [entry["content"] for entry in thread.updates("plan")[-1]["entries"]] == ["one"]
+    assert thread.updates("usage_update")[-1]["used"] == 5100
+    say(thread, "/undo")
+    assert thread.updates("plan")[-1]["entries"] == []
+
+
+def test_turns_with_no_checkpoints_leave_the_conversation_and_say_that_their_files_stay(thread, model, home, file):
+    count_to(thread, model, 2)
+    thread.call("session/close")
+    (home.sessions / thread.id / "checkpoints.jsonl").unlink()  # As version 1.0 stored a thread.
+    thread = thread.editor.load(thread)
+    turn(thread, model, "p3", "echo 3 > a.txt")
+    assert "There are no checkpoints of 2 turns" in say(thread, "/diff")
+    assert "2. “p2” (no checkpoints)\n3. “p3” (1 file changed)" in say(thread, "/rewind")
+    assert "those changes to files stay" in say(thread, "/rewind 2")
+    thread.call("session/close")
+    thread = thread.editor.load(thread)
+    assert (file.read_text(), thread.user_text) == ("2\n", "p1")
+    say(thread, "/redo")
+    assert (file.read_text(), next_request(thread, model)) == ("3\n", ["p1", "p2", "p3"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "texts"), [("stop", ("mine", True)), ("leave", ("mine", False)), ("all", ("0\n", False))]
+)
+def test_it_asks_if_a_file_has_changed_since_and_loses_nothing(thread, model, home, file, answer, texts):
+    turn(thread, model, "p1", "echo 1 > a.txt; touch b.txt")
+    write(file, "mine")
+    assert "`a.txt`: someone else has changed it since" in say(thread, "/undo", answer)
+    assert (file.read_text(), (home.project / "b.txt").exists()) == texts
+    if answer != "stop":
+        say(thread, "/redo")
+    assert (file.read_text(), next_request(thread, model)) == ("mine", ["p1"])
+
+
+def test_what_a_redo_replaces_comes_back_with_an_undo(thread, model, file):
+    count_to(thread, model, 1)
+    say(thread, "/undo")
+    write(file, "mine")
+    assert "taking these turns back again brings it back" in say(thread, "/redo", "all")
+    assert file.read_text() == "1\n"
+    say(thread, "/undo")
+    assert file.read_text() == "mine"
+
+
+def test_it_asks_about_unsaved_text(start, model, file):
+    thread = start(can=REAL_ZED).open()
+    turn(thread, model, "p1", call("write", path="a.txt", content="1\n"))
+    thread.editor.files.type(file, lambda text: text + "typed\n")
+    assert "`a.txt`: it has unsaved text" in say(thread, "/undo", "all")
+    assert (file.read_text(), thread.editor.files.unsaved_text(file)) == ("0\n", "1\ntyped\n")
+
+
+def test_unsaved_text_that_the_agent_saved_comes_back(start, model, file):
+    thread = start(can=REAL_ZED).open()
+    thread.editor.files.type(file, lambda text: text + "typed\n")
+    turn(thread, model, "p1", call("read", path="a.txt"), call("write", path="a.txt", content="1\n"))
+    say(thread, "/undo")
+    assert file.read_text() == "0\ntyped\n"
+
+
+def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, file):
+    thread = start(can=REAL_ZED).open()
+    turn(thread, model, "p1", *(call("write", path=name, content="1\n") for name in ("a.txt", "new.txt")))
+    say(thread, "/undo")
+    assert thread.editor.files.buffers[file].text == "1\n"
+    edit = call("edit", path="a.txt", edits=[{"oldText": "0", "newText": "2"}])
+    turn(thread, model, "p2", call("read", path="a.txt"), call("read", path="new.txt"), edit)
+    assert model.heard("tool")[0].strip() == "0"
+    assert [card["status"] for card in thread.cards] == ["completed", "failed", "completed"]
+    assert (file.read_text(), (home.project / "new.txt").exists()) == ("2\n", False)
+    say(thread, "/undo")
+    assert file.read_text() == "0\n"
+
+
+def start_waiting_command(thread, model, home):
+    """It runs for a while, and until a.txt holds `go`. It does not name that file."""
+    model.script(call("bash", command="sleep 0.6; touch began; until grep -q go a.*; do sleep 0.02; done"))
+    request = thread.start("p1")
+    eventually((home.project / "began").exists)
+    return request
+
+
+def test_it_asks_if_a_change_may_have_been_the_users(thread, model, home, file):
+    request = start_waiting_command(thread, model, home)
+    write(file, "go")
+    thread.finish(request)
+    assert "`a.txt`: it changed while a command or job ran" in say(thread, "/undo", "leave")
+    assert tree(home.project).keys() == {"a.txt"}
+    assert file.read_text() == "go"
+
+
+def test_it_asks_if_a_change_may_have_been_another_threads(thread, start, model, home, file):
+    other = start().open()
+    request = start_waiting_command(thread, model, home)
+    model.script(call("write", path="a.txt", content="go"))
+    other.prompt("elsewhere")
+    thread.finish(request)
+    assert "`a.txt`: another thread was at work" in say(thread, "/undo", "leave")
+    assert file.read_text() == "go"
+
+
+def test_it_asks_if_head_has_moved_and_names_a_push(thread, model, home, file):
+    git = "git -c user.name=t -c user.email=t@example.com"
+    subprocess.run(
+        f"git init -q; git init -q --bare ../remote; git add .; {git} commit -qm 0",
+        shell=True,
+        cwd=home.project,
+        env=home.env,
+        check=True,
+    )
+    turn(thread, model, "p1", f"echo 1 > a.txt; {git} commit -qam 1; git push -q ../remote HEAD")
+    repository = tree(home.project / ".git")
+    said = say(thread, "/undo", "leave")
+    assert "HEAD has moved" in said
+    assert "What git has pushed cannot be taken back." in said
+    assert (file.read_text(), tree(home.project / ".git")) == ("0\n", repository)
+
+
+def test_the_model_hears_once_which_of_its_files_others_have_changed(thread, model, home, file):
+    turn(thread, model, "p1", "echo 1 > a.txt; touch gone same")
+    write(file, "0\n")
+    (home.project / "gone").unlink()
+    write(home.project / "unrelated", "")
+    thread.prompt("p2")
+    named = [line for line in model.heard("user")[-1].splitlines() if line.startswith("- ")]
+    assert named == [f"- {str(file)!r}", f"- {str(home.project / 'gone')!r} (deleted)"]
+    thread.prompt("p3")
+    assert model.heard("user")[-1] == "p3"
+    assert thread.editor.load(thread).user_text == "p1p2p3"
+
+
+def test_a_turn_that_was_killed_in_a_command_is_announced_and_undone(thread, start, model, file):
+    count_to(thread, model, 1)
+    model.script(call("bash", command="echo 2 > a.txt; sleep 600"))
+    thread.start("p2")
+    eventually(lambda: file.read_text() == "2\n")
+    thread.editor.kill()
+    thread = start().load(thread)
+    assert "Turn 2 was cut short" in say(thread, "p3")
+    assert "`a.txt`: the bridge was stopped" in say(thread, "/rewind 2", "all")
+    assert (file.read_text(), next_request(thread, model)) == ("1\n", ["p1"])
+
+
+def test_a_turn_that_was_killed_before_any_change_is_undone_alone(thread, start, model, home, file):
+    count_to(thread, model, 1)
+    model.script(["thinking", pause := Pause()])
+    thread.start("p2")
+    eventually(lambda: (home.sessions / thread.id / "checkpoints.jsonl").read_text().count('"placed"') == 2)
+    thread.editor.kill()
+    pause.set()
+    thread = start().load(thread)
+    say(thread, "/undo")
+    assert (file.read_text(), next_request(thread, model)) == ("1\n", ["p1"])
+
+
+@pytest.mark.parametrize(("answer", "prompts"), [("undo", ["p1"]), ("redo", ["p1", "p2"])])
+def test_an_undo_that_was_killed_is_settled_before_the_next_prompt(thread, start, model, home, file, answer, prompts):
+    count_to(thread, model, 1)
+    first = tree(home.project)
+    turn(thread, model, "p2", "echo 2 > a.txt; seq -f 'new%g' 2 | xargs touch")
+    second = tree(home.project)
+    say(thread, "/undo")
+    thread.editor.kill()
+    # As a kill leaves it: the journal lacks the undo's end, and one file has not been reached.
+    journal = home.sessions / thread.id / "checkpoints.jsonl"
+    write(journal, journal.read_bytes().removesuffix(b'\n{"type":"undone"}'))
+    write(file, "2\n")
+    thread = start().load(thread)
+    assert "cut short" in str(thread.failed_prompt("/diff"))
+    with pytest.raises(Failure, match="not sent"):
+        say(thread, "p3", "stop")
+    say(thread, "p3", answer)
+    assert tree(home.project) == (first if answer == "undo" else second)
+    assert model.heard("user") == [*prompts, "p3"]
+    say(thread, "/undo")
+    assert next_request(thread, model) == prompts
