@@ -48,11 +48,13 @@ async def propose(call: ToolCall, permissions: Permissions) -> ToolOutput:
     if not text_argument(call.arguments, "plan").strip():
         return ToolOutput(["The plan is empty. Put all of it in `plan`."], failed=True)
     chosen = await permissions.choose(call, list(_WAYS))
-    if mode := _WAYS.get(chosen) if chosen else None:
-        await permissions.switch_mode(mode)
-    if permissions.mode == "plan":
-        call.remark = "You chose to keep planning."
+    if not chosen:  # The question was dismissed, or the user picked another mode instead of answering.
+        call.end("rejected", "The plan was not answered. Say so if you want it carried out.")
+        return ToolOutput(["The user has not answered. Change nothing, and end your turn."])
+    if not (mode := _WAYS[chosen]):
+        call.end("rejected", "You chose to keep planning.")
         return ToolOutput(
             ["The user wants to keep planning. Change nothing. Ask what should differ, and end your turn."]
         )
-    return ToolOutput([f"The user approved the plan, and the mode is now `{permissions.mode}`. Carry it out now."])
+    await permissions.switch_mode(mode)
+    return ToolOutput([f"The user approved the plan, and the mode is now `{mode}`. Carry it out now."])

@@ -1,0 +1,118 @@
+"""Plan mode ends in a plan, and the built-in templates."""
+
+import pytest
+
+from tests.support.editor import LATER, card_text, selected
+from tests.support.home import write
+from tests.support.model import call
+
+PLAN = "# Plan\n\n1. Write `a.txt`."
+
+
+def planning(editor, answer):
+    """A thread in plan mode whose user gives this answer to a plan, and allows all else."""
+
+    def choose(params):
+        ids = [option["optionId"] for option in params["options"]]
+        return selected(answer if "plan" in ids else ids[0])
+
+    editor.handlers["session/request_permission"] = choose
+    thread = editor.open()
+    thread.set("mode", "plan")
+    return thread
+
+
+@pytest.mark.parametrize(("mode", "questions"), [("ask", 3), ("acceptEdits", 2), ("auto", 1)])
+def test_the_same_turn_goes_on_in_the_chosen_mode(start, model, home, mode, questions):
+    thread = planning(start(), mode)
+    work = [call("write", path="a.txt", content="a"), call("bash", command="echo b | perl -pe1 > b.txt")]
+    model.script(call("propose_plan", plan=PLAN), *work, "done")
+    assert thread.prompt("plan it") == "end_turn"
+    assert sorted(path.name for path in home.project.iterdir()) == ["a.txt", "b.txt"]
+    assert (len(thread.asked), thread.updates("current_mode_update")[-1]["currentModeId"]) == (questions, mode)
+    assert thread.text.count(PLAN) == 1
+    assert "Plan mode is now off" in model.heard("user", 1)[-1]
+    thread.prompt("thanks")
+    assert (model.heard("user")[-1], "propose_plan" in model.tools) == ("thanks", False)
+    thread.call("session/close")
+    loaded = thread.editor.load(thread)
+    assert (loaded.options["mode"]["currentValue"], loaded.user_text) == (mode, "plan itthanks")
+    thread.prompt("/rewind 1")
+    assert not list(home.project.iterdir())
+
+
+def test_keeping_on_planning_changes_nothing(start, model, home):
+    thread = planning(start(), "plan")
+    model.script(call("propose_plan", plan=PLAN), call("write", path="a.txt", content="a"), "what then?")
+    thread.prompt("plan it")
+    assert "keep planning" in model.heard("tool")[0]
+    assert (len(thread.asked), list(home.project.iterdir())) == (1, [])
+    live = card_text(thread.cards[0])
+    assert live == "You chose to keep planning."
+    assert card_text(thread.editor.load(thread).cards[0]) == live
+
+
+@pytest.mark.parametrize("can", [{}, {"plan": {}}])
+def test_the_plan_is_read_before_the_question_and_again_in_a_replay(start, model, can):
+    thread = planning(start(can=can), "ask")
+    thread.editor.handlers["session/request_permission"] = lambda params: LATER
+    model.script(call("propose_plan", plan=PLAN))
+    request = thread.start("plan it")
+    question = thread.wait_for_question()
+    assert PLAN in thread.text
+    thread.editor.answer(question, selected("ask"))
+    thread.finish(request)
+    loaded = thread.editor.load(thread)
+    for each in (thread, loaded):
+        assert {update["plan"]["content"] for update in each.updates("plan_update")} == ({PLAN} if can else set())
+    assert loaded.text.count(PLAN) == 1
+    assert loaded.cards[0]["status"] == "completed"
+
+
+def test_picking_another_mode_at_the_question_does_not_approve_the_plan(start, model):
+    thread = planning(start(), "ask")
+    thread.editor.handlers["session/request_permission"] = lambda params: LATER
+    model.script(call("propose_plan", plan=PLAN))
+    request = thread.start("plan it")
+    thread.wait_for_question()
+    thread.set("mode", "auto")
+    assert thread.finish(request) == "end_turn"
+    assert "has not answered" in model.heard("tool")[0]
+
+
+def test_a_cancel_at_the_question_leaves_plan_mode_on(start, model):
+    thread = planning(start(), "ask")
+    thread.editor.handlers["session/request_permission"] = lambda params: LATER
+    model.script(call("propose_plan", plan=" "), call("propose_plan", plan=PLAN))
+    request = thread.start("plan it")
+    thread.wait_for_question()
+    thread.cancel()
+    assert thread.finish(request) == "cancelled"
+    thread.prompt("go ahead")
+    assert "The plan is empty" in model.heard("tool")[0]
+    assert "propose_plan" in model.tools
+
+
+def test_the_model_hears_again_that_plan_mode_is_off_if_an_undo_took_that_back(thread, model):
+    for mode in ("plan", "ask"):
+        thread.set("mode", mode)
+        thread.prompt(mode)
+    thread.prompt("/undo")
+    thread.prompt("go")
+    assert "Plan mode is now off" in model.heard("user")[-1]
+
+
+def test_review_and_init_are_prompts_until_a_template_replaces_them(thread, model, home):
+    for typed, part in (
+        ("/review", "the uncommitted changes"),
+        ("/review v1.2 mind locks", ": v1.2. "),
+        ("/init be brief", "be brief"),
+    ):
+        thread.prompt(typed)
+        assert part in model.heard("user")[-1]
+        assert "$" not in model.heard("user")[-1]
+    assert "mind locks" in model.heard("user")[1]
+    for name in ("review", "init"):
+        write(home.agent / "prompts" / f"{name}.md", f"My own {name} of $1")
+        thread.prompt(f"/{name} x")
+        assert model.heard("user")[-1] == f"My own {name} of x"
