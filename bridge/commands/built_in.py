@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -14,6 +15,7 @@ from bridge.host.children import run_child
 from bridge.markdown import code, fenced, one_line
 from bridge.permissions.trust import Trust
 from bridge.rpi.locate import find_rpi
+from bridge.rpi.transcripts import fit_to_fork
 from bridge.store.folder import SessionFolder
 from bridge.store.record import clean_title
 from bridge.store.terminal import terminal_command
@@ -35,7 +37,8 @@ def session_command(
     def locate() -> tuple[str, str]:
         saved, cwd = folder.saved(), str(trust.project.settings.cwd)
         approve = trust.is_given or not trust.project.needs_trust
-        return saved.transcript, terminal_command(config, saved, folder.record, cwd, approve=approve)
+        forkable = replace(saved, transcript=str(fit_to_fork(Path(saved.transcript), folder.path / ".terminal")))
+        return saved.transcript, terminal_command(config, forkable, folder.record, cwd, approve=approve)
 
     async def run(runner: Runner, arguments: str) -> None:
         rpi = runner.rpi

@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec import DecodeError
 from msgspec.json import Decoder, encode
 
+from bridge.host.files import write_atomically
 from bridge.jsonrpc.framing import decode
 from bridge.rpi.messages import Message, Usage, Wire
 
@@ -124,8 +125,19 @@ def with_stand_in(transcript: bytes) -> bytes:
     if leaf is None or leaf in messages:
         return transcript
     place = {"kind": "entry", "lane": "main", "type": "message", "id": _STAND_IN, "seq": seq + 1, "parentId": leaf}
-    message = {"kind": "user", "role": "user", "content": "", "timestamp": 0}
+    message = {"kind": "user", "role": "user", "content": "(The conversation goes on from here.)", "timestamp": 0}
     return transcript + encode(place | {"timestamp": 0, "message": message}) + b"\n"
+
+
+def fit_to_fork(transcript: Path, spare_folder: Path) -> Path:
+    """The transcript itself if rpi's terminal can fork it, and otherwise a copy that it can."""
+    stored = transcript.read_bytes()
+    if (forkable := with_stand_in(stored)) == stored:
+        return transcript
+    for companion in transcript.parent.glob(f"{transcript.name}.*.jsonl"):  # Newer versions need these too.
+        write_atomically(spare_folder / companion.name, companion.read_bytes())
+    write_atomically(spare_folder / transcript.name, forkable)
+    return spare_folder / transcript.name
 
 
 def without_stand_in(fork: bytes) -> bytes:

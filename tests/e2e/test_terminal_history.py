@@ -1,0 +1,36 @@
+"""Going on in rpi's terminal from wherever a thread stands, and undoing what was said there."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.support.undoing import next_request, say
+
+
+def in_terminal(home, line):
+    subprocess.run(line, shell=True, cwd=home.project, env=home.env, stdin=subprocess.DEVNULL, check=True)
+
+
+@pytest.mark.parametrize("command", ["/undo", "/rewind 1", "/compact"])
+def test_the_printed_command_goes_on_from_where_the_thread_stands(start, model, home, command):
+    home.settings(compaction={"keepRecentTokens": 1})
+    thread = start().open()
+    for text in ("one", "two", command):
+        thread.prompt(text)
+    line = re.search(r"^cd .*", say(thread, "/session"), re.MULTILINE)[0]
+    in_terminal(home, f"{line} -p there")
+    *history, prompt = model.heard("user")
+    said = [text for text in history if text != "(The conversation goes on from here.)"]
+    assert (prompt, said) == ("there", next_request(thread, model))
+
+
+def test_a_turn_from_the_terminal_is_undone_only_in_the_copy(start, model, home):
+    in_terminal(home, '"$RPI_BIN" -p one && "$RPI_BIN" -c -p two')
+    original = next(home.root.rglob("*.jsonl"))
+    before = original.read_bytes()
+    editor = start()
+    (entry,) = editor.call("session/list", cwd=str(home.project))["sessions"]
+    thread = editor.open("session/load", sessionId=entry["sessionId"])
+    assert "no checkpoints of 1 turn that ran in a terminal" in say(thread, "/undo")
+    assert (next_request(thread, model), original.read_bytes()) == (["one"], before)
