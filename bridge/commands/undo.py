@@ -15,6 +15,7 @@ from bridge.errors import BridgeError
 from bridge.markdown import code, literal, prose
 from bridge.prompt.blocks import title_from_stored
 from bridge.rpi.client import RpiClient
+from bridge.rpi.tool_names import SHOW_CHANGES
 from bridge.tools.toolbox import Toolbox
 from bridge.workspace.paths import Workspace
 
@@ -117,8 +118,8 @@ class Undo:
         gaps = self._gaps(turns[-1:] if arguments else turns)
         changed = f"{extent} has changed {_count(len(diff.files) + len(diff.more), 'file')}"
         self._editor.say(" ".join([f"{changed}, as far as checkpoints show." if gaps else f"{changed}.", *gaps]))
-        for change in diff.files:  # Editors draw diffs only in tool calls, so each is shown as an edit.
-            call = ToolCall(f"bridge-{uuid.uuid4()}", "edit")
+        for change in diff.files:  # Editors draw diffs only in tool calls.
+            call = ToolCall(f"bridge-{uuid.uuid4()}", SHOW_CHANGES)
             call.learn_arguments({"path": change.path})
             call.changes = [change]
             call.end("done")
