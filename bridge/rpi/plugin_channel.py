@@ -58,6 +58,7 @@ class PluginChannel:
         self._offer = offer
         self._default_system_prompt = default_system_prompt
         self._peer: Peer | None = None
+        self.has_closed = False
         self.proven_tools: set[str] = set()
 
     async def serve(self, rendezvous: Rendezvous, deliver: Callable[[events.Event], None]) -> None:
@@ -68,6 +69,7 @@ class PluginChannel:
             self._peer = peer = Peer(stream, stream)
             tasks.start_soon(peer.write)
             await peer.read(lambda message: self._take(peer, message, deliver))
+        self.has_closed = True
 
     def hear_stderr(self, line: bytes) -> None:
         if line.startswith(_ONLY_OUR_PLUGIN) and self._peer:

@@ -95,7 +95,8 @@ class Supervisor:
         """An extension can make rpi load its extensions again."""
         with suppress(errors.RpiError):
             await self.latest.read_commands()
-            return self.latest.has_plugin or self._may_lack_plugin()
+            is_loaded = self.latest.has_plugin or self._may_lack_plugin()
+            return is_loaded and not self.latest.process.plugin.has_closed
         return False
 
     async def _stop(self) -> None:

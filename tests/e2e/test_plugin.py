@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import tools
 from tests.support.channel_relay import ChannelRelay
-from tests.support.editor import LATER, Failure, choose, eventually
+from tests.support.editor import LATER, Failure, choose
 from tests.support.home import write
 from tests.support.model import call
 from tests.support.processes import rpis
@@ -73,7 +73,6 @@ def test_a_prompt_does_not_run_once_the_plugin_is_missing(start, model, home, re
     thread.prompt("one")
     broken.touch()
     relay.cut()
-    eventually(lambda: not rpis(thread.editor))
     assert thread.failed_prompt("two").kind == "extension_setup_error"
     assert len(model.requests) == 1
     broken.unlink()
