@@ -64,7 +64,8 @@ def _ruling(action: RunCommand, situation: Situation, inside: Effects, outside: 
         return Ruling("allow", "The command runs in the sandbox, which lets it change nothing.", None, "read-only")
     case = _Case(action, inside, situation)
     if not situation.has_snapshots:
-        return case.by_rules(case.needs(leaving=False), "workspace", "no checkpoint could undo its changes")
+        ruling = case.by_rules(case.needs(leaving=False), "workspace", "no checkpoint could undo its changes")
+        return replace(ruling, confinement=None) if ruling.verdict == "ask" else ruling  # As in `acceptEdits`.
     if situation.rejection("edits"):
         return case.by_rules(case.needs(leaving=False), "workspace", "it could edit, and a rule rejects edits")
     deletions = [case.exactly(part, why, False) for part in inside.parts if (why := inside.lost_for_good(part))]

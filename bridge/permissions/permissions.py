@@ -17,9 +17,8 @@ from bridge.errors import BridgeError
 from bridge.host.tasks import Signal, background
 from bridge.markdown import one_line, prose
 from bridge.permissions.actions import Action, ChangeFile, LoadProjectCode, RunCommand
-from bridge.permissions.modes import Mode
 from bridge.permissions.rules import Rules
-from bridge.permissions.ruling import Confinement, Offer, Ruling
+from bridge.permissions.ruling import Confinement, Mode, Offer, Ruling
 from bridge.rpi.tool_names import text_argument
 from bridge.workspace.paths import Place
 

@@ -1,9 +1,20 @@
-"""The policy's answer, and the rules that it goes by."""
+"""The policy's answer, and the modes and rules that it goes by."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
+
+Mode = Literal["ask", "acceptEdits", "auto", "plan", "bypass"]
+
+# The name and the description that an editor shows.
+MODES: dict[Mode, tuple[str, str]] = {
+    "ask": ("Ask", "Read freely; ask before edits and other commands"),
+    "acceptEdits": ("Accept edits", "Edit the workspace without asking; ask before commands that do more than read"),
+    "auto": ("Auto", "Edit, and run commands in a sandbox, without asking; ask before leaving it"),
+    "plan": ("Plan", "Explore and propose; change nothing"),
+    "bypass": ("Bypass", "Run every tool without asking"),
+}
 
 Reach = Literal["prefix", "command", "extensions", "edits", "file", "folder", "secret", "tool"]
 Confinement = Literal["read-only", "workspace"]

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Protocol
 
-from bridge.permissions.modes import Mode
-from bridge.permissions.ruling import Reach, Rule
+from bridge.permissions.ruling import Mode, Reach, Rule
 from bridge.workspace.paths import Place
 
 

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from bridge.permissions.modes import Mode
 from bridge.permissions.permissions import Permissions
+from bridge.permissions.ruling import Mode
 from bridge.prompt.blocks import as_note
 from bridge.store.folder import SessionFolder
 

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from bridge.config import Config
 from bridge.editor.protocol import Editor, Options
 from bridge.errors import BridgeError
-from bridge.permissions.modes import MODES, Mode
 from bridge.permissions.permissions import Permissions
+from bridge.permissions.ruling import MODES, Mode
 from bridge.permissions.trust import Trust
 from bridge.rpi.client import RpiClient
 from bridge.rpi.messages import Model

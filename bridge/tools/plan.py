@@ -2,8 +2,8 @@
 
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Choice
-from bridge.permissions.modes import Mode
 from bridge.permissions.permissions import Permissions
+from bridge.permissions.ruling import Mode
 from bridge.rpi.tool_names import PROPOSE_PLAN, UPDATE_PLAN, text_argument
 from bridge.tools.external import ExternalTool, Progress, object_schema
 from bridge.tools.tool import Arguments, ToolOutput

@@ -37,7 +37,7 @@ def test_a_home_folder_is_not_covered_so_auto_asks_but_writes_are_kept(start, mo
     thread.set("mode", "auto")
     turn(thread, model, "p1", "touch made", call("write", path="a.txt", content="1\n"))
     assert "it is your home folder" in thread.text
-    assert len(thread.asked) == 1
+    assert (len(thread.asked), (folder / "made").exists()) == (1, True)
     assert "No snapshot shows what commands changed" in say(thread, "/diff")
     assert "no snapshot covered it" in say(thread, "/undo")
     assert file.read_text() == "0\n"

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from bridge.permissions.actions import Harmless, LoadProjectCode, UseTool
-from bridge.permissions.modes import MODES
 from bridge.permissions.policy import decide
+from bridge.permissions.ruling import MODES
 from bridge.workspace.guarded import is_secret
 from bridge.workspace.paths import Place
 
