@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
 from bridge.commands.command import Runner, SlashCommand
 from bridge.config import Config

@@ -177,7 +177,7 @@ class Undo:
             if unsaved:
                 body += " Unsaved text stays in the editor, and saving it would overwrite the restored file."
             doubted = {doubt.path for doubt in doubts} & set(plan.paths)
-            choices = [_LEAVE, _ALL, _STOP] if doubted else [replace(_LEAVE, name="Go on"), _STOP]
+            choices = [_LEAVE, _ALL, _STOP] if doubted else [Choice(_LEAVE.id, "Go on", _LEAVE.kind), _STOP]
             chosen = await self._editor.ask(Topic(f"{plan.action.capitalize()} in spite of this?", body), choices)
             if not chosen or not chosen.allows:
                 return None

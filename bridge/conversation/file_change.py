@@ -1,7 +1,8 @@
 """A change to one file, as the user is shown it."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from bridge.rpi.messages import ToolResult
 from bridge.rpi.tool_names import as_object, text_argument
@@ -10,8 +11,7 @@ from bridge.workspace.paths import Workspace
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # Not `splitlines`: a form feed does not end a line in a patch.
 
 
-@dataclass(frozen=True)
-class FileChange:
+class FileChange(Struct, frozen=True):
     """The texts are for showing: no byte-order mark, LF line ends. They are the whole file unless `remark` says not."""
 
     path: str  # Absolute, as the editor spells it.

@@ -1,7 +1,8 @@
 """A command's output as rpi reports it: in a stored result, or in snapshots of its tail while rpi's own tool runs."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from bridge.rpi.messages import ToolResult
 from bridge.rpi.tool_names import as_object
@@ -12,8 +13,7 @@ _FOOTER = re.compile(r"\n\n(\[Showing l[^\n]*Full output: [^\n]*\])\Z")
 _ANCHOR_BYTES = 256
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Struct, frozen=True):
     output: str
     remarks: str  # What rpi added below the output.
     exit_code: int | None

@@ -1,7 +1,6 @@
 """The editor as a session sees it. `acp_v1.py` is its adapter for the protocol that editors speak today."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -14,8 +13,7 @@ from bridge.rpi.messages import Model
 ChoiceKind = Literal["allow_once", "allow_always", "reject_once", "reject_always"]
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     id: str
     name: str  # Plain text.
     kind: ChoiceKind
@@ -25,8 +23,7 @@ class Choice:
         return self.kind.startswith("allow")
 
 
-@dataclass(frozen=True)
-class Topic:
+class Topic(Struct, frozen=True):
     """What a question is about, when that is not a tool call. Both parts are Markdown."""
 
     title: str
@@ -40,14 +37,12 @@ class Answer(Struct):
     text: str | None = None
 
 
-@dataclass(frozen=True)
-class Elicited:
+class Elicited(Struct, frozen=True):
     action: str  # accept, decline or cancel
     content: dict[str, Any] | None = None
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     """What the user can choose for a session, and what is chosen."""
 
     mode: str
@@ -60,8 +55,7 @@ class Options:
     editor_files: bool | None  # None if the editor has no files to offer.
 
 
-@dataclass(frozen=True)
-class CommandInfo:
+class CommandInfo(Struct, frozen=True):
     name: str
     description: str
     hint: str

@@ -1,50 +1,43 @@
 """What can be asked about."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from bridge.workspace.paths import Place
 
 
-@dataclass(frozen=True)
-class ReadFile:
+class ReadFile(Struct, frozen=True):
     file: Place
 
 
-@dataclass(frozen=True)
-class ChangeFile:
+class ChangeFile(Struct, frozen=True):
     file: Place
 
 
-@dataclass(frozen=True)
-class RunCommand:
+class RunCommand(Struct, frozen=True):
     """A command for our own `bash`, which starts in the workspace's first root."""
 
     command: str
     outside_sandbox: bool = False
 
 
-@dataclass(frozen=True)
-class ForeignCommand:
+class ForeignCommand(Struct, frozen=True):
     """A command that somebody else's tool will run, in a shell and a place that we know nothing of."""
 
     command: str
 
 
-@dataclass(frozen=True)
-class UseTool:
+class UseTool(Struct, frozen=True):
     """An MCP tool, a server's request for the model, or a tool that we do not know."""
 
     name: str
     title: str = ""
 
 
-@dataclass(frozen=True)
-class Harmless:
+class Harmless(Struct, frozen=True):
     """A tool that touches nothing, such as the one that updates the plan."""
 
 
-@dataclass(frozen=True)
-class LoadProjectCode:
+class LoadProjectCode(Struct, frozen=True):
     """Trusting the project, so that rpi loads its extensions and settings."""
 
 

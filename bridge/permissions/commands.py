@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
+
 from bridge.permissions import places
 from bridge.permissions.actions import ForeignCommand, RunCommand
 from bridge.permissions.effects import Effects
@@ -39,7 +41,7 @@ def decide_command(action: RunCommand | ForeignCommand, situation: Situation) ->
     ruling = _ruling(action, situation, inside, outside)
     if ruling.verdict == "ask" and situation.mode in ("ask", "acceptEdits") and situation.has_sandbox:
         in_auto = _ruling(action, replace(situation, mode="auto"), inside, outside)
-        return replace(ruling, auto_would_allow=in_auto.verdict == "allow")
+        return structs.replace(ruling, auto_would_allow=in_auto.verdict == "allow")
     return ruling
 
 
@@ -65,7 +67,7 @@ def _ruling(action: RunCommand, situation: Situation, inside: Effects, outside: 
     case = _Case(action, inside, situation)
     if not situation.has_snapshots:
         ruling = case.by_rules(case.needs(leaving=False), "workspace", "no checkpoint could undo its changes")
-        return replace(ruling, confinement=None) if ruling.verdict == "ask" else ruling  # As in `acceptEdits`.
+        return structs.replace(ruling, confinement=None) if ruling.verdict == "ask" else ruling  # As in `acceptEdits`.
     if situation.rejection("edits"):
         return case.by_rules(case.needs(leaving=False), "workspace", "it could edit, and a rule rejects edits")
     deletions = [case.exactly(part, why, False) for part in inside.parts if (why := inside.lost_for_good(part))]

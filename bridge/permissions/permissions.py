@@ -3,12 +3,13 @@
 import os
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
 
 import anyio
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 from anyio.to_thread import run_sync
+from msgspec import Struct, structs
 
 from bridge.config import Config
 from bridge.conversation.tool_call import ToolCall
@@ -50,14 +51,12 @@ class Expired(Exception):
     """Nobody answered in time, so the turn must end."""
 
 
-@dataclass(frozen=True)
-class Folders:
+class Folders(Struct, frozen=True):
     workspace: Sequence[str]  # Commands start in the first.
     readable: Sequence[str]  # Besides the workspace: the user's skills, and the session's logs.
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True):
     refusal: Refusal | None  # None allows.
     why: str = ""
     confinement: Confinement | None = None
@@ -130,7 +129,7 @@ class Permissions:
             # A change of mode may have settled it meanwhile, or another window's rule may now reject it.
             now = await self.rule(action)
             if chosen and now.verdict != "refuse":
-                ruling = replace(ruling, verdict="allow")
+                ruling = structs.replace(ruling, verdict="allow")
             elif chosen or self.mode != mode:
                 ruling = now
             else:

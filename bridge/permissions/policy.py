@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from bridge.permissions import places
 from bridge.permissions.actions import (
     Action,
@@ -40,7 +42,7 @@ def decide(action: Action, situation: Situation) -> Ruling:
             return _decide_change(file, situation)
         case UseTool(name, title):
             why = f"There is no telling what {brief(title or name)} does."
-            return replace(_by_rule("tool", name, why, situation, title), changes_files=True)
+            return structs.replace(_by_rule("tool", name, why, situation, title), changes_files=True)
 
 
 def _by_rule(reach: Reach, value: str, why_ask: str, situation: Situation, title: str = "") -> Ruling:
@@ -85,4 +87,4 @@ def _decide_change(file: Place, situation: Situation) -> Ruling:
     if situation.mode != "ask":
         return Ruling("allow", "This mode accepts edits inside the workspace.", changes_files=True)
     ruling = _by_rule("edits", "", "This mode asks before edits.", situation)
-    return replace(ruling, changes_files=True, auto_would_allow=ruling.verdict == "ask")
+    return structs.replace(ruling, changes_files=True, auto_would_allow=ruling.verdict == "ask")

@@ -1,6 +1,5 @@
 """The policy's answer, and the modes and rules that it goes by."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
@@ -36,16 +35,14 @@ class Rule(Struct, frozen=True, rename="camel"):
         return self.reach in ("prefix", "command", "extensions")
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     """An "always" that an approval offers: its plain-text label, and the rules that choosing it adds."""
 
     label: str
     rules: tuple[Rule, ...]
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(Struct, frozen=True):
     verdict: Literal["allow", "ask", "refuse"]
     why: str  # One plain-text sentence. It may quote the model's words, so escape it for Markdown.
     refusal: Literal["rule", "plan"] | None = None

@@ -3,8 +3,9 @@
 import base64
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from urllib.parse import unquote
+
+from msgspec import Struct, field
 
 from bridge.markdown import one_line
 from bridge.rpi.content import Part, Picture
@@ -16,16 +17,14 @@ _SKILL_CLOSE = "\n</skill>"
 _NOTE_OPEN, _NOTE_CLOSE = "<editor-note>", "</editor-note>"
 
 
-@dataclass(frozen=True)
-class Resource:
+class Resource(Struct, frozen=True):
     uri: str = ""
     text: str | None = None
     blob: str | None = None
     mime_type: str | None = None
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Struct, frozen=True):
     """One class for every kind of content, so that a kind we do not know is still named to the user."""
 
     type: str
@@ -37,16 +36,14 @@ class Block:
     resource: Resource | None = None
 
 
-@dataclass(frozen=True)
-class Mention:
+class Mention(Struct, frozen=True):
     """A file that came with a stored prompt."""
 
     uri: str
     text: str
 
 
-@dataclass
-class Draft:
+class Draft(Struct):
     parts: list[Part] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # What did not reach the model as it was given.
 

@@ -1,13 +1,11 @@
 """What we give the model, in prompts, as tools and in their results."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(Struct, frozen=True):
     """A tool as the model is told of it. The snippet and the guidelines go into rpi's system prompt."""
 
     name: str

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from msgspec import DecodeError, Struct
@@ -25,8 +24,7 @@ _TOOL_LIST = re.compile(r"^Available tools:\n((?:.+\n)+)", re.MULTILINE)
 _ONLY_OUR_PLUGIN = b"extensions: loaded 1 plugin(s)"
 
 
-@dataclass(frozen=True)
-class PluginOffer:
+class PluginOffer(Struct, frozen=True):
     """What the plugin adds to rpi."""
 
     tools: Sequence[Definition] = ()

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from bridge.config import Config
 from bridge.markdown import code, one_line
@@ -21,8 +22,7 @@ _MAX_PROBLEMS = 10
 _MAX_SKILL_ARGUMENTS_CHARS = 24_000 if os.name == "nt" else 200_000
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     """A project as it was when it was inspected: what it may give without trust, and what trust would add."""
 
     settings: Settings

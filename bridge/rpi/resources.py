@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from bridge.rpi.reader import Reader, Unusable, read_text
 from bridge.rpi.resource_files import skill_files, template_files
@@ -17,8 +18,7 @@ _PLAIN_VALUE_WITH_COLON = re.compile(r"^([\w-]++): ++(?![\"'{|>])(?=.*(?:: |\] \
 _NAME = re.compile(r"^name:(.*)", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Resource:
+class Resource(Struct, frozen=True):
     name: str
     path: Path
     description: str

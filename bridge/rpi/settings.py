@@ -1,9 +1,10 @@
 """The few of rpi's settings that the bridge needs, and where rpi looks for things. We never write these files."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from bridge.config import Config
 from bridge.rpi.reader import Reader
@@ -49,8 +50,7 @@ def _read(file: Path, reader: Reader) -> dict[str, Any]:
     return values
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     """The user's own settings and flags. Nothing in it comes from the project."""
 
     config: Config
@@ -119,8 +119,7 @@ class Settings:
         return value if isinstance(value, str) and value and "\0" not in value else None
 
 
-@dataclass(frozen=True)
-class ProjectSettings:
+class ProjectSettings(Struct, frozen=True):
     """What a project says in its `.rpi` folder."""
 
     cwd: Path

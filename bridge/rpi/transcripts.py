@@ -5,10 +5,9 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec import DecodeError
+from msgspec import DecodeError, Struct
 from msgspec.json import Decoder, encode
 
 from bridge.host.files import write_atomically
@@ -38,8 +37,7 @@ class _Link(Wire):
     leaf_id: str | None = None
 
 
-@dataclass(frozen=True)
-class Opening:
+class Opening(Struct, frozen=True):
     """What a transcript says before the first answer."""
 
     cwd: str

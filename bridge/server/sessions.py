@@ -3,12 +3,13 @@
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
 from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 from anyio.to_thread import run_sync
+from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.config import Config
 from bridge.editor.acp_v1 import AcpEditor
@@ -33,8 +34,7 @@ State = dict[str, object]
 _SWEEP_AFTER_S = 1  # Until then the editor is busy with the new session.
 
 
-@dataclass(frozen=True)
-class _Open:
+class _Open(Struct, frozen=True):
     session: Session
     scope: anyio.CancelScope
     ended: anyio.Event

@@ -4,7 +4,8 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from bridge.permissions.permissions import Permissions
 from bridge.permissions.ruling import Mode
@@ -27,8 +28,7 @@ _MODES: dict[Mode, str] = {
 _SYSTEM = {"darwin": "macOS", "win32": "Windows", "linux": "Linux"}.get(sys.platform, sys.platform)
 
 
-@dataclass
-class Delivery:
+class Delivery(Struct):
     text: str | None  # None if there is nothing to tell.
     taken: bool = False  # To be set once rpi has stored it.
 

@@ -1,6 +1,6 @@
 """What the editor asks for when it opens a session, and which of our tools that session's rpi gets."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from bridge.mcp.servers import McpServer
 from bridge.rpi.command_line import SystemPrompt
@@ -11,8 +11,7 @@ from bridge.tools.bash import STOP_JOB, bash_definition
 from bridge.tools.file_definitions import FILE_TOOLS
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(Struct, frozen=True):
     cwd: str
     additional: tuple[str, ...]
     mcp_servers: tuple[McpServer, ...] | None  # None keeps those of an open session.

@@ -3,8 +3,9 @@
 import os
 import re
 import time
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from bridge.errors import BridgeError, unknown_session
 from bridge.host.files import write_atomically
@@ -15,8 +16,7 @@ SESSION_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 OPEN_LOCK = ".open.lock"  # Held by the bridge that has the session open, also while no rpi runs.
 
 
-@dataclass(frozen=True)
-class Saved:
+class Saved(Struct, frozen=True):
     folder: Path
     transcript: str
     opening: Opening

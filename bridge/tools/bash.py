@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from bridge.rpi.content import Definition
 from bridge.tools.tool import Arguments, CallFailed
@@ -14,8 +15,7 @@ _DEFAULT_TIMEOUT_S = 120.0
 _MAX_TIMEOUT_S = 2_147_483.647
 
 
-@dataclass(frozen=True)
-class BashRequest:
+class BashRequest(Struct, frozen=True):
     command: str
     timeout_s: float | None = None
     description: str = ""
