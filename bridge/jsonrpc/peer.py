@@ -1,6 +1,5 @@
 """A two-way JSON-RPC peer. Its own requests have ids of their own, so the two directions may use the same ones."""
 
-import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -126,4 +125,6 @@ class Peer:
 
 
 def _well_formed(value: object) -> object:
+    import json  # Only for text that msgspec refuses, which is rare.
+
     return Raw(json.dumps(to_builtins(value), ensure_ascii=False).encode(errors="replace"))

@@ -1,6 +1,5 @@
 """Failures as ACP errors. rpi has no error codes, so its words decide."""
 
-import json
 import logging
 import re
 
@@ -90,6 +89,8 @@ def too_long(model: str) -> BridgeError:
 
 def unwrapped(words: str) -> str:
     """rpi quotes the body of the provider's answer, which is JSON around one sentence."""
+    import json  # msgspec cannot read a value that has more text after it.
+
     lead, brace, rest = words.partition("{")
     try:
         said = json.JSONDecoder().raw_decode(brace + rest)[0]
