@@ -16,6 +16,8 @@ def build_plugin(scratch: Path) -> Path:
         raise SystemExit("Building the plugin for rpi needs Rust. Install it with rustup, then try again.")
     # Panic messages would otherwise name the builder's home folder.
     flags = [*os.environ.get("RUSTFLAGS", "").split(), f"--remap-path-prefix={Path.home()}=~"]
+    if sys.platform == "win32":  # A PC may not have the Visual C++ runtime.
+        flags.append("-Ctarget-feature=+crt-static")
     command = ["cargo", "build", "--quiet", "--release", "--manifest-path", str(MANIFEST), "--target-dir", str(scratch)]
     subprocess.run(command, check=True, env=os.environ | {"CARGO_ENCODED_RUSTFLAGS": "\x1f".join(flags)})
     library = {"win32": "plugin.dll", "darwin": "libplugin.dylib"}.get(sys.platform, "libplugin.so")

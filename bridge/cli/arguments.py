@@ -1,5 +1,8 @@
 """What the command line asks for. `flags.py` reads it."""
 
+import os
+import sys
+
 from msgspec import Struct
 
 USAGE = """\
@@ -66,3 +69,10 @@ class Arguments(Struct):
         if self.after_dashes:
             words += ["--", *self.after_dashes]
         return words
+
+
+def has_terminal() -> bool:
+    """Whether a person can answer on stdin. To `isatty`, Windows' null device is a terminal too."""
+    if sys.platform == "win32":
+        return sys.stdin is not None and type(sys.stdin.buffer.raw).__name__ == "_WindowsConsoleIO"  # type: ignore[union-attr]
+    return os.isatty(0)

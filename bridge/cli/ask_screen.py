@@ -8,6 +8,7 @@ from typing import Any, TextIO
 import anyio
 import anyio.to_thread
 
+from bridge.cli.arguments import has_terminal
 from bridge.markdown import visible
 
 Json = dict[str, Any]
@@ -80,7 +81,7 @@ class Screen:
             title = call.get("title", "")
             lines = [line for line in _as_lines(call.get("content", [])) if line.strip() != title]
             self.aside("\n".join([f"[approve?] {title}", *lines]))
-            if not os.isatty(0):
+            if not has_terminal():
                 self.aside("  Refused, because there is no terminal to ask on.")
                 return None
             by_number = {str(number): option for number, option in enumerate(options, 1)}

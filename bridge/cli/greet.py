@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec import UnsetType, json
 
-from bridge.cli.arguments import Arguments
+from bridge.cli.arguments import Arguments, has_terminal
 from bridge.cli.event_loop import import_event_loop
 from bridge.editor.client import Client
 from bridge.environment import ConfigError, Environment
@@ -23,7 +23,7 @@ Register it with Zed by --install-zed, try it here with --ask "hello", or see --
 
 
 def run(arguments: Arguments) -> int:
-    if os.isatty(0):
+    if has_terminal():
         print(_FOR_PEOPLE, file=sys.stderr)
         return 2
     launcher = bundle.launcher_pid()

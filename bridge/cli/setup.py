@@ -1,11 +1,10 @@
 """`--setup`: choose a provider, and enter or replace its key. An editor takes exit status 0 for success."""
 
-import os
 import subprocess
 
 from msgspec import DecodeError
 
-from bridge.cli.arguments import Arguments, UsageError
+from bridge.cli.arguments import Arguments, UsageError, has_terminal
 from bridge.cli.common import config_from
 from bridge.config import Config
 from bridge.jsonrpc.framing import read_as
@@ -24,7 +23,7 @@ _BUILT_IN = ("anthropic", "openai")  # Any other provider comes from models.json
 def run(arguments: Arguments) -> int:
     config = config_from(arguments)
     try:
-        credential = _converse(config) if os.isatty(0) else _check(config, _usual_provider(config))
+        credential = _converse(config) if has_terminal() else _check(config, _usual_provider(config))
     except Unavailable as error:
         raise UsageError(str(error)) from None
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -32,7 +31,7 @@ def run(arguments: Arguments) -> int:
     except EOFError:
         raise UsageError("the input ended, and nothing was changed.") from None
     provider = credential.provider
-    if not credential.ready and not os.isatty(0):
+    if not credential.ready and not has_terminal():
         raise UsageError(f"{provider} has no credential, and logging in needs a terminal. Run --setup in one.", 3)
     if not credential.ready:
         raise UsageError(f"{provider} still has no credential. Run --setup again.")

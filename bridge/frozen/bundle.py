@@ -35,7 +35,20 @@ def editor_environment() -> dict[str, str]:
             del env[_LIBRARY_PATH]
             if f"{_LIBRARY_PATH}_ORIG" in env:
                 env[_LIBRARY_PATH] = env.pop(f"{_LIBRARY_PATH}_ORIG")
+        if "PATH" in env:  # pywin32 adds a folder of ours.
+            env["PATH"] = os.pathsep.join(
+                each for each in env["PATH"].split(os.pathsep) if not each.startswith(UNPACKED)
+            )
     return env
+
+
+def keep_libraries_to_ourselves() -> None:
+    """On Windows, the launcher names our folder in a way that children inherit, and they would load our libraries."""
+    if sys.platform == "win32" and UNPACKED:
+        import ctypes
+
+        ctypes.windll.kernel32.SetDllDirectoryW(None)
+        os.add_dll_directory(UNPACKED)  # pywin32 needs the Visual C++ runtime in there, which a PC may not have.
 
 
 def launcher_pid() -> int | None:

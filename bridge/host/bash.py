@@ -3,38 +3,40 @@
 import os
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import IO
 
 import anyio.to_thread
 
+from bridge.host.programs import as_the_system_reads, find_program, path_folders
 from bridge.host.tree import Launch
 
 # Linux limits one argument to 128 KiB. Git Bash splits its command line by rules of its own, and so gets none.
 _MAX_ARGUMENT_BYTES = 0 if sys.platform == "win32" else 64 * 1024
-_RUN_STDIN = "IFS= read -rd '' BASH_EXECUTION_STRING; exec </dev/null; eval \"$BASH_EXECUTION_STRING\""
-
-
-def path_folders(env: Mapping[str, str]) -> list[str]:
-    """PATH without its relative folders, which would find the project's own programs."""
-    return [folder for folder in env.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
-
-
-def first_program(candidates: Iterable[str]) -> str | None:
-    return next((path for path in candidates if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+_RUN_STDIN = "IFS= read -rd '' BASH_EXECUTION_STRING; eval \"$BASH_EXECUTION_STRING\" </dev/null"
 
 
 def find_bash(env: Mapping[str, str]) -> str:
     if sys.platform != "win32":
-        return first_program(os.path.join(folder, "bash") for folder in ["/bin", *path_folders(env)]) or "/bin/sh"
-    named = {name.upper(): value for name, value in env.items()}
+        return find_program("bash", ["/bin", *path_folders(env)]) or "/bin/sh"
+    named = as_the_system_reads(env)
     installs = [named[name] for name in ("PROGRAMFILES", "PROGRAMFILES(X86)") if name in named]
-    folders = [os.path.join(folder, "Git", "bin") for folder in installs] + path_folders(named)
-    if found := first_program(os.path.join(folder, "bash.exe") for folder in folders):
-        return found
+    # Wherever Git is installed, it puts only its `cmd` folder on PATH.
+    beside_git = [os.path.join(folder, os.pardir, "bin") for folder in path_folders(env) if _is_gits_cmd(folder)]
+    # The bash.exe that comes with Windows starts WSL, which has other paths and other programs.
+    system = [named.get("SYSTEMROOT", ""), os.path.join(named.get("LOCALAPPDATA", ""), "Microsoft", "WindowsApps")]
+    of_windows = tuple(os.path.normcase(os.path.join(folder, "")) for folder in system if os.path.isabs(folder))
+    on_path = [each for each in path_folders(env) if not os.path.normcase(each + os.sep).startswith(of_windows)]
+    folders = [*(os.path.join(folder, "Git", "bin") for folder in installs), *beside_git, *on_path]
+    if found := find_program("bash.exe", folders):
+        return os.path.normpath(found)
     raise FileNotFoundError("bash not found. Install Git for Windows, or put the bash of MSYS2 or Cygwin on PATH.")
+
+
+def _is_gits_cmd(folder: str) -> bool:
+    return Path(folder).name.lower() == "cmd" and os.path.isfile(os.path.join(folder, "git.exe"))
 
 
 def nameless_file(data: bytes) -> IO[bytes]:

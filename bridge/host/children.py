@@ -1,4 +1,4 @@
-"""Child processes that end with us, however we end."""
+"""Child processes and process trees that end with us, however we end."""
 
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -8,13 +8,16 @@ from pathlib import Path
 import anyio
 from anyio.abc import ByteReceiveStream
 
-from bridge.host.spawned import Spawned
 from bridge.host.tasks import STREAM_GONE, background
+from bridge.host.tree import Spawned
 
 if sys.platform == "win32":
-    from bridge.host.windows import spawn
+    from bridge.host.windows import Trees, spawn
 else:
     from bridge.host.posix import spawn
+    from bridge.host.posix_trees import Trees
+
+__all__ = ["STOP_GRACE_S", "Child", "Trees", "open_child", "run_child"]
 
 STOP_GRACE_S = 2
 _STDERR_TAIL_BYTES = 4096

@@ -1,8 +1,46 @@
-"""Files that are private to the user and never half-written."""
+"""Files that are private to the user and never half-written, and what Windows needs besides. All of it blocks."""
 
 import os
+import sys
 import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
+
+_PAUSES_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.6) if sys.platform == "win32" else ()
+_MAX_PLAIN_PATH_CHARS = 259
+
+T = TypeVar("T")
+
+
+def patiently(action: Callable[[], T]) -> T:
+    """For renaming or removing, which Windows refuses while a virus scanner or an indexer has a file open."""
+    for pause in _PAUSES_S:
+        try:
+            return action()
+        except PermissionError:
+            time.sleep(pause)
+    return action()
+
+
+def long_path(path: str, room: int = 0) -> str:
+    """Windows takes a long absolute path only with a prefix. `room` is for the names that will be added to it."""
+    if sys.platform != "win32" or len(path) + room <= _MAX_PLAIN_PATH_CHARS:
+        return path
+    return verbatim(os.path.normpath(path))
+
+
+def for_any_depth(folder: Path) -> Path:
+    """For walking or removing a folder, whose files may have long paths."""
+    return Path(long_path(str(folder), room=_MAX_PLAIN_PATH_CHARS))
+
+
+def verbatim(path: str) -> str:
+    """A normalised Windows path, with the prefix that tells the system to take it as it is."""
+    if path.startswith("\\\\?\\"):
+        return path
+    return f"\\\\?\\UNC{path[1:]}" if path.startswith("\\\\") else f"\\\\?\\{path}"
 
 
 def make_private_folder(folder: Path) -> None:
@@ -22,7 +60,7 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o600, durable: boo
                 file.flush()
                 os.fsync(descriptor)
         os.chmod(draft, mode)
-        os.replace(draft, path)
+        patiently(lambda: os.replace(draft, path))
     except BaseException:
         os.unlink(draft)
         raise

@@ -1,4 +1,4 @@
-"""Starting a child on Linux and macOS, beside a watcher that outlives us."""
+"""Starting a child on Linux and macOS, beside a sweeper that outlives us."""
 
 import fcntl
 import os
@@ -14,30 +14,12 @@ import anyio
 from anyio.abc import ByteStream
 from anyio.lowlevel import checkpoint
 
-from bridge.host.spawned import Spawned
+from bridge.host import sweeper
+from bridge.host.tree import Spawned
 
 assert sys.platform != "win32"
 
 _PIPE_BYTES = 1024 * 1024
-
-if sys.platform == "linux":  # Slim containers have no `pkill`. The session is the fourth field after the name.
-    _KILL_SESSION = r"""for stat in $(grep -lsE "\) . [0-9]+ [0-9]+ $1 [^)]*\$" /proc/[0-9]*/stat); do
-    pid=${stat#/proc/}
-    kill -s KILL "${pid%/stat}"
-done"""
-else:
-    _KILL_SESSION = 'exec pkill -KILL -s "$1"'
-
-# Editors end us with SIGKILL, and only the child can stop its own work in good order. The watcher holds the
-# child's stdin, and its stdout so that writes do not fail. We send it one line for each step; if our end of
-# that pipe closes instead, it takes the steps alone. Commands leave the child's group, but not its session.
-_WATCHER = f"""trap '' PIPE
-read _ || printf %s "$2"
-exec >&-
-read _ || sleep "$3"
-kill -s KILL -- "-$1"
-{_KILL_SESSION}
-"""
 
 
 class _PipeEnd(ByteStream):
@@ -95,36 +77,34 @@ async def spawn(argv: Sequence[str], cwd: Path, env: Mapping[str, str], farewell
         far_stdin, near_stdin, stdin = pipe(we_read=False)
         far_stdout, near_stdout, stdout = pipe(we_read=True)
         far_stderr, _, stderr = pipe(we_read=True)
-        far_lifeline, _, lifeline = pipe(we_read=False)
         if sys.platform == "linux":
             with suppress(OSError):  # rpi drops events when this pipe is full; the user's quota may say no.
                 fcntl.fcntl(near_stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-        process = await anyio.open_process(
-            argv, stdin=far_stdin, stdout=far_stdout, stderr=far_stderr, cwd=cwd, env=env, start_new_session=True
+        variable = sweeper.new_variable()
+        # It starts first, so that there is no moment at which the child could be left behind.
+        watcher = await sweeper.Sweeper.start(
+            variable, child_input=near_stdin, child_output=near_stdout, farewell=farewell, grace_s=grace_s
         )
-        watcher = await anyio.open_process(
-            ["/bin/sh", "-c", _WATCHER, "rpi-acp-watcher", str(process.pid), farewell, str(grace_s)],
-            stdin=far_lifeline,
-            stdout=near_stdin,
-            stderr=near_stdout,
-            cwd="/",
-            env={"PATH": os.pathsep.join([os.defpath, env.get("PATH", os.defpath)])},
-            start_new_session=True,
-        )
+        env = {**env, variable: "1"}
+        try:
+            process = await anyio.open_process(
+                argv, stdin=far_stdin, stdout=far_stdout, stderr=far_stderr, cwd=cwd, env=env, start_new_session=True
+            )
+        except BaseException:
+            await watcher.sweep()
+            raise
+        watcher.watch([process.pid])
         pipes = ours.pop_all()
 
     async def end_input() -> None:
         stdin.close()
-        with suppress(OSError):
-            await lifeline.send(b"\n")
+        watcher.end_input()
 
     async def kill_all() -> None:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
-        with suppress(OSError):
-            await lifeline.send(b"\n\n")
+        await watcher.sweep()
         await process.wait()
-        await watcher.wait()
         pipes.close()
 
     return Spawned(process, stdin, stdout, stderr, end_input, kill_all)

@@ -25,8 +25,7 @@ class Trees:
     """Owns the sweeper, which ends the trees that were started here if we are killed."""
 
     def __init__(self) -> None:
-        # The name is unique, so that a bridge that one of our commands starts adds its mark to ours.
-        self._variable = f"RPI_ACP_TREE_{os.urandom(6).hex().upper()}"
+        self._variable = sweeper.new_variable()
         self._numbers = itertools.count(1)
         self._leaders: set[int] = set()
         self._sweeper: sweeper.Sweeper | None = None
@@ -39,7 +38,7 @@ class Trees:
             async with self._starting:
                 if not (self._sweeper and self._sweeper.alive):
                     await self.aclose()
-                    self._sweeper = await sweeper.Sweeper.start(f"{self._variable}=")
+                    self._sweeper = await sweeper.Sweeper.start(self._variable)
             older = process_table.all_pids()
             output, theirs = os.pipe()
             try:

@@ -1,15 +1,31 @@
-"""A command and all that it starts, as each platform hands it back."""
+"""A program and all that it starts, as each platform hands it back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
 READ_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True)
+class Spawned:
+    """A child that we talk to, such as rpi or an MCP server."""
+
+    process: Process
+    stdin: ByteSendStream
+    stdout: ByteReceiveStream
+    stderr: ByteReceiveStream
+    end_input: Callable[[], Awaitable[None]]
+    kill_all: Callable[[], Awaitable[None]]
+
+
+@dataclass(frozen=True)
 class Launch:
+    """How to start a command."""
+
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]

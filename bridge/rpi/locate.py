@@ -2,7 +2,6 @@
 
 import filecmp
 import os
-import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from bridge.config import Config
 from bridge.frozen import bundle, late
+from bridge.host.programs import find_program, path_folders
 from bridge.rpi.errors import Unavailable
 
 
@@ -23,17 +23,19 @@ def find_rpi(config: Config) -> Found:
     if config.rpi_command:
         return Found(config.rpi_command, "given by the caller")
     if named := config.env.get("RPI_BIN", "").strip():
-        path = shutil.which(named, path=config.env.get("PATH")) or named
+        if os.path.dirname(named):
+            path = find_program(os.path.abspath(named), ()) or os.path.abspath(named)
+        elif not (path := find_program(named, path_folders(config.env)) or ""):
+            raise Unavailable(f"RPI_BIN names {named}, which is not on PATH. Give it the whole path of rpi.")
         if _is_this_bridge(path):
             raise Unavailable(f"RPI_BIN names this bridge itself ({named}). Point it at the rpi coding agent.")
-        return Found((os.path.abspath(path),), "RPI_BIN")
+        return Found((path,), "RPI_BIN")
     if packed := late.packed_rpi():
         return Found((packed,), "packed in this executable")
     tried = []
     for folder, how in _folders(config):
-        found = shutil.which("rpi", path=folder)
-        # Windows also looks in the current folder, which may be a project that nobody has vetted.
-        if found and os.path.isabs(found) and not _is_this_bridge(found):
+        found = find_program("rpi", [folder])
+        if found and not _is_this_bridge(found):
             return Found((found,), how)
         tried.append(folder)
     raise Unavailable(
@@ -50,9 +52,8 @@ def neutral_folder(config: Config) -> Path:
 def _folders(config: Config) -> Iterator[tuple[str, str]]:
     if own := bundle.own_executable():
         yield os.path.dirname(own), "beside this executable"
-    for folder in config.env.get("PATH", "").split(os.pathsep):
-        if os.path.isabs(folder):
-            yield folder, "on PATH"
+    for folder in path_folders(config.env):
+        yield folder, "on PATH"
     # An editor that was started from the desktop often lacks these in its PATH.
     usual = [config.home / ".local" / "bin", config.home / ".cargo" / "bin"]
     if sys.platform == "win32":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from bridge.environment import is_on
-from bridge.host.bash import first_program, path_folders
+from bridge.host.programs import first_program, path_folders
 from bridge.sandbox.bubblewrap import Bubblewrap
 from bridge.sandbox.seatbelt import SANDBOX_EXEC, Seatbelt
 from bridge.sandbox.view import Backend, Unavailable, links_in, within

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from bridge.host.bash import path_folders
+from bridge.host.programs import path_folders
 from bridge.sandbox.environment import looks_secret
 
 # A variable that moves a folder, the folder's usual place in the home folder, and its parts. "." is all of it.

@@ -14,8 +14,8 @@ from anyio.abc import TaskGroup, TaskStatus
 from anyio.lowlevel import checkpoint
 
 from bridge.host.bash import bash_launch, find_bash
+from bridge.host.children import Trees
 from bridge.host.tasks import background
-from bridge.host.trees import Trees
 from bridge.sandbox.sandbox import Sandbox
 from bridge.sandbox.set_aside import SetAside
 from bridge.sandbox.view import Confinement
