@@ -11,12 +11,13 @@ from bridge.checkpoints import state
 from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.plan import FILES_STAY
 from bridge.checkpoints.state import Change, State, beside, is_folder, look
+from bridge.host.files import patiently
 
 
 def remove_drafts(paths: Iterable[str], draft: str) -> None:
     for parent in {os.path.dirname(path) for path in paths}:
         with suppress(OSError), beside(os.path.join(parent, draft)) as (folder, name):
-            os.unlink(name, dir_fd=folder)
+            patiently(lambda: os.unlink(name, dir_fd=folder))
 
 
 def restore(steps: Sequence[Change], objects: Objects, draft: str) -> dict[str, str]:
@@ -117,7 +118,7 @@ def _put_file(path: str, planned: State | None, wanted: State, objects: Objects,
                         os.fchmod(file.fileno(), wanted.mode)
             _expect(path, planned)
             _unprotect(name)
-            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            patiently(lambda: os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder))
         except OSError:
             with suppress(OSError):
                 os.unlink(draft, dir_fd=folder)

@@ -8,7 +8,9 @@ from bridge.rpi.messages import ToolResult
 from bridge.rpi.tool_names import as_object
 
 FAILURE_PREFIX = "tool error: "
-_STATUS = re.compile(r"(?:\n\n|\A)(Command (?:exited with code (-?\d+)|aborted|timed out [^\n]*))\Z")
+_STATUS = re.compile(
+    r"(?:\n\n|\A)((?:Command|PowerShell(?: command)?) (?:exited with code (-?\d+)|aborted|timed out [^\n]*))\Z"
+)
 _FOOTER = re.compile(r"\n\n(\[Showing l[^\n]*Full output: [^\n]*\])\Z")
 _ANCHOR_BYTES = 256
 

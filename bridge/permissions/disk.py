@@ -5,12 +5,13 @@ import re
 import stat
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 
 from bridge.permissions.situation import Repository, Survey
 from bridge.workspace.guarded import is_guarded, is_secret, is_secret_folder
 from bridge.workspace.links import entries_below, entries_in, files_run_through, is_link, small_text
-from bridge.workspace.paths import is_below
+from bridge.workspace.paths import is_below, links_to_server
 
 MAX_ENTRIES = 200_000
 _MAX_LINKS = 40
@@ -23,10 +24,10 @@ _OTHER_PEOPLES = ("node_modules", "site-packages", ".git")
 class LocalDisk:
     def real_path(self, path: str) -> str:
         if os.name == "nt":
-            try:
-                return os.path.realpath(path)
-            except (OSError, ValueError):
-                return f"\0{path}"  # It lies in no folder, and so outside all bounds.
+            with suppress(OSError, ValueError):
+                if not links_to_server(path):
+                    return os.path.realpath(path)
+            return f"\0{path}"  # It lies in no folder, and so outside all bounds.
         # `os.path.realpath` would follow /proc/self, which leads elsewhere for a command than it does for us.
         real, links = "/", 0
         names = path.split("/")[::-1]
@@ -43,10 +44,10 @@ class LocalDisk:
         return real
 
     def exists(self, path: str) -> bool:
-        return os.path.lexists(path)
+        return links_to_server(path) or os.path.lexists(path)
 
     def is_folder(self, path: str) -> bool:
-        return os.path.isdir(path)
+        return not links_to_server(path) and os.path.isdir(path)
 
     def has_other_names(self, path: str) -> bool:
         try:
@@ -56,6 +57,8 @@ class LocalDisk:
         return stat.S_ISREG(status.st_mode) and status.st_nlink > 1
 
     def names_in(self, folder: str) -> list[str] | None:
+        if links_to_server(folder):
+            return None
         names = [entry.name for entry in islice(entries_in(folder), MAX_ENTRIES + 1)]
         return names if len(names) <= MAX_ENTRIES else None
 

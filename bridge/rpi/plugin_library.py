@@ -30,12 +30,19 @@ def install_plugin(session_root: Path) -> list[str]:
     if (library := plugin_bytes()) is None:
         return []
     path = session_root / ".gate" / f"{__version__}-{len(library)}" / f"{PLUGIN_LIBRARY}{SUFFIX}"
-    installed = None
-    with suppress(OSError):
-        installed = path.read_bytes()
-    if installed != library:
-        write_atomically(path, library, mode=0o700)
+    if not _holds(path, library):
+        try:
+            write_atomically(path, library, mode=0o700)
+        except PermissionError:  # Another bridge may have been quicker, and Windows replaces no library that is loaded.
+            if not _holds(path, library):
+                raise
     return [f"--extension={path}"]
+
+
+def _holds(path: Path, library: bytes) -> bool:
+    with suppress(OSError):
+        return path.read_bytes() == library
+    return False
 
 
 def missing_plugin(config: Config) -> BridgeError:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from bridge.config import Config
+from bridge.host.files import verbatim
 from bridge.rpi.reader import Reader
 from bridge.rpi_flags import has_flag, values_of
 
@@ -97,7 +98,9 @@ class Settings(Struct, frozen=True):
             return False
         if self.has_flag("--approve", "-a"):
             return True
-        answer = read_object(self.config.agent_dir / "trust.json").get(os.path.realpath(self.cwd))
+        real = os.path.realpath(self.cwd)
+        # rpi's key is the path as Rust makes it canonical.
+        answer = read_object(self.config.agent_dir / "trust.json").get(verbatim(real) if os.name == "nt" else real)
         return answer if isinstance(answer, bool) else None
 
     def has_flag(self, *names: str) -> bool:

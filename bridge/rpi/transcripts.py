@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import DecodeError, Struct
 from msgspec.json import Decoder, encode
 
-from bridge.host.files import write_atomically
+from bridge.host.files import long_path, write_atomically
 from bridge.jsonrpc.framing import decode
 from bridge.rpi.messages import Message, Usage, Wire
 
@@ -45,6 +45,7 @@ class Opening(Struct, frozen=True):
     first_prompt: Message | None
 
 
+_NAME_CHARS = 100  # A time, an id, and the endings of the files beside a transcript.
 _STAND_IN = "00000000-0000-7000-8000-00000000f04c"
 _decoder = Decoder(_Line)
 _link_decoder = Decoder(_Link)
@@ -63,7 +64,7 @@ def find_transcript(session_folder: str, session_id: str, projects: Sequence[str
     except OSError:
         return None
     for project in projects:
-        with suppress(OSError), os.scandir(f"{session_folder}{os.sep}{project}") as files:
+        with suppress(OSError), os.scandir(long_path(f"{session_folder}{os.sep}{project}", _NAME_CHARS)) as files:
             for file in files:
                 if file.name.endswith(ending):
                     return file

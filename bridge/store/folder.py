@@ -16,7 +16,7 @@ from msgspec import structs
 
 from bridge.errors import BridgeError
 from bridge.host.children import STOP_GRACE_S
-from bridge.host.files import make_private_folder, write_atomically
+from bridge.host.files import for_any_depth, make_private_folder, write_atomically
 from bridge.rpi.transcripts import folder_name, lock_file
 from bridge.store.listing import opening_title
 from bridge.store.locks import is_locked, try_lock
@@ -198,5 +198,5 @@ def _note_move(saved: Saved, cwd: str) -> str | None:
     if saved.opening.cwd in (cwd, real):
         return None
     with suppress(OSError):  # The list opens only the sessions that have a folder named after the project.
-        (saved.folder / folder_name(real)).mkdir(exist_ok=True)
+        for_any_depth(saved.folder / folder_name(real)).mkdir(exist_ok=True)
     return real

@@ -13,7 +13,7 @@ from msgspec import DecodeError, json, structs
 
 from bridge.config import Config
 from bridge.errors import BridgeError
-from bridge.host.files import make_private_folder, write_atomically
+from bridge.host.files import for_any_depth, make_private_folder, patiently, write_atomically
 from bridge.rpi.client import launch
 from bridge.rpi.errors import Refused
 from bridge.rpi.transcripts import find_transcript, with_stand_in, without_stand_in
@@ -62,7 +62,7 @@ async def _copy(config: Config, source: Saved | Path, cwd: str, wanted_id: str |
         await anyio.to_thread.run_sync(_finish, source, staging, given_id, target)
     finally:
         with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(partial(shutil.rmtree, staging, ignore_errors=True))
+            await anyio.to_thread.run_sync(partial(shutil.rmtree, for_any_depth(staging), ignore_errors=True))
     return target.name
 
 
@@ -100,7 +100,7 @@ def _finish(source: Saved | Path, staging: Path, given_id: str, target: Path) ->
     if target.name != given_id:
         _change_id(Path(transcript.path), given_id, target.name)
     try:
-        staging.rename(target)
+        patiently(lambda: staging.rename(target))
     except OSError:
         if not find_transcript(str(target), target.name):  # Else another window has just made the same copy.
             raise

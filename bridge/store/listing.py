@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 from bridge.config import Config
 from bridge.errors import BridgeError
+from bridge.host.files import long_path
 from bridge.prompt.blocks import title_from_stored
 from bridge.rpi.transcripts import Opening, find_transcript, folder_name, read_opening
 from bridge.store.record import read_record
@@ -43,7 +44,7 @@ def list_sessions(config: Config, cwd: str | None, cursor: str | None, window: s
             continue
         record = read_record(config.session_dir / session_id)
         project = record.cwd or opening.cwd
-        if spellings and project not in spellings:
+        if spellings and os.path.normcase(project) not in map(os.path.normcase, spellings):
             continue
         if len(sessions) == PAGE_SIZE:
             return {"sessions": sessions, "nextCursor": last}
@@ -70,7 +71,7 @@ def _entries(config: Config, cwd: str | None, projects: list[str]) -> list[_Entr
         for name in filter(SESSION_ID.fullmatch, os.listdir(config.session_dir)):
             folder = f"{config.session_dir}{os.sep}{name}"
             # A session that has moved has an empty folder for its new project, beside the one with its transcript.
-            if not projects or any(os.path.isdir(f"{folder}{os.sep}{project}") for project in projects):
+            if not projects or any(os.path.isdir(long_path(f"{folder}{os.sep}{project}")) for project in projects):
                 if transcript := find_transcript(folder, name, projects) or find_transcript(folder, name):
                     transcripts[name] = transcript.path
             else:

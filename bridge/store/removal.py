@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bridge.errors import BridgeError
-from bridge.host.files import write_atomically
+from bridge.host.files import for_any_depth, patiently, write_atomically
 from bridge.rpi.transcripts import find_transcript, is_unused, lock_file
 from bridge.store.locks import is_locked
 from bridge.store.record import read_record
@@ -37,7 +37,7 @@ def delete_saved(root: Path, session_id: str, release: Callable[[Path], None] = 
     if read_record(folder).from_terminal:
         write_atomically(root / HIDDEN / session_id, b"")
     release(folder)
-    _remove(folder)
+    _remove(for_any_depth(folder))
 
 
 def sweep(root: Path) -> None:
@@ -45,7 +45,7 @@ def sweep(root: Path) -> None:
     before = time.time() - GRACE_S
     with suppress(OSError):
         for name in os.listdir(root):
-            folder = root / name
+            folder = for_any_depth(root / name)
             try:
                 if name.startswith(".deleted-") or (name.startswith(".fork-") and _is_abandoned(folder, before)):
                     shutil.rmtree(folder)
@@ -76,4 +76,4 @@ def _is_abandoned(folder: Path, before: float) -> bool:
 
 def _remove(folder: Path) -> None:
     # Renamed first, so that it is gone at once and never half there. The sweep takes whatever is left.
-    shutil.rmtree(folder.rename(folder.with_name(f".deleted-{uuid.uuid4()}")), ignore_errors=True)
+    shutil.rmtree(patiently(lambda: folder.rename(folder.with_name(f".deleted-{uuid.uuid4()}"))), ignore_errors=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bridge.config import Config
+from bridge.host.files import for_any_depth
 from bridge.rpi.locate import find_rpi
 from bridge.rpi.reader import Reader
 from bridge.rpi.resource_files import names_in
@@ -24,7 +25,8 @@ def terminal_sessions(config: Config, cwd: str) -> Iterator[tuple[str, Path]]:
     root = Path(os.path.realpath(cwd))
     folder = Settings.read(config, root).terminal_sessions / folder_name(str(root))
     # Inside the project, the files may have come with a clone.
-    reader = Reader(root if Path(os.path.normpath(folder)).is_relative_to(root) else None)
+    reader = Reader(for_any_depth(root) if Path(os.path.normpath(folder)).is_relative_to(root) else None)
+    folder = for_any_depth(folder)
     hidden = set(names_in(config.session_dir / HIDDEN))
     for name in names_in(folder):
         session_id, file = name.removesuffix(".jsonl").rpartition("_")[2], folder / name

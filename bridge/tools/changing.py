@@ -45,6 +45,8 @@ async def _change(
     shown_path = files.workspace.for_editor(place.spelled)
     approved: tuple[str | None, bool] | None = None
     rounds = 0
+    if files.workspace.is_remote(place.real):  # Even the look that the diff needs would log in to that server.
+        await approver.approve_read(place)
     while True:
         before = await _look(files, place, path)
         if approved != (before.text, before.includes_unsaved):

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePath
 from typing import BinaryIO, NamedTuple
 
+from bridge.host.files import patiently
 from bridge.tools.file_calls import failing_for
 from bridge.tools.tool import CallFailed
 from bridge.workspace.paths import is_below
@@ -140,15 +141,19 @@ def replace(path: str, data: bytes, expected: Stamp | None) -> None:
             draft.write(data)
             draft.flush()
             can_stand_in = target is None or _copy_identity(target.fileno(), descriptor)
-        check_unchanged(path, expected)
         if target and not can_stand_in:
+            check_unchanged(path, expected)
             _overwrite(target, data)
             return
         if target:
             target.close()  # Windows does not replace a file that is open.
-        os.replace(
-            folder.entry(draft_name), folder.entry(name), src_dir_fd=folder.descriptor, dst_dir_fd=folder.descriptor
-        )
+
+        def put_in_place() -> None:
+            check_unchanged(path, expected)  # The program that had it open may have been saving it.
+            inside = {"src_dir_fd": folder.descriptor, "dst_dir_fd": folder.descriptor}
+            os.replace(folder.entry(draft_name), folder.entry(name), **inside)
+
+        patiently(put_in_place)
 
 
 def _discard(folder: _Folder, name: str) -> None:

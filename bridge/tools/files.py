@@ -89,7 +89,10 @@ class Files:
     async def has_unsaved_text(self, path: str) -> bool:
         """Whether the editor holds text for this path that the disk has never had, or may do so."""
         try:
-            snapshot = await self.look(await self._locate(path, existing=False))
+            place = await self._locate(path, existing=False)
+            if self.workspace.is_remote(place.real):
+                return False
+            snapshot = await self.look(place)
         except CallFailed:  # It is not a file that the editor will tell us about.
             return False
         return snapshot.standing not in (Standing.DISK_ONLY, Standing.SAME, Standing.BEHIND)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from bridge.workspace.paths import links_to_server
+
 _MAX_GUARDED_ENTRIES = 2_000
 _HOOKS_PATH = re.compile(r'^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]+)', re.IGNORECASE | re.MULTILINE)
 
@@ -23,7 +25,7 @@ def _hooks_paths(git_folder: str) -> list[str]:
 
 
 def small_text(path: str) -> str:
-    if not os.path.isfile(path):  # Opening a named pipe would wait for ever.
+    if links_to_server(path) or not os.path.isfile(path):  # Opening a named pipe would wait for ever.
         return ""
     try:
         with open(path, "rb") as file:
@@ -47,7 +49,7 @@ def entries_in(folder: str) -> Iterator[os.DirEntry[str]]:
 
 
 def entries_below(folder: str, skipped: Sequence[str] = ()) -> Iterator[os.DirEntry[str]]:
-    waiting = [folder]
+    waiting = [] if links_to_server(folder) else [folder]
     while waiting:
         for entry in entries_in(waiting.pop()):
             yield entry

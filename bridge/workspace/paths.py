@@ -4,12 +4,15 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePath
 from urllib.parse import unquote
 
 _SPACES = str.maketrans(dict.fromkeys([0xA0, *range(0x2002, 0x200B), 0x202F, 0x205F, 0x3000], " "))
 _MAX_PATH_CHARS = 32_767  # The most that any system takes.
+_MAX_LINKS = 64  # Windows follows no more.
 
 
 def resolve(path: str, real_cwd: str, home: str) -> str:
@@ -48,6 +51,9 @@ class Workspace:
         rest = relative_to(resolved, self.real_cwd)
         return resolved if rest is None else os.path.normpath(os.path.join(self.cwd, rest))
 
+    def is_remote(self, resolved: str) -> bool:
+        return _is_remote(resolved, [self.real_cwd, self.cwd])
+
     def label(self, resolved: str) -> str:
         return relative_to(resolved, self.real_cwd) or relative_to(resolved, self.cwd) or resolved
 
@@ -60,6 +66,34 @@ def relative_to(path: str, folder: str) -> str | None:
 
 def is_below(path: str, folders: Iterable[str]) -> bool:
     return any(relative_to(path, folder) is not None for folder in folders)
+
+
+def _is_remote(path: str, known: Iterable[str]) -> bool:
+    """Windows logs in to a server as soon as one of its paths is looked at. Devices have such paths too."""
+    return path.startswith("\\\\") and not path.startswith("\\\\?\\Volume{") and not is_below(path, known)
+
+
+def remote_target(path: str, known: Sequence[str]) -> str | None:
+    """The path on a server that `path` is or leads to, unless it lies in a `known` folder. No server is reached."""
+    if sys.platform != "win32":
+        return None
+    for _ in range(_MAX_LINKS):
+        if _is_remote(path, known):
+            return path
+        for step in map(str, reversed([PurePath(path), *PurePath(path).parents])):
+            with suppress(OSError, ValueError):  # It is no link.
+                target = re.sub(r"^\\\\\?\\(?=[A-Za-z]:)", "", os.readlink(step)).replace("\\\\?\\UNC\\", "\\\\", 1)
+                path = os.path.normpath(os.path.join(os.path.dirname(step), target, relative_to(path, step) or ""))
+                break
+        else:
+            break
+    return None
+
+
+def links_to_server(path: str) -> bool:
+    """Whether following the links in an absolute path would reach a server other than the path's own."""
+    plain = os.path.normpath(path)
+    return remote_target(plain, [os.path.splitdrive(plain)[0] + os.sep]) is not None
 
 
 @dataclass(frozen=True)
@@ -86,9 +120,9 @@ def locate(path: str, workspace: Workspace, *, existing: bool = False) -> Place:
     spelled = workspace.resolve(path)
     if "\0" in spelled:
         raise ValueError("A path cannot hold a NUL character.")
-    # Windows logs in to a server as soon as one of its paths is looked at, and nobody has approved that yet.
-    if spelled.startswith("\\\\") and not is_below(spelled, [workspace.real_cwd, workspace.cwd]):
-        return Place(spelled, spelled)
-    if existing:
-        spelled = next(filter(os.path.exists, spellings_for_read(spelled)), spelled)
+    for spelling in spellings_for_read(spelled) if existing else [spelled]:
+        if remote := remote_target(spelling, [workspace.real_cwd, workspace.cwd]):
+            return Place(spelling, remote)
+        if existing and os.path.exists(spelling):
+            return Place(spelling, os.path.realpath(spelling))
     return Place(spelled, os.path.realpath(spelled))
