@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-GLIBC_FLOOR = (2, 35)  # Ubuntu 22.04, on which releases are built. docs/install.md promises it.
+GLIBC_FLOOR = (2, 35)  # What docs/install.md promises. Releases are built in a container with an older one.
 _REPORT = "linux.json"
 
 

@@ -13,26 +13,34 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # Linux is built on the oldest glibc that docs/install.md promises.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15-intel, macos-15, windows-2022]
+        runner: [macos-15-intel, macos-15, windows-2025]
+        include:
+          # An executable needs the glibc that it was built on. This image has 2.31, and a Python with a shared library.
+          - { runner: ubuntu-24.04, container: "python:3.11-bullseye" }
+          - { runner: ubuntu-24.04-arm, container: "python:3.11-bullseye" }
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
+    timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        if: ${{ !matrix.container }}
         with:
           python-version: "3.11"
-      - uses: actions/setup-node@v5
+      - uses: dtolnay/rust-toolchain@stable
+        if: ${{ matrix.container }}
+      - uses: actions/setup-node@v7
         with:
           node-version: "22"
           package-manager-cache: false
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         with:
           path: ~/.cache/rpi-acp-bridge
-          key: tools-${{ matrix.runner }}-${{ hashFiles('tests/support/tools.py') }}
+          key: release-${{ matrix.runner }}-${{ hashFiles('tests/support/tools.py') }}
       - name: Build, pack, and run a turn on the unpacked archive
         run: python build/bootstrap.py pack-acp "URL=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
         shell: bash
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.runner }}
           path: |
@@ -43,12 +51,12 @@ jobs:
   draft:
     if: github.ref_type == 'tag'
     needs: pack
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/download-artifact@v5
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
         with:
           path: dist
           merge-multiple: true
