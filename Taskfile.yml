@@ -40,6 +40,11 @@ tasks:
       - "{{.PY}} -m tests.zed.setup"
       - "{{.PY}} -m pytest --quiet tests/zed {{.CLI_ARGS}}"
 
+  test-windows:
+    desc: Build the Windows executable, and test it under Wine. Linux only
+    cmds:
+      - "{{.PY}} -m tests.windows {{.CLI_ARGS}}"
+
   lint:
     desc: Run ruff, mypy, import-linter and clippy
     vars:

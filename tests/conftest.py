@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,18 +11,47 @@ from tests.support.editor import Editor, eventually
 from tests.support.home import Home
 from tests.support.model import Model
 from tests.support.processes import started_in
+from tests.support.wine import UNDER_WINE
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
+# Windows has no sandbox, and cannot even import its tests.
+collect_ignore = ["sandbox"] if sys.platform == "win32" else []
+
+
+def _marks_left_out():
+    marks = {"posix"} if sys.platform == "win32" else {"windows"}
+    if "RPI_ACP_TEST_EXECUTABLE" not in os.environ:  # `task test` names a build, and so runs these too.
+        marks.add("frozen")
+    if sys.platform != "linux":
+        marks.add("linux")
+    marks.add("not_on_wine" if UNDER_WINE else "wine")
+    return marks
+
 
 def pytest_collection_modifyitems(config, items):
-    """Tests of the executable itself cannot run on the source. `task test` names a build, and so runs them all."""
-    if "RPI_ACP_TEST_EXECUTABLE" not in os.environ:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("frozen")])
-        items[:] = [item for item in items if not item.get_closest_marker("frozen")]
+    """pyproject.toml says what each mark means."""
+    marks = _marks_left_out()
+    left_out = {item for item in items if any(mark.name in marks for mark in item.iter_markers())}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.fixture(autouse=UNDER_WINE)
+def _skip_what_wine_lacks(monkeypatch, tmp_path):
+    """After `tmp_path`, which makes a link of its own."""
+    run = subprocess.run
+
+    def run_unless_git(argv, *args, **options):
+        return (
+            pytest.skip("Wine's drive has only a stand-in for git") if argv[0] == "git" else run(argv, *args, **options)
+        )
+
+    monkeypatch.setattr(subprocess, "run", run_unless_git)
+    monkeypatch.setattr(os, "symlink", lambda *_, **__: pytest.skip("Wine makes no symbolic links"))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Replays `spec/transcripts`, and keeps the documents and the code together."""
 
 import json
+import os
 import re
 from types import SimpleNamespace
 
@@ -44,6 +45,11 @@ def test_transcript(file):
             produced.append(body)
             for items in items_for(conversation, who, body):
                 editor.show(items)
+    if os.name == "nt":  # The transcripts have the paths of POSIX.
+        produced = [
+            each if isinstance(each, str) else json.loads(json.dumps(each).replace("\\\\app\\\\", "/app/"))
+            for each in produced
+        ]
     assert produced == [json.loads(body) if who == "acp" else body for who, body in lines[1:]]
 
 

@@ -9,6 +9,8 @@ from functools import partial
 from anyio.from_thread import start_blocking_portal
 
 from bridge.checkpoints.checkpoints import Checkpoints
+from bridge.host.bash import find_bash
+from tests.support.home import SYSTEM_VARIABLES
 
 
 def tree(folder):
@@ -38,7 +40,7 @@ class Thread:
         self.project, self.folder, self.store = base / "project", base / name, base / "store"
         self.project.mkdir(exist_ok=True)
         self.roots = [str(root) for root in roots or [self.project]]
-        self.env = {"PATH": os.environ["PATH"], "HOME": str(base / "home"), **env}
+        self.env = SYSTEM_VARIABLES | {"PATH": os.environ["PATH"], "HOME": str(base / "home"), **env}
         self.notices, self.moves, self.prompts = [], [], 0
         self._exits = ExitStack()
         self._portal = self._exits.enter_context(start_blocking_portal())
@@ -76,7 +78,7 @@ class Thread:
 
     def shell(self, script):
         """As the user."""
-        subprocess.run(["sh", "-ec", script], cwd=self.project, env=self.env, check=True)
+        subprocess.run([find_bash(self.env), "-ec", script], cwd=self.project, env=self.env, check=True)
 
     def run(self, script):
         with self.during("command", script) as diff:

@@ -12,12 +12,15 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from bridge.checkpoints.store import Store
 from tests.checkpoints.support import Thread, tree
 
-NAMES = st.sampled_from(["a", "b", "é *"])
+POSIX = os.name == "posix"  # Windows has no modes, no `*` in a name, and links only for some users.
+NAMES = st.sampled_from(["a", "b", "é *" if POSIX else "é ["])
 CONTENTS = st.sampled_from([b"", b"1\n", b"2\n", b"\r\n\0\xff"])
-FILES = st.tuples(st.just("file"), st.sampled_from([0o600, 0o644, 0o755, 0o4751]), CONTENTS)
-FOLDERS = st.tuples(st.just("folder"), st.sampled_from([0o700, 0o755]), st.none())
+FILES = st.tuples(st.just("file"), st.sampled_from([0o600, 0o644, 0o755, 0o4751] if POSIX else [0o666]), CONTENTS)
+FOLDERS = st.tuples(st.just("folder"), st.sampled_from([0o700, 0o755] if POSIX else [0o777]), st.none())
 LINKS = st.tuples(st.just("link"), st.just(0), st.sampled_from(["a", "..", "nowhere"]))
-EDITS = st.tuples(st.lists(NAMES, min_size=1, max_size=3), st.none() | FILES | FOLDERS | LINKS)
+EDITS = st.tuples(
+    st.lists(NAMES, min_size=1, max_size=3), st.none() | FILES | FOLDERS | (LINKS if POSIX else st.nothing())
+)
 
 
 def put(root, parts, value):

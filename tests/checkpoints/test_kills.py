@@ -12,6 +12,8 @@ import pytest
 from bridge.checkpoints.store import Store
 from tests.checkpoints.support import Thread, tree
 
+pytestmark = pytest.mark.posix
+
 START = "mkdir d; echo 1 > a; echo 2 > d/b; echo 3 > c; ln -s a link"
 WORK = "echo new > a; rm -r d c link; echo file > d; mkdir c; echo 4 > c/e"
 

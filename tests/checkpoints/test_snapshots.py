@@ -19,6 +19,7 @@ def kept(agent, content):
     return list(agent.store.glob(f"*/*/objects/{blob[:2]}/{blob[2:]}"))
 
 
+@pytest.mark.posix
 def test_a_commands_diff(agent):
     agent.shell(r"printf '\357\273\277a\r\n' > text; echo 1 > gone; echo 1 > mode; chmod 644 mode; seq 50000 > long")
     diff = agent.do(
@@ -77,6 +78,7 @@ def test_several_roots_keep_the_editors_spelling(open_thread, tmp_path):
         ".": False, "../outside": False, "pipe": False,
     }.items(),
 )  # fmt: skip
+@pytest.mark.posix
 def test_holds(agent, path, held):
     assert agent.ask("covers")
     agent.shell(
@@ -93,6 +95,7 @@ def test_a_changed_gitignore_counts_from_the_next_command(agent):
     assert names(agent.do("echo 1 > a/x; echo 1 > b/x").files) == ["x"]
 
 
+@pytest.mark.posix
 def test_the_users_git_settings_and_the_projects_git_play_no_part(open_thread, tmp_path, monkeypatch):
     (tmp_path / "home/.config/git").mkdir(parents=True)
     (tmp_path / "home/.config/git/ignore").write_text("src\n")
@@ -103,6 +106,7 @@ def test_the_users_git_settings_and_the_projects_git_play_no_part(open_thread, t
     assert not (agent.project / "ran").exists()
 
 
+@pytest.mark.posix
 def test_git_reads_the_store_which_is_private(agent):
     agent.do("echo hello > a")
     (repository,) = agent.store.glob("threads/*")

@@ -30,6 +30,7 @@ GIT = "git -c user.name=n -c user.email=n@example.com -c init.defaultBranch=main
         r"""for n in ':(top)x' '-rf' '*' 'a ' '語' "$(printf 'a\nb')"; do mkdir ./"$n"; echo 1 > ./"$n/$n"; done""",
     ],
 )
+@pytest.mark.posix
 def test_undo_and_redo_are_exact_across_restarts(agent, script):
     agent.shell(START)
     before = tree(agent.project)
@@ -44,7 +45,7 @@ def test_undo_and_redo_are_exact_across_restarts(agent, script):
     assert agent.moves == ["before-1", "leaf"]
 
 
-@pytest.mark.skipif(os.uname().sysname != "Linux", reason="Other systems refuse such a name")
+@pytest.mark.linux  # Other systems refuse such a name.
 def test_a_name_that_is_not_utf8(agent):
     agent.shell(r"""mkdir "$(printf '\377')"; echo 1 > "$(printf '\377/\376')" """)
     before = tree(agent.project)
@@ -103,6 +104,7 @@ def test_a_file_saved_while_the_user_was_being_asked_stays(agent):
 
 
 @pytest.mark.parametrize("planned_first", [False, True])
+@pytest.mark.posix
 def test_nothing_is_written_through_a_link(agent, tmp_path, planned_first):
     agent.shell("mkdir src ../outside; echo old > src/a")
     agent.do("rm src/a")
@@ -161,6 +163,7 @@ def test_calls_side_by_side_each_show_their_own_files(agent):
 
 
 @pytest.mark.parametrize("prepare", ["", f"{GIT} pack-refs --all"])
+@pytest.mark.not_on_wine("it needs real git")
 def test_a_commit_is_a_doubt_and_the_projects_git_is_untouched(agent, prepare):
     agent.shell(f"{GIT} init -q; echo 1 > a; {GIT} add a; {GIT} commit -qm one")
     with agent.turn():
@@ -173,6 +176,7 @@ def test_a_commit_is_a_doubt_and_the_projects_git_is_untouched(agent, prepare):
     assert tree(agent.project / ".git") == theirs
 
 
+@pytest.mark.not_on_wine("it needs real git")
 def test_nested_repositories_and_worktrees_are_covered(agent):
     agent.shell(
         f"{GIT} init -q inner; cd inner; echo 1 > a; {GIT} add a; {GIT} commit -qm one; {GIT} worktree add -q ../tree"
@@ -183,6 +187,7 @@ def test_nested_repositories_and_worktrees_are_covered(agent):
     assert not agent.checkpoints.holds(str(agent.project / "inner"))
 
 
+@pytest.mark.posix
 def test_what_was_not_kept_is_named(agent):
     agent.shell(
         "printf 'build/\\n*.log' > .gitignore; mkdir build; echo 1 > build/x; head -c 2000000 /dev/zero > a.log"
@@ -304,6 +309,7 @@ def test_pushes_are_noted(agent, text, pushed):
     assert agent.undo().pushed == pushed
 
 
+@pytest.mark.posix
 def test_a_file_in_a_read_only_folder_comes_back(agent):
     agent.shell("mkdir locked; echo 1 > locked/a; chmod 555 locked")
     before = tree(agent.project)

@@ -114,10 +114,14 @@ def test_the_files_own_indentation_and_line_ends_are_used():
     ],
 )
 def test_where_the_settings_are(tmp_path, platform, env, folder):
-    config = configure(env={"HOME": str(tmp_path)} | env)
-    assert settings_path(None, config, platform) == Path(folder.format(home=tmp_path), "settings.json")
+    config = configure(env={"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)} | env)
+    assert (
+        settings_path(None, config, platform).absolute()
+        == Path(folder.format(home=tmp_path), "settings.json").absolute()
+    )
 
 
+@pytest.mark.linux
 def test_a_flatpak_zed_is_found_from_outside(tmp_path):
     folder = tmp_path / ".var/app/dev.zed.Zed/config/zed"
     folder.mkdir(parents=True)

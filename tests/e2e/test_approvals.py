@@ -258,6 +258,7 @@ def test_the_published_gate_does_not_ask_a_second_time(start, model, install_ext
     assert [card["status"] for card in thread.cards] == ["completed"] * 2
 
 
+@pytest.mark.posix
 def test_another_extensions_permission_dialog_keeps_its_own_options(start, model, home, install_extension):
     install_extension("rpi-permission-gate")
     home.wrap_rpi("exec RPI --permission-gate")

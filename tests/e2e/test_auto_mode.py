@@ -10,6 +10,8 @@ from tests.support.editor import LATER, ZED, card_text, choose, eventually, sele
 from tests.support.home import write
 from tests.support.model import call
 
+pytestmark = pytest.mark.posix
+
 NO_SANDBOX = {"RPI_ACP_NO_SANDBOX": "1"}
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import resource
 import shutil
 import signal
 import subprocess
@@ -105,7 +104,7 @@ def test_children_get_the_editors_environment(start, model, home):
         expected = home.env | {"MINE": "é"} | ({"LD_LIBRARY_PATH": library_path} if library_path else {})
         given = rpis(thread.editor)[0].environ()
         assert given.pop("RPI_ACP_PLUGIN_CHANNEL")
-        assert given == expected
+        assert {name: value for name, value in given.items() if not name.startswith("RPI_ACP_TREE_")} == expected
         model.script(call("bash", command="env"), "done")
         thread.prompt("go")
         assert not re.search("_PYI_|_MEI|RPI_ACP_PLUGIN", model.heard("tool")[-1])
@@ -220,7 +219,7 @@ def test_a_64_mb_line_works_and_one_past_the_limit_is_refused_under_a_memory_cap
     editor = thread.editor
     assert thread.prompt("x" * 64_000_000) == "end_turn"
     python = python_of(editor)
-    python.rlimit(resource.RLIMIT_DATA, (python.memory_info().data + 300 * 2**20,) * 2)
+    python.rlimit(psutil.RLIMIT_DATA, (python.memory_info().data + 300 * 2**20,) * 2)
     request = editor.expect("session/prompt")
     editor.write(b'{"jsonrpc":"2.0","id":%d,"method":"session/prompt","params":{"x":"' % request)
     for _ in range(130):
@@ -246,8 +245,8 @@ def test_a_full_disk_is_a_clear_error_and_harms_nothing(start, model, home):
     thread = start().open()
     thread.prompt("kept")
     size = next(home.sessions.glob("*/*/*.jsonl")).stat().st_size
-    rpis(thread.editor)[0].rlimit(resource.RLIMIT_FSIZE, (size + 50,) * 2)
-    python_of(thread.editor).rlimit(resource.RLIMIT_FSIZE, (0, 0))
+    rpis(thread.editor)[0].rlimit(psutil.RLIMIT_FSIZE, (size + 50,) * 2)
+    python_of(thread.editor).rlimit(psutil.RLIMIT_FSIZE, (0, 0))
     assert thread.failed_prompt("no room").kind == "storage_error"
     assert thread.editor.failure("session/set_title", sessionId=thread.id, title="new").kind == "storage_error"
     thread.editor.close()

@@ -91,7 +91,7 @@ def test_the_users_skills_come_first_until_the_project_is_trusted(start, model, 
 
 @pytest.mark.parametrize("trusted", [False, True])
 def test_the_editors_prompt_joins_the_files(start, model, home, trusted):
-    write(home.agent / "trust.json", {str(home.project): trusted or None})
+    write(home.agent / "trust.json", home.trust(trusted or None))
     write(home.project / ".rpi" / "APPEND_SYSTEM.md", "<2>")
     write(home.project / ".rpi" / "SYSTEM.md", "<0>")
     write(home.project / "AGENTS.md", "<4>")
@@ -117,7 +117,7 @@ def test_a_flag_for_the_projects_extensions_is_not_trust(start, model, home, ins
 
 def test_a_no_in_rpis_own_file_holds_beside_a_comment(start, model, home, install_extension):
     install_extension("rpi-todo", home.project / ".rpi" / "extensions")
-    write(home.agent / "trust.json", "// mine\n" + json.dumps({str(home.project): False}))
+    write(home.agent / "trust.json", "// mine\n" + json.dumps(home.trust(False)))
     write(home.agent / "AGENTS.md", "my rules")
     write(home.project / "AGENTS.md", "their rules")
     assert not answered(start, "allow_always").asked
@@ -152,7 +152,7 @@ def test_a_project_chooses_the_model_only_once_it_is_trusted(start, model, home)
 def test_links_that_loop_are_reported_and_the_session_opens(start, model, home, whose):
     folder = (home.agent if whose == "user" else home.project / ".rpi") / "skills"
     skill(folder, "good")
-    write(home.agent / "trust.json", {str(home.project): whose == "trusted project" or None})
+    write(home.agent / "trust.json", home.trust(whose == "trusted project" or None))
     for name in ("one", "two"):
         (folder / name).symlink_to(".")
     thread = answered(start, "reject_once")

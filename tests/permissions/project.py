@@ -9,6 +9,7 @@ from bridge.permissions.places import locate
 from bridge.permissions.policy import decide
 from bridge.permissions.situation import Bounds, Situation
 from bridge.workspace.paths import Place
+from tests.support.wine import UNDER_WINE
 
 
 class Project:
@@ -18,8 +19,8 @@ class Project:
         self.rules = []
         self.environment = {
             "PATH": os.environ["PATH"],
-            "HOME": str(self.home),
-            "TMPDIR": str(self.scratch),
+            "HOME": self.home.as_posix(),
+            "TMPDIR": self.scratch.as_posix(),
             "API_KEY": "secret",
             "GIT_CONFIG_NOSYSTEM": "1",
         }
@@ -27,7 +28,10 @@ class Project:
             self.write(name)
         for name in ("outside/marker", "outside/deep/marker", "home/.rpi/auth.json", "scratch/draft.py"):
             self.write(f"../{name}")
-        self.git("init", "-q")
+        if UNDER_WINE:  # Only the tests that need git itself are to be skipped.
+            self.write(".git/HEAD", "ref: refs/heads/main\n")
+        else:
+            self.git("init", "-q")
 
     def write(self, name, text="one\ntwo\n", mode=0o644):
         path = self.root / name

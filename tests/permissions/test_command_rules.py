@@ -93,6 +93,7 @@ def test_auto_writes_unasked_only_what_could_be_undone_and_edited(project):
     assert [project.auto(c).verdict for c in ("make test", "echo x > a.txt", "ls")] == ["ask", "refuse", "allow"]
 
 
+@pytest.mark.posix
 def test_drafts_in_a_private_tmp_stay_confined(project):
     command = "echo x > /tmp/no-such-draft.py && python /tmp/no-such-draft.py"
     assert project.auto(command, private_tmp=True).confinement == "workspace"

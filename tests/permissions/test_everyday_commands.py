@@ -51,6 +51,7 @@ def test_it_need_not_leave_the_sandbox(project, command):
     assert project.auto(command).verdict == "allow"
 
 
+@pytest.mark.posix
 def test_the_temporary_folder_is_judged_as_the_command_will_see_it(project):
     project.environment["TMPDIR"] = str(project.base / "outside")
     assert project.auto("cat $TMPDIR/marker; touch $TMPDIR/new").confinement == "workspace"

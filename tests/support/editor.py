@@ -160,9 +160,12 @@ class Editor:
         return self.open("session/load", sessionId=thread.id, **params)
 
     def kill(self):
-        """As Zed does it."""
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        """As Zed does it. On Windows that ends one process: the launcher, if the bridge is frozen."""
+        if os.name == "nt":
+            self.process.kill()
+        else:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
     def close(self):

@@ -179,13 +179,13 @@ class Stamping(Plain):
 
 def install(home, profile):
     """Makes it the rpi of a home."""
-    home.wrap_rpi(f'exec "{sys.executable}" -S "{__file__}" {profile} RPI')
+    home.wrap_rpi_in_python(__file__, profile)
 
 
 def main():
     name, real, *args = sys.argv[1:]
     if "--mode" not in args:
-        os.execv(real, [real, *args])
+        sys.exit(subprocess.call([real, *args]))
     profile = globals()[name](args)
     rpi = subprocess.Popen([real, *args], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     if sys.platform == "linux":

@@ -1,10 +1,19 @@
 """A throw-away home whose rpi talks to the scripted model."""
 
+import importlib.util
+import io
 import json
 import os
+import shlex
+import sys
+import zipfile
 from pathlib import Path
 
 from tests.support.sandbox import path_with_bubblewrap
+
+# Windows programs cannot do without these, and Wine's cannot without the last two.
+_NEEDED = ("SYSTEMROOT", "PATHEXT", "COMSPEC", "PROGRAMFILES", "WINEDLLOVERRIDES", "WINEDEBUG")
+SYSTEM_VARIABLES = {name: os.environ[name] for name in _NEEDED if name in os.environ}
 
 
 def _model(model_id, name, **traits):
@@ -20,6 +29,22 @@ def write(path, content):
     return path
 
 
+def python_program(path, code):
+    """An executable that runs `code`. On Windows its name gets an ending."""
+    if os.name == "nt":
+        return windows_program(path.with_name(f"{path.name}.exe"), code, sys.executable)
+    write(path, f'#!/bin/sh\nexec {shlex.join([sys.executable, "-S", "-c", code])} "$@"\n').chmod(0o755)
+    return path
+
+
+def windows_program(path, code, python):
+    """It is made as pip makes its scripts: a launcher, the line that names Python, and an archive."""
+    launcher = Path(importlib.util.find_spec("pip").origin).parent / "_vendor" / "distlib" / "t64.exe"
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as files:
+        files.writestr("__main__.py", code)
+    return write(path, launcher.read_bytes() + f'#!"{python}" -S\n'.encode() + archive.getvalue())
+
+
 class Home:
     def __init__(self, root: Path, model_url: str, rpi: Path):
         self.root = root = root.resolve()
@@ -30,7 +55,7 @@ class Home:
         for folder in (self.agent, self.project, self.temp):
             folder.mkdir(parents=True)
         self.env = {
-            **{name: os.environ[name] for name in ("SYSTEMROOT", "PATHEXT") if name in os.environ},
+            **SYSTEM_VARIABLES,
             **dict.fromkeys(("HOME", "USERPROFILE", "APPDATA"), str(root / "home")),
             **dict.fromkeys(("TMPDIR", "TEMP"), str(self.temp)),
             "PATH": path_with_bubblewrap(),
@@ -50,6 +75,16 @@ class Home:
         wrapper = self.root / f"rpi-{len(list(self.root.glob('rpi-*')))}"
         write(wrapper, "#!/bin/sh\n" + script.replace("RPI", f'"{self.env["RPI_BIN"]}" "$@"') + "\n").chmod(0o755)
         self.env["RPI_BIN"] = str(wrapper)
+
+    def wrap_rpi_in_python(self, script, *args):
+        """Puts a Python script in rpi's place. It gets `args`, the rpi so far, and rpi's arguments."""
+        wrapper = self.root / f"rpi-{len(list(self.root.glob('rpi-*')))}"
+        code = f"import runpy, sys; sys.argv[1:1] = {[*args, self.env['RPI_BIN']]!r}; "
+        self.env["RPI_BIN"] = str(python_program(wrapper, code + f"runpy.run_path({script!r}, run_name='__main__')"))
+
+    def trust(self, answer):
+        """What rpi's terminal stores. On Windows its keys are verbatim paths."""
+        return {f"\\\\?\\{self.project}" if os.name == "nt" else str(self.project): answer}
 
     def settings(self, **more):
         retry = {"maxRetries": 2, "baseDelayMs": 20}

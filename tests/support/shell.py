@@ -8,6 +8,7 @@ import psutil
 
 from bridge.tools.bash import read_request
 from bridge.tools.shell import Shell
+from tests.support.home import SYSTEM_VARIABLES
 from tests.support.processes import alive
 
 
@@ -16,7 +17,7 @@ async def open_shell(folder, env=None, cwd=None, **options):
     """Commands run in `folder/project`, and carry `folder` in their environment, by which `survivors` finds them."""
     cwd = cwd or folder / "project"
     cwd.mkdir(exist_ok=True)
-    env = {"PATH": os.environ["PATH"], "TEST_FOLDER": str(folder)} | (env or {})
+    env = SYSTEM_VARIABLES | {"PATH": os.environ["PATH"], "TEST_FOLDER": str(folder)} | (env or {})
     async with anyio.create_task_group() as tasks:
         yield Shell(cwd, env, folder / "logs", tasks, **options)
         tasks.cancel_scope.cancel()

@@ -1,7 +1,6 @@
 """Running a program on a pseudo-terminal, and typing at its prompts."""
 
 import os
-import pty
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,7 +11,7 @@ _TAKE_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.arg
 
 def converse(command, home, replies=(), env=None, echo=False):
     """`replies` holds pairs: text to wait for, and what to type then. Gives the exit status and the screen."""
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     argv = [sys.executable, "-S", "-c", _TAKE_TERMINAL, *command]
     process = subprocess.Popen(argv, stdin=theirs, stdout=theirs, cwd=home.project, env=home.env | (env or {}))
     os.close(theirs)

@@ -8,11 +8,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rpi-acp-bridge"
-EXE = ".exe" * (os.name == "nt")
+EXE = ".exe" if os.name == "nt" else ""
 LIBRARY = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so")
 
 RPI = CACHE / "rpi-cli-0.16.0" / "bin" / f"rpi{EXE}"
@@ -48,10 +49,37 @@ def bridge_command():
     return [sys.executable, "-P", str(Path(__file__).with_name("from_source.py"))]
 
 
-def _run(program, *args, **options):
+def run(program, *args, **options):
     if not (found := shutil.which(program)):
         sys.exit(f"{program} is needed, and is not on PATH.")
     return subprocess.run([found, *map(str, args)], check=True, **options)
+
+
+def install_debian_packages(packages):
+    install = ["apt-get", "install", "--yes", "--quiet", "--no-install-recommends", *packages]
+    if not shutil.which("apt-get"):
+        sys.exit(f"Install your system's packages for these Debian ones, and run this again: {' '.join(packages)}")
+    if os.geteuid() != 0:
+        sys.exit(f"Installing packages needs root. Run this, and then try again:\n  sudo {' '.join(install)}")
+    run("apt-get", "update", "--quiet")
+    run(*install, env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"})
+
+
+def install_from_conda_forge(prefix, *args):
+    if not (conda := next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)):
+        sys.exit(f"{args[-1]} comes from conda-forge. Put micromamba, mamba or conda on PATH, and run this again.")
+    shutil.rmtree(prefix, ignore_errors=True)
+    run(conda, "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel=conda-forge", *args)
+
+
+@contextmanager
+def extension_source(name):
+    """`cargo install` takes only programs, so a throw-away crate fetches the library's source."""
+    with tempfile.TemporaryDirectory() as scratch:
+        run("cargo", "init", "--quiet", "--lib", "--name", "fetch", "--vcs", "none", cwd=scratch)
+        run("cargo", "add", "--quiet", f"{name}@={EXTENSIONS[name]}", cwd=scratch)
+        run("cargo", "vendor", "--quiet", cwd=scratch, stdout=subprocess.DEVNULL)
+        yield Path(scratch, "vendor", name)
 
 
 def _install_program(path, **profile):
@@ -59,29 +87,25 @@ def _install_program(path, **profile):
         crate, _, version = path.parents[1].name.rpartition("-")
         print(f"Building {crate} {version} into {CACHE} (once; up to ten minutes)", flush=True)
         env = os.environ | {f"CARGO_PROFILE_RELEASE_{key}": value for key, value in profile.items()}
-        _run("cargo", "install", "--quiet", crate, "--version", version, "--locked", "--root", path.parents[1], env=env)
+        run("cargo", "install", "--quiet", crate, "--version", version, "--locked", "--root", path.parents[1], env=env)
 
 
 def _install_extension(name):
     if extension(name).exists():
         return
     print(f"Building {name} {EXTENSIONS[name]}", flush=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        # `cargo install` takes only programs, so a throw-away crate fetches the library's source.
-        _run("cargo", "init", "--quiet", "--lib", "--name", "fetch", "--vcs", "none", cwd=scratch)
-        _run("cargo", "add", "--quiet", f"{name}@={EXTENSIONS[name]}", cwd=scratch)
-        _run("cargo", "vendor", "--quiet", cwd=scratch, stdout=subprocess.DEVNULL)
-        target = CACHE / "extensions-target"
-        _run("cargo", "build", "--quiet", "--release", "--target-dir", target, cwd=Path(scratch, "vendor", name))
+    target = CACHE / "extensions-target"
+    with extension_source(name) as source:
+        run("cargo", "build", "--quiet", "--release", "--target-dir", target, cwd=source)
     extension(name).parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(target / "release" / extension(name).name, extension(name))
 
 
-def _install_npm(name):
+def install_npm(name):
     if not npm_package(name).exists():
         print(f"Installing {name} {NPM[name]}", flush=True)
         prefix = npm_package(name).parents[name.count("/") + 1]
-        _run(
+        run(
             "npm",
             "install",
             "--loglevel=error",
@@ -97,13 +121,13 @@ def _install_npm(name):
 def install(group):
     _install_program(RPI, LTO="off", OPT_LEVEL="1", CODEGEN_UNITS="16")
     if group != "rpi":
-        _install_npm("@agentclientprotocol/sdk")
+        install_npm("@agentclientprotocol/sdk")
     if group in ("test", "bench"):
         _install_program(RUST_BRIDGE)
         for name in EXTENSIONS:
             _install_extension(name)
         for name in NPM:
-            _install_npm(name)
+            install_npm(name)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import re
 import subprocess
 
 import anyio
+import pytest
 
 from tests.support.model import call
 from tests.support.shell import open_shell, run, text
@@ -66,6 +67,7 @@ def comparable(result):
     return re.sub(r"lines \d+(-\d+ of \d+ \()", r"lines N\1", re.sub(r"Full output: [^\]]+", "Full output", result))
 
 
+@pytest.mark.not_on_wine("rpi ends a command with `taskkill /T`, which Wine lacks")
 def test_ordinary_commands_give_the_same_results(home, model):
     pick = random.Random(1)
     calls = FIXED + [

@@ -8,7 +8,6 @@ import anyio
 import psutil
 import pytest
 
-from bridge.host import process_table
 from bridge.tools import command_output
 from tests.support.editor import eventually
 from tests.support.processes import alive
@@ -46,9 +45,16 @@ async def shell(tmp_path):
     assert not survivors(tmp_path)
 
 
-@pytest.fixture(params=sorted({process_table.HAS_PROC, False}), ids=lambda has_proc: "proc" if has_proc else "ps")
+@pytest.fixture(
+    params=[
+        pytest.param(True, id="proc", marks=pytest.mark.linux),
+        pytest.param(False, id="ps", marks=pytest.mark.posix),
+    ]
+)
 def has_proc(request, monkeypatch):
     """Linux can also find processes in the way that macOS must."""
+    from bridge.host import process_table
+
     monkeypatch.setattr(process_table, "HAS_PROC", request.param)
     return request.param
 
@@ -60,10 +66,10 @@ def has_proc(request, monkeypatch):
         ("true", "(no output)", 0),
         ("cat; [ -p /dev/stdin ] || echo no pipe", "no pipe\n", 0),
         ("echo a; exit 3", "a\n\n\nCommand exited with code 3", 3),
-        ("kill -9 $$", "Command exited with code 137", 137),
+        pytest.param("kill -9 $$", "Command exited with code 137", 137, marks=pytest.mark.posix),
         (r"printf '1%%\r50%%\r100%%\ndone\r\n'", "100%\ndone\n", 0),
         (r"printf '\303'; sleep 0.02; printf '\251 \377 \033['; sleep 0.02; printf '31mred\303'", "é � red�", 0),
-        ("echo late > >(cat)", "late\n", 0),
+        pytest.param("echo late > >(cat)", "late\n", 0, marks=pytest.mark.posix),
     ],
 )
 async def test_results(shell, command, expected, exit_code):
@@ -109,7 +115,8 @@ async def test_a_flood_is_bounded_for_a_stuck_editor_and_whole_in_the_log(shell)
     assert len(before + after) < 600_000
     log = Path(re.search(r"\[Showing lines 998001-1000000 of 1000000\. Full output: (.*)\]$", text(result))[1])
     assert log.read_text() == whole
-    assert (log.stat().st_mode & 0o777, log.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    if os.name == "posix":
+        assert (log.stat().st_mode & 0o777, log.parent.stat().st_mode & 0o777) == (0o600, 0o700)
 
 
 async def test_a_short_output_leaves_no_log(shell, tmp_path):
@@ -148,6 +155,7 @@ async def test_a_cancel_kills_the_whole_tree_and_no_other(has_proc, shell, tmp_p
     assert other.job.status == "is running"
 
 
+@pytest.mark.posix
 async def test_a_cancel_at_any_moment_leaves_nothing(shell, tmp_path):
     await run(shell, "true")
     descriptors = psutil.Process().num_fds()
@@ -213,6 +221,7 @@ async def test_a_job_goes_on_printing_to_its_log_and_its_end_is_told(tmp_path):
         assert "later" not in "".join(shown)
 
 
+@pytest.mark.posix
 async def test_a_stopped_job_may_clean_up(shell):
     job = (await run(shell, "trap 'echo tidied; exit' TERM; echo up; sleep 600 & wait", background=True)).job
     await until(job.output.log.path.read_text)

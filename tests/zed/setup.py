@@ -3,13 +3,12 @@
 Zed comes from conda-forge, into the cache of `tests.support.tools` (2 GB). The rest are Debian's packages.
 """
 
-import os
 import subprocess
 import sys
 from pathlib import Path
-from shutil import rmtree, which
+from shutil import which
 
-from tests.support.tools import CACHE
+from tests.support.tools import CACHE, install_debian_packages, install_from_conda_forge
 
 VERSION = "0.226.4"
 PREFIX = CACHE / f"zed-{VERSION}"
@@ -38,24 +37,9 @@ def is_installed():
     return _COMPLETE.exists() and not missing_packages()
 
 
-def _install_packages(packages):
-    install = ["apt-get", "install", "--yes", "--quiet", "--no-install-recommends", *packages]
-    if not which("apt-get"):
-        sys.exit(f"Install your system's packages for these Debian ones, and run this again: {' '.join(packages)}")
-    if os.geteuid() != 0:
-        sys.exit(f"Installing packages needs root. Run this, and then try again:\n  sudo {' '.join(install)}")
-    subprocess.run(["apt-get", "update", "--quiet"], check=True)
-    subprocess.run(install, check=True, env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"})
-
-
 def _install_zed():
-    args = ["create", "--yes", "--quiet", "--prefix", str(PREFIX), "--override-channels", "--channel", "conda-forge"]
-    conda = which("micromamba") or which("mamba") or which("conda")
-    if not conda:
-        sys.exit("Zed comes from conda-forge. Put micromamba, mamba or conda on PATH, and run this again.")
     print(f"Installing Zed {VERSION} into {PREFIX} (once; 2 GB)", flush=True)
-    rmtree(PREFIX, ignore_errors=True)
-    subprocess.run([conda, *args, f"zed={VERSION}"], check=True)
+    install_from_conda_forge(PREFIX, f"zed={VERSION}")
     _COMPLETE.touch()
 
 
@@ -64,7 +48,7 @@ def main():
         sys.exit("The tests in real Zed need Linux: they use Xvfb and a network namespace.")
     try:
         if packages := missing_packages():
-            _install_packages(packages)
+            install_debian_packages(packages)
         if not _COMPLETE.exists():
             _install_zed()
     except subprocess.CalledProcessError as error:

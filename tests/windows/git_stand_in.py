@@ -1,0 +1,51 @@
+"""Stands for git under Wine, where none can be installed. It answers the few questions that the bridge asks.
+
+Checkpoints do the rest themselves, and so can be tested. A test that needs any more of git is skipped there.
+"""
+
+import os
+import sys
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+
+@cache
+def _patterns(file):
+    return GitIgnoreSpec.from_lines(file.read_text(encoding="utf-8").splitlines() if file.is_file() else [])
+
+
+def _is_ignored(path):
+    if path.parent.name and _is_ignored(path.parent):
+        return True
+    files = [(folder, Path(folder, ".gitignore")) for folder in path.parents]
+    for folder, file in [*files, (PurePosixPath(), Path(os.environ["GIT_DIR"], "info", "exclude"))]:
+        name = str(path.relative_to(folder)) + ("/" if Path(path).is_dir() else "")
+        if (verdict := _patterns(file).check_file(name).include) is not None:
+            return verdict
+    return False
+
+
+def _describe(folder, command):
+    """A repository with no settings and no files, in the words and the slashes of Git for Windows."""
+    if not (top := next((each for each in Path(folder, "_").parents if (each / ".git").exists()), None)):
+        sys.exit("fatal: not a git repository (or any of the parent directories): .git")
+    if command == "rev-parse":
+        paths = (top, top / ".git", top / ".git", top / ".git" / "hooks")
+        sys.stdout.buffer.write(b"".join(os.fsencode(path.as_posix()) + b"\n" for path in paths))
+
+
+def main():
+    if sys.argv[1] == "-C":
+        return _describe(sys.argv[2], sys.argv[5])
+    if sys.argv[1:] != ["check-ignore", "--no-index", "--stdin", "-z"]:
+        sys.exit("This stand-in for git does not know that command.")
+    asked = sys.stdin.buffer.read().split(b"\0")[:-1]
+    ignored = [name for name in asked if _is_ignored(PurePosixPath(os.fsdecode(name)))]
+    sys.stdout.buffer.write(b"".join(name + b"\0" for name in ignored))
+    sys.exit(0 if ignored else 1)
+
+
+if __name__ == "__main__":
+    main()

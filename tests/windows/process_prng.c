@@ -1,0 +1,5 @@
+/* bcryptprimitives.dll, which every Rust program imports for random numbers, and which Wine 8 lacks. */
+#include <windows.h>
+#include <ntsecapi.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return RtlGenRandom(data, (ULONG)size); }
