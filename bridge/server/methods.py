@@ -80,20 +80,22 @@ class Methods:
         self._sessions.cancel(params.session_id)
 
     async def set_mode(self, params: requests.SetMode) -> None:
-        await self._sessions.get(params.session_id).set_mode(params.mode_id)
+        await self._sessions.serve(params.session_id, lambda session: session.set_mode(params.mode_id))
 
     async def set_option(self, params: requests.SetOption) -> Result:
-        options = await self._sessions.get(params.session_id).set_option(params.config_id, params.value)
+        options = await self._sessions.serve(
+            params.session_id, lambda session: session.set_option(params.config_id, params.value)
+        )
         return {"configOptions": config_options(options)}
 
     async def steer(self, params: requests.Prompt) -> Result:
-        if await self._sessions.get(params.session_id).steer(read_blocks(params.prompt)):
+        if await self._sessions.serve(params.session_id, lambda session: session.steer(read_blocks(params.prompt))):
             return {"outcome": "injected"}
         return {"outcome": "promptRequired", "reason": "noRunningTurn"}
 
     async def rewind(self, params: requests.Rewind) -> Result:
-        reason = await self._sessions.get(params.session_id).rewind(params.cursor_id)
+        reason = await self._sessions.serve(params.session_id, lambda session: session.rewind(params.cursor_id))
         return {"rewound": False, "reason": reason} if reason else {"rewound": True}
 
     async def turn_status(self, params: requests.InSession) -> Result:
-        return {"status": await self._sessions.get(params.session_id).turn_status()}
+        return {"status": await self._sessions.serve(params.session_id, lambda session: session.turn_status())}

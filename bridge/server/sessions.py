@@ -1,14 +1,14 @@
 """The open sessions of one connection, and the methods that open and end them."""
 
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import TypeVar
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 from anyio.to_thread import run_sync
-from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.config import Config
@@ -16,6 +16,7 @@ from bridge.editor.acp_v1 import AcpEditor
 from bridge.editor.client import Client
 from bridge.editor.config_options import session_state
 from bridge.errors import BridgeError, unknown_session
+from bridge.host.tasks import Signal
 from bridge.jsonrpc.peer import Peer
 from bridge.rpi.failures import as_bridge_error
 from bridge.session.session import Session
@@ -29,15 +30,50 @@ from bridge.store.saved import check_cwd, find_saved
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 State = dict[str, object]
 
 _SWEEP_AFTER_S = 1  # Until then the editor is busy with the new session.
 
 
-class _Open(Struct, frozen=True):
-    session: Session
-    scope: anyio.CancelScope
-    ended: anyio.Event
+class _Open:
+    """Owns an open session's lifetime, and the requests that work on it outside its turns."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._failure: BridgeError | None = None  # What the session died of.
+        self.ended = anyio.Event()
+        self._requests: set[anyio.CancelScope] = set()
+        self._request_ended = Signal()
+
+    async def serve(self, work: Callable[[Session], Awaitable[T]]) -> T:
+        with anyio.CancelScope() as request:
+            self._requests.add(request)
+            try:
+                return await work(self.session)
+            finally:
+                self._requests.remove(request)
+                self._request_ended.fire()
+        raise self._failure or unknown_session(self.session.folder.id, "open")
+
+    async def end(self) -> None:
+        """Turns and requests end first, because rpi must still be there for what they cannot leave half done."""
+        with anyio.CancelScope(shield=True):
+            self.session.turns.cancel()
+            self._cancel_requests()
+            await self.session.turns.all_ended()
+            await self._request_ended.until(lambda: not self._requests)
+            self.session.tasks.cancel_scope.cancel()
+            await self.ended.wait()
+
+    def fail(self, cause: BridgeError) -> None:
+        self._failure = cause
+        self.session.turns.fail(cause)
+        self._cancel_requests()
+
+    def _cancel_requests(self) -> None:
+        for request in self._requests:
+            request.cancel()
 
 
 class Sessions:
@@ -58,9 +94,11 @@ class Sessions:
         return [each.session for each in self._open.values()]
 
     def get(self, session_id: str) -> Session:
-        if session_id not in self._open:
-            raise self._died.get(session_id) or unknown_session(session_id, "open")
-        return self._open[session_id].session
+        return self._find(session_id).session
+
+    async def serve(self, session_id: str, work: Callable[[Session], Awaitable[T]]) -> T:
+        """Run a request that is no turn. It fails if the session ends under it."""
+        return await self._find(session_id).serve(work)
 
     def cancel(self, session_id: str) -> None:
         if session_id in self._open:
@@ -93,7 +131,8 @@ class Sessions:
                 elsewhere = saved.opening.cwd
                 setup = replace(setup, cwd=elsewhere, additional=())
             if session_id in self._open:
-                state = session_state(await self.get(session_id).open(setup, show_history=show_history))
+                options = await self.serve(session_id, lambda session: session.open(setup, show_history=show_history))
+                state = session_state(options)
             else:
                 await handover.claim(self._root, session_id)
                 folder = await SessionFolder.open(self._root, session_id, setup.cwd)
@@ -107,11 +146,11 @@ class Sessions:
 
     async def close(self, session_id: str) -> None:
         async with self._alone_with(session_id):
-            await self._end(self._open.pop(session_id, None))
+            await self._end(session_id)
 
     async def delete(self, session_id: str) -> None:
         async with self._alone_with(session_id):
-            await self._end(self._open.pop(session_id, None))
+            await self._end(session_id)
             await handover.claim(self._root, session_id)
             await run_sync(self._delete, session_id)
 
@@ -123,6 +162,11 @@ class Sessions:
             else:
                 await run_sync(set_saved_title, self._root, session_id, title)
         return title
+
+    def _find(self, session_id: str) -> _Open:
+        if session_id not in self._open:
+            raise self._died.get(session_id) or unknown_session(session_id, "open")
+        return self._open[session_id]
 
     @asynccontextmanager
     async def _alone_with(self, session_id: str) -> AsyncIterator[None]:
@@ -170,9 +214,11 @@ class Sessions:
         make = partial(Session, self._config, folder, setup, open_editor, is_new=is_new)
         opened: _Open = await self._tasks.start(self._own, make)
         try:
-            options = await opened.session.open(setup, show_history=show_history, before_prompt=before_prompt)
+            options = await opened.serve(
+                lambda session: session.open(setup, show_history=show_history, before_prompt=before_prompt)
+            )
         except BaseException:
-            await self._end(opened)
+            await opened.end()
             raise
         self._open[folder.id] = opened
         self._died.pop(folder.id, None)
@@ -186,25 +232,24 @@ class Sessions:
         await run_sync(sweep, self._root, abandon_on_cancel=True)
 
     async def _own(self, make: Callable[[TaskGroup], Session], *, task_status: TaskStatus[_Open]) -> None:
-        ended = anyio.Event()
+        opened = None
         try:
             async with anyio.create_task_group() as tasks:
-                session = make(tasks)
-                task_status.started(_Open(session, tasks.cancel_scope, ended))
+                task_status.started(opened := _Open(make(tasks)))
                 await anyio.sleep_forever()
         except Exception as error:  # A bug costs one session, which the editor can load again.
-            cause = as_bridge_error(error)
-            self._died[session.folder.id] = BridgeError(cause.kind, f"The session has ended: {cause} Load it again.")
-            self._open.pop(session.folder.id, None)
-            session.turns.fail(self._died[session.folder.id])
+            if not opened:
+                raise
+            cause, session_id = as_bridge_error(error), opened.session.folder.id
+            self._died[session_id] = BridgeError(cause.kind, f"The session has ended: {cause} Load it again.")
+            self._open.pop(session_id, None)
+            opened.fail(self._died[session_id])
         finally:
-            session.folder.close()
-            ended.set()
+            if opened:
+                opened.session.folder.close()
+                opened.ended.set()
 
-    async def _end(self, opened: _Open | None) -> None:
-        if opened:
-            with anyio.CancelScope(shield=True):
-                opened.session.turns.cancel()
-                await opened.session.turns.all_ended()
-                opened.scope.cancel()
-                await opened.ended.wait()
+    async def _end(self, session_id: str) -> None:
+        if opened := self._open.pop(session_id, None):
+            await opened.end()
+        self._died.pop(session_id, None)

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import anyio
-
 from bridge.checkpoints.checkpoints import Checkpoints
 from bridge.commands import built_in
 from bridge.commands.command import SlashCommand
@@ -70,13 +68,6 @@ def _toolbox(session: "Session") -> Toolbox:
     def open_checkpoints() -> Checkpoints:
         return Checkpoints(session.setup.roots, folder.path, config.checkpoint_store, config.env, editor.notice)
 
-    async def close_at_the_end() -> None:
-        try:
-            await anyio.sleep_forever()
-        finally:
-            with anyio.CancelScope(shield=True):
-                await toolbox.aclose()
-
     proxy = session.trust.project.settings.http_proxy  # rpi gives this setting to its own commands in the same way.
     env = {**(dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), proxy) if proxy else {}), **config.env}
     roots, hidden = [Path(root) for root in session.setup.roots], (config.agent_dir, config.session_dir)
@@ -98,7 +89,7 @@ def _toolbox(session: "Session") -> Toolbox:
         sandbox=sandbox,
         on_set_aside=set_aside.report,
     )
-    toolbox = Toolbox(
+    return Toolbox(
         files=files,
         shell=shell,
         sandbox=sandbox,
@@ -109,8 +100,6 @@ def _toolbox(session: "Session") -> Toolbox:
         readable=lambda: session.permissions.folders().readable,
         tasks=session.tasks,
     )
-    session.tasks.start_soon(close_at_the_end)
-    return toolbox
 
 
 def _commands(session: "Session", toolbox: Toolbox, undo: Undo) -> Commands:

@@ -12,6 +12,7 @@ from bridge.config import Config
 from bridge.editor.protocol import Editor, Elicited
 from bridge.frozen import bundle
 from bridge.mcp.servers import NO_SERVERS, McpServer
+from bridge.permissions.permissions import Expired
 from bridge.rpi.failures import as_bridge_error
 from bridge.session.notes import Notes
 from bridge.session.queue import TurnQueue
@@ -133,6 +134,10 @@ class McpLink:
         self._editor.elicitation_completed(elicitation_id)
 
     async def sample(self, request: "SampleRequest") -> "Sample | None":
-        if not self.sampler or not self._turns.active:
+        if not self.sampler or not (turn := self._turns.active):
             return None
-        return await self._turns.within_turn(self.sampler(request))
+        try:
+            return await self._turns.within_turn(self.sampler(request))
+        except Expired:  # This task is the server's, so the turn would not hear of it.
+            turn.expiry.cancel()
+            return None

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from msgspec import Struct
 from bridge.permissions.permissions import Permissions
 from bridge.permissions.ruling import Mode
 from bridge.prompt.blocks import as_note
+from bridge.rpi.messages import Message
 from bridge.store.folder import SessionFolder
 
 _PLAN_ON = (
@@ -17,6 +18,8 @@ _PLAN_ON = (
     "When the plan is ready, call `propose_plan` with it. If you lack that tool, write the plan out and stop."
 )
 _PLAN_OFF = "Plan mode is now off. You may make changes."
+# How a stored message begins if it tells of plan mode. Only the first sentence is the same in every version.
+_OPENINGS = {as_note(note).partition(". ")[0]: note == _PLAN_ON for note in (_PLAN_ON, _PLAN_OFF)}
 _MODES: dict[Mode, str] = {
     "ask": "The user approves each edit, and each command that does more than read.",
     "acceptEdits": "Edits in the workspace go through. The user approves each command that does more than read.",
@@ -56,6 +59,12 @@ class Notes:
     def add(self, note: str) -> None:
         self._waiting[note] = None
 
+    async def follow_history(self, history: Sequence[Message]) -> None:
+        """After the conversation has gone back or forth, its last note on plan mode is what the model believes."""
+        texts = (message.text for message in reversed(history) if message.role == "user")
+        told = (is_on for text in texts for opening, is_on in _OPENINGS.items() if text.startswith(opening))
+        await self._folder.save_if_possible(told_to_plan=next(told, False))
+
     @property
     def are_waiting(self) -> bool:
         return bool(self._waiting) or (self._permissions.mode == "plan") != self._folder.record.told_to_plan
@@ -66,7 +75,7 @@ class Notes:
         planning = self._permissions.mode == "plan"
         notes = [*self._waiting]
         if planning != self._folder.record.told_to_plan:
-            notes.insert(0, _PLAN_ON if planning else _PLAN_OFF)
+            notes.insert(0, _PLAN_ON if planning else _PLAN_OFF)  # First, where `follow_history` looks for it.
         notes = [note for note in notes if note not in self._on_their_way]
         self._on_their_way.update(notes)
         delivery = Delivery(as_note("\n".join(notes)) if notes else None)

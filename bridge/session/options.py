@@ -16,6 +16,7 @@ from bridge.store.folder import SessionFolder
 from bridge.store.record import Record
 
 _USUAL_LEVELS = list(THINKING_LEVELS[:5])
+_MOST_CAREFUL_FIRST: tuple[Mode, ...] = ("plan", "ask", "acceptEdits", "auto", "bypass")
 
 
 def first_mode(config: Config, record: Record | None) -> Mode:
@@ -26,6 +27,10 @@ def first_mode(config: Config, record: Record | None) -> Mode:
         return "bypass"
     saved = _mode_named(record.mode) or "ask"
     return "ask" if saved == "bypass" and config.start_mode != "bypass" else saved
+
+
+def more_careful(one: Mode, other: Mode) -> Mode:
+    return min(one, other, key=_MOST_CAREFUL_FIRST.index)
 
 
 def _mode_named(name: str) -> Mode | None:

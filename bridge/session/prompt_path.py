@@ -1,7 +1,7 @@
 """A prompt's whole path: ready rpi, run a slash command or send the prompt, and turn rpi's outcome into an answer."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 
 from anyio.to_thread import run_sync
 
@@ -18,7 +18,7 @@ from bridge.prompt.templates import split_command
 from bridge.rpi import errors, events, failures
 from bridge.rpi.client import RpiClient
 from bridge.rpi.content import Picture
-from bridge.rpi.tool_names import PROPOSE_PLAN, as_object
+from bridge.rpi.tool_names import as_object
 from bridge.session.external_tools import ExternalTools
 from bridge.session.mcp_link import McpLink
 from bridge.session.notes import Notes
@@ -40,6 +40,8 @@ def _title(blocks: list[Block]) -> str:
 
 
 class PromptPath:
+    """Owns the parts that only a prompt needs, and the order in which a turn uses them."""
+
     def __init__(
         self,
         *,
@@ -76,10 +78,10 @@ class PromptPath:
 
     async def run(self, turn: Turn, blocks: list[Block]) -> StopReason:
         try:
-            relay = self._open_relay(await self._ready_rpi(), turn)
-            draft = await self._expand(relay, blocks)
-            return await self._send(relay, draft, blocks) if draft else "end_turn"
-        except Expired:
+            with turn.expiry, suppress(Expired):
+                relay = self._open_relay(await self._ready_rpi(), turn)
+                draft = await self._expand(relay, blocks)
+                return await self._send(relay, draft, blocks) if draft else "end_turn"
             self._editor.remark("Nobody answered the approval in time, so the turn was stopped. Nothing more ran.")
             return "end_turn"
         except Exception as error:
@@ -173,9 +175,7 @@ class PromptPath:
         if self.undo.take_move():
             history = await rpi.latest_messages()
             self._thread.show_state(rpi, history)
-            # The note that ended plan mode may have gone, and left the one that began it. Then it is told again.
-            has_planned = any(message.role == "user" and PROPOSE_PLAN in message.text for message in history)
-            await self._folder.save_if_possible(told_to_plan=has_planned)
+            await self._notes.follow_history(history)
 
     async def _ready_sandbox(self) -> None:
         if outcome := await self.toolbox.settle_set_aside():

@@ -26,14 +26,16 @@ class Turn:
         self.on_end: Ended | None = None
         self.failure: BridgeError | None = None
         self.scope = anyio.CancelScope()
-        self.guests: set[anyio.CancelScope] = set()
+        self.expiry = anyio.CancelScope()  # Cancelled when a side question has waited too long for its approval.
+        self.side_questions: set[anyio.CancelScope] = set()  # Those of tasks that are not the turn's own.
 
     def signal(self, signal: Signal) -> None:
         self.state = self.state.after(signal)
 
     def cancel(self) -> None:
         self.signal("cancel")
-        self.scope.cancel()
+        for scope in (self.scope, *self.side_questions):
+            scope.cancel()
 
 
 class TurnQueue:
@@ -66,7 +68,7 @@ class TurnQueue:
                     try:
                         reason = await take_turn(turn)
                     finally:
-                        await self._dismiss_guests(turn)
+                        await self._end_side_questions(turn)
         except Exception as error:
             turn.failure = as_bridge_error(error)
         except BaseException:  # The request itself was withdrawn.
@@ -103,20 +105,23 @@ class TurnQueue:
 
     async def within_turn(self, work: Awaitable[T]) -> T | None:
         """Run a question from a task that no turn owns. If a turn is running, the question ends with it."""
-        guests = turn.guests if (turn := self.active) else set()
-        with anyio.CancelScope() as guest:
-            guests.add(guest)
+        turn = self.active
+        questions = turn.side_questions if turn else set()
+        with anyio.CancelScope() as question:
+            if turn and turn.scope.cancel_called:
+                question.cancel()
+            questions.add(question)
             try:
                 return await work
             finally:
-                guests.remove(guest)
+                questions.remove(question)
                 self._changed.fire()
         return None
 
-    async def _dismiss_guests(self, turn: Turn) -> None:
+    async def _end_side_questions(self, turn: Turn) -> None:
         """What they show of their ending must come before the turn's answer."""
         with anyio.CancelScope(shield=True):
-            while turn.guests:
-                guest = next(iter(turn.guests))
-                guest.cancel()
-                await self._changed.until(lambda: guest not in turn.guests)  # noqa: B023
+            while turn.side_questions:
+                question = next(iter(turn.side_questions))
+                question.cancel()
+                await self._changed.until(lambda: question not in turn.side_questions)  # noqa: B023

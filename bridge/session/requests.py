@@ -29,6 +29,7 @@ class Requests:
         self._open: dict[int | str, tuple[events.Request, anyio.CancelScope]] = {}
         self._scopes: set[anyio.CancelScope] = set()
         self._expected: list[tuple[events.HeldCall, anyio.CancelScope, Promise[Handed]]] = []
+        self._unclaimed: list[tuple[events.HeldCall, ToolOutput]] = []
         self._declining = False
 
     def begin(self, request: events.Request, serve: Callable[[], Awaitable[None]]) -> None:
@@ -78,6 +79,20 @@ class Requests:
             return None
         finally:
             self._expected.remove(expected)
+
+    async def release_with(self, held: events.HeldCall, output: ToolOutput) -> None:
+        """For an external tool that has run. Behind a slow editor, rpi's request for the result can reach us late."""
+        if handed := await self.release_to_us(held):
+            self.give(handed, output)
+        else:
+            self._unclaimed.append((held, output))
+
+    def claim_late(self, handed: events.ExternalCall) -> ToolOutput | None:
+        """The result that `release_with` could not give, if this is the request for it."""
+        for place, (held, _) in enumerate(self._unclaimed):
+            if _is_same_call(held, handed):
+                return self._unclaimed.pop(place)[1]
+        return None
 
     def give(self, handed: Handed, output: ToolOutput) -> None:
         if not self._open.pop(handed.request_id, None):

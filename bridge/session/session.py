@@ -1,7 +1,9 @@
 """One open session. It owns the parts, and lets one prompt at a time use them."""
 
+import math
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import anyio
@@ -13,14 +15,16 @@ from bridge.config import Config
 from bridge.editor.protocol import Editor, Options
 from bridge.errors import BridgeError
 from bridge.frozen import bundle
+from bridge.markdown import one_line
 from bridge.permissions.permissions import Folders, Permissions
 from bridge.permissions.rules import Rules
 from bridge.permissions.trust import Trust
 from bridge.prompt.blocks import Block, has_content
+from bridge.rpi.errors import RpiError
 from bridge.rpi.failures import as_bridge_error
 from bridge.session.mcp_link import McpLink
 from bridge.session.notes import Notes
-from bridge.session.options import SessionOptions, first_mode
+from bridge.session.options import SessionOptions, first_mode, more_careful
 from bridge.session.queue import Turn, TurnQueue
 from bridge.session.setup import Setup
 from bridge.session.supervisor import Supervisor
@@ -36,6 +40,7 @@ OpenEditor = Callable[[Workspace, Mapping[str, str], Callable[[], bool]], Editor
 
 # Zed drops updates for a session that it has not registered yet, even just after our answer.
 _ANNOUNCE_AFTER_S = (0.1, 0.9)
+_IDLE_WAIT_S = 2  # Enough for a change of model. A rewind that waits for the user counts as busy.
 
 
 def _import_assembly() -> "Callable[[Session], PromptPath]":
@@ -81,6 +86,7 @@ class Session:
             standing_note=self.notes.standing,
             may_lack_plugin=lambda: config.bypass and self.permissions.mode == "bypass",
             on_wanted_elsewhere=self._hand_over,
+            on_taken_back=self._taken_back,
         )
         self.options = SessionOptions(folder, self.permissions, self.supervisor, self.trust, editor)
         self.mcp = McpLink(config, editor, self.turns, self.notes, tasks)
@@ -89,16 +95,21 @@ class Session:
         self._assembled_roots: list[str] = []
         folder.on_unsaved = editor.notice
         self.permissions.on_switch = self.options.mode_switched
+        tasks.start_soon(self._disassemble_at_the_end)
 
     async def open(self, setup: Setup, *, show_history: bool, before_prompt: str | None = None) -> Options:
         """Also for a session that is open already, busy or not. `before_prompt` is where a fork's history ends."""
-        self.setup = replace(setup, cwd=self.setup.cwd)
+        servers = self.setup.mcp_servers if setup.mcp_servers is None else setup.mcp_servers
+        self.setup = replace(setup, cwd=self.setup.cwd, mcp_servers=servers)
         self.real_roots = await run_sync(lambda: [os.path.realpath(root) for root in self.setup.roots])
         await self.trust.look()
-        await self._apply_choices(take_back=True)
+        await self.supervisor.running()
+        await self._apply_choices()
         rpi = self.supervisor.latest
         if before_prompt is not None:
             await rpi.go_to(await rpi.entry_before(before_prompt))
+            await rpi.read_state()
+            await self.notes.follow_history(await rpi.latest_messages())
         if not self._is_new:
             await self.thread.restore(rpi, show=show_history)
         await self.folder.save_if_possible(additional_directories=setup.additional, cost=self.thread.cost)
@@ -114,9 +125,7 @@ class Session:
 
         async def take_turn(turn: Turn) -> StopReason:
             self.editor.begin_turn()
-            await self._follow_roots()
-            path = await self._path()
-            await self._take_back()
+            path = await self._current_path()
             self.mcp.follow(self.setup)
             return await path.run(turn, blocks)
 
@@ -131,8 +140,7 @@ class Session:
         if self.turns.busy:
             return "A turn is running. Cancel it first."
         async with self.turns.idle:
-            await self._take_back()
-            return await (await self._path()).rewind(await self.supervisor.running(), prompt_id)
+            return await (await self._current_path()).rewind(await self.supervisor.running(), prompt_id)
 
     async def turn_status(self) -> str:
         if not self.turns.busy:
@@ -170,38 +178,45 @@ class Session:
         skills = map(os.path.normpath, (*settings.user_folders("skills"), *settings.flag_folders("skills")))
         return Folders(self.setup.roots, (*skills, *self.folder.readable))
 
-    async def _apply_choices(self, *, up_to_date: bool = False, take_back: bool = False) -> None:
+    async def _apply_choices(self, *, up_to_date: bool = False) -> None:
         """Now if rpi is idle and ours. Otherwise the next prompt does it."""
-        if self.turns.busy:
-            await self.supervisor.running()
-        elif take_back or not self.supervisor.given_up:
+        if not self.turns.busy:
             async with self.turns.idle:
-                await self._take_back()
-                await self.options.apply(await self.supervisor.running(up_to_date=up_to_date))
-
-    async def _take_back(self) -> None:
-        """If another bridge has had the session, take it back with all that happened there."""
-        if self.supervisor.given_up:
-            last_entry = self.supervisor.latest.state.leaf_id
-            rpi = await self.supervisor.running()
-            await self.folder.reload()
-            self.tool_titles.update(self.folder.record.tool_titles)
-            self.thread.cost = max(self.thread.cost, self.folder.record.cost)
-            if rpi.state.leaf_id != last_entry:
-                self.editor.notice(
-                    "This thread went on in another window. The model knows of it; open it again to see it."
-                )
+                if not self.supervisor.given_up:
+                    await self.options.apply(await self.supervisor.running(up_to_date=up_to_date))
 
     async def _hand_over(self) -> bool:
+        """Leave the session to another bridge. False if it is busy."""
         if self.turns.busy:
             return False
-        async with self.turns.idle:
-            if not self.supervisor.latest.process.gone:
-                await self.supervisor.latest.read_state()
-            if self._prompt_path:
-                await self._prompt_path.toolbox.release_checkpoints()
-            await self.supervisor.give_up()
-        return True
+        with anyio.move_on_after(_IDLE_WAIT_S) as waiting:
+            async with self.turns.idle:
+                waiting.deadline = math.inf
+                with suppress(RpiError):  # For the last entry, by which we later see whether the thread went on.
+                    await self.supervisor.latest.read_state()
+                # The other bridge gets the sandbox's folder and the checkpoints, and cannot see or stop our jobs.
+                await self._disassemble("the thread moved to another window")
+                await self.supervisor.give_up()
+        return not waiting.cancelled_caught
+
+    async def _taken_back(self, went_on: bool) -> None:
+        """The record is the other bridge's now. A right that was taken away there stays away, and none is added."""
+        record = self.folder.record
+        self.tool_titles.update(record.tool_titles)
+        self.thread.cost = max(self.thread.cost, record.cost)
+        if went_on:
+            self.editor.notice("This thread went on in another window. The model knows of it; open it again to see it.")
+        mode = more_careful(self.permissions.mode, first_mode(self.config, record))
+        if mode != self.permissions.mode:
+            await self.permissions.switch_mode(mode)
+
+    async def _current_path(self) -> "PromptPath":
+        """For whoever holds `turns.idle`: the session is ours again, and the path is made for today's folders."""
+        if self.supervisor.given_up:
+            await self.supervisor.running()
+        if self._assembled_roots != self.real_roots:
+            await self._disassemble("the workspace's folders changed")
+        return await self._path()
 
     async def _path(self) -> "PromptPath":
         if not self._prompt_path:
@@ -213,11 +228,24 @@ class Session:
                 self._prompt_path, self._assembled_roots = assemble(self), self.real_roots
         return self._prompt_path
 
-    async def _follow_roots(self) -> None:
-        """The sandbox and the checkpoints are made anew for other folders, which ends the jobs."""
-        if (path := self._prompt_path) and self._assembled_roots != self.real_roots:
+    async def _disassemble(self, why: str) -> None:
+        """End the jobs, the sandbox and the checkpoints. The next prompt makes them anew."""
+        path, self._prompt_path = self._prompt_path, None
+        if not path:
+            return
+        for job in path.toolbox.shell.jobs:
+            if not job.ending:
+                stopped = f"Job {job.number} ({one_line(job.command, 200)}) was stopped, because {why}."
+                self.notes.add(stopped)
+                self.editor.notice(stopped)
+        with anyio.CancelScope(shield=True):
             await path.toolbox.aclose()
-            self._prompt_path = None
+
+    async def _disassemble_at_the_end(self) -> None:
+        try:
+            await anyio.sleep_forever()
+        finally:
+            await self._disassemble("the session ended")
 
     async def _announce(self, is_new: bool) -> None:
         """Optional work: whatever goes wrong in it is reported, and the session goes on."""

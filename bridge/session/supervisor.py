@@ -40,7 +40,9 @@ class Supervisor:
         standing_note: Callable[[], str],
         may_lack_plugin: Callable[[], bool],
         on_wanted_elsewhere: Callable[[], Awaitable[bool]],
+        on_taken_back: Callable[[bool], Awaitable[None]],
     ) -> None:
+        """`on_taken_back` is told whether the conversation went on in the other bridge."""
         self._config = config
         self._folder = folder
         self._trust = trust
@@ -49,6 +51,7 @@ class Supervisor:
         self._standing_note = standing_note
         self._may_lack_plugin = may_lack_plugin
         self._on_wanted_elsewhere = on_wanted_elsewhere
+        self._on_taken_back = on_taken_back
         self._changing = anyio.Lock(fast_acquire=True)
         self._stopped: anyio.Event | None = None
         self._started_for: _Wanted | None = None
@@ -70,9 +73,9 @@ class Supervisor:
                 return self.latest
             await self._stop()
             if self.given_up:
-                await handover.claim(self._config.session_dir, self._folder.id)
-            await self._tasks.start(self._run, wanted)
-            self.given_up = False
+                await self._take_back(wanted)
+            else:
+                await self._tasks.start(self._run, wanted)
             if not self._is_offered:
                 self._is_offered = True
                 self._tasks.start_soon(self._offer)
@@ -84,6 +87,15 @@ class Supervisor:
             await self._stop()
             self._folder.close()
             self.given_up = True
+
+    async def _take_back(self, wanted: _Wanted) -> None:
+        last_entry = self.latest.state.leaf_id
+        await handover.claim(self._config.session_dir, self._folder.id)
+        await self._tasks.start(self._run, wanted)
+        with anyio.CancelScope(shield=True):  # rpi runs now, so no later call would come here.
+            self.given_up = False
+            await self._folder.reload()
+            await self._on_taken_back(self.latest.state.leaf_id != last_entry)
 
     def _wanted(self) -> _Wanted:
         trust, models_changed = self._trust, 0

@@ -85,8 +85,7 @@ class ToolCalls:
                     await self._run_ours(call, handed, supervision, requests)
             elif call.name in self._external.by_name:
                 output = await self._outcome(call, requests, partial(self._run_external, call, supervision, deadline))
-                if handed := await requests.release_to_us(held):
-                    requests.give(handed, output)
+                await requests.release_with(held, output)
             else:
                 await self._let_rpi_run(call, held, supervision, requests)
 
@@ -106,7 +105,8 @@ class ToolCalls:
                 raise
             requests.give(handed, await self._fitted(output, requests.rpi))
         else:
-            requests.give(handed, ToolOutput(["It did not pass the gate, so it did not run."], True))
+            refusal = ToolOutput(["It did not pass the gate, so it did not run."], failed=True)
+            requests.give(handed, requests.claim_late(handed) or refusal)
 
     async def _wait_for_report(self, held: events.HeldCall) -> None:
         """The plugin's channel can overtake rpi's output, and the text before a call must be shown before it."""

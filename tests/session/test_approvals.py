@@ -3,6 +3,7 @@
 import anyio
 import pytest
 
+from bridge.session import requests
 from tests.session.scripted import until
 
 pytestmark = pytest.mark.anyio
@@ -86,3 +87,13 @@ async def test_always_answers_the_calls_that_wait_behind(stage, kind, answer):
     (await stage.peer.question()).choose(kind)
     assert [await answer_to(stage, each) for each in held] == [answer, answer]
     assert len(stage.peer.questions) == 1
+
+
+async def test_an_external_tool_that_ran_gives_its_result_however_late_rpi_asks(stage, monkeypatch):
+    monkeypatch.setattr(requests, "_HAND_OVER_WAIT_S", 0)
+    await stage.running_prompt()
+    assert await answer_to(stage, stage.rpi.hold("update_plan")) == "allowed"
+    await anyio.wait_all_tasks_blocked()
+    stage.rpi.emit(type="external_tool_request", requestId="late", toolName="update_plan", arguments={})
+    (response,) = await until(lambda: stage.rpi.got("external_tool_response"))
+    assert "The user sees the new plan." in str(response)

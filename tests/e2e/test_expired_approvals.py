@@ -1,0 +1,49 @@
+"""Whatever an approval is about, the turn ends when it has waited too long."""
+
+from tests.support.editor import LATER, choose
+from tests.support.mcp import sdk_server
+from tests.support.model import call
+
+ASK = "session/request_permission"
+
+
+def open_thread(start, **params):
+    editor = start(env={"RPI_ACP_APPROVAL_TIMEOUT": "1"})
+    editor.handlers[ASK] = lambda params: LATER
+    return editor.open(**params)
+
+
+def check_expires(thread, model, requests):
+    assert thread.prompt("go") == "end_turn"
+    assert ("Nobody answered the approval in time" in thread.text, len(model.requests)) == (True, requests)
+
+
+def test_a_servers_request_for_the_model(start, model):
+    thread = open_thread(start, mcpServers=[sdk_server()])
+    thread.editor.handlers[ASK] = lambda params: LATER if thread.asked[1:] else choose("allow_once")(params)
+    model.script(call("mcp__sdk__haiku"))
+    check_expires(thread, model, 1)
+    assert thread.prompt("again") == "end_turn"
+
+
+def test_a_plan(start, model):
+    thread = open_thread(start)
+    thread.set("mode", "plan")
+    model.script(call("propose_plan", plan="Do it."))
+    check_expires(thread, model, 1)
+
+
+def test_trusting_a_project(start, model, home):
+    (home.project / ".rpi").mkdir()
+    (home.project / ".rpi" / "settings.json").write_text('{"defaultModel": "other"}')
+    check_expires(open_thread(start), model, 0)
+
+
+def test_files_that_were_set_aside(start, model, home):
+    thread = open_thread(start)
+    thread.set("mode", "auto")
+    model.script(call("bash", command="sh -c 'echo > .envrc'"))
+    check_expires(thread, model, 1)
+    thread.editor.handlers[ASK] = choose("allow_once")
+    thread.prompt("again")
+    assert (home.project / ".envrc").exists()
