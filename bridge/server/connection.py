@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 
 class _Connection:
+    """Owns the requests that have not been answered yet. Each gets exactly one answer, in `_answer`."""
+
     def __init__(self, config: Config, peer: Peer, tasks: TaskGroup, client: Client | None) -> None:
         self._config = config
         self._peer = peer

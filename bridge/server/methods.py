@@ -74,7 +74,10 @@ class Methods:
         return {"title": await self._sessions.set_title(params.session_id, params.title)}
 
     async def prompt(self, params: requests.Prompt) -> Result:
-        return {"stopReason": await self._sessions.get(params.session_id).prompt(read_blocks(params.prompt))}
+        stop_reason = await self._sessions.serve(
+            params.session_id, lambda session: session.prompt(read_blocks(params.prompt))
+        )
+        return {"stopReason": stop_reason}
 
     async def cancel(self, params: requests.InSession) -> None:
         self._sessions.cancel(params.session_id)

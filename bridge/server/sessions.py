@@ -37,43 +37,45 @@ _SWEEP_AFTER_S = 1  # Until then the editor is busy with the new session.
 
 
 class _Open:
-    """Owns an open session's lifetime, and the requests that work on it outside its turns."""
+    """Owns an open session's lifetime, and the requests that are working on it."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._failure: BridgeError | None = None  # What the session died of.
+        self.failure: BridgeError | None = None  # What the session died of. It is known once it has ended.
         self.ended = anyio.Event()
         self._requests: set[anyio.CancelScope] = set()
         self._request_ended = Signal()
 
     async def serve(self, work: Callable[[Session], Awaitable[T]]) -> T:
-        with anyio.CancelScope() as request:
-            self._requests.add(request)
-            try:
-                return await work(self.session)
-            finally:
-                self._requests.remove(request)
-                self._request_ended.fire()
-        raise self._failure or unknown_session(self.session.folder.id, "open")
+        if not self._is_ending:
+            with anyio.CancelScope() as request:
+                self._requests.add(request)
+                try:
+                    return await work(self.session)
+                finally:
+                    self._requests.remove(request)
+                    self._request_ended.fire()
+        if self._is_ending:
+            await self.ended.wait()
+        raise self.failure or unknown_session(self.session.folder.id, "open")
 
     async def end(self) -> None:
         """Turns and requests end first, because rpi must still be there for what they cannot leave half done."""
         with anyio.CancelScope(shield=True):
             self.session.turns.cancel()
-            self._cancel_requests()
             await self.session.turns.all_ended()
+            self.cancel_requests()
             await self._request_ended.until(lambda: not self._requests)
             self.session.tasks.cancel_scope.cancel()
             await self.ended.wait()
 
-    def fail(self, cause: BridgeError) -> None:
-        self._failure = cause
-        self.session.turns.fail(cause)
-        self._cancel_requests()
-
-    def _cancel_requests(self) -> None:
+    def cancel_requests(self) -> None:
         for request in self._requests:
             request.cancel()
+
+    @property
+    def _is_ending(self) -> bool:
+        return self.session.tasks.cancel_scope.cancel_called
 
 
 class Sessions:
@@ -97,7 +99,7 @@ class Sessions:
         return self._find(session_id).session
 
     async def serve(self, session_id: str, work: Callable[[Session], Awaitable[T]]) -> T:
-        """Run a request that is no turn. It fails if the session ends under it."""
+        """Run a request. If the session ends under it, it fails with the reason."""
         return await self._find(session_id).serve(work)
 
     def cancel(self, session_id: str) -> None:
@@ -236,14 +238,17 @@ class Sessions:
         try:
             async with anyio.create_task_group() as tasks:
                 task_status.started(opened := _Open(make(tasks)))
-                await anyio.sleep_forever()
+                try:
+                    await anyio.sleep_forever()
+                finally:  # At once, or they would fail with whatever they first find missing.
+                    opened.cancel_requests()
         except Exception as error:  # A bug costs one session, which the editor can load again.
             if not opened:
                 raise
             cause, session_id = as_bridge_error(error), opened.session.folder.id
-            self._died[session_id] = BridgeError(cause.kind, f"The session has ended: {cause} Load it again.")
+            opened.failure = BridgeError(cause.kind, f"The session has ended: {cause} Load it again.")
+            self._died[session_id] = opened.failure
             self._open.pop(session_id, None)
-            opened.fail(self._died[session_id])
         finally:
             if opened:
                 opened.session.folder.close()

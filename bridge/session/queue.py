@@ -24,7 +24,6 @@ class Turn:
         self.state = TurnState.WAITING
         self.prompt_run: Run | None = None  # The run that can be steered.
         self.on_end: Ended | None = None
-        self.failure: BridgeError | None = None
         self.scope = anyio.CancelScope()
         self.expiry = anyio.CancelScope()  # Cancelled when a side question has waited too long for its approval.
         self.side_questions: set[anyio.CancelScope] = set()  # Those of tasks that are not the turn's own.
@@ -61,6 +60,7 @@ class TurnQueue:
         self._turns.append(turn)
         self.count += 1
         reason: StopReason = "cancelled"
+        failure = None
         try:
             with turn.scope:
                 async with self.idle:
@@ -70,32 +70,26 @@ class TurnQueue:
                     finally:
                         await self._end_side_questions(turn)
         except Exception as error:
-            turn.failure = as_bridge_error(error)
-        except BaseException:  # The request itself was withdrawn.
+            failure = as_bridge_error(error)
+        except BaseException:  # The request was withdrawn, or the session has died.
             turn.cancel()
             raise
         finally:
             turn.signal("end")
             if turn.state is TurnState.CANCELLED:
-                reason, turn.failure = "cancelled", None
+                reason, failure = "cancelled", None
             self._turns.remove(turn)
             self._changed.fire()
             if turn.on_end:
-                turn.on_end(reason, turn.failure)
-        if turn.failure:
-            raise turn.failure
+                turn.on_end(reason, failure)
+        if failure:
+            raise failure
         return reason
 
     def cancel(self) -> None:
         """Stop the running turn, and those that wait behind it."""
         for turn in self._turns:
             turn.cancel()
-
-    def fail(self, cause: BridgeError) -> None:
-        """The session has died under its turns."""
-        for turn in self._turns:
-            turn.failure = cause
-            turn.scope.cancel()
 
     async def all_ended(self) -> None:
         await self._changed.until(lambda: not self._turns)

@@ -1,4 +1,4 @@
-"""One open session. It owns the parts, and lets one prompt at a time use them."""
+"""One open session, whose parts one prompt at a time may use."""
 
 import math
 import os
@@ -50,7 +50,10 @@ def _import_assembly() -> "Callable[[Session], PromptPath]":
 
 
 class Session:
-    """What only a prompt needs is in `PromptPath`, which is imported and made after the session has opened."""
+    """Owns the parts, the editor's latest setup, and what happens to both when the session moves between bridges.
+
+    What only a prompt needs is in `PromptPath`, which is imported and made after the session has opened.
+    """
 
     def __init__(
         self,

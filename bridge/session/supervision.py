@@ -34,6 +34,8 @@ class CallRefused(Exception):
 
 
 class PlaceInLine:
+    """Calls are decided one at a time. Unlike a lock, a place can be left early, and leaving twice does nothing."""
+
     def __init__(self, line: anyio.Semaphore) -> None:
         self._line = line
         self._at_front = False

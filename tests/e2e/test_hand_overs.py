@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.approvals import sh
 from tests.support.editor import LATER, choose, eventually
+from tests.support.mcp import sdk_server
+from tests.support.model import Pause
 from tests.support.undoing import turn
 
 ASK = "session/request_permission"
@@ -101,3 +103,29 @@ def test_a_close_ends_a_rewind_that_waits_for_the_user(rewinding, home):
     thread.call("session/close")
     assert thread.editor.answered(request)
     assert (home.project / "a.txt").read_text() == "mine"
+
+
+def test_a_load_during_a_turn_gives_its_folders_and_servers_to_the_next(thread, model, home):
+    thread.set("mode", "auto")
+    model.script([pause := Pause(), sh("sh -c 'touch first'")], "done")
+    request = thread.start("one")
+    assert pause.reached.wait(20)
+    other = home.root / "other"
+    other.mkdir()
+    thread.editor.load(thread, additionalDirectories=[str(other)], mcpServers=[sdk_server()])
+    thread.editor.load(thread, additionalDirectories=[str(other)], mcpServers=None)
+    pause.set()
+    assert thread.finish(request) == "end_turn"
+    turn(thread, model, "two", f"sh -c 'touch {other}/second'")
+    assert (thread.asked, (other / "second").exists(), "mcp__sdk__haiku" in model.tools) == ([], True, True)
+    thread.prompt("/rewind 1")
+    assert [*other.iterdir(), *home.project.iterdir()] == []
+
+
+def test_moving_back_and_forth_leaks_no_descriptor(thread, start, model):
+    other, bridge, counts = start().load(thread), psutil.Process(thread.editor.process.pid), []
+    for _ in range(4):
+        for window in (thread, other):
+            turn(window, model, "go", "ls")
+        counts.append(bridge.num_fds())
+    eventually(lambda: bridge.num_fds() <= counts[0], 5)

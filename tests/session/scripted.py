@@ -12,6 +12,7 @@ from bridge.prompt.blocks import Block
 from bridge.rpi import events
 from bridge.rpi.client import RpiClient
 from bridge.rpi.command_line import SystemPrompt
+from bridge.rpi.errors import Unavailable
 from bridge.rpi.plugin_channel import MARKER, PluginChannel, PluginOffer
 from bridge.rpi.process import RpiProcess
 from bridge.server.sessions import Sessions
@@ -145,9 +146,9 @@ class Prompt:
 
     outcome = None
 
-    async def run(self, session, blocks):
+    async def run(self, stage, blocks):
         try:
-            self.outcome = await session.prompt(blocks)
+            self.outcome = await stage.sessions.serve(stage.id, lambda session: session.prompt(blocks))
         except Exception as error:
             self.outcome = error
 
@@ -174,7 +175,27 @@ class Stage:
         self.rpis.append(rpi := ScriptedRpi(self.refusals))
         for frame in (READY, *self.with_ready):
             rpi.emit(**frame)
-        yield RpiClient(rpi.process)
+        try:
+            yield RpiClient(rpi.process)
+        finally:
+            rpi.process.give_up(Unavailable("rpi was stopped."))
+
+    def at_exchange(self, number, interrupt):
+        """Start `interrupt` at the bridge's `number`th word to rpi or the editor from now. Gives the list of them."""
+        exchanges = []
+
+        def counting(send):
+            def count(*words):
+                exchanges.append(words)
+                if len(exchanges) == number:
+                    self.tasks.start_soon(interrupt)
+                return send(*words)
+
+            return count
+
+        for end, name in ((self.rpi.process, "_send_line"), (self.rpi.plugin, "answer"), (self.peer, "notify")):
+            setattr(end, name, counting(getattr(end, name)))
+        return exchanges
 
     async def open(self, config, project):
         self.sessions = Sessions(config, self.peer, Client(), self.tasks)
@@ -184,7 +205,7 @@ class Stage:
     def prompt(self, *blocks):
         prompt = Prompt()
         blocks = [Block("text", each) if isinstance(each, str) else each for each in blocks or ["go"]]
-        self.tasks.start_soon(prompt.run, self.session, blocks)
+        self.tasks.start_soon(prompt.run, self, blocks)
         return prompt
 
     async def running_prompt(self, *blocks):

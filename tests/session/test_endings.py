@@ -1,12 +1,15 @@
 """Requests and questions that are under way when their turn or their session ends."""
 
+import itertools
+
 import anyio
 import pytest
 
 from bridge.acp import requests
 from bridge.editor.client import Client
 from bridge.errors import BridgeError
-from bridge.rpi.errors import Unavailable
+from bridge.host.tasks import background
+from bridge.rpi.errors import Exited, Unavailable
 from bridge.server.methods import Methods
 from tests.session.scripted import until
 
@@ -66,3 +69,53 @@ async def test_a_servers_question_ends_at_the_cancel_and_not_when_rpi_has_stoppe
     assert await until(lambda: answers) == [None]
     stage.rpi.process.give_up(Unavailable("gone"))
     assert await prompt.ended() == "cancelled"
+
+
+async def turn_with_a_call(stage):
+    """Plays rpi and the user through one whole turn, for as long as the bridge goes along."""
+    rpi = await until(lambda: stage.rpi.running and stage.rpi)
+    held = rpi.hold()
+    (await stage.peer.question()).choose("allow_once")
+    await until(lambda: held in dict(rpi.plugin.answers))
+    rpi.settle()
+
+
+@pytest.mark.parametrize("blow", ["rpi dies", "close", "delete"])
+async def test_a_blow_at_any_exchange_of_a_turn_gets_one_answer_and_leaves_nothing_open(open_stage, blow):
+    for number in itertools.count(1):
+        stage = await open_stage()
+        rpi, struck = stage.rpi, anyio.Event()
+
+        async def strike(stage=stage, struck=struck):
+            if blow == "rpi dies":
+                stage.rpi.running = False
+                stage.rpi.process.give_up(Exited(1, "boom", was_ready=True))
+            else:
+                await getattr(stage.sessions, blow)(stage.id)
+            struck.set()
+
+        exchanges = stage.at_exchange(number, strike)
+        prompt = stage.prompt()
+        async with background() as playing:
+            playing.start_soon(turn_with_a_call, stage)
+            outcome = await prompt.ended()
+        if len(exchanges) < number:
+            assert (outcome, number > 5) == ("end_turn", True)
+            return
+        await struck.wait()
+        assert getattr(outcome, "kind", outcome) in ("end_turn", "agent_exited" if blow == "rpi dies" else "cancelled")
+        assert not any(question.is_open for question in stage.peer.questions)
+        statuses = {each["toolCallId"]: each["status"] for each in stage.peer.updates if "status" in each}
+        assert set(statuses.values()) <= {"completed", "failed"}
+        if blow == "rpi dies":
+            await stage.whole_turn()
+            await stage.sessions.close(stage.id)
+        assert rpi.process.gone and stage.rpi.process.gone
+
+
+async def test_a_closed_session_leaves_no_task(stage):
+    await stage.whole_turn()
+    await stage.sessions.close(stage.id)
+    await anyio.wait_all_tasks_blocked()
+    ours = [task.name for task in anyio.get_running_tasks() if task.name.startswith("bridge.")]
+    assert [name for name in ours if "_sweep" not in name] == []
