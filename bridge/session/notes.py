@@ -59,6 +59,9 @@ class Notes:
     def add(self, note: str) -> None:
         self._waiting[note] = None
 
+    def withdraw(self, note: str) -> None:
+        self._waiting.pop(note, None)
+
     async def follow_history(self, history: Sequence[Message]) -> None:
         """After the conversation has gone back or forth, its last note on plan mode is what the model believes."""
         texts = (message.text for message in reversed(history) if message.role == "user")

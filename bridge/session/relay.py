@@ -79,6 +79,7 @@ class Relay:
                 await self._recover()
         finally:
             self._turn.prompt_run = None
+            self._notes.withdraw(_TYPE_THE_ANSWER)  # With the next prompt, it would end that turn.
             self._end_compaction("cancelled")
         return settled
 

@@ -3,6 +3,7 @@
 from tests.support.editor import LATER, choose
 from tests.support.mcp import sdk_server
 from tests.support.model import call
+from tests.support.undoing import diffs
 
 ASK = "session/request_permission"
 
@@ -47,3 +48,11 @@ def test_files_that_were_set_aside(start, model, home):
     thread.editor.handlers[ASK] = choose("allow_once")
     thread.prompt("again")
     assert (home.project / ".envrc").exists()
+
+
+def test_a_command_that_ran_beside_the_question_shows_what_it_changed(start, model, home):
+    thread = open_thread(start)
+    thread.editor.handlers[ASK] = lambda params: LATER if thread.asked[1:] else choose("allow_once")(params)
+    model.script([call("bash", command="echo a > a.txt; sleep 100"), call("bash", command="touch b.txt")])
+    check_expires(thread, model, 1)
+    assert diffs(thread) == {"a.txt": (None, "a\n")}

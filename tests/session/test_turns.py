@@ -134,3 +134,13 @@ async def test_the_later_errors_of_a_task_group_are_logged(caplog):
             tasks.start_soon(fail, "second")
             await anyio.sleep_forever()
     assert "second" in caplog.text
+
+
+async def test_a_question_that_was_shown_as_text_does_not_make_the_model_end_its_next_turn(stage):
+    prompt = await stage.running_prompt()
+    stage.rpi.emit(type="ui_dialog_request", requestId="d", ui={"kind": "input", "question": "Which port?"})
+    await until(lambda: stage.rpi.got("ui_dialog_response"))
+    assert "End your turn now" in stage.rpi.got("queue_message")[0]["message"]
+    stage.session.turns.cancel()
+    await prompt.ended()
+    assert "End your turn now" not in await stage.whole_turn()
