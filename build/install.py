@@ -7,13 +7,17 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from bridge.host.files import patiently
+
 
 def _put_in_place(built: Path, target: Path) -> None:
     """By renaming, so that an editor that is running the old one is not disturbed."""
     new = shutil.copy(built, target.with_name(f".{target.name}.new"))
     if sys.platform == "win32" and target.exists():  # A running program cannot be replaced there, but can be renamed.
-        target.rename(target.with_name(f".{target.name}.{os.urandom(4).hex()}.old"))
-    os.replace(new, target)
+        patiently(lambda: target.rename(target.with_name(f".{target.name}.{os.urandom(4).hex()}.old")))
+    patiently(lambda: os.replace(new, target))
     for old in target.parent.glob(f".{target.name}.*.old"):
         with suppress(OSError):  # It still runs, and a later install removes it.
             old.unlink()

@@ -203,7 +203,7 @@ def test_a_full_disk_gets_a_notice_and_the_turn_goes_on(agent, monkeypatch):
         with pytest.raises(BridgeError, match="Nothing was changed"):
             agent.undo()
     assert "No space left" in agent.notices[0]
-    assert "project/a`, because there was no room" in agent.notices[1]
+    assert f"project{os.sep}a`, because there was no room" in agent.notices[1]
     agent.restart()
     assert agent.undo().doubts == []
     assert (agent.project / "a").read_text() == "1\n"

@@ -66,7 +66,7 @@ def test_rewinding_takes_back_only_the_agents_changes(agent):
     plan = agent.undo(2)
     assert (plan.titles, plan.navigate_to, plan.doubts) == (["Prompt 2", "Prompt 3"], "before-2", [])
     assert (names(plan.removes), names(plan.cannot)) == (["three", "two"], ["made"])
-    assert sorted(tree(agent.project)) == ["made", "made/mine", "one", "top"]
+    assert sorted(tree(agent.project)) == ["made", os.path.join("made", "mine"), "one", "top"]
 
 
 def test_a_later_change_is_a_doubt_and_redo_brings_it_back(agent):
@@ -267,6 +267,7 @@ def test_a_slow_removal_of_a_named_folder_is_no_doubt(agent, monkeypatch):
     assert agent.undo().doubts == []
 
 
+@pytest.mark.posix
 def test_the_root_itself_comes_back(agent):
     agent.shell("mkdir src; echo 1 > src/a")
     before = tree(agent.project)

@@ -109,6 +109,7 @@ def test_a_commands_full_output_is_read_without_asking(thread, model, ending):
     assert model.heard("tool")[-1].startswith("1\n2\n3\n")
 
 
+@pytest.mark.posix
 def test_always_for_a_simple_command_is_a_rule_of_the_project(start, model, home):
     thread = start().open()
     thread.editor.handlers[ASK] = choose("allow_always")

@@ -1,6 +1,7 @@
 """Flags, finding rpi, logging in, and the commands for a terminal."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -92,6 +93,7 @@ def test_initialize_is_answered_without_the_heavy_imports():
     assert "bridge.server.handshake" in loaded.stdout.split()
 
 
+@pytest.mark.posix
 def test_on_a_terminal_it_explains_itself(home):
     status, screen = converse(tools.bridge_command(), home)
     assert (status, "an editor has to start it" in screen) == (2, True)
@@ -125,7 +127,7 @@ def test_the_registrys_check_passes_with_an_empty_home(start, home):
     assert login["_meta"]["terminal-auth"]["command"] == tools.bridge_command()[0]
     assert editor.call("auth/status") == {"state": "unknown"}
     failure = new_session_failure(editor)
-    assert all(words in str(failure) for words in ("/nowhere", ".cargo/bin", "RPI_BIN"))
+    assert all(words in str(failure) for words in ("/nowhere", os.path.join(".cargo", "bin"), "RPI_BIN"))
 
 
 def test_the_terminal_login_comes_first_and_is_offered_only_to_clients_that_can_run_it(start):
@@ -134,6 +136,7 @@ def test_the_terminal_login_comes_first_and_is_offered_only_to_clients_that_can_
     assert (login["id"], login["type"], login["args"]) == ("rpi-credentials", "terminal", ["--setup"])
 
 
+@pytest.mark.posix
 def test_the_terminal_login_gets_our_variables_and_the_users_flags_but_no_key(start, home, logged_out):
     greeting = start("--model", "gateway/org/plain", can=ZED, env={"OPENAI_API_KEY": "hunter2"}).greeting
     login = greeting["authMethods"][0]
@@ -147,6 +150,7 @@ def test_the_terminal_login_gets_our_variables_and_the_users_flags_but_no_key(st
 
 
 @pytest.mark.frozen
+@pytest.mark.posix
 def test_the_order_in_which_rpi_is_looked_for(start, home):
     folders = [home.root / "beside", home.root / "on path", home.root / "home" / ".local" / "bin"]
     for folder in folders:
@@ -161,6 +165,7 @@ def test_the_order_in_which_rpi_is_looked_for(start, home):
 
 
 @pytest.mark.frozen
+@pytest.mark.posix
 def test_the_bridge_never_starts_a_copy_of_itself(start, home):
     copies = [shutil.copy(tools.bridge_command()[0], folder / "rpi") for folder in (home.root, home.temp)]
     assert "not found" in str(
@@ -169,6 +174,7 @@ def test_the_bridge_never_starts_a_copy_of_itself(start, home):
     assert "this bridge itself" in str(new_session_failure(start(env={"RPI_BIN": str(copies[1])})))
 
 
+@pytest.mark.posix
 def test_an_rpi_that_is_missing_old_or_silent_is_named(start, home):
     silent = write(home.root / "silent", "#!/bin/sh\nexec sleep 600\n")
     silent.chmod(0o755)
@@ -182,6 +188,7 @@ def test_an_rpi_that_is_missing_old_or_silent_is_named(start, home):
         assert (failure.kind, str(rpi) in str(failure), words in str(failure)) == ("agent_unavailable", True, True)
 
 
+@pytest.mark.posix
 def test_logging_in_and_out_on_one_connection(start, run, model, home, logged_out):
     editor = start(can=ZED)
     assert new_session_failure(editor).code == -32000
@@ -205,6 +212,7 @@ def test_logging_in_and_out_on_one_connection(start, run, model, home, logged_ou
     assert list(json.loads((home.agent / "auth.json").read_text())) == ["gateway"]
 
 
+@pytest.mark.posix
 def test_a_wrong_key_can_be_replaced_kept_or_left_alone(home):
     menu, replace = ("[1]: ", "\n"), ("another key", "\n")
     status, screen = set_up(home, menu, replace, ("API key", "first\n"))
@@ -218,6 +226,7 @@ def test_a_wrong_key_can_be_replaced_kept_or_left_alone(home):
     assert stored_keys(home) == {"fake": "second"}
 
 
+@pytest.mark.posix
 def test_the_user_chooses_the_provider(start, home, logged_out):
     slips = [("[1]: ", "9\n"), ("[1]: ", "gatewya\n"), ("anyway", "\n")]
     status, screen = set_up(home, *slips, ("[1]: ", "4\n"), ("API key", "typed\n"))
@@ -249,6 +258,7 @@ def test_a_rejected_key_is_read_again_for_the_next_prompt(thread, model):
     assert rpis(thread.editor) != first
 
 
+@pytest.mark.posix
 def test_doctor(run, model, home):
     done = run("--doctor")
     assert done.returncode == 0
@@ -280,6 +290,7 @@ def test_ask_keeps_stdout_for_the_answer_and_refuses_without_a_terminal(run, mod
     assert (done.returncode, "not today" in done.stderr) == (1, True)
 
 
+@pytest.mark.posix
 def test_ask_on_a_terminal_shows_no_escapes_and_ctrl_c_cancels(model, home):
     model.script(call("bash", command="touch a"), ["\x1b]0;title\x07 thinking " * 10, Pause()])
     status, screen = converse(
@@ -289,6 +300,7 @@ def test_ask_on_a_terminal_shows_no_escapes_and_ctrl_c_cancels(model, home):
     assert (home.project / "a").exists()
 
 
+@pytest.mark.posix
 def test_the_demo_is_the_one_in_the_readme():
     done = subprocess.run(
         [sys.executable, "-m", "tests.demo"], cwd=tools.ROOT, capture_output=True, text=True, check=True

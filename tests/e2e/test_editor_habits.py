@@ -180,7 +180,7 @@ def test_a_filter_and_a_rate_limit_are_named(thread, model, reply, kind, words):
     assert (failure.kind, words in str(failure)) == (kind, True)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGSTOP")
+@pytest.mark.posix
 def test_an_answer_goes_on_streaming_after_the_bridge_has_stalled(thread, model):
     stalled, resumed, last = Pause(), Pause(), Pause()
     slowly = [step for number in range(100) for step in (f"{number} ", lambda: time.sleep(0.04))]

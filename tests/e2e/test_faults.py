@@ -42,9 +42,12 @@ ENDINGS = {
     "stdin": lambda editor: editor.process.stdin.close(),
     "stdout": close_stdout,
 }
+POSIX_ENDINGS = ("TERM", "INT", "HUP", "stdout")  # Windows tells of a closed stdout only at the next write.
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize(
+    "ending", [pytest.param(name, marks=pytest.mark.posix if name in POSIX_ENDINGS else ()) for name in ENDINGS]
+)
 def test_however_we_end_nothing_outlives_us(start, model, home, ending):
     thread = start().open(mcpServers=[plain_server(home, {"t": {"type": "object"}}, LINGER="600")])
     model.script(call("bash", command="sleep 600 >/dev/null 2>&1 &"), call("bash", command="touch began; sleep 600"))
@@ -82,6 +85,7 @@ def test_twenty_kills_leave_at_most_two_unpack_folders(start, home):
 
 @pytest.mark.frozen
 @pytest.mark.parametrize("loss", ["folder", "executable", "both"])
+@pytest.mark.posix
 def test_serving_goes_on_when_our_files_are_gone(start, model, home, loss):
     copy = shutil.copy(tools.bridge_command()[0], home.root / "bridge")
     editor = start(command=[copy])
@@ -98,6 +102,7 @@ def test_serving_goes_on_when_our_files_are_gone(start, model, home, loss):
 
 
 @pytest.mark.frozen
+@pytest.mark.posix
 def test_children_get_the_editors_environment(start, model, home):
     for library_path in (None, "/opt/mine"):
         thread = start("--bypass", env={"LD_LIBRARY_PATH": library_path, "MINE": "é"}).open()
@@ -215,6 +220,7 @@ def test_a_bad_line_costs_that_line(thread, line, code):
     assert errors == [("x" if b'"id":"x"' in line else None, code)]
 
 
+@pytest.mark.linux
 def test_a_64_mb_line_works_and_one_past_the_limit_is_refused_under_a_memory_cap(thread, model):
     editor = thread.editor
     assert thread.prompt("x" * 64_000_000) == "end_turn"
@@ -239,6 +245,7 @@ def test_an_unwritable_session_folder_is_a_clear_error(start, home):
     assert "a file" in str(failure)
 
 
+@pytest.mark.linux
 def test_a_full_disk_is_a_clear_error_and_harms_nothing(start, model, home):
     """A limit on file size stands in for the full disk, since it needs no root."""
     home.wrap_rpi('trap "" XFSZ; exec RPI')
@@ -271,12 +278,14 @@ def test_requests_before_a_closed_stdin_are_all_answered(home):
     assert (done.returncode, done.stderr) == (0, "[rpi-acp] server stopping (stream closed, exit 0)\n")
 
 
+@pytest.mark.posix
 def test_a_child_is_ended_with_stop(start, home):
     home.wrap_rpi(f"tee '{home.temp}/heard' | RPI")
     start().open().call("session/close")
     assert (home.temp / "heard").read_text().splitlines()[-1] == '{"type":"stop"}'
 
 
+@pytest.mark.posix
 def test_an_exit_is_noticed_while_a_grandchild_holds_the_pipes(start, model, home):
     home.wrap_rpi("sleep 600 & echo 'last words' >&2; exec RPI")
     thread = start().open()
@@ -284,6 +293,7 @@ def test_an_exit_is_noticed_while_a_grandchild_holds_the_pipes(start, model, hom
     assert "signal 9: last words" in str(thread.failed_prompt("go"))
 
 
+@pytest.mark.posix
 def test_a_file_name_that_is_not_utf8_still_gives_well_formed_frames(start, home):
     write(home.agent / "prompts" / os.fsdecode(b"caf\xe9.md"), "body")
     assert "caf?" in start().open().commands

@@ -1,6 +1,7 @@
 """`read`, `write` and `edit` through the whole bridge, with the habits of each real client."""
 
 import json
+import os
 
 import pytest
 
@@ -59,7 +60,7 @@ def test_no_byte_changes_outside_the_replaced_text(start, model, home, client):
 
 @every_client
 def test_a_read_gives_what_is_there(start, model, home, client):
-    project = home.project / "a:b"
+    project = home.project / ("a:b" if os.name == "posix" else "a#b")
     write(project / "f", "old\n")
     thread = start(can=client).open(cwd=str(project))
     missing, folder, old, _, new = results(

@@ -238,6 +238,7 @@ def test_a_fork_has_the_history_and_the_options_and_then_goes_its_own_way(thread
     assert {each.name for each in home.sessions.iterdir()} == {".gate", thread.id, fork.id}
 
 
+@pytest.mark.not_on_wine("the Rust bridge is not cross-built")
 def test_the_rust_bridges_sessions_list_and_load(start, model, home):
     rust = Editor([tools.need(tools.RUST_BRIDGE)], home, {"RPI_BIN": str(tools.RPI)}).initialize()
     model.script(["Running.", call("bash", command="echo old")], " Done.")
@@ -259,7 +260,7 @@ def test_the_record_is_private_and_its_first_format_still_opens(thread, home):
     thread.prompt("hi")
     thread.call("session/close")
     record = home.sessions / thread.id / "record.json"
-    assert [stat.S_IMODE(path.stat().st_mode) for path in (record, record.parent)] == [0o600, 0o700]
+    assert os.name == "nt" or [stat.S_IMODE(path.stat().st_mode) for path in (record, record.parent)] == [0o600, 0o700]
     assert json.loads(record.read_text())["version"] == 1
     shutil.copyfile(tools.ROOT / "spec" / "formats" / "record-1.json", record)
     loaded = thread.editor.load(thread)

@@ -80,6 +80,7 @@ def checkout(tmp_path):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.posix
 def test_an_installed_script_has_its_gate(start, model, home, checkout, source):
     target, venv = f"git+{checkout.as_uri()}", home.root / "venv"
     if source == "wheel":
@@ -100,6 +101,7 @@ def test_an_installed_script_has_its_gate(start, model, home, checkout, source):
 
 @pytest.mark.frozen
 @pytest.mark.timeout(600)
+@pytest.mark.posix
 def test_the_release_archive_and_its_registry_entry(tmp_path):
     output = python("build/pack.py", "dist/rpi-acp-bridge", ".task/scratch", tmp_path, cwd=tools.ROOT)
     (archive,) = tmp_path.glob("*.tar.gz")

@@ -10,6 +10,8 @@ from tests.support.home import write
 from tests.support.model import call
 from tests.support.processes import started_in
 
+pytestmark = pytest.mark.posix
+
 OLD, NEW = "old line\n" * 20_000, "new line\n" * 20_000
 NAMES = [f"file{number}.txt" for number in range(4)]
 

@@ -90,6 +90,7 @@ def test_changes_are_followed_on_the_current_revision(start, model, served, tran
     assert any("'note://one' has changed" in text for text in model.heard("user"))
 
 
+@pytest.mark.not_on_wine("its drive has no openssl")
 def test_https_trusts_ssl_cert_file_and_nothing_unknown(start, model, home, served):
     cert, key = home.root / "cert.pem", home.root / "key.pem"
     request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"

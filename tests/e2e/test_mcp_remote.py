@@ -23,6 +23,7 @@ def holding(home, secrets):
     return [file for file in files if any(secret.encode() in file.read_bytes() for secret in secrets)]
 
 
+@pytest.mark.posix
 def test_logging_in_and_out(start, model, home, protected):
     authority, opened = protected.authority, home.root / "opened"
     browser = write(home.root / "browser", f"#!/bin/sh\ntouch '{opened}'\n")
@@ -71,6 +72,7 @@ def test_stopping_the_turn_ends_a_login(start, protected):
 
 
 @pytest.mark.parametrize(("scheme", "exempt"), [("socks5", True), ("socks", True), ("socks", False)])
+@pytest.mark.posix
 def test_a_server_that_restarts_with_a_socks_proxy_set(start, model, home, scheme, exempt):
     with closing(RemoteServer("events")) as server, closing(Proxy()) as proxy:
         # rpi starts beside a SOCKS proxy only if the usual variables override it, or a wrapper hides it.

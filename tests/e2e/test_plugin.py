@@ -66,6 +66,7 @@ def test_a_first_command_without_proof_is_asked_about_once(start, model, home, i
     assert (len(thread.asked), diffs(thread.cards[0])) == (1, [(None, "hi\n")])
 
 
+@pytest.mark.posix
 def test_a_prompt_does_not_run_once_the_plugin_is_missing(start, model, home, relay):
     broken = home.root / "broken"
     home.wrap_rpi(f'[ -e "{broken}" ] && exec RPI --no-extensions\nexec RPI')

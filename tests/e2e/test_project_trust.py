@@ -162,6 +162,7 @@ def test_links_that_loop_are_reported_and_the_session_opens(start, model, home, 
 
 
 @pytest.mark.parametrize("settings", ['{"prompts": ["a\\u0000b"]}', '{"skills": "one"}', "{oops", "[]", None])
+@pytest.mark.posix
 def test_odd_project_settings_are_reported_and_cost_nothing_else(start, model, home, settings):
     write(home.project / ".rpi" / "prompts" / "mine.md", "expanded")
     file = home.project / ".rpi" / "settings.json"

@@ -42,6 +42,7 @@ def test_an_allowed_subcommand_covers_only_its_safe_flags(thread, model, home):
     assert not (home.project / "m").exists()
 
 
+@pytest.mark.posix
 def test_only_a_rule_given_for_leaving_lets_a_command_out_in_auto_or_plan(thread, model, home):
     write(home.project / "Makefile", "test:\n\t@echo > ../marker\n")
     said(thread, "allow make test")

@@ -1,5 +1,6 @@
 """`bash` and its jobs through the whole bridge."""
 
+import os
 import re
 import stat
 from contextlib import suppress
@@ -56,6 +57,7 @@ def test_output_is_live_and_a_batch_runs_side_by_side(start, model, home, client
 
 
 @with_and_without_terminal
+@pytest.mark.posix
 def test_every_ending_looks_the_same_in_a_replay(start, model, home, client):
     live = start(can=client).open()
     live.set("mode", "auto")
@@ -93,7 +95,7 @@ def test_the_full_output_is_whole_and_private_and_goes_with_the_session(thread, 
     (result,) = results(thread, model, bash("seq 200000"))
     log = Path(re.search(r"Full output: (.*)\]", result)[1])
     assert log.read_text().split() == [str(number) for number in range(1, 200001)]
-    assert stat.S_IMODE(log.stat().st_mode) == 0o600
+    assert os.name == "nt" or stat.S_IMODE(log.stat().st_mode) == 0o600
     assert results(thread, model, call("read", path=str(log), limit=2))[0].startswith("1\n2\n")
     assert not thread.asked
     thread.call("session/delete")
@@ -101,6 +103,7 @@ def test_the_full_output_is_whole_and_private_and_goes_with_the_session(thread, 
 
 
 @pytest.mark.parametrize("ending", ["cancel", "kill"])
+@pytest.mark.posix
 def test_a_command_ends_with_all_that_it_started(start, model, home, ending):
     thread = start(can=REAL_ZED).open()
     model.script(bash("sleep 600", background=True), bash("echo begun | tee f; setsid sleep 600 & sleep 600"))
@@ -122,6 +125,7 @@ def test_a_command_ends_with_all_that_it_started(start, model, home, ending):
     assert (shown(replayed), diffs(replayed)) == (shown(live), diffs(live))
 
 
+@pytest.mark.posix
 def test_jobs_are_read_listed_and_stopped_and_end_with_the_session(thread, model, home):
     server = f"({wait_for('go')}; echo later; sleep 600) &"
     started, *_ = results(thread, model, [bash(server)], [bash("sleep 600", background=True) for _ in range(2)])

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 
 import pytest
 
@@ -14,6 +13,7 @@ from tests.support.undoing import say, turn
 
 
 @pytest.mark.parametrize("mode", ["ask", "auto"])
+@pytest.mark.posix
 def test_neither_the_answer_nor_a_reading_command_waits_for_a_snapshot(start, model, home, mode):
     write(home.project / "a.txt", "0\n")
     (home.project / "src").mkdir()  # The snapshot asks git whether a folder is ignored.
@@ -53,7 +53,7 @@ def test_a_huge_file_is_named_and_the_rest_is_covered(thread, model, home):
     huge.unlink()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="The small disk is a tmpfs.")
+@pytest.mark.linux  # The small disk is a tmpfs.
 def test_a_full_disk_is_named_and_the_turn_goes_on(start, model, home):
     small = write(home.project / "small", "0\n")
     large = write(home.project / "large", os.urandom(200_000).hex())

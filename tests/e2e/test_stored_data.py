@@ -110,6 +110,7 @@ def test_a_renamed_project_lists_the_sessions_that_were_continued_there(thread, 
 
 
 @pytest.mark.parametrize("reloaded", [False, True])
+@pytest.mark.posix
 def test_rpi_is_not_restarted_in_what_now_lies_at_the_old_path(thread, model, home, reloaded):
     thread.prompt("hi")
     moved = home.project.rename(home.root / "moved")
@@ -133,7 +134,7 @@ def in_terminal(home, line, cwd=None):
 @pytest.mark.parametrize("setting", [None, "kept", "absolute"])
 def test_a_session_of_the_terminal_is_listed_and_opens_as_a_copy(start, model, home, setting):
     home.settings(sessionDir=str(home.root / "all") if setting == "absolute" else setting)
-    in_terminal(home, '"$RPI_BIN" -p "From the terminal"')
+    in_terminal(home, f'"{home.env["RPI_BIN"]}" -p "From the terminal"')
     original = next(home.root.rglob("*.jsonl"))
     write(original, original.read_bytes() + b'{"torn')  # rpi would repair the file that it opens or forks.
     before = {file: file.read_bytes() for file in original.parent.iterdir()}
@@ -173,6 +174,7 @@ def test_a_session_that_came_with_a_clone_runs_nothing(start, model, home):
     assert not list(home.root.rglob("ran"))
 
 
+@pytest.mark.posix
 def test_the_printed_command_continues_an_open_thread_in_a_terminal(start, model, home):
     project = home.root / "it's $HOME `x` 项目"
     project.mkdir()

@@ -13,6 +13,7 @@ def in_terminal(home, line):
 
 
 @pytest.mark.parametrize("command", ["/undo", "/rewind 1", "/compact"])
+@pytest.mark.posix
 def test_the_printed_command_goes_on_from_where_the_thread_stands(start, model, home, command):
     home.settings(compaction={"keepRecentTokens": 1})
     thread = start().open()
@@ -26,7 +27,8 @@ def test_the_printed_command_goes_on_from_where_the_thread_stands(start, model, 
 
 
 def test_a_turn_from_the_terminal_is_undone_only_in_the_copy(start, model, home):
-    in_terminal(home, '"$RPI_BIN" -p one && "$RPI_BIN" -c -p two')
+    for flags in ("-p one", "-c -p two"):
+        in_terminal(home, f'"{home.env["RPI_BIN"]}" {flags}')
     original = next(home.root.rglob("*.jsonl"))
     before = original.read_bytes()
     editor = start()

@@ -22,7 +22,7 @@ def count_to(thread, model, last):
 
 
 def test_a_commands_changes_are_shown_as_diffs_live_and_in_a_replay(thread, model, file):
-    turn(thread, model, "p1", "sed -i.bak s/0/1/ a.txt")
+    turn(thread, model, "p1", "cp a.txt a.txt.bak; echo 1 > a.txt")
     made = {"a.txt": ("0\n", "1\n"), "a.txt.bak": (None, "0\n")}
     assert diffs(thread) == made
     assert diffs(thread.editor.load(thread)) == made
@@ -34,6 +34,7 @@ def test_a_commands_changes_are_shown_as_diffs_live_and_in_a_replay(thread, mode
 
 
 @pytest.mark.parametrize("mode", ["ask", "auto", "bypass"])
+@pytest.mark.posix
 def test_bytes_modes_and_links_come_back_and_go_again(start, model, home, file, mode):
     write(home.project / ".gitignore", ".env\nbuild/\n")
     write(home.project / ".env", "KEY=1\n")
@@ -230,7 +231,7 @@ def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, 
 
 def start_waiting_command(thread, model, home):
     """It runs for a while, and until a.txt holds `go`. It does not name that file."""
-    model.script(call("bash", command="sleep 0.6; touch began; until grep -q go a.*; do sleep 0.02; done"))
+    model.script(call("bash", command="sleep 0.6; touch began; until [[ $(cat a.*) = go ]]; do sleep 0.02; done"))
     request = thread.start("p1")
     eventually((home.project / "began").exists)
     return request
@@ -255,6 +256,7 @@ def test_it_asks_if_a_change_may_have_been_another_threads(thread, start, model,
     assert file.read_text() == "go"
 
 
+@pytest.mark.posix
 def test_it_asks_if_head_has_moved_and_names_a_push(thread, model, home, file):
     git = "git -c user.name=t -c user.email=t@example.com"
     subprocess.run(

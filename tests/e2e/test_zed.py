@@ -55,6 +55,7 @@ def test_the_start_mode_is_kept_until_another_is_given(run, path):
         assert entry(path)["args"] == kept
 
 
+@pytest.mark.posix
 def test_only_our_entry_changes_and_the_link_and_mode_stay(run, home, path):
     target = write(home.root / "dotfiles" / "zed.json", SETTINGS)
     target.chmod(0o640)
@@ -93,6 +94,7 @@ def test_a_stale_command_is_updated_and_the_users_additions_stay(run, home):
         ("{}", 0o444, "read-only"),
     ],
 )
+@pytest.mark.posix
 def test_a_broken_or_read_only_file_is_left_alone(run, path, content, mode, words):
     before = write(path, content).read_bytes()
     path.chmod(mode)

@@ -5,9 +5,12 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
+
+import psutil
 
 from tests.support.buffers import Refused, WellBehaved
 from tests.support.clients import Profile
@@ -160,8 +163,12 @@ class Editor:
         return self.open("session/load", sessionId=thread.id, **params)
 
     def kill(self):
-        """As Zed does it. On Windows that ends one process: the launcher, if the bridge is frozen."""
+        """As Zed does it. A frozen bridge is two processes, and Windows has no group that holds both."""
         if os.name == "nt":
+            with suppress(psutil.Error):
+                for child in psutil.Process(self.process.pid).children():
+                    if child.cmdline()[0] == self.process.args[0] != sys.executable:
+                        child.kill()
             self.process.kill()
         else:
             with suppress(ProcessLookupError):

@@ -15,7 +15,6 @@ from tests.support.file_tools import TOOLS, Project, Rejected
 from tests.support.home import write
 
 LINES = "".join(f"line {number}\n" for number in range(1, 10))
-posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX links, modes or names")
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +48,7 @@ def refuse(*_):
 # Lost text
 
 
-@posix_only
+@pytest.mark.posix
 def test_a_link_and_its_target_are_one_file(project):
     target = write(project.root / "AGENTS.md", "one\ntwo\n")
     (project.root / "CLAUDE.md").symlink_to("AGENTS.md")
@@ -280,7 +279,7 @@ def test_the_model_is_told_if_the_editor_does_not_save(tmp_path):
     assert (file.read_text(), project.text("read", path="f")) == ("old\n", "new\n")
 
 
-@posix_only
+@pytest.mark.posix
 def test_a_write_keeps_the_mode_and_hard_links(bare):
     script, first = write(bare.root / "run", "old"), write(bare.root / "first", "a longer old text")
     script.chmod(0o751)
@@ -317,7 +316,7 @@ def test_a_cancel_during_the_approval_writes_nothing(project):
 # Paths and access
 
 
-@posix_only
+@pytest.mark.posix
 @pytest.mark.parametrize("spelling", ["@a b", "file://{root}/a%20b", "~/../pro:ject/a b", "x/../a b", "a\u00a0b"])
 def test_spellings_of_a_path(tmp_path, spelling):
     zed = Project(tmp_path / "pro:ject", Zed)
@@ -332,7 +331,7 @@ def test_a_name_that_exists_is_taken_as_it_is(bare, folder):
     assert (bare.root / folder / "f").read_text() == "x"
 
 
-@posix_only
+@pytest.mark.posix
 def test_the_approver_is_given_the_file_that_is_opened(bare, tmp_path):
     secret = write(tmp_path.resolve() / "keys" / "id", "secret")
     (bare.root / "notes.txt").symlink_to(secret)
@@ -340,7 +339,7 @@ def test_the_approver_is_given_the_file_that_is_opened(bare, tmp_path):
         assert (bare.text("read", path=path), bare.asked[-1].real) == ("secret", str(secret))
 
 
-@posix_only
+@pytest.mark.posix
 @pytest.mark.parametrize("swapped", ["sub", "sub/f"])
 @pytest.mark.parametrize("tool", ["read", "write"])
 def test_a_link_put_in_place_after_the_judgement_is_not_followed(project, tmp_path, tool, swapped):
@@ -400,7 +399,7 @@ def test_folders_pictures_and_binary_files(project):
     assert "not text" in project.call("write", path="program", content="x").change.remark
 
 
-@posix_only
+@pytest.mark.posix
 def test_a_pipe_and_a_loop_of_links_fail_at_once(bare):
     os.mkfifo(bare.root / "pipe")
     (bare.root / "loop").symlink_to("loop")

@@ -1,7 +1,9 @@
 """The same ordinary calls go to real rpi's built-in tools and to ours. spec/tools.md lists where we differ."""
 
 import json
+import os
 import random
+import re
 import subprocess
 
 import pytest
@@ -84,6 +86,8 @@ def test_files_and_results_are_the_same(home, model, seed):
         output = ours.call(call.name, **call.arguments)
         expected = end["result"]["content"][0]["text"].replace(str(home.project), str(ours.root))
         said = f"tool error: {output.parts[0]}" if output.failed else output.parts[0]
+        if os.name == "nt":  # rpi quotes the system, whose words there depend on the user's language.
+            expected = re.sub(r"(?<=not_found: ).*?(?= \(os error 2\))", "No such file or directory", expected)
         assert (output.failed, said) == (end["isError"], expected), call
         if call.name == "edit" and not output.failed:
             assert output.details == end["result"]["details"], call

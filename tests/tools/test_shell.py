@@ -81,6 +81,7 @@ async def test_the_prefix_runs_first(shell):
     assert text(await run(shell, "greet", prefix="greet() { echo hello; } # mine")) == "hello\n"
 
 
+@pytest.mark.not_on_wine("the shell that stands in for bash takes minutes to read it")
 async def test_a_heredoc_of_megabytes(shell, tmp_path):
     body = "é $HOME `x` \\ 'line'\n" * 200_000
     result = await run(shell, f"cat > big <<'EOF'\n{body}EOF\ncat; echo written; exit 4")
@@ -229,6 +230,7 @@ async def test_a_stopped_job_may_clean_up(shell):
     assert text(await shell.stop_job(2)) == "There is no job 2. Running jobs: none."
 
 
+@pytest.mark.not_on_wine("the shell that stands in for bash has no process for a subshell")
 async def test_a_full_job_log_keeps_the_latest_output(shell, tmp_path, monkeypatch):
     monkeypatch.setattr(command_output, "MAX_LOG_BYTES", 1 << 20)
     job = (await run(shell, "(until [ -e go ]; do sleep 0.01; done; seq 500000) &")).job

@@ -113,7 +113,8 @@ def _shell(version):
     """
     _program("brush-shell", version, "--no-default-features", "--features=minimal")
     SHELL.mkdir(exist_ok=True)
-    shutil.copyfile(RUST / "bin" / "brush.exe", SHELL / "bash.exe")
+    for name in ("bash.exe", "sh.exe"):
+        shutil.copyfile(RUST / "bin" / "brush.exe", SHELL / name)
 
 
 def _utilities(version, names):
@@ -159,7 +160,7 @@ def _python(pins):
     ]
     wheels = ["--platform", "win_amd64", "--python-version", "3.11", "--only-binary=:all:", "--no-deps", "--upgrade"]
     target = PYTHON / "Lib" / "site-packages"
-    tools.run(sys.executable, "-m", "pip", "install", "--quiet", *wheels, "--target", target, *wanted)
+    tools.run(sys.executable, "-m", "pip", "install", "--quiet", *wheels, "--target", target, "pip", *wanted)
 
 
 def _prefix():

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -15,10 +16,12 @@ def test_a_symbolic_link_is_not_made(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_msys_bash_cannot_start_a_windows_program():
-    argv = [r"C:\msys64\usr\bin\bash.exe", "-c", "node -p 6*7; echo after"]
-    printed = subprocess.run(argv, input=b"", capture_output=True, timeout=30).stdout
-    assert printed == b"after\n"
+def test_msys_bash_cannot_start_a_windows_program(tmp_path):
+    """It crashes or hangs. The output goes to a file, because what is left of the child would keep a pipe open."""
+    argv = [r"C:\msys64\usr\bin\bash.exe", "-c", "echo before; node -p 6*7; echo after"]
+    with (tmp_path / "out").open("wb") as out, suppress(subprocess.TimeoutExpired):
+        subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=out, stderr=subprocess.DEVNULL, timeout=10)
+    assert (tmp_path / "out").read_bytes() in (b"before\n", b"before\nafter\n")
 
 
 def test_taskkill_cannot_end_a_tree():
