@@ -1,5 +1,7 @@
 """Whatever an approval is about, the turn ends when it has waited too long."""
 
+import pytest
+
 from tests.support.editor import LATER, choose
 from tests.support.mcp import sdk_server
 from tests.support.model import call
@@ -40,6 +42,7 @@ def test_trusting_a_project(start, model, home):
     check_expires(open_thread(start), model, 0)
 
 
+@pytest.mark.posix
 def test_files_that_were_set_aside(start, model, home):
     thread = open_thread(start)
     thread.set("mode", "auto")

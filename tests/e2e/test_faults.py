@@ -85,7 +85,7 @@ def test_twenty_kills_leave_at_most_two_unpack_folders(start, home):
 
 @pytest.mark.frozen
 @pytest.mark.parametrize("loss", ["folder", "executable", "both"])
-@pytest.mark.posix
+@pytest.mark.linux
 def test_serving_goes_on_when_our_files_are_gone(start, model, home, loss):
     copy = shutil.copy(tools.bridge_command()[0], home.root / "bridge")
     editor = start(command=[copy])

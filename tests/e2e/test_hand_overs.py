@@ -66,6 +66,7 @@ def test_the_end_of_jobs_after_a_load_with_other_folders_is_told(thread, model, 
     assert "sleep 300" in model.heard("user")[-1]
 
 
+@pytest.mark.posix
 def test_a_set_aside_file_that_was_decided_elsewhere_is_not_asked_about_again(thread, start, model, home):
     thread.set("mode", "auto")
     thread.editor.handlers[ASK] = lambda params: {"outcome": {"outcome": "cancelled"}}
@@ -105,6 +106,7 @@ def test_a_close_ends_a_rewind_that_waits_for_the_user(rewinding, home):
     assert (home.project / "a.txt").read_text() == "mine"
 
 
+@pytest.mark.posix
 def test_a_load_during_a_turn_gives_its_folders_and_servers_to_the_next(thread, model, home):
     thread.set("mode", "auto")
     model.script([pause := Pause(), sh("sh -c 'touch first'")], "done")
@@ -122,6 +124,7 @@ def test_a_load_during_a_turn_gives_its_folders_and_servers_to_the_next(thread, 
     assert [*other.iterdir(), *home.project.iterdir()] == []
 
 
+@pytest.mark.posix
 def test_moving_back_and_forth_leaks_no_descriptor(thread, start, model):
     other, bridge, counts = start().load(thread), psutil.Process(thread.editor.process.pid), []
     for _ in range(4):

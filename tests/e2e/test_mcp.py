@@ -280,6 +280,7 @@ def test_the_reference_servers(start, model, home):
     assert thread.editor.received("$/cancel_request")[-1]["params"] == {"requestId": question["id"]}
 
 
+@pytest.mark.linux  # Only there are they unpacked late.
 def test_a_session_with_no_servers_loads_neither_the_sdk_nor_pillow(thread, home):
     thread.prompt("go")
     assert [path.name for path in home.temp.glob("_MEI*/*") if path.name.startswith(("pydantic", "PIL"))] == []

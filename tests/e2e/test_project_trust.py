@@ -99,6 +99,7 @@ def test_the_editors_prompt_joins_the_files(start, model, home, trusted):
     assert re.findall(r"<(\d)>", model.system_prompt) == ["1", "2", "3", "4"]
 
 
+@pytest.mark.posix
 def test_a_folder_whose_name_python_takes_for_a_space_loads_no_code(start, model, home, install_extension):
     install_extension("rpi-todo", home.project / "\x1f")
     write(home.project / ".rpi" / "settings.json", {"extensions": ["\x1f"]})

@@ -1,6 +1,7 @@
 """Registering with Zed."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -18,7 +19,7 @@ SETTINGS = '\ufeff// mine\r\n{\r\n\t"theme": "Ünï", /* a */\r\n\t"vim_mode": t
 
 @pytest.fixture
 def path(home):
-    return home.root / "home" / ".config" / "zed" / "settings.json"
+    return home.root / "home" / ("Zed" if os.name == "nt" else ".config/zed") / "settings.json"
 
 
 def entry(path):
@@ -81,7 +82,7 @@ def test_a_stale_command_is_updated_and_the_users_additions_stay(run, home):
     old = {"type": "custom", "command": "/old", "args": ["--thinking", "low", "--model", "a"], "env": {"K": "v"}}
     file = write(home.root / "s.json", {"agent_servers": {"rpi": old, "other": {}}})
     assert run("--install-zed", "--settings", file, "--command", "/new", "--model", "b").stdout.startswith("updated")
-    assert entry(file) == old | {"command": "/new", "args": ["--thinking", "low", "--model", "b"]}
+    assert entry(file) == old | {"command": os.path.abspath("/new"), "args": ["--thinking", "low", "--model", "b"]}
 
 
 @pytest.mark.parametrize(
@@ -124,6 +125,7 @@ def test_only_acp_registers_while_serving(start, path):
 
 
 @pytest.mark.frozen
+@pytest.mark.posix
 def test_task_install(home, path):
     script = tools.ROOT / "build" / "install.py"
     subprocess.run([sys.executable, script, *tools.bridge_command()], env=home.env, check=True)
