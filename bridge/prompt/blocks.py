@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from bridge.markdown import one_line
 from bridge.rpi.content import Part, Picture
+from bridge.workspace.paths import path_in_uri
 
 _FILE_OPEN = re.compile(r'^<file uri="([^"\n]*)">\n', re.MULTILINE)
 _FILE_CLOSE = "\n</file>"
@@ -142,7 +143,7 @@ def as_argument(block: Block) -> str:
     uri = block.resource.uri if block.resource else block.uri
     if block.type not in ("resource", "resource_link") or not uri:
         return block.text or ""
-    word = unquote(uri.removeprefix("file://")) if uri.startswith("file://") else uri
+    word = path_in_uri(uri) if uri.startswith("file://") else uri
     return f' "{word}" ' if any(map(str.isspace, word)) else f" {word} "
 
 

@@ -15,15 +15,19 @@ _MAX_PATH_CHARS = 32_767  # The most that any system takes.
 _MAX_LINKS = 64  # Windows follows no more.
 
 
+def path_in_uri(uri: str) -> str:
+    """For a `file://` URI. That of a Windows file has a slash before the drive."""
+    path = unquote(re.sub(r"^file://(localhost(?=/))?", "", uri))
+    return path[1:].replace("/", os.sep) if sys.platform == "win32" and re.match(r"/[A-Za-z]:", path) else path
+
+
 def resolve(path: str, real_cwd: str, home: str) -> str:
     """Absolute, with `..` taken by its spelling. The disk is not looked at, so this is for showing: see `locate`."""
     path = path.removeprefix("@")
     if path == "~" or path.startswith(("~/", f"~{os.sep}")):
         path = home + path[1:]
     elif path.startswith("file://"):
-        path = unquote(re.sub(r"^file://(localhost(?=/))?", "", path))
-        if sys.platform == "win32" and re.match(r"/[A-Za-z]:", path):
-            path = path[1:]
+        path = path_in_uri(path)
     absolute = os.path.normpath(os.path.join(real_cwd, path))
     return absolute[1:] if absolute.startswith("//") else absolute
 
