@@ -81,6 +81,7 @@ def test_a_prompt_does_not_run_once_the_plugin_is_missing(start, model, home, re
 
 
 @pytest.mark.parametrize("fault", ["garbage to the plugin", "garbage to the bridge", "closing"])
+@pytest.mark.posix
 def test_a_spoilt_channel_allows_nothing(start, model, home, relay, fault):
     thread = start().open()
     thread.editor.handlers["session/request_permission"] = lambda params: LATER

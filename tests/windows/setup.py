@@ -27,7 +27,7 @@ BUILT = RUST / "target" / TARGET / "release"
 _MINGW = "x86_64-w64-mingw32-gcc"
 _PACKAGES = {"wine": ["wine", "wine64"], _MINGW: ["gcc-mingw-w64-x86-64-win32"]}
 _RUST_SOURCE = RUST / "source" / "lib" / "rustlib" / "src" / "rust" / "library"
-_UTILITIES = "cat cp head ls mkdir mv printenv rm seq sleep sort tail touch tr wc yes"
+_UTILITIES = "cat cp head ls mkdir mv printenv rm seq sleep sort tail tee touch tr wc yes"
 _PINS = tools.ROOT / "build" / "requirements.txt"
 
 
