@@ -22,7 +22,9 @@ def planning(editor, answer):
     return thread
 
 
-@pytest.mark.parametrize(("mode", "questions"), [("ask", 3), ("acceptEdits", 2), ("auto", 1)])
+@pytest.mark.parametrize(
+    ("mode", "questions"), [("ask", 3), ("acceptEdits", 2), pytest.param("auto", 1, marks=pytest.mark.posix)]
+)
 def test_the_same_turn_goes_on_in_the_chosen_mode(start, model, home, mode, questions):
     thread = planning(start(), mode)
     work = [call("write", path="a.txt", content="a"), call("bash", command="echo b | perl -pe1 > b.txt")]

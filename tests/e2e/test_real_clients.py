@@ -22,6 +22,7 @@ def script(model):
 
 
 @pytest.mark.parametrize(("answer", "files"), [("--approve-all", ["a.txt", "b.txt"]), ("--deny-all", [])])
+@pytest.mark.posix  # On Windows, acpx takes an agent only from its settings.
 def test_acpx(home, answer, files):
     package = tools.need(tools.npm_package("acpx"))
     acpx = package / json.loads((package / "package.json").read_text())["bin"]["acpx"]
