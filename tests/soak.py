@@ -24,6 +24,8 @@ from tests.support.processes import alive, descendants, rpis, started_in
 SESSIONS, ROUNDS, TURNS_A_ROUND = 50, 8, 5
 DISTURBANCES = {"none": 48, "cancel": 18, "close": 7, "reload": 7, "kill": 6, "hand over": 7, "undo": 7}
 MAX_GROWTH_BYTES = 8e6  # Histories grow, and the allocator keeps the most that fifty replays have needed at once.
+# glibc otherwise gives each thread a heap, and keeps the gaps in them. That growth would hide a leak of ours.
+TIDY_ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "65536"}
 
 
 def reply(request):
@@ -88,7 +90,7 @@ def main(seed):
     model.fallback = reply
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(SESSIONS) as pool:
         home = Home(Path(folder), model.url, tools.need(tools.RPI))
-        editor, other_editor = (Editor(tools.bridge_command(), home).initialize(ZED) for _ in range(2))
+        editor, other_editor = (Editor(tools.bridge_command(), home, TIDY_ALLOCATOR).initialize(ZED) for _ in range(2))
         python = psutil.Process(editor.process.pid).children()[0]
         projects = [write(home.project / str(number) / "README", "").parent for number in range(SESSIONS)]
         ids = [thread.id for thread in pool.map(lambda project: editor.open(cwd=str(project)), projects)]
