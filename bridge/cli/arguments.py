@@ -19,7 +19,7 @@ rpi-acp-bridge: the rpi coding agent in Zed and other editors that speak ACP
 
 Options:
   --start-mode MODE    the mode of new sessions: ask (the default), acceptEdits, auto, plan or bypass
-  --bypass             open every session in the mode where no tool asks
+  --bypass             open new sessions in the mode where no tool asks, even without the plugin
   --permission-gate    ask before tools run (the default)
   --acp                serve, and register with Zed if that has not been done
   --model PROVIDER/ID, --provider ID, --thinking LEVEL and rpi's other ordinary flags

@@ -44,8 +44,13 @@ def brief(text: str) -> str:
     return one_line(text, 60).replace("`", "'")
 
 
+def _plain_subject(rule: Rule) -> str:
+    """An exact command can hold any words, so quotes show where it ends."""
+    return _subject(rule, (lambda text: f"“{brief(text)}”") if rule.reach == "command" else brief)
+
+
 def plain(rule: Rule) -> str:
-    return _subject(rule, brief) + _extent(rule)
+    return _plain_subject(rule) + _extent(rule)
 
 
 def refused_by(rule: Rule) -> Ruling:
@@ -59,7 +64,7 @@ def offer(rules: Iterable[Rule], *, title: str = "", has_sandbox: bool = False) 
         return None
     subjects: dict[str, list[str]] = {}
     for rule in distinct:
-        subjects.setdefault(_extent(rule), []).append(brief(title) or _subject(rule, brief))
+        subjects.setdefault(_extent(rule), []).append(brief(title) or _plain_subject(rule))
     label = ", and ".join(" and ".join(names) + extent for extent, names in subjects.items())
     if has_sandbox and any(rule.outside_sandbox for rule in distinct):
         label += ", outside the sandbox"

@@ -119,8 +119,9 @@ class Sandbox:
         """What a confined command cannot do, in words for the model."""
         writes = "the workspace and $TMPDIR, but not .git or editors' settings"
         return (
-            f"It can write only {writes if confinement == 'workspace' else '$TMPDIR'}. It cannot read secret files "
-            f"or the home folder, and has {self._confiner.backend.network if self._confiner else 'no network'}."
+            f"It can write only {writes if confinement == 'workspace' else '$TMPDIR'}. It cannot read the home "
+            "folder or secret files such as .env, so a search that names one as denied is otherwise complete. "
+            f"It has {self._confiner.backend.network if self._confiner else 'no network'}."
         )
 
     @asynccontextmanager

@@ -117,7 +117,7 @@ def test_always_for_a_simple_command_is_a_rule_of_the_project(start, model, home
     labels = [question["options"][1]["name"] for question in thread.asked]
     assert labels == [
         "Always allow git commit … in this project, outside the sandbox",
-        "Always allow exactly ./x a in this project",
+        "Always allow exactly “./x a” in this project",
     ]
     assert not list(home.project.iterdir())
 

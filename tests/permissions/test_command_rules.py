@@ -200,7 +200,7 @@ def test_how_far_an_allow_reaches(project, allowed, covered, not_covered):
 def test_one_always_names_a_rule_for_each_part_that_needs_one(project):
     ruling = project.run("cd src && cargo test | tail -3 && git add . && ./run `pwd` && cat ../../outside/marker")
     assert ruling.always_allow.label.startswith(
-        "Always allow cargo test … and git add … and exactly cd src && ./run 'pwd' in this project, and reading files"
+        "Always allow cargo test … and git add … and exactly “cd src && ./run 'pwd'” in this project, and reading files"
     )
     assert [rule.reach for rule in ruling.always_allow.rules] == ["prefix", "prefix", "command", "folder"]
 
