@@ -4,6 +4,8 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
+import anyio
+
 from bridge.checkpoints.checkpoints import TurnSummary
 from bridge.checkpoints.journal import Prompt
 from bridge.checkpoints.plan import Plan, Remark
@@ -185,8 +187,9 @@ class Undo:
         leaf_id = (await rpi.read_state()).leaf_id
         with files.command_running():
             outcome = await self._toolbox.checkpoints.apply(plan, rpi.go_to, leaf_id=leaf_id, leave=leave)
-        await rpi.read_state()
         self._has_moved = True
+        with anyio.CancelScope(shield=True):  # It is too late for a cancel, so the user must hear what was done.
+            await rpi.read_state()
         left = [Remark(path, "you chose to leave it") for path in sorted(leave)]
         return replace(outcome, failed=[*left, *outcome.failed])
 
