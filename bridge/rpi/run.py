@@ -74,6 +74,9 @@ class Run:
             await anyio.sleep(_RUN_CHECK_S)
             while (await self._rpi.read_state()).active_operation:
                 await anyio.sleep(_RUN_CHECK_S)
+            # Our own settlement goes behind the events that still wait for a slow editor.
+            self._rpi.process.deliver(events.Settled())
+            await self._settled.wait()
             return reply
 
     async def steer(self, text: str) -> str | None:
