@@ -53,7 +53,6 @@ class Message(ToolResult):
     role: str = ""
     entry_id: str = ""
     stop_reason: str = ""
-    raw_stop_reason: str | None = None  # The provider's own word.
     usage: Usage | None = None
     tool_call_id: str = ""
     tool_name: str = ""
