@@ -13,18 +13,18 @@ from typing import TypeVar
 
 import anyio
 
-from bridge.checkpoints import diffs, undo
+from bridge.checkpoints import apply, diffs
+from bridge.checkpoints.apply import Outcome
 from bridge.checkpoints.calls import Command, Write
 from bridge.checkpoints.coverage import Coverage
 from bridge.checkpoints.diffs import Diff
 from bridge.checkpoints.journal import Earlier, Prompt
 from bridge.checkpoints.others import Others
-from bridge.checkpoints.plan import Plan, Planner
+from bridge.checkpoints.planner import Plan, Planner
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.recovery import recover
 from bridge.checkpoints.state import MB, combine, is_folder
 from bridge.checkpoints.store import Store
-from bridge.checkpoints.undo import Outcome
 from bridge.markdown import one_line
 
 _PRUNE_AFTER_BYTES = 64 * MB
@@ -203,10 +203,10 @@ class Checkpoints:
         as cut short, and can be finished or reversed like one that was killed.
         """
         with anyio.CancelScope(shield=True):
-            outcome = await self._run(lambda: undo.restore_files(self._recorder, plan, leaf_id, frozenset(leave)))
+            outcome = await self._run(lambda: apply.restore_files(self._recorder, plan, leaf_id, frozenset(leave)))
             if plan.navigates:
                 await navigate(plan.navigate_to)
-            await self._run(lambda: undo.finish(self._recorder, plan))
+            await self._run(lambda: apply.finish(self._recorder, plan))
         return outcome
 
     async def aclose(self) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bridge.checkpoints import git
 from bridge.checkpoints.diffs import printable
-from bridge.checkpoints.plan import WHY_UNKEPT
+from bridge.checkpoints.planner import WHY_UNKEPT
 from bridge.checkpoints.scanner import Scanner, TooMany, Uncovered
 from bridge.checkpoints.state import Change
 from bridge.checkpoints.store import Lease, Store

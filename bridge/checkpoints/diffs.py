@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from bridge.checkpoints.objects import Objects
-from bridge.checkpoints.plan import WHY_UNKEPT
+from bridge.checkpoints.planner import WHY_UNKEPT
 from bridge.checkpoints.state import MB, Change, State, blob_of, combine, is_folder
 from bridge.conversation.file_change import FileChange
 from bridge.workspace.guarded import is_secret

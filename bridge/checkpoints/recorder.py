@@ -12,7 +12,7 @@ from bridge.checkpoints.calls import Command, Write, attribute
 from bridge.checkpoints.coverage import Coverage, cause
 from bridge.checkpoints.journal import Journal
 from bridge.checkpoints.objects import Objects
-from bridge.checkpoints.plan import WHY_UNKEPT
+from bridge.checkpoints.planner import WHY_UNKEPT
 from bridge.checkpoints.scanner import Scanner, Uncovered
 from bridge.checkpoints.snapshot import Snapshot
 from bridge.checkpoints.state import Change, Doubt, State, blob_of, look

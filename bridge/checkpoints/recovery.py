@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from bridge.checkpoints import snapshot
 from bridge.checkpoints.coverage import cause
-from bridge.checkpoints.plan import draft_name
+from bridge.checkpoints.planner import draft_name
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.restore import remove_drafts
 from bridge.checkpoints.scanner import Uncovered

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from bridge.checkpoints import state
 from bridge.checkpoints.objects import Objects, blob_id
-from bridge.checkpoints.plan import FILES_STAY
+from bridge.checkpoints.planner import FILES_STAY
 from bridge.checkpoints.state import Change, State, beside, is_folder, look
 from bridge.host.files import patiently
 

@@ -51,5 +51,5 @@ def _run(arguments: Arguments) -> int:
         case "setup":
             from bridge.cli.setup import run
         case _:
-            from bridge.cli.zed.commands import run
+            from bridge.cli.zed.registration import run
     return run(arguments)

@@ -56,6 +56,6 @@ async def _watch_editor(output: int, launcher: int | None, stop: Callable[[str],
 async def _chores(arguments: Arguments, config: Config) -> None:
     await anyio.to_thread.run_sync(leftovers.sweep)
     if arguments.acp:
-        from bridge.cli.zed.commands import register_quietly
+        from bridge.cli.zed.registration import register_quietly
 
         await anyio.to_thread.run_sync(register_quietly, arguments, config)

@@ -7,7 +7,7 @@ from anyio.to_thread import run_sync
 
 from bridge.commands.command import Runner, SlashCommand
 from bridge.commands.extension import run_extension_command
-from bridge.commands.templates import file_commands
+from bridge.commands.file_commands import file_commands
 from bridge.editor.protocol import CommandInfo, Editor
 from bridge.frozen import bundle
 from bridge.mcp.host import McpPrompt

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import anyio
 
+from bridge.checkpoints.apply import Outcome
 from bridge.checkpoints.checkpoints import TurnSummary
 from bridge.checkpoints.journal import Prompt
-from bridge.checkpoints.plan import Plan, Remark
-from bridge.checkpoints.undo import Outcome
+from bridge.checkpoints.planner import Plan, Remark
 from bridge.commands.command import Runner, SlashCommand
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Choice, Editor, Topic

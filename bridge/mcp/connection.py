@@ -14,7 +14,6 @@ from pydantic import ValidationError
 
 from bridge import __version__
 from bridge.host.tasks import Signal, background, first_cause
-from bridge.mcp.asks import Asks
 from bridge.mcp.catalog import Catalog, is_modern
 from bridge.mcp.delivery import Delivery, tracking
 from bridge.mcp.host import McpHost
@@ -23,6 +22,7 @@ from bridge.mcp.remote import Remote, describe_network_error
 from bridge.mcp.repairs import Repairs
 from bridge.mcp.replies import UNREADABLE
 from bridge.mcp.secrets import Secrets
+from bridge.mcp.server_requests import ServerRequests
 from bridge.mcp.servers import McpServer
 from bridge.mcp.transports import over_http, over_stdio
 
@@ -51,7 +51,7 @@ class Connection:
         self.needs_login = False
         self._server = server
         self._host = host
-        self._asks = Asks(server.name, host)
+        self._asks = ServerRequests(server.name, host)
         self._secrets = Secrets(server)
         self._repairs = Repairs(self._report)
         self._remote: Remote | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from bridge.editor.protocol import Elicited
-from bridge.mcp.sampling import StopReason
+from bridge.mcp.reply_limits import StopReason
 from bridge.rpi.content import Part
 
 

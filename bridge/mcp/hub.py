@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import anyio
 
-from bridge.mcp.command import Say, run_command
 from bridge.mcp.connection import Connection
 from bridge.mcp.host import McpHost, McpPrompt
 from bridge.mcp.names import server_prefixes
 from bridge.mcp.offers import prompts_of, tools_of
 from bridge.mcp.servers import McpServer
+from bridge.mcp.slash_command import Say, run_command
 from bridge.tools.external import ExternalTool
 
 

@@ -10,7 +10,7 @@ from bridge.config import Config
 from bridge.editor.protocol import Topic
 from bridge.markdown import literal, one_line, prose, unmistakable
 from bridge.mcp.host import Sample, SampleRequest
-from bridge.mcp.sampling import estimate_tokens
+from bridge.mcp.reply_limits import estimate_tokens
 from bridge.permissions.actions import UseTool
 from bridge.permissions.permissions import Permissions
 from bridge.permissions.trust import Trust

@@ -31,7 +31,7 @@ def decide(action: Action, situation: Situation) -> Ruling:
             why = "The project brings code of its own, which would run with your rights."
             return _by_rule("extensions", "", why, replace(situation, mode="ask"))
         case RunCommand() | ForeignCommand():
-            from bridge.permissions.commands import decide_command  # Only a command needs the shell parser.
+            from bridge.permissions.command_policy import decide_command  # Only a command needs the shell parser.
 
             return decide_command(action, situation)
         case _ if situation.mode == "bypass":

@@ -18,7 +18,7 @@ from bridge.rpi.failures import as_bridge_error
 from bridge.rpi.plugin_library import plugin_bytes
 from bridge.server.handshake import negotiate
 from bridge.server.methods import Methods, Result
-from bridge.server.sessions import Sessions
+from bridge.server.open_sessions import Sessions
 
 log = logging.getLogger(__name__)
 

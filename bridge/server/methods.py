@@ -11,8 +11,8 @@ from bridge.config import Config
 from bridge.editor.client import Client
 from bridge.editor.config_options import config_options
 from bridge.server import login
+from bridge.server.open_sessions import Sessions
 from bridge.server.params import absolute, read_blocks, read_setup
-from bridge.server.sessions import Sessions
 from bridge.store.listing import list_sessions
 
 Result = dict[str, Any] | None

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING
 from bridge.checkpoints.checkpoints import Checkpoints
 from bridge.commands import built_in
 from bridge.commands.command import SlashCommand
-from bridge.commands.permissions import permissions_command
+from bridge.commands.permission_rules import permissions_command
 from bridge.commands.registry import Commands
 from bridge.commands.undo import Undo
 from bridge.mcp.sampler import Sampler
 from bridge.rpi.client import RpiClient
 from bridge.sandbox.sandbox import Sandbox
+from bridge.session.call_path import ToolCalls
 from bridge.session.external_tools import ExternalTools
 from bridge.session.prompt_path import PromptPath
 from bridge.session.queue import Turn
 from bridge.session.relay import Relay
-from bridge.session.tool_calls import ToolCalls
 from bridge.tools.files import Files
 from bridge.tools.jobs import Job
-from bridge.tools.set_aside import SetAsideFiles
+from bridge.tools.put_back import SetAsideFiles
 from bridge.tools.shell import Shell
 from bridge.tools.toolbox import Toolbox
 

@@ -7,7 +7,7 @@ from bridge.rpi.client import RpiClient
 from bridge.rpi.tool_names import MCP_PREFIX
 from bridge.store.folder import SessionFolder
 from bridge.tools.external import ExternalTool
-from bridge.tools.plan import PLAN_TOOL, PROPOSE_TOOL
+from bridge.tools.plan_tools import PLAN_TOOL, PROPOSE_TOOL
 
 
 class ExternalTools:

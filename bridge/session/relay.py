@@ -18,11 +18,11 @@ from bridge.rpi.client import RpiClient
 from bridge.rpi.messages import Message
 from bridge.rpi.run import Run
 from bridge.rpi.transcripts import compaction_cost
+from bridge.session.call_path import ToolCalls
 from bridge.session.notes import Notes
 from bridge.session.queue import Turn
-from bridge.session.requests import Requests
+from bridge.session.rpi_requests import Requests
 from bridge.session.thread import Thread
-from bridge.session.tool_calls import ToolCalls
 from bridge.store.folder import SessionFolder
 
 _NOT_THE_MODELS = ("user", "compaction")

@@ -15,8 +15,8 @@ from bridge.rpi.client import RpiClient
 from bridge.rpi.events import Event
 from bridge.rpi.messages import Message, ToolResult
 from bridge.rpi.tool_names import SHELLS
+from bridge.store.call_outcomes import Outcome, read_outcomes, restore_outcome
 from bridge.store.folder import SessionFolder
-from bridge.store.tool_calls import Outcome, read_outcomes, restore_outcome
 from bridge.workspace.paths import Workspace
 
 _NEARLY_FULL = 0.8

@@ -22,8 +22,8 @@ from bridge.tools.command_output import Show
 from bridge.tools.edit import edit
 from bridge.tools.files import Files
 from bridge.tools.jobs import Job
+from bridge.tools.put_back import SetAsideFiles
 from bridge.tools.read import read
-from bridge.tools.set_aside import SetAsideFiles
 from bridge.tools.shell import Shell
 from bridge.tools.tool import CallFailed, ToolOutput
 from bridge.tools.write import write

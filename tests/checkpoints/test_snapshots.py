@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from bridge.checkpoints import diffs, git, journal, objects, scanner, state, store
-from bridge.checkpoints.sessions import delete_checkpoints, fork_checkpoints
+from bridge.checkpoints.lifecycle import delete_checkpoints, fork_checkpoints
 from bridge.errors import BridgeError
 from tests.checkpoints.support import names, tree
 

@@ -15,14 +15,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from bridge.permissions.shell import git, readers
+from bridge.permissions.shell import git_commands, reading_programs
 from tests.permissions.project import Project
 from tests.permissions.test_reading_commands import DO_MORE, READ_OUTSIDE, READS
 
 MARKER = "zq" + "marker"
 FORMS = [
     (key, form)
-    for key, forms in (readers.READERS | git.GIT).items()
+    for key, forms in (reading_programs.READERS | git_commands.GIT).items()
     for form in (forms if isinstance(forms, tuple) else [forms])
     if form.effect == "reads"
     and key not in ("sleep", "seq", "wait")

@@ -15,7 +15,7 @@ from bridge.rpi.command_line import SystemPrompt
 from bridge.rpi.errors import Unavailable
 from bridge.rpi.plugin_channel import MARKER, PluginChannel, PluginOffer
 from bridge.rpi.process import RpiProcess
-from bridge.server.sessions import Sessions
+from bridge.server.open_sessions import Sessions
 from bridge.session.setup import Setup
 
 _PROMPT_LIMITS = "maxImageBytes maxTotalImageBytes maxPromptBytes maxTextBytes maxImagePixels".split()

@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from bridge.session import requests
+from bridge.session import rpi_requests
 from tests.session.scripted import until
 
 pytestmark = pytest.mark.anyio
@@ -90,7 +90,7 @@ async def test_always_answers_the_calls_that_wait_behind(stage, kind, answer):
 
 
 async def test_an_external_tool_that_ran_gives_its_result_however_late_rpi_asks(stage, monkeypatch):
-    monkeypatch.setattr(requests, "_HAND_OVER_WAIT_S", 0)
+    monkeypatch.setattr(rpi_requests, "_HAND_OVER_WAIT_S", 0)
     await stage.running_prompt()
     assert await answer_to(stage, stage.rpi.hold("update_plan")) == "allowed"
     await anyio.wait_all_tasks_blocked()

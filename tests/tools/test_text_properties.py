@@ -5,7 +5,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from bridge.tools.text import forms
-from bridge.tools.text.diff import hunks
+from bridge.tools.text.differences import hunks
 from bridge.tools.text.loose import fold
 from bridge.tools.text.merge import merge
 from bridge.tools.text.replace import DoesNotApply, apply_edits

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
-from bridge.permissions.shell import programs, tree
+from bridge.permissions.shell import nodes, programs
 from bridge.permissions.shell.catalogue import is_installed
 from bridge.permissions.shell.expansion import expand, expand_value
+from bridge.permissions.shell.nodes import Node, Redirect, Simple, Unclear, Word
 from bridge.permissions.shell.parts import Argument, Part, Site
 from bridge.permissions.shell.prefixes import OWN_VARIABLE, is_harmless, wrapper_length
 from bridge.permissions.shell.spellings import SHELLS, program_name, rough_spellings, spellings
 from bridge.permissions.shell.syntax import parse
-from bridge.permissions.shell.tree import Node, Redirect, Simple, Unclear, Word
 from bridge.permissions.situation import Situation
 
 MAX_PARTS = 1_000  # A loop's body counts once for each round.
@@ -82,40 +82,40 @@ class _Walk:
                     self._simple(node, state, fed if len(states) == 1 else None) for state in sorted(states, key=repr)
                 ]
                 return frozenset(end[0] for end in ends), frozenset(state for end in ends for state in end[1])
-            case tree.Sequence(steps):
+            case nodes.Sequence(steps):
                 good = bad = states
                 for step in steps:
                     good, bad = self.follow(step, good | bad, fed)
                 return good, bad
-            case tree.Chain(first, rest):
+            case nodes.Chain(first, rest):
                 good, bad = self.follow(first, states, fed)
                 for operator, step in rest:
                     then_good, then_bad = self.follow(step, good if operator == "&&" else bad, fed)
                     good, bad = (then_good, bad | then_bad) if operator == "&&" else (good | then_good, then_bad)
                 return good, bad
-            case tree.Pipeline(members):
+            case nodes.Pipeline(members):
                 for member in members:
                     self.follow(member, states, fed if isinstance(member, Simple) or not fed else None)
                     is_plain = fed is not None and isinstance(member, Simple) and len(fed) < 10_000
                     fed = f"{fed}{member.source} | " if is_plain and isinstance(member, Simple) else None
-            case tree.Negated(body):
+            case nodes.Negated(body):
                 good, bad = self.follow(body, states, fed)
                 return bad, good
-            case tree.Subshell(body):
+            case nodes.Subshell(body):
                 self.follow(body, states, fed)
-            case tree.Redirected(body, redirects):
+            case nodes.Redirected(body, redirects):
                 self.follow(Simple(redirects=redirects), states, None)
                 good, bad = self.follow(body, states, None)
                 return good, bad | states
-            case tree.If(condition, then, otherwise):
+            case nodes.If(condition, then, otherwise):
                 good, bad = self.follow(condition, states, fed)
                 states = frozenset().union(*self.follow(then, good, fed), *self.follow(otherwise, bad, fed))
-            case tree.For():
+            case nodes.For():
                 states = frozenset().union(*(self._for(node, state) for state in sorted(states, key=repr)))
-            case tree.While(body):
+            case nodes.While(body):
                 if frozenset().union(*self.follow(body, states, None)) != states:
                     self._doubt("a loop changes its folder or its variables")
-            case tree.Opaque(commands):
+            case nodes.Opaque(commands):
                 self._doubt("it uses shell syntax that is not followed")
                 for command in commands:
                     self.follow(command, states, None)
@@ -132,9 +132,9 @@ class _Walk:
 
     def _follow_inner(self, word: Word, state: _State, fed: str | None) -> None:
         for piece in word.pieces:
-            if isinstance(piece, tree.Substitution):
+            if isinstance(piece, nodes.Substitution):
                 self.follow(piece.script, frozenset([state]), "" if fed == "" else None)
-            elif isinstance(piece, tree.Opaque):
+            elif isinstance(piece, nodes.Opaque):
                 self.follow(piece, frozenset([state]), None)
 
     def _expand(self, words: list[Word], state: _State, part: Part, fed: str | None) -> list[Argument]:
@@ -153,7 +153,7 @@ class _Walk:
         self._follow_inner(word, state, fed)
         return expand_value(word, dict(state.variables), Site(state.folder, self._situation))
 
-    def _for(self, loop: tree.For, state: _State) -> _States:
+    def _for(self, loop: nodes.For, state: _State) -> _States:
         part = self._new_part(" ".join(["for", loop.variable, "in", *(word.source for word in loop.words)]))
         states = frozenset([state])
         values = self._expand(list(loop.words), state, part, None)
@@ -166,7 +166,7 @@ class _Walk:
         if any(value.kind == "match" for value in values):
             return frozenset(after.setting(loop.variable, Argument("", "output")) for after in states)
         if not values:
-            self.follow(tree.Opaque((loop.body,)), states, None)
+            self.follow(nodes.Opaque((loop.body,)), states, None)
         return states
 
     def _assign(self, state: _State, name: str, value: Argument) -> _State:

@@ -6,13 +6,13 @@ from functools import cache
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
-from bridge.permissions.shell import git, readers, tools
+from bridge.permissions.shell import git_commands, reading_programs, working_programs
 from bridge.permissions.shell.parts import Site
 from bridge.permissions.shell.spellings import program_name, starts_with
 
 FORMS = {
     key: forms if isinstance(forms, tuple) else (forms,)
-    for key, forms in {**readers.READERS, **git.GIT, **tools.TOOLS}.items()
+    for key, forms in {**reading_programs.READERS, **git_commands.GIT, **working_programs.TOOLS}.items()
 }
 
 

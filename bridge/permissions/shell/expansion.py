@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
+from bridge.permissions.shell.nodes import Substitution, Text, Variable, Word
 from bridge.permissions.shell.parts import Argument, Reading, Site
-from bridge.permissions.shell.tree import Substitution, Text, Variable, Word
 
 MAX_MATCHES = 5_000
 _MAX_BRACED = 64

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
-from bridge.permissions.shell import git, readers, tools
+from bridge.permissions.shell import git_commands, reading_programs, working_programs
 from bridge.permissions.shell.catalogue import FORMS, installed_path, is_installed, is_key, why_it_leaves
 from bridge.permissions.shell.description import PATH_ROLES, Call, Form, fit, take_flag
 from bridge.permissions.shell.parts import Argument, Part, Search, Site
@@ -32,8 +32,8 @@ def _judge_described(program: str, arguments: list[Argument], part: Part, site: 
     """False, with the part as it was, if the arguments fit no description."""
     name = program_name(program)
     texts = [argument.text for argument in arguments]
-    is_version = texts == ["--version"] or " ".join([name, *texts]) in readers.SHORT_VERSION_FLAGS
-    if name in readers.TELL_THEIR_VERSION and is_version:
+    is_version = texts == ["--version"] or " ".join([name, *texts]) in reading_programs.SHORT_VERSION_FLAGS
+    if name in reading_programs.TELL_THEIR_VERSION and is_version:
         return True
     if name == "echo" and "/" not in program:
         return all(argument.kind != "unknown" for argument in arguments)
@@ -43,17 +43,19 @@ def _judge_described(program: str, arguments: list[Argument], part: Part, site: 
         return _judge_test(arguments, part, site)
     if name == "find":
         return _judge_find(arguments, part, site)
-    if launcher := next((key for key in (name, " ".join([name, *texts[:1]])) if key in tools.LAUNCHERS), None):
+    if launcher := next(
+        (key for key in (name, " ".join([name, *texts[:1]])) if key in working_programs.LAUNCHERS), None
+    ):
         return _judge_launched(program, launcher, arguments, part, site)
 
     ahead, leading = arguments[::-1], Call()
-    while name in tools.LEADING_FLAGS and ahead and ahead[-1].text.startswith("-"):
-        if ahead[-1].kind != "literal" or not take_flag(tools.LEADING_FLAGS[name], ahead, leading):
+    while name in working_programs.LEADING_FLAGS and ahead and ahead[-1].text.startswith("-"):
+        if ahead[-1].kind != "literal" or not take_flag(working_programs.LEADING_FLAGS[name], ahead, leading):
             return False
     arguments = ahead[::-1]
     words = [argument.text if argument.kind == "literal" else "?" for argument in arguments[:2]]
     if words:
-        words[0] = tools.ALIASES.get(f"{name} {words[0]}", words[0])
+        words[0] = working_programs.ALIASES.get(f"{name} {words[0]}", words[0])
     depth = next((n for n in (2, 1, 0) if is_key([name, *words[:n]]) and n <= len(words)), None)
     if depth is None:
         return False
@@ -96,7 +98,7 @@ def _judge_launched(program: str, launcher: str, arguments: list[Argument], part
     words = launcher.split()[1:]
     ahead = arguments[len(words) :][::-1]
     while ahead and ahead[-1].text.startswith("-"):
-        if ahead[-1].kind != "literal" or not take_flag(tools.LAUNCHERS[launcher], ahead, Call()):
+        if ahead[-1].kind != "literal" or not take_flag(working_programs.LAUNCHERS[launcher], ahead, Call()):
             return False
     # `npx tsc@1` or `npx ./tsc` would be another program.
     if not ahead or not re.fullmatch(r"[a-z][a-z\d_-]*", ahead[-1].text) or len(arguments) > 200 or " " in program:
@@ -157,7 +159,7 @@ def _judge_repository(call: Call, form: Form, part: Part, site: Site) -> bool:
             return False
     if not repository.top:
         return True
-    if not git.runs_nothing(repository):
+    if not git_commands.runs_nothing(repository):
         part.does_more = "this repository's settings can make git run other programs"
         return any(is_below(root.real, [repository.top]) for root in bounds.workspace)
     if not places.in_workspace(repository.top, bounds) or places.holds_private(repository.top, bounds):
@@ -168,7 +170,7 @@ def _judge_repository(call: Call, form: Form, part: Part, site: Site) -> bool:
 def _judge_test(arguments: list[Argument], part: Part, site: Site) -> bool:
     # `-v` evaluates an array's index, and so runs commands. Hence nothing may turn out to be an operator.
     if any(
-        not a.is_known or a.may_be_flag or (a.text.startswith("-") and a.text not in readers.TEST_OPERATORS)
+        not a.is_known or a.may_be_flag or (a.text.startswith("-") and a.text not in reading_programs.TEST_OPERATORS)
         for a in arguments
     ):
         return False
@@ -188,9 +190,9 @@ def _judge_find(arguments: list[Argument], part: Part, site: Site) -> bool:
     search, all_must_hold = Search(), True
     while words:
         word = words.pop()
-        if word in readers.FIND_SWITCHES:
+        if word in reading_programs.FIND_SWITCHES:
             all_must_hold = all_must_hold and word not in ("!", "-not", "-o", "-or")
-        elif word in readers.FIND_TESTS and words:
+        elif word in reading_programs.FIND_TESTS and words:
             value = words.pop()
             if word == "-name" and not search.opens_files and not re.search(r"[\[\\]", value):
                 names.append(value)

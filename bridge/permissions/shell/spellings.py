@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bridge.permissions.shell.tools import ALIASES
+from bridge.permissions.shell.working_programs import ALIASES
 
 _MAX_STARTS = 200
 _MAX_WORDS = 20_000

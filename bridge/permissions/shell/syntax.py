@@ -7,9 +7,9 @@ more targets.
 import re
 from itertools import count
 
-from bridge.permissions.shell import tree
+from bridge.permissions.shell import nodes
+from bridge.permissions.shell.nodes import Node, Opaque, Redirect, Text, Unclear, Word
 from bridge.permissions.shell.tokens import MAX_TOKENS, Scanner, Token
-from bridge.permissions.shell.tree import Node, Opaque, Redirect, Text, Unclear, Word
 
 MAX_CHARS = 1_000_000
 MAX_DEPTH = 12
@@ -71,20 +71,20 @@ class _Grammar:
         while self._ahead and self._next() != ")" and self._next() not in _CLOSERS:
             step = self._chain()
             separator = self._take(";", "&", "\n")
-            steps.append(tree.Subshell(step) if separator == "&" else step)
+            steps.append(nodes.Subshell(step) if separator == "&" else step)
             if not separator:
                 break
             self._skip_lines()
         if closer:
             self._expect(*closer)
-        return tree.Sequence(tuple(steps))
+        return nodes.Sequence(tuple(steps))
 
     def _chain(self) -> Node:
         first, rest = self._pipeline(), []
         while operator := self._take("&&", "||"):
             self._skip_lines()
             rest.append((operator, self._pipeline()))
-        return tree.Chain(first, tuple(rest)) if rest else first
+        return nodes.Chain(first, tuple(rest)) if rest else first
 
     def _pipeline(self) -> Node:
         negated = self._take("!")
@@ -94,8 +94,8 @@ class _Grammar:
         while self._take("|", "|&"):
             self._skip_lines()
             members.append(self._command())
-        pipeline = tree.Pipeline(tuple(members)) if len(members) > 1 else members[0]
-        return tree.Negated(pipeline) if negated else pipeline
+        pipeline = nodes.Pipeline(tuple(members)) if len(members) > 1 else members[0]
+        return nodes.Negated(pipeline) if negated else pipeline
 
     def _command(self) -> Node:
         if self._ahead and isinstance(self._ahead[-1], Opaque):
@@ -109,7 +109,7 @@ class _Grammar:
         while self._ahead and isinstance(redirect := self._ahead[-1], Redirect):
             redirects.append(redirect)
             self._ahead.pop()
-        return tree.Redirected(body, redirects) if redirects else body
+        return nodes.Redirected(body, redirects) if redirects else body
 
     def _compound(self, opener: str) -> Node:
         self._depth += 1
@@ -117,20 +117,20 @@ class _Grammar:
             raise Unclear("it is nested too deeply")
         node: Node
         if opener == "(":
-            node = tree.Subshell(self._script(")"))
+            node = nodes.Subshell(self._script(")"))
         elif opener == "{":
             node = self._script("}")
         elif opener == "if":
             condition, then = self._script("then"), self._script()
             if self._take("elif"):
-                node = tree.If(condition, then, self._compound("if"))
+                node = nodes.If(condition, then, self._compound("if"))
             else:
                 self._take("else")
-                node = tree.If(condition, then, self._script("fi"))
+                node = nodes.If(condition, then, self._script("fi"))
         elif opener == "for":
             node = self._for()
         else:
-            node = tree.While(tree.Sequence((self._script("do"), self._script("done"))))
+            node = nodes.While(nodes.Sequence((self._script("do"), self._script("done"))))
         self._depth -= 1
         return node
 
@@ -147,12 +147,12 @@ class _Grammar:
         self._expect(";", "\n")
         self._skip_lines()
         self._expect("do")
-        return tree.For(variable, tuple(words), self._script("done"))
+        return nodes.For(variable, tuple(words), self._script("done"))
 
     def _simple(self) -> Node:
         if self._next() in _CLOSERS or self._next() in _NOT_FOLLOWED:
             raise Unclear("it does not parse")
-        command = tree.Simple()
+        command = nodes.Simple()
         while self._ahead and isinstance(token := self._ahead[-1], Word | Redirect):
             self._ahead.pop()
             if isinstance(token, Redirect):

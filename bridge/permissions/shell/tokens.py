@@ -13,7 +13,7 @@ import tree_sitter
 import tree_sitter_bash
 
 from bridge.permissions.shell.documents import read_document, without_documents
-from bridge.permissions.shell.tree import Node, Opaque, Piece, Redirect, Substitution, Text, Unclear, Variable, Word
+from bridge.permissions.shell.nodes import Node, Opaque, Piece, Redirect, Substitution, Text, Unclear, Variable, Word
 
 Token = str | Word | Redirect | Opaque  # A string is an operator or a line break.
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from bridge.conversation.file_change import FileChange
 from bridge.tools.text import forms
-from bridge.tools.text.diff import Hunk, hunks, split_lines
+from bridge.tools.text.differences import Hunk, hunks, split_lines
 
 MAX_WHOLE_CHARS = 8 * 1024 * 1024
 _MAX_EXCERPT_CHARS = 256 * 1024

@@ -6,7 +6,7 @@ surrogate for each byte that is not UTF-8. The *plain* form has no mark and only
 
 import re
 
-from bridge.tools.text.diff import hunks, split_lines
+from bridge.tools.text.differences import hunks, split_lines
 
 BOM = "\ufeff"
 _STORED_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")

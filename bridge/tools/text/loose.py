@@ -10,7 +10,7 @@ from bisect import bisect_left
 from itertools import accumulate
 from typing import NamedTuple
 
-from bridge.tools.text.diff import hunks
+from bridge.tools.text.differences import hunks
 from bridge.tools.text.forms import printable
 
 _LOOKALIKES = {

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from bridge.tools.text.diff import Hunk, hunks, split_lines
+from bridge.tools.text.differences import Hunk, hunks, split_lines
 
 
 def merge(base: str, one: str, other: str) -> str | None:

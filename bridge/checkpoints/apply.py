@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bridge.checkpoints import git
 from bridge.checkpoints import journal as events
 from bridge.checkpoints.coverage import cause
-from bridge.checkpoints.plan import Plan, Remark, draft_name
+from bridge.checkpoints.planner import Plan, Remark, draft_name
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.restore import restore
 from bridge.checkpoints.state import Change

@@ -7,13 +7,13 @@ import mcp_types as types
 
 from bridge.mcp.content import parts_of
 from bridge.mcp.host import McpHost, SampleRequest
-from bridge.mcp.sampling import cut_reply
+from bridge.mcp.reply_limits import cut_reply
 from bridge.rpi.failures import as_bridge_error
 
 _REFUSED = -1  # MCP's code for a request that the user rejected.
 
 
-class Asks:
+class ServerRequests:
     def __init__(self, server: str, host: McpHost) -> None:
         self._server = server
         self._host = host

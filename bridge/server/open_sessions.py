@@ -191,12 +191,12 @@ class Sessions:
             raise
 
     def _delete(self, session_id: str) -> None:
-        from bridge.checkpoints.sessions import delete_checkpoints  # A session opens without these.
+        from bridge.checkpoints.lifecycle import delete_checkpoints  # A session opens without these.
 
         delete_saved(self._root, session_id, lambda folder: delete_checkpoints(folder, self._config.checkpoint_store))
 
     def _fork_checkpoints(self, source_id: str, session_id: str, cwd: str, before_prompt: str | None) -> None:
-        from bridge.checkpoints.sessions import fork_checkpoints
+        from bridge.checkpoints.lifecycle import fork_checkpoints
 
         with suppress(OSError, BridgeError):  # The fork works without them, and a terminal's session has none.
             source = find_saved(self._root, source_id)

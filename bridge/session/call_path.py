@@ -32,12 +32,12 @@ from bridge.rpi.content import Part, Picture
 from bridge.rpi.tool_names import MCP_SEARCH, PROPOSE_PLAN, UPDATE_PLAN, as_object, meant_tool, text_argument
 from bridge.session.external_tools import ExternalTools
 from bridge.session.notes import Notes
-from bridge.session.requests import Requests
+from bridge.session.rpi_requests import Requests
 from bridge.session.supervision import CallRefused, CallSupervision, PlaceInLine
 from bridge.session.thread import Thread
+from bridge.store.call_outcomes import is_worth_keeping, keep_outcome
 from bridge.store.folder import SessionFolder
-from bridge.store.tool_calls import is_worth_keeping, keep_outcome
-from bridge.tools import plan
+from bridge.tools import plan_tools
 from bridge.tools.tool import ToolOutput
 from bridge.tools.toolbox import Toolbox
 
@@ -122,7 +122,7 @@ class ToolCalls:
 
     async def _run_external(self, call: ToolCall, supervision: CallSupervision, deadline: float) -> ToolOutput:
         if call.name == PROPOSE_PLAN and self._permissions.mode == "plan":
-            return await plan.propose(call, self._permissions)
+            return await plan_tools.propose(call, self._permissions)
         name = meant_tool(call.name, call.arguments)
         title = self._external.titles.get(name, "")
         decision = await supervision.approve(Harmless() if call.name in _HARMLESS_EXTERNAL else UseTool(name, title))
