@@ -2,7 +2,6 @@
 
 import os
 import stat
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from bridge.checkpoints.journal import Journal, Turn
 from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.state import Change, Sight, State, blob_of, combine, is_folder, look
 from bridge.errors import BridgeError
-from bridge.workspace.paths import is_below
+from bridge.workspace.paths import folded, is_below
 
 WHY_UNKEPT = {
     "ignored": "it is ignored, so no copy was kept",
@@ -102,7 +101,7 @@ class Planner:
     def _consider(self, wishes: Iterable[Change], *, midway: bool) -> None:
         """A wish leads from the state that we expect to find to the one that is wanted."""
         wanted = {wish.path: wish for wish in wishes}
-        going = {_folded(path): path for path, wish in wanted.items() if wish.after is None}
+        going = {folded(path): path for path, wish in wanted.items() if wish.after is None}
         for path, (_, expected, target, doubt) in wanted.items():
             if expected and expected.unkept == "git":
                 self._cannot[path] = WHY_UNKEPT["git"]
@@ -110,7 +109,7 @@ class Planner:
             if target and target.unkept:
                 self._cannot[path] = WHY_UNKEPT[target.unkept]
                 continue
-            sight = Sight(None) if _is_alias(path, going.get(_folded(path), path)) else look(path, self._objects.add)
+            sight = Sight(None) if _is_alias(path, going.get(folded(path), path)) else look(path, self._objects.add)
             now = sight.state
             if now == target:
                 continue
@@ -215,10 +214,6 @@ def _reversed(change: Change) -> Change:
 def _is_between(now: State | None, one: State | None, other: State | None) -> bool:
     """A folder gets its mode last, and a folder cannot change places with a file in one step."""
     return is_folder(now) and (is_folder(one) or is_folder(other)) if now else is_folder(one) != is_folder(other)
-
-
-def _folded(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
 
 
 def _is_alias(path: str, going: str) -> bool:

@@ -1,9 +1,8 @@
 """MCP servers as the editor describes them."""
 
-import json
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 NO_SERVERS = "The editor has passed no MCP servers to this session. Add them in the editor's settings."
 
@@ -83,7 +82,7 @@ def _required(entry: dict[str, Any], field: str) -> str:
 
 def _text(value: object, field: str) -> str:
     if isinstance(value, int | float):  # A port or a switch, written without quotes.
-        return json.dumps(value)
+        return json.encode(value).decode()
     if not isinstance(value, str) or "\0" in value:
         raise _BadEntry(f"its {field} must hold only text")
     return value

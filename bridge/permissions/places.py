@@ -1,14 +1,13 @@
 """What a path means to the policy. File tools and commands are both judged by these functions."""
 
 import os
-import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
 from bridge.permissions.ruling import Rule
 from bridge.permissions.situation import Bounds, Situation
 from bridge.workspace.guarded import is_guarded, is_secret, is_secret_folder
-from bridge.workspace.paths import Place, is_below, relative_to
+from bridge.workspace.paths import Place, folded, is_below, relative_to
 
 Change = Literal["scratch", "ordinary", "guarded", "secret", "outside"]
 
@@ -48,13 +47,9 @@ def _roots(bounds: Bounds) -> list[str]:
     return [folder for root in bounds.workspace for folder in (root.spelled, root.real)]
 
 
-def _fold(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
-
-
 def _is_below_in_any_case(path: str, folders: Iterable[str]) -> bool:
     """For what is kept closed: a file system may take `~/.RPI` for `~/.rpi`."""
-    return is_below(_fold(path), map(_fold, folders))
+    return is_below(folded(path), map(folded, folders))
 
 
 def _closed_folders(bounds: Bounds) -> list[str]:
@@ -141,7 +136,7 @@ def _is_users_setting(path: str, situation: Situation) -> bool:
     """Where the home folder itself is open, its settings are those of every program that the user runs."""
     if not situation.home or not in_workspace(home := situation.disk.real_path(situation.home), situation.bounds):
         return False
-    rest = _fold(relative_to(path, home) or "")
+    rest = folded(relative_to(path, home) or "")
     return rest.startswith(".") or rest.partition(os.sep)[0] in ("library", "appdata", "bin")
 
 

@@ -3,11 +3,11 @@
 import os
 import re
 import sys
-import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Literal
 from urllib.parse import unquote
 
 _SPACES = str.maketrans(dict.fromkeys([0xA0, *range(0x2002, 0x200B), 0x202F, 0x205F, 0x3000], " "))
@@ -32,9 +32,20 @@ def resolve(path: str, real_cwd: str, home: str) -> str:
     return absolute[1:] if absolute.startswith("//") else absolute
 
 
+def _normalized(form: Literal["NFC", "NFD"], path: str) -> str:
+    import unicodedata  # It is large, and a session opens without it.
+
+    return unicodedata.normalize(form, path)
+
+
+def folded(path: str) -> str:
+    """The same for all spellings that a file system may take for one name."""
+    return _normalized("NFC", path).casefold()
+
+
 def spellings_for_read(path: str) -> list[str]:
     """What a model may mean by a name that it cannot type exactly, such as that of a macOS screenshot."""
-    decomposed = unicodedata.normalize("NFD", path)
+    decomposed = _normalized("NFD", path)
     narrow = re.sub(r" ([ap]m\.)", "\u202f\\1", path, flags=re.IGNORECASE)
     curly = [each.replace("'", "\u2019") for each in (path, decomposed)]
     return list(dict.fromkeys([path, path.translate(_SPACES), narrow, decomposed, *curly]))

@@ -86,6 +86,14 @@ def test_a_second_initialize_counts_only_before_other_requests(start, model, env
     assert thread.cards[0]["exit"]["exit_code"] == 0  # Only a client with `terminal_output` is sent this.
 
 
+def test_the_server_is_imported_without_what_only_a_prompt_needs():
+    check = "import sys, bridge.cli.event_loop as loop; loop.import_event_loop(); import bridge.cli.serve\n"
+    check += "print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", check], cwd=tools.ROOT, capture_output=True, text=True, check=True)
+    later = {"_ssl", "hashlib", "unicodedata", "tree_sitter", "filelock", "PIL", "mcp", "bridge.session.assembly"}
+    assert later.isdisjoint(loaded.stdout.split())
+
+
 def test_initialize_is_answered_without_the_heavy_imports():
     check = "import sys, bridge.cli.main, bridge.cli.greet; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", check], cwd=tools.ROOT, capture_output=True, text=True, check=True)
