@@ -30,6 +30,7 @@ UNUSED = (
 NEEDLESS_HOOKS = {f"pyi_rth_{name}" for name in ("inspect", "pkgutil", "multiprocessing", "cryptography_openssl")}
 # Every glibc system has its own, and an older copy of ours would shadow it.
 FROM_THE_SYSTEM = ("libz.so", "libgcc_s.so", "libstdc++.so", "libuuid.so")
+WITHOUT_DOCSTRINGS = {*sys.stdlib_module_names, "anyio", "msgspec", "typing_extensions"}
 ANYIO_INDEXES = ("anyio/__init__.py", "anyio/abc/__init__.py")
 
 analysis = Analysis(
@@ -65,9 +66,15 @@ else:
 # anyio imports its parts on first use only if it can read these two sources.
 datas += [(name, str(Path(anyio.__file__).parents[1] / name), "DATA") for name in ANYIO_INDEXES]
 
+# Docstrings cost time and memory. Our own code keeps its asserts, and the MCP SDK's dependencies read docstrings.
+modules = [
+    (name, source, "PYMODULE-2" if name.partition(".")[0] in WITHOUT_DOCSTRINGS else kind)
+    for name, source, kind in analysis.pure
+]
+
 ZlibArchiveWriter._COMPRESSION_LEVEL = 0
 EXE(
-    PYZ(analysis.pure + late_files.as_modules(needs, SCRATCH)),
+    PYZ(modules + late_files.as_modules(needs, SCRATCH)),
     [entry for entry in analysis.scripts if entry[0] not in NEEDLESS_HOOKS],
     binaries,
     datas,

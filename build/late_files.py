@@ -9,8 +9,11 @@ from PyInstaller.depend.bindepend import get_imports
 
 Entry = tuple[str, str, str]  # PyInstaller's: where it goes, where it is, and its kind.
 
-# What the launcher and `late` need themselves, and what answering `initialize` imports.
-EARLY = frozenset("zlib _struct fcntl math _datetime _decimal _opcode _socket _typing _uuid msgspec._core".split())
+# What the launcher and `late` need themselves, and what every start imports. The launcher unpacks those faster.
+EARLY = frozenset(
+    "zlib _struct fcntl math _datetime _decimal _opcode _socket _typing _uuid msgspec._core _asyncio _bisect "
+    "_contextvars _heapq _posixsubprocess _queue _random _sha512 array binascii select termios".split()
+)
 
 
 def _module_name(destination: str) -> str:

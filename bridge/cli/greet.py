@@ -1,6 +1,5 @@
 """The start of serving: answer `initialize` first, and import the server while the editor reads the answer."""
 
-import gc
 import os
 import sys
 from contextlib import suppress
@@ -39,7 +38,6 @@ def run(arguments: Arguments) -> int:
         print(f"error: cannot use stdin and stdout: {error}", file=sys.stderr)
         return 2
 
-    gc.disable()  # Importing makes no garbage, only work for the collector.
     import_event_loop()
     from bridge.cli.serve import serve_stdio
 

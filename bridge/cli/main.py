@@ -1,5 +1,6 @@
 """The entry point. Each command's module is imported only when it runs, so that serving starts quickly."""
 
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -43,6 +44,7 @@ def _run(arguments: Arguments) -> int:
             print(f"rpi-acp-bridge {__version__}")
             return 0
         case "serve":
+            gc.disable()  # Until the server is imported. Importing makes no garbage, only work for the collector.
             from bridge.cli.greet import run
         case "ask":
             from bridge.cli.ask import run

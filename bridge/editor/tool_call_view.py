@@ -6,7 +6,6 @@ from typing import Any
 from msgspec import json
 
 from bridge.acp import updates as acp
-from bridge.conversation.terminal_text import Tail
 from bridge.conversation.tool_call import State, ToolCall
 from bridge.editor.client import Client
 from bridge.editor.headings import Headings, with_answer
@@ -126,6 +125,8 @@ class TextCommandView(ToolCallView):
 
     def __init__(self, headings: Headings) -> None:
         super().__init__(headings)
+        from bridge.conversation.terminal_text import Tail  # A session opens without it.
+
         self._tail = Tail(_TAIL_CHARS)
 
     def update(self, call: ToolCall) -> list[acp.Update]:

@@ -1,17 +1,16 @@
 """A program and all that it starts, as each platform hands it back."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
+from msgspec import Struct
 
 READ_BYTES = 64 * 1024
 
 
-@dataclass(frozen=True)
-class Spawned:
+class Spawned(Struct, frozen=True):
     """A child that we talk to, such as rpi or an MCP server."""
 
     process: Process
@@ -22,8 +21,7 @@ class Spawned:
     kill_all: Callable[[], Awaitable[None]]
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """How to start a command."""
 
     argv: Sequence[str]

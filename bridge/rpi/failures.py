@@ -30,11 +30,11 @@ _IN_A_TURN: list[tuple[str, Kind]] = [
         "invalid_model",
     ),
 ]
-_TOO_LONG = re.compile(
-    r"context.(?:length|window|size|limit).{0,60}(?:exceed|is \d)|exceeds? .{0,60}(?:context|maximum number of tokens)"
+_TOO_LONG = (
+    r"(?i)context.(?:length|window|size|limit).{0,60}(?:exceed|is \d)"
+    r"|exceeds? .{0,60}(?:context|maximum number of tokens)"
     r"|(?:context|prompt|input) (?:is )?too long|maximum (?:context|prompt) length|too many (?:input )?tokens"
-    r"|request_too_large|reduce the length of the messages",
-    re.IGNORECASE,
+    r"|request_too_large|reduce the length of the messages"
 )
 _FILTERED = "The provider's content filter stopped the answer. Word the request another way, or choose another model."
 
@@ -76,7 +76,7 @@ def from_turn(words: str | None) -> BridgeError:
 
 def is_context_full(words: str | None) -> bool:
     words = (words or "")[:_MAX_CHARS]
-    return bool(_TOO_LONG.search(words)) and not _kind_of(words)
+    return bool(re.search(_TOO_LONG, words)) and not _kind_of(words)
 
 
 def too_long(model: str) -> BridgeError:

@@ -4,8 +4,9 @@ import filecmp
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from bridge.config import Config
 from bridge.frozen import bundle, late
@@ -13,8 +14,7 @@ from bridge.host.programs import find_program, path_folders
 from bridge.rpi.errors import Unavailable
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(Struct, frozen=True):
     command: tuple[str, ...]
     how: str
 

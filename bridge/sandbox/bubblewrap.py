@@ -4,7 +4,8 @@ import os
 import platform
 import subprocess
 from contextlib import ExitStack
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from bridge.host.bash import nameless_file
 from bridge.host.tree import Launch

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from bridge.host.files import make_private_folder
 from bridge.host.tree import Launch

@@ -1,7 +1,8 @@
 """Confining a command on macOS, with a Seatbelt profile for `sandbox-exec`."""
 
 from contextlib import ExitStack
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from bridge.host.tree import Launch
 from bridge.sandbox.view import View

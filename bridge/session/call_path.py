@@ -9,13 +9,13 @@ There are three kinds of tool, and they differ in who runs the call:
 
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
 import anyio
 from anyio.to_thread import run_sync
 from msgspec.json import encode
+from msgspec.structs import replace
 
 from bridge.conversation.conversation import INTERRUPTED
 from bridge.conversation.tool_call import ToolCall

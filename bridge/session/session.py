@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import anyio
@@ -28,13 +29,13 @@ from bridge.session.options import SessionOptions, first_mode, more_careful
 from bridge.session.queue import Turn, TurnQueue
 from bridge.session.setup import Setup
 from bridge.session.supervisor import Supervisor
-from bridge.session.thread import Thread
 from bridge.session.turn_state import StopReason
 from bridge.store.folder import SessionFolder
 from bridge.workspace.paths import Workspace
 
 if TYPE_CHECKING:
     from bridge.session.prompt_path import PromptPath
+    from bridge.session.thread import Thread
 
 OpenEditor = Callable[[Workspace, Mapping[str, str], Callable[[], bool]], Editor]
 
@@ -79,7 +80,6 @@ class Session:
         self.permissions = Permissions(config, mode, rules, editor, self._folders)
         self.trust = Trust(config, setup.cwd, self.permissions, editor)
         self.notes = Notes(self.permissions, folder)
-        self.thread = Thread(editor, folder, self.workspace, self.permissions.named_files, self._in_turn)
         self.supervisor = Supervisor(
             config,
             folder,
@@ -100,6 +100,12 @@ class Session:
         self.permissions.on_switch = self.options.mode_switched
         tasks.start_soon(self._disassemble_at_the_end)
 
+    @cached_property
+    def thread(self) -> "Thread":
+        from bridge.session.thread import Thread  # A new session opens without it.
+
+        return Thread(self.editor, self.folder, self.workspace, self.permissions.named_files, self._in_turn)
+
     async def open(self, setup: Setup, *, show_history: bool, before_prompt: str | None = None) -> Options:
         """Also for a session that is open already, busy or not. `before_prompt` is where a fork's history ends."""
         servers = self.setup.mcp_servers if setup.mcp_servers is None else setup.mcp_servers
@@ -115,7 +121,8 @@ class Session:
             await self.notes.follow_history(await rpi.latest_messages())
         if not self._is_new:
             await self.thread.restore(rpi, show=show_history)
-        await self.folder.save_if_possible(additional_directories=setup.additional, cost=self.thread.cost)
+            await self.folder.save_if_possible(cost=self.thread.cost)
+        await self.folder.save_if_possible(additional_directories=setup.additional)
         if not self.turns.busy:
             self.mcp.follow(self.setup)
         self.tasks.start_soon(self._announce, self._is_new)

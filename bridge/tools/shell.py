@@ -5,13 +5,13 @@ import math
 import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AsyncExitStack, nullcontext
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup, TaskStatus
 from anyio.lowlevel import checkpoint
+from msgspec import field
 
 from bridge.host.bash import bash_launch, find_bash
 from bridge.host.children import Trees
@@ -32,8 +32,7 @@ _MOST_NAMED = 20
 _FIRST_OUTPUT_S = 0.5  # A job that fails at once, on a port that is taken, is reported like any command.
 
 
-@dataclass(frozen=True)
-class CommandResult(ToolOutput):
+class CommandResult(ToolOutput, frozen=True):
     confined: bool = False
     job: Job | None = None  # If the command goes on.
     set_aside: list[SetAside] = field(default_factory=list)  # Ask the user, then call `Sandbox.put_back`.

@@ -1,11 +1,11 @@
 """What every tool shares: reading its arguments, its result, and how it fails."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from bridge.conversation.file_change import FileChange
 from bridge.rpi.content import Part
@@ -15,8 +15,7 @@ T = TypeVar("T")
 Arguments = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class ToolOutput:
+class ToolOutput(Struct, frozen=True):
     """Of any size: the session shrinks pictures and spills long text before rpi gets it."""
 
     parts: list[Part]

@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 from anyio.abc import TaskGroup, TaskStatus
+from msgspec.structs import replace
 
 from bridge.checkpoints.checkpoints import Checkpoints
 from bridge.checkpoints.diffs import Diff

@@ -1,8 +1,7 @@
 """The `write` tool."""
 
-from dataclasses import replace
-
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.tools.changing import CannotApply, change_file, check_encodable
 from bridge.tools.file_calls import Approver

@@ -5,10 +5,11 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 _SPACES = str.maketrans(dict.fromkeys([0xA0, *range(0x2002, 0x200B), 0x202F, 0x205F, 0x3000], " "))
 _MAX_PATH_CHARS = 32_767  # The most that any system takes.
@@ -51,8 +52,7 @@ def spellings_for_read(path: str) -> list[str]:
     return list(dict.fromkeys([path, path.translate(_SPACES), narrow, decomposed, *curly]))
 
 
-@dataclass(frozen=True)
-class Workspace:
+class Workspace(Struct, frozen=True):
     """rpi works in the real folder, while the editor knows its files by the spelling that it gave us."""
 
     cwd: str
@@ -111,8 +111,7 @@ def links_to_server(path: str) -> bool:
     return remote_target(plain, [os.path.splitdrive(plain)[0] + os.sep]) is not None
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """A file by the path that was given, made absolute, and by where that leads once links are followed."""
 
     spelled: str
