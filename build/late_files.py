@@ -9,6 +9,7 @@ from PyInstaller.depend.bindepend import get_imports
 
 Entry = tuple[str, str, str]  # PyInstaller's: where it goes, where it is, and its kind.
 
+PIECE_BYTES = 512 * 1024  # The allocator keeps the memory that a whole large file would pass through.
 # What the launcher and `late` need themselves, and what every start imports. The launcher unpacks those faster.
 EARLY = frozenset(
     "zlib _struct fcntl math _datetime _decimal _opcode _socket _typing _uuid msgspec._core _asyncio _bisect "
@@ -54,9 +55,12 @@ def as_modules(needs: dict[str, list[Entry]], scratch: Path) -> list[Entry]:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     files = sorted({entry for entries in needs.values() for entry in entries})
-    holders = {entry: f"_late_{number}" for number, entry in enumerate(files)}
-    for (_, source, _), holder in holders.items():
-        (folder / f"{holder}.py").write_text(f"DATA = {Path(source).read_bytes()!r}\n", encoding="ascii")
+    holders: dict[Entry, list[str]] = {}
+    for number, entry in enumerate(files):
+        data, holders[entry] = Path(entry[1]).read_bytes(), []
+        for start in range(0, len(data), PIECE_BYTES):
+            holders[entry].append(holder := f"_late_{number}_{start // PIECE_BYTES}")
+            (folder / f"{holder}.py").write_text(f"DATA = {data[start : start + PIECE_BYTES]!r}\n", encoding="ascii")
     # A module's own file comes last, so that it never lies there without its libraries.
     index = {name: [(entry[0], holders[entry]) for entry in reversed(entries)] for name, entries in needs.items()}
     (folder / "_late_index.py").write_text(f"NEEDS = {index!r}\n", encoding="utf-8")

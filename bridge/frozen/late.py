@@ -14,7 +14,8 @@ from bridge.frozen.bundle import UNPACKED
 BASE_LIBRARY = "base_library.zip"
 PACKED_RPI = "packed/rpi.exe" if sys.platform == "win32" else "packed/rpi"
 
-_needs: dict[str, list[tuple[str, str]]] = {}  # By module or file name: each file's path, and the module that holds it.
+# By module or file name: each file's path, and the modules that hold its pieces.
+_needs: dict[str, list[tuple[str, list[str]]]] = {}
 
 
 class _Finder:
@@ -52,13 +53,14 @@ def unpack(name: str) -> None:
     _imp.acquire_lock()  # A finder holds it already, so a lock of our own could deadlock with it.
     try:
         _own_folder(UNPACKED)
-        for relative, holder in _needs[name]:
+        for relative, holders in _needs[name]:
             path = os.path.join(UNPACKED, relative)
             if not os.path.exists(path):
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 with open(os.open(f"{path}.part", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o700), "wb") as file:
-                    file.write(__import__(holder).DATA)
-                del sys.modules[holder]
+                    for holder in holders:
+                        file.write(__import__(holder).DATA)
+                        del sys.modules[holder]
                 os.replace(f"{path}.part", path)
                 # The finders remember folders as they were.
                 sys.path_importer_cache.pop(os.path.dirname(path), None)
