@@ -132,7 +132,7 @@ class TextCommandView(ToolCallView):
     def update(self, call: ToolCall) -> list[acp.Update]:
         if call.ended and self._sent.get("status") in ("completed", "failed"):
             return []
-        self._tail.add(_unprinted(call))
+        self._tail.add(_unprinted(call)[-2 * _TAIL_CHARS :])  # A replay need not clean what it will not show.
         return super().update(call)
 
     def printed(self, call: ToolCall, text: str) -> list[acp.Update]:

@@ -37,6 +37,7 @@ class RpiClient:
     def __init__(self, process: RpiProcess) -> None:
         self.process = process
         self.has_plugin = False
+        self.was_queue_emptied = False
         self.commands: list[messages.Command] = []
         self.models: list[Model] = []
         self.tool_names: list[str] = []  # Its built-in tools and those of extensions, ours included.
@@ -116,6 +117,7 @@ class RpiClient:
         for entry_id in left:
             with suppress(errors.Refused):
                 await self._do("cancel_queued", entryId=entry_id)
+        self.was_queue_emptied = True
         return left
 
     # Answers to rpi's requests. Those that go over RPC raise `TooLong`.

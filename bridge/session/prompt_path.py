@@ -114,6 +114,8 @@ class PromptPath:
         mcp_tools = await self._mcp.ready_tools()
         previous = self._supervisor.latest
         rpi = await self._supervisor.running(up_to_date=True)
+        if not rpi.was_queue_emptied:  # What an rpi that died had queued would join this prompt.
+            await rpi.empty_queue()
         await self._options.apply(rpi)
         self._options.show_changes()
         await self._external.offer(rpi, mcp_tools, planning=self._permissions.mode == "plan")

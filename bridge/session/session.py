@@ -16,6 +16,7 @@ from bridge.config import Config
 from bridge.editor.protocol import Editor, Options
 from bridge.errors import BridgeError
 from bridge.frozen import bundle
+from bridge.host.tasks import background
 from bridge.markdown import one_line
 from bridge.permissions.permissions import Folders, Permissions
 from bridge.permissions.rules import Rules
@@ -48,6 +49,18 @@ def _import_assembly() -> "Callable[[Session], PromptPath]":
     with bundle.late_imports():
         from bridge.session.assembly import assemble
     return assemble
+
+
+def _import_replay() -> None:
+    with bundle.late_imports():
+        import bridge.conversation.terminal_text
+        import bridge.session.thread  # noqa: F401
+
+
+async def _import_replay_meanwhile() -> None:
+    """rpi takes a while to read a long transcript. The pause lets it be started first."""
+    await anyio.sleep(0.01)
+    await run_sync(_import_replay)
 
 
 class Session:
@@ -112,7 +125,10 @@ class Session:
         self.setup = replace(setup, cwd=self.setup.cwd, mcp_servers=servers)
         self.real_roots = await run_sync(lambda: [os.path.realpath(root) for root in self.setup.roots])
         await self.trust.look()
-        await self.supervisor.running()
+        async with background() as tasks:
+            if not self._is_new:
+                tasks.start_soon(_import_replay_meanwhile)
+            await self.supervisor.running()
         await self._apply_choices()
         rpi = self.supervisor.latest
         if before_prompt is not None:

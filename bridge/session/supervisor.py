@@ -129,7 +129,6 @@ class Supervisor:
                 await rpi.inspect()
                 if not rpi.has_plugin and not self._may_lack_plugin():
                     raise missing_plugin(self._config)
-                await rpi.empty_queue()  # What an rpi that died had queued would join the next prompt.
                 self.latest, self._stopped, self._started_for = rpi, stopped, wanted
                 task_status.started()
                 await rpi.process.ended.wait()

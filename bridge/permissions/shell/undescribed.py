@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
