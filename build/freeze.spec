@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -56,8 +57,9 @@ if sys.platform == "linux":
     python = next(name for name, _, _ in binaries if name.startswith("libpython"))
     binaries, needs = late_files.plan(binaries, python)
     basics = [entry for entry in datas if entry[0] == BASE_LIBRARY]
-    # All other data files belong to the MCP SDK and its dependencies.
-    needs["mcp"] = [entry for entry in datas if entry not in basics + plugin and entry[2] == "DATA"]
+    # All other data files belong to the MCP SDK and its dependencies. Whichever is imported first unpacks them.
+    sdk_files = [entry for entry in datas if entry not in basics + plugin and entry[2] == "DATA"]
+    needs |= dict.fromkeys({"mcp", *(re.split("[-/]", entry[0])[0] for entry in sdk_files)}, sdk_files)
     needs[PACKED_RPI], needs[BASE_LIBRARY] = rpi, basics
     datas = basics + plugin
 else:

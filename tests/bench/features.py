@@ -71,6 +71,8 @@ def mcp():
             model.script([call(tool, **arguments) for _ in range(20)], "done")
             return client.prompt(session) / 20
 
+        per_tool("mcp__plain__t0")
+        assert model.heard("tool")[-1] == "t0"
         added = median(per_tool("mcp__plain__t0") - per_tool("docs", query="nothing") for _ in range(7))
         bounded("An MCP call, beyond a built-in tool's call", added, 0.005)
 

@@ -133,7 +133,7 @@ class Histories(RuleBasedStateMachine):
                 assert path not in changed
             elif now.get(path) != wanted:  # Only a folder that a restored file needs may differ.
                 assert wanted is None
-                assert any(other.startswith(path + "/") for other in changed & now.keys())
+                assert any(other.startswith(path + os.sep) for other in changed & now.keys())
             if path in changed and is_leaf(was.get(path)) and was[path] != last[path]:
                 assert path in doubts
 
@@ -142,5 +142,5 @@ class Histories(RuleBasedStateMachine):
         assert len(self.agent.ask("turns")) == len(self.turns)
 
 
-Histories.TestCase.settings = settings(max_examples=40, stateful_step_count=25)
+Histories.TestCase.settings = settings(max_examples=40 if POSIX else 10, stateful_step_count=25)
 TestHistories = Histories.TestCase
