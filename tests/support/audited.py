@@ -13,7 +13,7 @@ EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "os.renam
 def audit(event, args):
     if event not in EVENTS or isinstance(args[0], int) or not asyncio._get_running_loop():
         return
-    if str(args[0]).startswith(("/proc", "/dev")):  # No disk lies behind these.
+    if str(args[0]).startswith(("/proc", "/dev", r"\\.\pipe")):  # No disk lies behind these.
         return
     frame = sys._getframe()
     while frame and not frame.f_code.co_filename.startswith(str(ROOT / "bridge")):
