@@ -1,6 +1,7 @@
 """Prompts, streams, stop reasons and cancelling."""
 
 import json
+import os
 import random
 import time
 
@@ -208,7 +209,7 @@ def test_a_dead_rpi_fails_the_prompt_and_the_next_one_restarts_it(start, model, 
     request = thread.start("go")
     eventually((home.project / "began").exists)
     rpis(thread.editor)[0].kill()
-    with pytest.raises(Failure, match="signal 9") as caught:
+    with pytest.raises(Failure, match="signal 9" if os.name == "posix" else "status 15") as caught:
         thread.finish(request)
     assert (caught.value.kind, thread.cards[0]["status"]) == ("agent_exited", "failed")
 
