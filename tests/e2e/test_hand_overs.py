@@ -46,6 +46,7 @@ def test_asking_for_the_last_turns_status_does_not_hide_what_happened_elsewhere(
     assert model.requests[-1]["model"] == "org/plain"
 
 
+@pytest.mark.posix  # It takes a process id from the shell.
 def test_a_job_does_not_stay_behind_where_nobody_can_stop_it(thread, start, model, home):
     job = start_job(thread, model, home)
     other = start().load(thread)
@@ -57,6 +58,7 @@ def test_a_job_does_not_stay_behind_where_nobody_can_stop_it(thread, start, mode
     assert "sleep 300" in model.heard("user")[-1]
 
 
+@pytest.mark.posix  # It takes a process id from the shell.
 def test_the_end_of_jobs_after_a_load_with_other_folders_is_told(thread, model, home):
     job = start_job(thread, model, home)
     thread.editor.load(thread, additionalDirectories=[str(home.temp)])
