@@ -62,9 +62,9 @@ def combine(changes: Iterable[Change]) -> list[Change]:
 
 def stamp(status: os.stat_result) -> int:
     """A number that changes whenever the file does. No program can set the time of the last status change back."""
-    if sys.platform == "win32":  # There, a folder's listing gives no inode, and no program's bit.
-        return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_mode & ~0o111))
-    return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode))
+    inode = 0 if sys.platform == "win32" else status.st_ino  # There, a folder's listing gives none.
+    mode = stat.S_IFMT(status.st_mode) | mode_of(status)
+    return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size, inode, mode))
 
 
 def is_settled(status: os.stat_result, now_ns: int) -> bool:

@@ -25,7 +25,7 @@ from bridge.tools.jobs import Job
 from bridge.tools.put_back import SetAsideFiles
 from bridge.tools.read import read
 from bridge.tools.shell import Shell
-from bridge.tools.tool import CallFailed, ToolOutput
+from bridge.tools.tool import ToolOutput, reporting_failure
 from bridge.tools.write import write
 from bridge.workspace.paths import Place
 
@@ -81,15 +81,11 @@ class Toolbox:
         self._checkpoints = self._checkpoints or self._open_checkpoints()
         return self._checkpoints
 
-    async def release_checkpoints(self) -> None:
-        """They are read afresh when they are next needed: another bridge may add to them, or the roots may change."""
+    async def aclose(self) -> None:
+        await self.shell.aclose()
         checkpoints, self._checkpoints = self._checkpoints, None
         if checkpoints:
             await checkpoints.aclose()
-
-    async def aclose(self) -> None:
-        await self.shell.aclose()
-        await self.release_checkpoints()
 
     @property
     def scratch(self) -> str | None:
@@ -117,18 +113,16 @@ class Toolbox:
     def checkpoint_holds(self, path: str) -> bool:
         return self._checkpoints is not None and self._checkpoints.holds(path)
 
+    @reporting_failure
     async def run(self, call: ToolCall, supervision: Supervision) -> ToolOutput:
         arguments = as_object(call.arguments)
         if call.name in _FILE_TOOLS:
             async with AsyncExitStack() as recording:
                 approver = _FileApprover(call, supervision, self.checkpoints, self._sandbox, recording)
                 return await _FILE_TOOLS[call.name](arguments, self.files, approver)
-        try:
-            if call.name == bash.STOP_JOB.name:
-                return await self.shell.stop_job(bash.read_job_number(arguments))
-            return await self._run_command(call, bash.read_request(arguments), supervision)
-        except CallFailed as error:
-            return ToolOutput([str(error)], failed=True)
+        if call.name == bash.STOP_JOB.name:
+            return await self.shell.stop_job(bash.read_job_number(arguments))
+        return await self._run_command(call, bash.read_request(arguments), supervision)
 
     @asynccontextmanager
     async def changing_files(self, call: ToolCall, title: str) -> AsyncIterator[None]:
