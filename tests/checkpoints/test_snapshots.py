@@ -222,7 +222,8 @@ def test_a_store_that_cannot_be_made_stops_nothing(agent):
 def test_a_damaged_copy_never_replaces_a_file(agent):
     agent.shell("echo 1 > a")
     agent.do("echo 2 > a")
-    kept(agent, b"1\n")[0].write_bytes(b"damaged")
+    for copy in kept(agent, b"1\n"):  # All, because pruning may take the project's away at this moment.
+        copy.write_bytes(b"damaged")
     assert names(agent.apply(agent.ask("plan_undo")).failed) == ["a"]
     assert [value[2] for value in tree(agent.project).values()] == [b"2\n"]
 
