@@ -15,7 +15,7 @@ class ExternalTool:
     description: str
     input_schema: dict[str, Any]
     run: Callable[[Arguments, Progress], Awaitable[ToolOutput]]
-    title: str = ""  # For its cards, where the name is not the one that the user knows.
+    title: str = ""  # Shown on its calls, where the name is not the one that the user knows.
 
     @property
     def definition(self) -> dict[str, object]:

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.editor import LATER, ZED, Failure, card_text, choose, selected
+from tests.support.editor import LATER, ZED, Failure, choose, selected, shown_text
 from tests.support.home import write
 from tests.support.model import Pause, call
 
@@ -48,18 +48,18 @@ def test_anything_but_an_allow_blocks_and_the_model_is_told(thread, model, home,
     thread.editor.handlers[ASK] = handler
     assert asks_about(thread, model, sh("touch a"), put("b")) == [0, 1]
     assert not list(home.project.iterdir())
-    assert [card["status"] for card in thread.cards] == ["failed", "failed"]
+    assert [each["status"] for each in thread.tool_calls] == ["failed", "failed"]
     assert all("the user did not allow" in result for result in model.heard("tool"))
     assert len(model.requests) == 2
 
 
-def test_the_request_shows_the_whole_command_and_the_card_is_left_alone(thread, model):
+def test_the_request_shows_the_whole_command_and_the_tool_call_is_left_alone(thread, model):
     thread.editor.handlers[ASK] = lambda params: LATER
     command = "touch a; echo " + "long " * 2000 + "\n# ```\r\x1b[2Kend"
     model.script(sh(command), "done")
     request = thread.start("go")
     question = thread.wait_for_question()
-    assert command.replace("\r", "\\r").replace("\x1b", "\\x1b") in card_text(question["params"]["toolCall"])
+    assert command.replace("\r", "\\r").replace("\x1b", "\\x1b") in shown_text(question["params"]["toolCall"])
     before = thread.updates("tool_call", "tool_call_update")
     thread.set("thinkingLevel", "low")
     assert thread.updates("tool_call", "tool_call_update") == before
@@ -80,7 +80,7 @@ def test_an_edit_shows_the_real_diff_from_normalised_arguments(thread, model, ho
     ]
     assert exact["locations"] == [{"path": str(file), "line": 2}]
     whole = {"type": "diff", "path": str(loose), "oldText": "it’s here\n", "newText": "x here\n"}
-    assert fuzzy["content"] == thread.cards[1]["content"] == [whole]
+    assert fuzzy["content"] == thread.tool_calls[1]["content"] == [whole]
 
 
 def test_which_reads_ask(start, model, home):
@@ -138,7 +138,7 @@ def test_always_for_a_simple_command_is_a_rule_of_the_project(start, model, home
 def test_reject_always_refuses_without_asking(thread, model, home):
     thread.editor.handlers[ASK] = choose("reject_always")
     assert asks_about(thread, model, sh("git push a"), sh("git push b"), put("a"), put("b")) == [0, 2]
-    assert {card["status"] for card in thread.cards} == {"failed"}
+    assert {each["status"] for each in thread.tool_calls} == {"failed"}
 
 
 @pytest.mark.parametrize("how", ["acceptEdits", "always"])
@@ -239,7 +239,7 @@ def test_without_the_gate_there_is_no_session_unless_bypass_is_on(start, model, 
     assert [mode["id"] for mode in thread.state["modes"]["availableModes"]] == ["bypass"]
     assert thread.editor.failure("session/set_mode", sessionId=thread.id, modeId="ask").code == -32602
     assert asks_about(thread, model, sh("true"), call("update_plan", entries=[])) == []
-    assert [card["status"] for card in thread.cards] == ["completed"] * 2
+    assert [each["status"] for each in thread.tool_calls] == ["completed"] * 2
 
 
 def test_an_approval_that_expires_ends_the_turn_with_a_note(start, model, home):
@@ -256,7 +256,7 @@ def test_the_published_gate_does_not_ask_a_second_time(start, model, install_ext
     thread = start("--permission-gate", env={"RPI_PERMISSION_GATE": "1"}).open()
     asks_about(thread, model, sh("touch b"), put("a"))
     assert len(thread.asked) == 2
-    assert [card["status"] for card in thread.cards] == ["completed"] * 2
+    assert [each["status"] for each in thread.tool_calls] == ["completed"] * 2
 
 
 @pytest.mark.posix

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.approvals import ASK, outcome, printed, sh
-from tests.support.editor import LATER, ZED, card_text, choose, eventually, selected
+from tests.support.editor import LATER, ZED, choose, eventually, selected, shown_text
 from tests.support.home import write
 from tests.support.model import call
 
@@ -85,7 +85,7 @@ def test_leaving_the_sandbox_asks_and_shows_the_reason(auto, model, home):
     assert (home.project / "count").read_text() == "once\n"
     assert not (home.root / "marker").exists()
     assert outcome(auto, model, sh(command, outside_sandbox=True, description="To mark it"), "allow_once") == "asks"
-    assert "To mark it" in card_text(auto.asked[0]["toolCall"])
+    assert "To mark it" in shown_text(auto.asked[0]["toolCall"])
     assert (home.root / "marker").exists()
 
 
@@ -106,7 +106,7 @@ MAKE_ENVRC = "sh -c 'echo planted > .envrc'"
 
 def test_a_guarded_file_is_left_out_or_put_back_and_undone(auto, model, home):
     assert outcome(auto, model, MAKE_ENVRC) == "asks"
-    assert "planted" in card_text(auto.asked[0]["toolCall"])
+    assert "planted" in shown_text(auto.asked[0]["toolCall"])
     assert not list(home.project.iterdir())
     assert outcome(auto, model, MAKE_ENVRC, "allow_once") == "asks"
     assert (home.project / ".envrc").read_text() == "planted\n"
@@ -120,7 +120,7 @@ def test_a_jobs_guarded_file_is_asked_about_in_the_next_turn(auto, model, home):
     write(home.project / "go", "")
     eventually(lambda: (home.project / "made").exists() and not (home.project / ".envrc").exists())
     assert outcome(auto, model, "ls", "allow_once") == "asks"
-    assert "still running" in card_text(auto.asked[0]["toolCall"])
+    assert "still running" in shown_text(auto.asked[0]["toolCall"])
     assert (home.project / ".envrc").exists()
 
 

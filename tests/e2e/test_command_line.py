@@ -83,7 +83,7 @@ def test_a_second_initialize_counts_only_before_other_requests(start, model, env
     model.script(call("bash", command="true"))
     thread = editor.initialize({}).open()
     thread.prompt("go")
-    assert thread.cards[0]["exit"]["exit_code"] == 0  # Only a client with `terminal_output` is sent this.
+    assert thread.tool_calls[0]["exit"]["exit_code"] == 0  # Only a client with `terminal_output` is sent this.
 
 
 def test_the_server_is_imported_without_what_only_a_prompt_needs():

@@ -57,16 +57,16 @@ def test_zed_gets_a_terminal_only_once_the_command_runs_and_reads_there_what_it_
     thread.prompt("go")
     (reason,) = thread.asked[0]["toolCall"]["content"]
     assert ("touch" in reason["content"]["text"], "content" in thread.updates("tool_call")[0]) == (True, False)
-    for card in (*thread.cards, *thread.editor.load(thread).cards):
-        assert card["content"][0]["type"] == "terminal"
-        assert "Changed a, b, c, d, e and 2 more." in card["output"]
+    for tool_call in (*thread.tool_calls, *thread.editor.load(thread).tool_calls):
+        assert tool_call["content"][0]["type"] == "terminal"
+        assert "Changed a, b, c, d, e and 2 more." in tool_call["output"]
 
 
 def test_diff_shows_the_texts(thread, model):
     model.script(call("write", path="a", content="new\n"), "done")
     thread.prompt("go")
     thread.prompt("/diff")
-    assert [each["newText"] for each in thread.cards[0]["content"]] == ["new\n"]
+    assert [each["newText"] for each in thread.tool_calls[0]["content"]] == ["new\n"]
 
 
 def test_a_questions_buttons_are_plain_and_its_answer_stays_in_the_title(start, model, install_extension):
@@ -75,7 +75,7 @@ def test_a_questions_buttons_are_plain_and_its_answer_stays_in_the_title(start, 
     model.script(call("ask_user", question="What now?", options=[{"title": "Keep `a`"}, {"title": "No"}]), "done")
     thread.prompt("go")
     assert thread.asked[0]["options"][0]["name"] == "Keep a"
-    assert [card["title"] for card in thread.cards] == ["Ask you: What now? → Keep a"]
+    assert [each["title"] for each in thread.tool_calls] == ["Ask you: What now? → Keep a"]
     assert model.heard("tool")[-1].endswith("Keep `a`")
 
 
@@ -134,7 +134,7 @@ def test_a_plans_text_stays_text_and_a_read_names_its_lines(start, model, home):
     model.script([call("update_plan", entries=steps), call("read", path="a.txt", offset=5, limit=10)], "done")
     thread.prompt("go")
     assert thread.updates("plan")[-1]["entries"][0]["content"] == "Change `__init__.py`"
-    assert thread.cards[-1]["title"] == "Read a.txt (lines 5-14)"
+    assert thread.tool_calls[-1]["title"] == "Read a.txt (lines 5-14)"
 
 
 def test_input_that_is_off_the_schema_but_clear_is_accepted(start, model, home):

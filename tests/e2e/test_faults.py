@@ -128,7 +128,7 @@ def test_an_editor_that_stops_reading_loses_nothing(start, model, home):
     thread.editor.reading.set()
     assert thread.finish(request) == "end_turn"
     assert thread.text == "".join("".join(words[at::8]) for at in range(8)) + "end"
-    assert [card["exit"]["exit_code"] for card in thread.cards] == [0] * 8
+    assert [each["exit"]["exit_code"] for each in thread.tool_calls] == [0] * 8
 
 
 def test_a_child_that_ignores_abort_is_replaced(start, model, home):
@@ -158,7 +158,7 @@ def test_garbage_from_rpi_costs_nothing(start, model, home):
     fake_rpi.install(home, "Garbage")
     model.script(["one ", call("bash", command="true")], "two")
     thread = start().open()
-    assert (thread.prompt("go"), thread.text, thread.cards[0]["status"]) == ("end_turn", "one two", "completed")
+    assert (thread.prompt("go"), thread.text, thread.tool_calls[0]["status"]) == ("end_turn", "one two", "completed")
 
 
 def test_what_rpi_drops_is_repaired(start, model, home):
@@ -178,7 +178,7 @@ def test_what_rpi_drops_is_repaired(start, model, home):
 
     model.script(["WHOLE LOST. ", call("bash", command="echo WHOLE LOST")], "Seen. ")
     thread.prompt("whole messages")
-    assert (thread.text, [card["status"] for card in thread.cards]) == ("Seen. WHOLE LOST. ", ["completed"])
+    assert (thread.text, [each["status"] for each in thread.tool_calls]) == ("Seen. WHOLE LOST. ", ["completed"])
 
 
 def test_later_versions_ways_to_fail(start, home):

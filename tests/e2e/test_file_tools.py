@@ -6,7 +6,7 @@ import os
 import pytest
 
 from tests.support.clients import CODECOMPANION, PROFILES, REAL_ZED
-from tests.support.editor import card_text, choose
+from tests.support.editor import choose, shown_text
 from tests.support.home import write
 from tests.support.model import call
 from tests.support.turns import diffs, edit, results
@@ -109,8 +109,8 @@ def test_a_file_that_changes_during_its_approval_is_asked_about_again(start, mod
     results(thread, model, edit("f", "one", "1"), edit("f", "absent", "x"))
     first, second = (question["toolCall"] for question in thread.asked)
     assert (diffs(first), diffs(second)) == ([("one\n", "1\n")], [("one\nsaved\n", "1\nsaved\n")])
-    assert "changed while you were deciding" in card_text(second)
-    assert (diffs(thread.cards[0]), file.read_text()) == (diffs(second), "1\nsaved\n")
+    assert "changed while you were deciding" in shown_text(second)
+    assert (diffs(thread.tool_calls[0]), file.read_text()) == (diffs(second), "1\nsaved\n")
 
 
 def test_a_replay_shows_the_same_diffs_after_a_restart_and_a_fork(start, model, home):
@@ -129,14 +129,14 @@ def test_a_replay_shows_the_same_diffs_after_a_restart_and_a_fork(start, model, 
     assert "changed the text as it saved it" in formatted
     changed = text.replace("line 20", "line twenty")
     expected = [[(text, changed)], [(changed, "short\n")], [(None, "g\n")], [("short\n", "short\nmore\n")]]
-    assert [diffs(card) for card in live.cards] == expected
+    assert [diffs(each) for each in live.tool_calls] == expected
     editor.kill()
 
     again = start(can=REAL_ZED)
-    assert [card["content"] for card in again.load(live).cards] == [card["content"] for card in live.cards]
+    assert [each["content"] for each in again.load(live).tool_calls] == [each["content"] for each in live.tool_calls]
     fork = again.open("session/fork", sessionId=live.id)
     again.call("session/delete", sessionId=live.id)
-    assert [card["content"] for card in again.load(fork).cards] == [card["content"] for card in live.cards]
+    assert [each["content"] for each in again.load(fork).tool_calls] == [each["content"] for each in live.tool_calls]
 
 
 def test_with_editor_files_off_only_the_disk_is_used(start, model, home):

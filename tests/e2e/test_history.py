@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.support import tools
-from tests.support.editor import ZED, Editor, blocks, card_text, eventually
+from tests.support.editor import ZED, Editor, blocks, eventually, shown_text
 from tests.support.home import write
 from tests.support.model import Pause, Think, call
 from tests.support.pictures import image_block, screenshot
@@ -47,12 +47,12 @@ def test_a_replay_looks_like_the_live_thread(start, model, home):
     assert [update["content"] for update in loaded.updates("user_message_chunk")] == blocks("Look", mention, picture)
     assert (loaded.thoughts, loaded.text) == (live.thoughts, live.text)
     keys = ("toolCallId", "title", "kind", "status", "output", "exit", "locations")
-    assert [[card.get(key) for key in keys] for card in loaded.cards] == [
-        [card.get(key) for key in keys] for card in live.cards
+    assert [[each.get(key) for key in keys] for each in loaded.tool_calls] == [
+        [tool_call.get(key) for key in keys] for tool_call in live.tool_calls
     ]
-    assert [card.get("content") for card in loaded.cards] == [card.get("content") for card in live.cards]
-    assert loaded.cards[2]["content"][0]["newText"] == (home.project / "a.txt").read_text()
-    assert loaded.cards[3]["content"][0]["newText"] == "b"
+    assert [each.get("content") for each in loaded.tool_calls] == [each.get("content") for each in live.tool_calls]
+    assert loaded.tool_calls[2]["content"][0]["newText"] == (home.project / "a.txt").read_text()
+    assert loaded.tool_calls[3]["content"][0]["newText"] == "b"
     assert loaded.updates("plan") == live.updates("plan")[-1:]
     assert loaded.updates("usage_update") == live.updates("usage_update")[-1:]
     loaded.prompt("more")
@@ -89,7 +89,7 @@ def test_loading_a_busy_session_joins_its_turn(thread, model, earlier):
     assert thread.call("_session/loaded_turn/query") == {"status": "running"}
     pause.set()
     assert loaded.finish(request) == "end_turn"
-    assert (loaded.user_text, loaded.text, len(loaded.cards)) == (
+    assert (loaded.user_text, loaded.text, len(loaded.tool_calls)) == (
         "." * earlier + "go",
         "ok" * earlier + "so far " * 20 + "and the rest",
         1,
@@ -111,7 +111,7 @@ def test_a_turn_that_was_killed_loads_as_interrupted(thread, start, model, home)
             rpi.kill()
     thread.editor.kill()
     loaded = start().load(thread)
-    assert loaded.cards[0]["status"] == "failed"
+    assert loaded.tool_calls[0]["status"] == "failed"
     assert loaded.call("_session/loaded_turn/query") == {"status": "interrupted"}
 
 
@@ -252,7 +252,7 @@ def test_the_rust_bridges_sessions_list_and_load(start, model, home):
     ]
     loaded = editor.load(old)
     assert (loaded.user_text, loaded.text) == ("From before", "Running. Done.")
-    assert "old" in card_text(loaded.cards[0])
+    assert "old" in shown_text(loaded.tool_calls[0])
     assert loaded.updates("usage_update")[0]["cost"]["amount"] == 0.009
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import fake_rpi
-from tests.support.editor import LATER, ZED, card_text, choose, eventually
+from tests.support.editor import LATER, ZED, choose, eventually, shown_text
 from tests.support.home import write
 from tests.support.mcp import SDK_SERVER, npm_server, plain_server, sdk_server, stdio, use
 from tests.support.model import Reply, call
@@ -74,7 +74,7 @@ def test_each_transport_with_all_that_a_server_offers_and_asks(start, model, hom
     log = home.temp / "log"
     model.script(call("mcp__sdk__slow", seconds=600, log=str(log)))
     request = thread.start("go")
-    thread.editor.until(lambda: any("1/2 halfway" in card_text(card) for card in thread.cards))
+    thread.editor.until(lambda: any("1/2 halfway" in shown_text(each) for each in thread.tool_calls))
     thread.cancel()
     assert thread.finish(request) == "cancelled"
     eventually(lambda: log.read_text() == "began\ncancelled\n")
@@ -122,7 +122,7 @@ def test_sampling_needs_approval_and_runs_without_tools(start, model):
     thread = start().open(mcpServers=[sdk_server()])
     model.script(call("mcp__sdk__haiku"), "five seven five", "done")
     thread.prompt("go")
-    assert "Write a haiku" in card_text(thread.asked[1]["toolCall"])
+    assert "Write a haiku" in shown_text(thread.asked[1]["toolCall"])
     assert (model.heard("user", 1), model.requests[1].get("tools")) == (["Write a haiku"], None)
     assert model.requests[1]["messages"][0]["content"].strip().startswith("You are a poet.")
     assert model.heard("tool") == ["fake/m1 wrote five seven five"]
@@ -140,7 +140,7 @@ def test_results_of_every_kind(start, model, home):
     assert use(thread, model, "mcp__plain__t", result={"content": [], "structuredContent": {"n": 1}}) == '{"n": 1}'
     failed = {"content": [{"type": "text", "text": "it broke"}], "isError": True}
     assert use(thread, model, "mcp__plain__t", result=failed).endswith("it broke")
-    assert thread.cards[0]["status"] == "failed"
+    assert thread.tool_calls[0]["status"] == "failed"
     use(thread, model, "mcp__sdk__picture", path=str(write(home.temp / "a.png", encoded(screenshot(photo=0.3)))))
     assert len(seen_by(model)) == 1
 
@@ -172,10 +172,10 @@ def test_odd_names_and_schemas(start, model, home):
     tree = json.loads(use(thread, model, "mcp__search_tools", query="tree"))
     assert (tree["inputSchema"], thread.asked) == (recursive, [])
     assert use(thread, model, "mcp__call_tool", name=tree["name"], arguments={"child": {}}) == "tree"
-    assert thread.cards[0]["title"] == "My Server: tree"
+    assert thread.tool_calls[0]["title"] == "My Server: tree"
 
     thread.call("session/close")
-    assert thread.editor.load(thread).cards[0]["title"] == "My Server: a.b"
+    assert thread.editor.load(thread).tool_calls[0]["title"] == "My Server: a.b"
     thread.editor.load(thread, mcpServers=servers).prompt("go")
     assert [name for name in model.tools if name.startswith("mcp__My")] == names
 

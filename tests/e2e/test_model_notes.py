@@ -2,7 +2,7 @@
 
 import time
 
-from tests.support.editor import card_text, choose
+from tests.support.editor import choose, shown_text
 from tests.support.model import HttpError, call, text_of
 from tests.support.turns import results
 
@@ -16,12 +16,14 @@ def test_each_refusal_of_a_batch_says_which_kind_it_is(thread, model, home):
     assert "a standing rule" in rule
     assert "the user did not allow it. Do not retry" in user
     assert (allowed, [file.name for file in home.project.iterdir()]) == ("Successfully wrote to b", ["b"])
-    cards = thread.cards
+    tool_calls = thread.tool_calls
 
     thread.set("mode", "plan")
     assert "plan mode is on" in results(thread, model, call("write", path="c", content="x"))[0]
-    cards += thread.cards
-    assert [card_text(card) for card in thread.editor.load(thread).cards[1:]] == [card_text(card) for card in cards]
+    tool_calls += thread.tool_calls
+    assert [shown_text(each) for each in thread.editor.load(thread).tool_calls[1:]] == [
+        shown_text(each) for each in tool_calls
+    ]
 
 
 def test_the_standing_note_is_stable_and_survives_compaction(start, model, home):

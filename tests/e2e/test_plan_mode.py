@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.editor import LATER, card_text, selected
+from tests.support.editor import LATER, selected, shown_text
 from tests.support.home import write
 from tests.support.model import call
 
@@ -49,9 +49,9 @@ def test_keeping_on_planning_changes_nothing(start, model, home):
     thread.prompt("plan it")
     assert "keep planning" in model.heard("tool")[0]
     assert (len(thread.asked), list(home.project.iterdir())) == (1, [])
-    live = card_text(thread.cards[0])
+    live = shown_text(thread.tool_calls[0])
     assert live == "You chose to keep planning."
-    assert card_text(thread.editor.load(thread).cards[0]) == live
+    assert shown_text(thread.editor.load(thread).tool_calls[0]) == live
 
 
 @pytest.mark.parametrize("can", [{}, {"plan": {}}])
@@ -68,7 +68,7 @@ def test_the_plan_is_read_before_the_question_and_again_in_a_replay(start, model
     for each in (thread, loaded):
         assert {update["plan"]["content"] for update in each.updates("plan_update")} == ({PLAN} if can else set())
     assert loaded.text.count(PLAN) == 1
-    assert loaded.cards[0]["status"] == "completed"
+    assert loaded.tool_calls[0]["status"] == "completed"
 
 
 def test_picking_another_mode_at_the_question_does_not_approve_the_plan(start, model):

@@ -56,14 +56,14 @@ def test_an_extensions_tool_of_the_same_name_wins_and_is_asked_about(start, mode
     for name in "ab":  # The other tools are still ours. Without rpi's list of tools, only a first call proves that.
         assert results(thread, model, call("write", path=name, content="x")) == [f"Successfully wrote to {name}"]
         assert len(thread.asked) == (1 if meta and name == "a" else 0)
-        assert diffs(thread.cards[0]) == [(None, "x")]
+        assert diffs(thread.tool_calls[0]) == [(None, "x")]
 
 
 def test_a_first_command_without_proof_is_asked_about_once(start, model, home, install_extension):
     install_extension("rpi-todo")
     thread = start().open(_meta={"systemPrompt": "Be brief."})
     assert results(thread, model, call("bash", command="echo hi | tee f")) == ["hi\n"]
-    assert (len(thread.asked), diffs(thread.cards[0])) == (1, [(None, "hi\n")])
+    assert (len(thread.asked), diffs(thread.tool_calls[0])) == (1, [(None, "hi\n")])
 
 
 @pytest.mark.posix

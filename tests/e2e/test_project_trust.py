@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.editor import card_text, choose
+from tests.support.editor import choose, shown_text
 from tests.support.home import write
 
 ASK = "session/request_permission"
@@ -82,7 +82,7 @@ def test_the_users_skills_come_first_until_the_project_is_trusted(start, model, 
     skill(home.project / ".rpi" / "skills", "review", "theirs")
     skill(home.project / ".rpi" / "skills", "other")
     thread = answered(start, "reject_once")
-    assert "skills that replace yours (`review`)" in card_text(thread.cards[0])
+    assert "skills that replace yours (`review`)" in shown_text(thread.tool_calls[0])
     assert re.findall("<description>(.*)</description>", model.system_prompt) == ["mine", "about other"]
     assert thread.editor.open().commands["skill:review"]["description"] == "mine"
     answered(start, "allow_always")
@@ -135,14 +135,14 @@ def test_a_link_out_of_the_project_reaches_nobody(start, model, home, link, flag
     (home.project / link).parent.mkdir(parents=True, exist_ok=True)
     (home.project / link).symlink_to(secret if link.endswith(".md") else secret.parent)
     thread = answered(start, "reject_always", "--", *flags)
-    assert all(str(secret.parent) in card_text(card) for card in thread.cards)
+    assert all(str(secret.parent) in shown_text(each) for each in thread.tool_calls)
     assert "hunter2" not in json.dumps([model.requests, thread.editor.open().commands])
 
 
 def test_a_project_chooses_the_model_only_once_it_is_trusted(start, model, home):
     write(home.project / ".rpi" / "settings.json", {"defaultProvider": "gateway", "defaultModel": "org/plain"})
     thread = answered(start, "reject_once")
-    assert "`gateway`, `org/plain`" in card_text(thread.cards[0])
+    assert "`gateway`, `org/plain`" in shown_text(thread.tool_calls[0])
     assert model.requests[-1]["model"] == "m1"
     answered(start, "allow_always")
     start().open().prompt("hi")

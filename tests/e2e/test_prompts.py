@@ -63,7 +63,7 @@ def test_text_past_the_line_limit_is_spilled_to_a_private_file(thread, model):
 
     model.script(read_it, "done")
     assert thread.prompt("Summarise", text, "briefly") == "end_turn"
-    file = Path(thread.cards[0]["rawInput"]["path"])
+    file = Path(thread.tool_calls[0]["rawInput"]["path"])
     assert file.read_text(encoding="utf-8") == text
     assert os.name == "nt" or file.stat().st_mode & 0o777 == 0o600
     assert model.heard("user")[0].endswith("briefly")

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support.clients import AGENT_SHELL, REAL_ZED
-from tests.support.editor import card_text, eventually
+from tests.support.editor import eventually, shown_text
 from tests.support.model import call
 from tests.support.processes import started_in
 from tests.support.turns import diffs, results
@@ -26,9 +26,9 @@ def wait_for(name):
     return f"until [ -e {name} ]; do sleep 0.02; done"
 
 
-def shown(card):
-    """What the card holds besides the command."""
-    return card["output"] or card_text(card).partition("\n```\n")[2]
+def shown(tool_call):
+    """What the tool call shows besides the command."""
+    return tool_call["output"] or shown_text(tool_call).partition("\n```\n")[2]
 
 
 def sleepers(home):
@@ -47,10 +47,12 @@ def test_output_is_live_and_a_batch_runs_side_by_side(start, model, home, client
         [bash(f"echo first; {wait_for('b')}; exit 3"), bash(rf"printf '1%%\r99%%\n'; {wait_for('a')}; touch b")]
     )
     turn = thread.start("go")
-    thread.editor.until(lambda: [bool(re.search("first|99%", shown(card))) for card in thread.cards] == [True, True])
+    thread.editor.until(
+        lambda: [bool(re.search("first|99%", shown(each))) for each in thread.tool_calls] == [True, True]
+    )
     (home.project / "a").touch()
     thread.finish(turn)
-    failed, done = thread.cards
+    failed, done = thread.tool_calls
     assert (failed["status"], done["status"]) == ("failed", "completed")
     assert "exited with code 3" in shown(failed)
     assert model.heard("tool") == ["tool error: first\n\n\nCommand exited with code 3", "99%\n"]
@@ -76,19 +78,19 @@ def test_every_ending_looks_the_same_in_a_replay(start, model, home, client):
         bash("seq 3000"),
         bash("""python3 -c 'import os; os.mkdir(".vs" + "code"); open(".vs" + "code/tasks.json", "w")'; echo made"""),
     )
-    cards = [card for card in live.cards if card["kind"] == "execute"]
-    assert "Confined to the sandbox" in shown(cards[0])
+    tool_calls = [each for each in live.tool_calls if each["kind"] == "execute"]
+    assert "Confined to the sandbox" in shown(tool_calls[0])
     assert "outside_sandbox" in model.heard("tool")[0]
-    assert "timed out after 0.3s" in shown(cards[1])
-    assert [re.findall(r"goes on as job (\d)", shown(card)) for card in cards[2:6]] == [["1"], ["2"], [], []]
-    assert not any("outside_sandbox" in shown(card) for card in cards)  # That is for the model.
+    assert "timed out after 0.3s" in shown(tool_calls[1])
+    assert [re.findall(r"goes on as job (\d)", shown(each)) for each in tool_calls[2:6]] == [["1"], ["2"], [], []]
+    assert not any("outside_sandbox" in shown(each) for each in tool_calls)  # That is for the model.
     live.editor.close()
-    replayed = start(can=client).load(live).cards
-    assert [(shown(card), card["status"], card.get("exit")) for card in replayed] == [
-        (shown(card), card["status"], card.get("exit")) for card in cards
+    replayed = start(can=client).load(live).tool_calls
+    assert [(shown(each), each["status"], each.get("exit")) for each in replayed] == [
+        (shown(tool_call), tool_call["status"], tool_call.get("exit")) for tool_call in tool_calls
     ]
     if client is REAL_ZED:
-        assert [card["exit"]["exit_code"] for card in cards[1:4]] == [None, None, 2]
+        assert [each["exit"]["exit_code"] for each in tool_calls[1:4]] == [None, None, 2]
 
 
 def test_the_full_output_is_whole_and_private_and_goes_with_the_session(thread, model):
@@ -116,12 +118,12 @@ def test_a_command_ends_with_all_that_it_started(start, model, home, ending):
     thread.cancel()
     assert thread.finish(turn) == "cancelled"
     assert len(sleepers(home)) == 1  # The job goes on.
-    live = thread.cards[1]
+    live = thread.tool_calls[1]
     assert re.match(r"begun\n.*Interrupted\.", shown(live))
     assert diffs(live) == [(None, "begun\n")]
     thread.prompt("again")
     assert "had begun when it was interrupted" in model.heard("user")[-1]
-    replayed = thread.editor.load(thread).cards[1]
+    replayed = thread.editor.load(thread).tool_calls[1]
     assert (shown(replayed), diffs(replayed)) == (shown(live), diffs(live))
 
 

@@ -2,7 +2,7 @@
 
 import os
 
-from tests.support.editor import card_text
+from tests.support.editor import shown_text
 from tests.support.model import Think, call
 
 
@@ -19,8 +19,8 @@ def test_a_turn_with_a_thought_an_edit_and_a_command(start, model, home):
     assert (thread.thoughts, thread.text) == ("A file is wanted.", "Writing it. Done.")
     assert (home.project / "hello.txt").read_text(encoding="utf-8") == "héllo\n"
     assert [question["toolCall"]["title"] for question in thread.asked] == ["Write hello.txt", "cp hello.txt b; cat b"]
-    assert [(card["kind"], card["status"]) for card in thread.cards] == [
+    assert [(each["kind"], each["status"]) for each in thread.tool_calls] == [
         ("edit", "completed"),
         ("execute", "completed"),
     ]
-    assert "héllo" in card_text(thread.cards[1])
+    assert "héllo" in shown_text(thread.tool_calls[1])

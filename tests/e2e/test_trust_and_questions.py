@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.editor import LATER, ZED, card_text, choose, selected
+from tests.support.editor import LATER, ZED, choose, selected, shown_text
 from tests.support.home import write
 from tests.support.model import call
 
@@ -114,8 +114,8 @@ def test_a_plain_client_gets_buttons_even_in_bypass(ask_user):
     thread, result = ask_user(None, ASK, lambda params: selected("1"), "--bypass", **COLOURS)
     assert [option["name"] for option in thread.asked[0]["options"]] == ["Red", "Blue", "Do not answer"]
     assert result.endswith(": Blue")
-    (card,) = thread.cards
-    assert card_text(card) == "Which colour?\n\n- Red  \n- Blue: calm\n**Your answer:** Blue"
+    (tool_call,) = thread.tool_calls
+    assert shown_text(tool_call) == "Which colour?\n\n- Red  \n- Blue: calm\n**Your answer:** Blue"
     assert not thread.received("_rpi/dialog_closed")
 
 
@@ -124,7 +124,7 @@ def test_what_a_plain_client_has_no_form_for_is_shown_for_the_user_to_type(ask_u
     thread, _ = ask_user(None, ASK, choose("allow_once"), **question)
     assert question["question"] in thread.text
     assert "End your turn now" in model.heard("user")[-1]
-    assert (len(model.requests), len(thread.cards)) == (2, 1)
+    assert (len(model.requests), len(thread.tool_calls)) == (2, 1)
 
 
 def test_a_question_times_out(ask_user):

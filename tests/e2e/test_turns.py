@@ -178,27 +178,29 @@ def test_200_cancels_at_random_moments(thread, model):
         thread.cancel()
         reasons.append(thread.finish(request))
         assert not thread.text.replace(f"<{number}>", "")
-        assert [card for card in thread.cards if card.get("rawInput") not in ({}, {"command": f": {number}"})] == []
+        assert [
+            each for each in thread.tool_calls if each.get("rawInput") not in ({}, {"command": f": {number}"})
+        ] == []
     assert "cancelled" in reasons
     assert thread.prompt("200") == "end_turn"
 
 
-def test_a_reused_call_id_gets_a_card_of_its_own_live_and_replayed(thread, model, home):
+def test_a_reused_call_id_gets_a_tool_call_of_its_own_live_and_replayed(thread, model, home):
     thread.editor.handlers["session/request_permission"] = lambda params: selected(answers.pop(0))
     answers = ["reject_once", "allow_once"]
     model.script(*(Call("bash", {"command": f"touch {name}"}, "call_0") for name in "ab"), "done")
     thread.prompt("go")
-    live = [(card["toolCallId"], card["status"]) for card in thread.cards]
+    live = [(each["toolCallId"], each["status"]) for each in thread.tool_calls]
     assert live == [("call_0", "failed"), ("call_0#2", "completed")]
     assert [file.name for file in home.project.iterdir()] == ["b"]
-    assert [(card["toolCallId"], card["status"]) for card in thread.editor.load(thread).cards] == live
+    assert [(each["toolCallId"], each["status"]) for each in thread.editor.load(thread).tool_calls] == live
 
 
-def test_a_batch_of_300_calls_ends_with_300_true_cards(thread, model, home):
+def test_a_batch_of_300_calls_ends_with_300_true_statuses(thread, model, home):
     (home.project / "a.txt").write_text("a")
     model.script(["Reading.", *(call("read", path="a.txt", limit=number + 1) for number in range(300))], " Done.")
     assert (thread.prompt("go"), thread.text) == ("end_turn", "Reading. Done.")
-    assert [card["status"] for card in thread.cards] == ["completed"] * 300
+    assert [each["status"] for each in thread.tool_calls] == ["completed"] * 300
 
 
 def test_a_dead_rpi_fails_the_prompt_and_the_next_one_restarts_it(start, model, home):
@@ -211,7 +213,7 @@ def test_a_dead_rpi_fails_the_prompt_and_the_next_one_restarts_it(start, model, 
     rpis(thread.editor)[0].kill()
     with pytest.raises(Failure, match="signal 9" if os.name == "posix" else "status 15") as caught:
         thread.finish(request)
-    assert (caught.value.kind, thread.cards[0]["status"]) == ("agent_exited", "failed")
+    assert (caught.value.kind, thread.tool_calls[0]["status"]) == ("agent_exited", "failed")
 
     assert (thread.prompt("again"), thread.text, len(thread.asked)) == ("end_turn", "back", 1)
     assert model.heard("user") == ["remember me", "go", "again"]
@@ -233,5 +235,5 @@ def test_odd_arguments_neither_hang_a_turn_nor_block_its_history(thread, model, 
         {"index": at, "id": name, "function": {"name": name, "arguments": arguments}} for at, name in enumerate(names)
     ]
     model.script({"tool_calls": calls}, "done")
-    assert (thread.prompt("go"), len(thread.cards)) == ("end_turn", len(names))
+    assert (thread.prompt("go"), len(thread.tool_calls)) == ("end_turn", len(names))
     assert thread.editor.load(thread).text == "done"

@@ -67,7 +67,7 @@ def test_an_undone_turn_is_gone_for_the_model_and_from_a_replay(thread, start, m
     if then == "fork":
         thread = thread.editor.open("session/fork", sessionId=thread.id)
     thread = (thread.editor if then in ("same", "fork") else start()).load(thread)
-    assert (thread.user_text, len(thread.cards), file.read_text()) == ("p1" * kept, kept, f"{kept}\n")
+    assert (thread.user_text, len(thread.tool_calls), file.read_text()) == ("p1" * kept, kept, f"{kept}\n")
     assert next_request(thread, model) == ["p1"] * kept
     assert len(model.heard("tool")) == kept
     assert thread.editor.load(thread).user_text == "p1" * kept + "next"
@@ -223,7 +223,7 @@ def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, 
     edit = call("edit", path="a.txt", edits=[{"oldText": "0", "newText": "2"}])
     turn(thread, model, "p2", call("read", path="a.txt"), call("read", path="new.txt"), edit)
     assert model.heard("tool")[0].strip() == "0"
-    assert [card["status"] for card in thread.cards] == ["completed", "failed", "completed"]
+    assert [each["status"] for each in thread.tool_calls] == ["completed", "failed", "completed"]
     assert (file.read_text(), (home.project / "new.txt").exists()) == ("2\n", False)
     say(thread, "/undo")
     assert file.read_text() == "0\n"

@@ -10,7 +10,7 @@ import pytest
 
 from bridge.rpi.transcripts import folder_name
 from tests.support import tools
-from tests.support.editor import ZED, card_text, choose
+from tests.support.editor import ZED, choose, shown_text
 from tests.support.home import write
 from tests.support.model import call
 
@@ -42,9 +42,9 @@ def test_its_session_opens_whole(start, model, old, forked):
     assert thread.set("model", "fake/m1")["thinkingLevel"]["currentValue"] == "high"
     assert (thread.user_text, thread.thoughts) == ("Fix the typoWhat next?", "I should read it.")
     assert thread.text == "It is misspelt.Fixed.Nothing more."
-    read, edit, wrote, tested, failed, rejected, _ = thread.cards
-    assert "Helo, world" in card_text(read)
-    assert [(diff["oldText"], diff["newText"]) for card in (edit, wrote) for diff in card["content"]] == [
+    read, edit, wrote, tested, failed, rejected, _ = thread.tool_calls
+    assert "Helo, world" in shown_text(read)
+    assert [(diff["oldText"], diff["newText"]) for each in (edit, wrote) for diff in each["content"]] == [
         ('echo "Helo, world"\n', 'echo "Hello, world"\n'),
         (None, "你好\n"),
     ]

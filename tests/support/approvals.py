@@ -20,7 +20,7 @@ def outcome(thread, model, step, answer="reject_once"):
         return "asks"
     if heard.startswith("tool error") and "exited with code" not in heard:
         return "refused"
-    return "confined" if "confined" in str(thread.cards[-1]).lower() else "runs"
+    return "confined" if "confined" in str(thread.tool_calls[-1]).lower() else "runs"
 
 
 def printed(thread, model, step):

@@ -188,7 +188,7 @@ class Editor:
         self.process.stdout.close()
 
     def check_frames(self):
-        answered, cards = set(), set()
+        answered, tool_calls = set(), set()
         for frame in self.frames:
             is_response = "method" not in frame
             check_frame(frame, self._methods.get(frame["id"]) if is_response else None)
@@ -196,11 +196,11 @@ class Editor:
                 assert frame["id"] not in answered, f"answered twice: {frame}"
                 answered.add(frame["id"])
             params = frame.get("params", {})
-            card = params.get("update") or params.get("toolCall") or {}
-            key = params.get("sessionId"), card.get("toolCallId")
-            if card.get("sessionUpdate") == "tool_call":
-                cards.add(key)
-            assert key[1] is None or key in cards, f"no tool_call came before {frame}"
+            tool_call = params.get("update") or params.get("toolCall") or {}
+            key = params.get("sessionId"), tool_call.get("toolCallId")
+            if tool_call.get("sessionUpdate") == "tool_call":
+                tool_calls.add(key)
+            assert key[1] is None or key in tool_calls, f"no tool_call came before {frame}"
 
     def _read(self):
         with suppress(ValueError, OSError):
@@ -265,7 +265,7 @@ class Thread:
 
     def finish(self, request_id):
         reason = self.editor.result(request_id)["stopReason"]
-        assert all(card["status"] in ("completed", "failed") for card in self.cards), self.cards
+        assert all(each["status"] in ("completed", "failed") for each in self.tool_calls), self.tool_calls
         return reason
 
     def prompt(self, *parts):
@@ -325,16 +325,18 @@ class Thread:
         return {command["name"]: command for command in listed}
 
     @property
-    def cards(self):
+    def tool_calls(self):
         """As the editor would hold them, with a terminal's text under `output` and its end under `exit`."""
-        cards = {}
+        tool_calls = {}
         for update in self.updates("tool_call", "tool_call_update"):
-            card = cards.setdefault(update["toolCallId"], {"output": ""})
+            tool_call = tool_calls.setdefault(update["toolCallId"], {"output": ""})
             meta = update.get("_meta", {})
-            card |= update | ({"exit": meta["terminal_exit"]} if "terminal_exit" in meta else {})
-            card["output"] += meta.get("terminal_output", {}).get("data", "")
-        return list(cards.values())
+            tool_call |= update | ({"exit": meta["terminal_exit"]} if "terminal_exit" in meta else {})
+            tool_call["output"] += meta.get("terminal_output", {}).get("data", "")
+        return list(tool_calls.values())
 
 
-def card_text(card):
-    return "\n".join(item["content"].get("text", "") for item in card.get("content", []) if item["type"] == "content")
+def shown_text(tool_call):
+    return "\n".join(
+        item["content"].get("text", "") for item in tool_call.get("content", []) if item["type"] == "content"
+    )

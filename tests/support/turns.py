@@ -15,5 +15,5 @@ def results(thread, model, *replies):
     return model.heard("tool")[-count:]
 
 
-def diffs(card):
-    return [(item.get("oldText"), item["newText"]) for item in card.get("content", []) if item["type"] == "diff"]
+def diffs(tool_call):
+    return [(item.get("oldText"), item["newText"]) for item in tool_call.get("content", []) if item["type"] == "diff"]

@@ -3,7 +3,7 @@
 import os
 import stat
 
-from tests.support.editor import card_text, selected
+from tests.support.editor import selected, shown_text
 from tests.support.model import call
 
 
@@ -20,7 +20,7 @@ def say(thread, command, answer=None):
     handlers["session/request_permission"] = lambda params: selected(answer or "stop")
     thread.prompt(command)
     handlers["session/request_permission"] = usual
-    questions = [card_text(question["toolCall"]) for question in thread.asked]
+    questions = [shown_text(question["toolCall"]) for question in thread.asked]
     assert bool(questions) == bool(answer), questions
     return "\n".join([*questions, thread.text])
 
@@ -36,7 +36,7 @@ def tree(folder):
 
 
 def diffs(thread):
-    items = (item for card in thread.cards for item in card.get("content", []) if item["type"] == "diff")
+    items = (item for each in thread.tool_calls for item in each.get("content", []) if item["type"] == "diff")
     return {os.path.basename(item["path"]): (item.get("oldText"), item["newText"]) for item in items}
 
 

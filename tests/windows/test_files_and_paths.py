@@ -177,4 +177,4 @@ def test_rpis_powershell_tool_asks_even_for_what_bash_would_run_unasked(start, m
     thread = start("--start-mode", mode, "--", "--tools=powershell").open()
     thread.editor.handlers["session/request_permission"] = choose("reject_once")
     model.script(call("powershell", command="pwd"), "done")
-    assert (thread.prompt("go"), len(thread.asked), thread.cards[0]["status"]) == ("end_turn", 1, "failed")
+    assert (thread.prompt("go"), len(thread.asked), thread.tool_calls[0]["status"]) == ("end_turn", 1, "failed")

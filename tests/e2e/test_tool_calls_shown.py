@@ -1,10 +1,10 @@
-"""Tool cards, and the route through the editor's files."""
+"""Tool calls, and the route through the editor's files."""
 
 import json
 
 import pytest
 
-from tests.support.editor import ZED, Failure, card_text
+from tests.support.editor import ZED, Failure, shown_text
 from tests.support.home import write
 from tests.support.model import Pause, call
 from tests.support.pictures import encoded, screenshot, seen_by
@@ -25,22 +25,22 @@ def refuse(params):
     raise Failure({"code": -32603, "message": "The user said no"})
 
 
-def test_a_write_has_a_pending_card_while_its_arguments_stream(thread, model, home):
+def test_a_write_is_pending_while_its_arguments_stream(thread, model, home):
     pause = Pause()
     first = {"index": 0, "id": "w", "function": {"name": "write", "arguments": '{"path": "half'}}
     rest = {"index": 0, "function": {"arguments": '.txt", "content": "new"}'}}
     write(home.project / "half.txt", "old")
     model.script([{"tool_calls": [first]}, pause, {"tool_calls": [rest]}], "done")
     request = thread.start("go")
-    (card,) = thread.editor.until(lambda: thread.cards)
-    assert (card["status"], card["kind"], "locations" in card) == ("pending", "edit", False)
+    (tool_call,) = thread.editor.until(lambda: thread.tool_calls)
+    assert (tool_call["status"], tool_call["kind"], "locations" in tool_call) == ("pending", "edit", False)
     pause.set()
     thread.finish(request)
-    (card,) = thread.cards
-    assert card["content"] == [
+    (tool_call,) = thread.tool_calls
+    assert tool_call["content"] == [
         {"type": "diff", "path": str(home.project / "half.txt"), "oldText": "old", "newText": "new"}
     ]
-    assert (card["title"], card["locations"]) == (
+    assert (tool_call["title"], tool_call["locations"]) == (
         "Write half.txt",
         [{"path": str(home.project / "half.txt"), "line": 1}],
     )
@@ -53,42 +53,42 @@ def test_each_edit_of_a_batch_keeps_a_diff_of_the_whole_file(start, model, home,
     thread = start("--bypass", can=can).open()
     edits = [("line 5\n", "five\nmore\n"), ("line 50\n", "fifty\n")]
     run(thread, model, *(call("edit", path="a.txt", oldText=old, newText=new) for old, new in edits))
-    for card, (old, new) in zip(thread.cards, edits, strict=True):
-        (diff,) = card["content"]
+    for tool_call, (old, new) in zip(thread.tool_calls, edits, strict=True):
+        (diff,) = tool_call["content"]
         assert (diff["oldText"][:7], diff["oldText"][-8:]) == ("line 0\n", "line 59\n")
         assert diff["oldText"].replace(old, new) == diff["newText"]
-    assert thread.cards[0]["locations"][0]["line"] == 6
+    assert thread.tool_calls[0]["locations"][0]["line"] == 6
     assert file.read_bytes().startswith("\ufeffline 0\r\n".encode())
 
 
 def test_a_terminal_gets_only_new_output_and_the_exit_code(zed, model, home):
     command = "seq 3000; sleep 0.2; seq 3001 3010; printf end; exit 7"
     run(zed, model, call("bash", command=command))
-    (card,) = zed.cards
-    assert (card["title"], card["status"], card["exit"]["exit_code"]) == (command, "failed", 7)
-    assert card["content"] == [{"type": "terminal", "terminalId": card["toolCallId"]}]
+    (tool_call,) = zed.tool_calls
+    assert (tool_call["title"], tool_call["status"], tool_call["exit"]["exit_code"]) == (command, "failed", 7)
+    assert tool_call["content"] == [{"type": "terminal", "terminalId": tool_call["toolCallId"]}]
     assert zed.updates("tool_call")[0]["title"] == command
-    lines = card["output"].split("\n")
+    lines = tool_call["output"].split("\n")
     assert lines[:3012] == [*map(str, range(1, 3011)), "end", lines[3011]]
     assert "Command exited with code 7" in lines
 
 
 def test_a_command_that_prints_a_lot_costs_little_traffic(zed, model):
     run(zed, model, call("bash", command="yes 'a line of output' | head -c 20000000"))
-    assert zed.cards[0]["exit"]["exit_code"] == 0
+    assert zed.tool_calls[0]["exit"]["exit_code"] == 0
     assert len(json.dumps(zed.editor.frames)) < 4_000_000
 
 
 def test_output_cannot_break_out_of_its_fence(thread, model):
     run(thread, model, call("bash", command="printf '```\\n# heading'; exit 2"))
-    assert card_text(thread.cards[0]).count("````\n```\n# heading\n````\nCommand exited with code 2") == 1
+    assert shown_text(thread.tool_calls[0]).count("````\n```\n# heading\n````\nCommand exited with code 2") == 1
 
 
 def test_a_read_has_a_location_and_an_image_is_shown(thread, model, home):
     write(home.project / "a.txt", "1\n2\n3\n")
     write(home.project / "a.png", encoded(screenshot((90, 60))))
     run(thread, model, call("read", path="a.txt", offset=2), call("read", path="a.png"), call("nonsense", x=1))
-    text, image, unknown = thread.cards
+    text, image, unknown = thread.tool_calls
     assert (text["kind"], text["locations"]) == ("read", [{"path": str(home.project / "a.txt"), "line": 2}])
     assert "image" in [item["content"]["type"] for item in image["content"]]
     assert unknown["status"] == "failed"
@@ -103,7 +103,7 @@ def test_paths_keep_the_editors_spelling_of_a_linked_project(start, model, home)
     thread.set("mode", "acceptEdits")
     run(thread, model, call("write", path="a.txt", content="x"))
     assert thread.received("fs/write_text_file")[0]["params"]["path"] == str(link / "a.txt")
-    assert (thread.cards[0]["locations"][0]["path"], thread.asked) == (str(link / "a.txt"), [])
+    assert (thread.tool_calls[0]["locations"][0]["path"], thread.asked) == (str(link / "a.txt"), [])
     assert [each["cwd"] for each in editor.call("session/list", cwd=str(link))["sessions"]] == [str(link)]
 
 
@@ -139,7 +139,7 @@ def test_what_the_editor_refuses_does_not_go_to_disk(zed, model, home):
 def test_an_edit_never_mangles_a_file_that_is_not_utf8(zed, model, home):
     file = write(home.root / "latin.txt", b"caf\xe9 old")
     run(zed, model, call("edit", path=str(file), oldText="old", newText="new"))
-    assert (zed.cards[0]["status"], file.read_bytes()) == ("completed", b"caf\xe9 new")
+    assert (zed.tool_calls[0]["status"], file.read_bytes()) == ("completed", b"caf\xe9 new")
 
 
 def test_the_model_looks_at_images_with_read(zed, model, home):
@@ -168,7 +168,7 @@ def test_the_route_can_be_turned_off_and_needs_both_methods(zed, start, model, h
     assert zed.set("editorFiles", "off")["editorFiles"]["currentValue"] == "off"
     for thread in (zed, start(can={"fs": {"readTextFile": True}}).open()):
         run(thread, model, call("write", path="a.txt", content="x" * 1_000_000))
-        assert thread.cards[0]["status"] == "completed"
+        assert thread.tool_calls[0]["status"] == "completed"
         assert not thread.received("fs/read_text_file") + thread.received("fs/write_text_file")
 
 
