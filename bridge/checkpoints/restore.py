@@ -10,13 +10,15 @@ from contextlib import suppress
 from bridge.checkpoints import state
 from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.planner import FILES_STAY
-from bridge.checkpoints.state import Change, State, beside, is_folder, look
+from bridge.checkpoints.state import Change, State, is_folder, look
+from bridge.host import no_follow
 from bridge.host.files import patiently
+from bridge.host.no_follow import open_parent
 
 
 def remove_drafts(paths: Iterable[str], draft: str) -> None:
     for parent in {os.path.dirname(path) for path in paths}:
-        with suppress(OSError), beside(os.path.join(parent, draft)) as (folder, name):
+        with suppress(OSError), open_parent(os.path.join(parent, draft)) as (folder, name):
             patiently(lambda: os.unlink(name, dir_fd=folder))
 
 
@@ -38,7 +40,7 @@ def restore(steps: Sequence[Change], objects: Objects, draft: str) -> dict[str, 
             _expect(step.path, step.before)
         if blob := state.blob_of(step.after):
             objects.read(blob)  # Nothing goes unless what replaces it can be had.
-        with beside(step.path) as (folder, name):
+        with open_parent(step.path) as (folder, name):
             if is_folder(step.before):
                 os.rmdir(name, dir_fd=folder)
             else:
@@ -50,7 +52,7 @@ def restore(steps: Sequence[Change], objects: Objects, draft: str) -> dict[str, 
         if not is_folder(step.after):
             _put_file(step.path, None if is_folder(step.before) else step.before, step.after, objects, draft)
         elif not is_folder(step.before):
-            with beside(step.path) as (folder, name):
+            with open_parent(step.path) as (folder, name):
                 os.mkdir(name, 0o700, dir_fd=folder)
 
     def open_up(step: Change) -> None:
@@ -86,9 +88,9 @@ def _unprotect(name: str) -> None:
 
 def _set_folder_mode(path: str, mode: int) -> None:
     if sys.platform != "win32":
-        with beside(path) as (folder, name):
+        with open_parent(path) as (folder, name):
             try:
-                opened = os.open(name, state.FOLDER_FLAGS, dir_fd=folder)
+                opened = os.open(name, no_follow.FOLDER_FLAGS, dir_fd=folder)
             except PermissionError:  # A link fails in another way, so this is a folder that may not be read.
                 os.chmod(name, mode, dir_fd=folder)
                 return
@@ -99,13 +101,13 @@ def _set_folder_mode(path: str, mode: int) -> None:
 
 
 def _put_file(path: str, planned: State | None, wanted: State, objects: Objects, draft_name: str) -> None:
-    with beside(path) as (folder, name):
+    with open_parent(path) as (folder, name):
         draft = os.path.join(os.path.dirname(name), draft_name)
         try:
             if wanted.kind == "link":
                 os.symlink(wanted.data, draft, dir_fd=folder)
             else:
-                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | state.FILE_FLAGS
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | no_follow.FILE_FLAGS
                 with open(os.open(draft, flags, 0o600, dir_fd=folder), "wb") as file:
                     file.write(objects.read(wanted.data))
                     file.flush()

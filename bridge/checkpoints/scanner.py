@@ -12,8 +12,10 @@ from pathlib import Path
 from bridge.checkpoints import git, snapshot, state
 from bridge.checkpoints.objects import Objects
 from bridge.checkpoints.snapshot import Listing, Snapshot
-from bridge.checkpoints.state import MB, State, Unkept, blob_of, capture, is_absence, is_link, is_settled, stamp, unkept
+from bridge.checkpoints.state import MB, State, Unkept, blob_of, capture, is_absence, is_settled, stamp, unkept
 from bridge.checkpoints.store import SNAPSHOT, generation
+from bridge.host import no_follow
+from bridge.workspace.links import is_link
 
 MAX_ENTRIES = 100_000
 FILE_BYTES = 32 * MB
@@ -36,7 +38,7 @@ class TooMany(Uncovered):
 def _list(path: str) -> dict[str, os.stat_result]:
     if sys.platform == "win32":
         return _statuses(path)
-    folder = os.open(path, state.FOLDER_FLAGS)  # The system then need not walk the whole path for each entry.
+    folder = os.open(path, no_follow.FOLDER_FLAGS)  # This saves walking the whole path for each entry.
     try:
         return _statuses(folder)
     finally:

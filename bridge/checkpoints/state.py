@@ -5,22 +5,17 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
+
+from bridge.host.no_follow import FILE_FLAGS, open_parent
+from bridge.workspace.links import is_link
 
 MB = 1024 * 1024
 NAMED_FILE_BYTES = 256 * MB  # The limit for a file that `write`, `edit` or an undo is about to replace.
 
 Unkept = Literal["", "ignored", "large", "crowded", "git", "special", "unreadable", "unstored"]
 Doubt = Literal["", "changed_since", "maybe_user", "maybe_thread", "interrupted"]
-
-if sys.platform == "win32":
-    FILE_FLAGS = os.O_BINARY
-else:
-    FILE_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK  # Opening a named pipe would otherwise wait for ever.
-    FOLDER_FLAGS = os.O_DIRECTORY | os.O_NOFOLLOW
-    _PASS_THROUGH = FOLDER_FLAGS | getattr(os, "O_PATH", 0)
 
 
 class State(NamedTuple):
@@ -74,12 +69,6 @@ def is_settled(status: os.stat_result, now_ns: int) -> bool:
     return now_ns - latest > tick_ns
 
 
-def is_link(status: os.stat_result) -> bool:
-    if sys.platform == "win32" and status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
-        return True
-    return stat.S_ISLNK(status.st_mode)
-
-
 def mode_of(status: os.stat_result) -> int:
     """On Windows some ways of asking make up execute bits from the file's name, and others do not."""
     return stat.S_IMODE(status.st_mode) & (0o666 if sys.platform == "win32" else 0o7777)
@@ -90,25 +79,6 @@ def unkept(status: os.stat_result, why: Unkept) -> State:
     if stat.S_ISDIR(status.st_mode):
         return State("folder", mode, mark, why)
     return State("file" if stat.S_ISREG(status.st_mode) else "special", mode, mark, why)
-
-
-@contextmanager
-def beside(path: str) -> Iterator[tuple[int | None, str]]:
-    """The `dir_fd` and the name by which to reach `path`. Raises `OSError` if a link lies on the way to it."""
-    parent, name = os.path.split(path)
-    if sys.platform == "win32":
-        if os.path.normcase(os.path.realpath(parent)) != os.path.normcase(parent):
-            raise NotADirectoryError(errno.ENOTDIR, "a link lies on the way to it")
-        yield None, path
-    else:
-        folder = os.open("/", _PASS_THROUGH)
-        try:
-            for part in filter(None, parent.split("/")):
-                outer, folder = folder, os.open(part, _PASS_THROUGH, dir_fd=folder)
-                os.close(outer)
-            yield folder, name
-        finally:
-            os.close(folder)
 
 
 def read_file(name: str, limit: int, folder: int | None = None) -> bytes:
@@ -139,6 +109,8 @@ def capture(name: str, status: os.stat_result, keep: Callable[[bytes], str], fol
         content = read_file(name, NAMED_FILE_BYTES, folder)
     except OSError as error:
         return None if is_absence(error) else unkept(status, "unreadable")
+    except ValueError:  # Windows has kinds of link that Python cannot read, such as those that WSL makes.
+        return unkept(status, "special")
     try:
         return State("file", mode, keep(content))
     except OSError:
@@ -162,7 +134,7 @@ def look(path: str, keep: Callable[[bytes], str], earlier: Sight | None = None) 
     try:
         if earlier and earlier.settled and stamp(os.lstat(path)) == earlier.stamp:
             return earlier
-        with beside(path) as (folder, name):
+        with open_parent(path) as (folder, name):
             status = os.lstat(name, dir_fd=folder)
             return Sight(capture(name, status, keep, folder), stamp(status), is_settled(status, now_ns))
     except OSError as error:

@@ -9,7 +9,8 @@ from bridge.environment import is_on
 from bridge.host.programs import first_program, path_folders
 from bridge.sandbox.bubblewrap import Bubblewrap
 from bridge.sandbox.seatbelt import SANDBOX_EXEC, Seatbelt
-from bridge.sandbox.view import Backend, Unavailable, links_in, within
+from bridge.sandbox.view import Backend, Unavailable, links_in
+from bridge.workspace.paths import is_below
 
 _ON_LINUX = (
     "It needs bubblewrap 0.5 or later, and unprivileged user namespaces. "
@@ -33,7 +34,7 @@ def _find(name: str, package: str, env: Mapping[str, str], roots: Collection[str
     found = first_program(
         path
         for path in candidates
-        if not any(within(step, roots) for step in (os.path.realpath(path), *links_in(path)))
+        if not any(is_below(step, roots) for step in (os.path.realpath(path), *links_in(path)))
     )
     if not found:
         raise Unavailable(

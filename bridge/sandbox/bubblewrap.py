@@ -11,7 +11,8 @@ from bridge.host.bash import nameless_file
 from bridge.host.tree import Launch
 from bridge.sandbox.repositories import Indexes
 from bridge.sandbox.seccomp import MACHINES, seccomp_filter
-from bridge.sandbox.view import Unavailable, View, within
+from bridge.sandbox.view import Unavailable, View
+from bridge.workspace.paths import is_below
 
 # No --new-session, as a command has a session of its own with no terminal, by which we find its processes.
 # No --die-with-parent, as that would end a job when its shell exits.
@@ -82,7 +83,8 @@ class Bubblewrap:
         mounts |= {
             path: ["--symlink", target, path]
             for path, target in view.links.items()
-            if not within(path, shown) or (within(path, [view.home]) and not within(path, _inside(view.home, shown)))
+            if not is_below(path, shown)
+            or (is_below(path, [view.home]) and not is_below(path, _inside(view.home, shown)))
         }
         mounts |= {path: ["--ro-bind-try", path, path] for path in view.readable}
         mounts |= {root: ["--bind", root, root] for root in view.writable}
@@ -102,7 +104,7 @@ class Bubblewrap:
         for worktree, git_folder in view.repositories.items():
             start, index = len(worktree) + 1, f"{git_folder}/index"
             covered = sorted(path[start:] for path in _inside(worktree, view.secret_files))
-            parts = [""] if within(worktree, shown) else [f"{path[start:]}/" for path in _inside(worktree, shown)]
+            parts = [""] if is_below(worktree, shown) else [f"{path[start:]}/" for path in _inside(worktree, shown)]
             if (covered or parts != [""]) and (copy := self._indexes.copy_of(index, covered, parts)):
                 mounts[index] = ["--ro-bind", copy, index]
         return mounts
@@ -135,7 +137,7 @@ def _scaffolds(view: View, paths: list[str]) -> set[str]:
     bubblewrap makes the folders on the way to a mount. In the private /tmp a command could replace those by links,
     so they are made in an empty file system instead.
     """
-    if within("/tmp", [*view.readable, *view.writable]):
+    if is_below("/tmp", [*view.readable, *view.writable]):
         return set()
     names = {path.split("/")[2] for path in _inside("/tmp", paths)}
     for name in names:

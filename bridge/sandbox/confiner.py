@@ -14,9 +14,10 @@ from bridge.sandbox.repositories import enclosing_worktree, git_folders
 from bridge.sandbox.set_aside import Guard, SetAside, open_up
 from bridge.sandbox.survey import Survey
 from bridge.sandbox.toolchains import CACHED_PROGRAMS, find_settings, find_toolchains, user_cache
-from bridge.sandbox.view import Backend, Confinement, Unavailable, View, links_in, outermost, parents, within
+from bridge.sandbox.view import Backend, Confinement, Unavailable, View, links_in, outermost, parents
 from bridge.workspace.guarded import is_secret
 from bridge.workspace.links import files_run_through
+from bridge.workspace.paths import is_below
 
 MAX_FOLDERS = 100_000
 _SYSTEM_SECRETS = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private".split()
@@ -47,7 +48,7 @@ class Confiner:
         self._toolchains = self._shown([*filter(os.path.exists, backend.system_folders), *find_toolchains(env, home)])
         self._toolchain_secrets = [path for folder in self._toolchains for path in _secrets_in(folder)]
         self._enclosing = [top for root in self.roots if (top := enclosing_worktree(root, self._home))]
-        above = {folder for root in self.roots for folder in parents(root) if within(folder, self._enclosing)}
+        above = {folder for root in self.roots for folder in parents(root) if is_below(folder, self._enclosing)}
         git_files = (f"{folder}/{name}" for folder in above for name in (".git", ".gitignore", ".gitattributes"))
         self._git_files_above = [path for path in git_files if os.path.isfile(path) and not os.path.islink(path)]
         self._readable: list[str] = []
@@ -58,7 +59,7 @@ class Confiner:
         self.survey = Survey(self._is_left_out)
 
     def _is_above_home(self, path: str) -> bool:
-        return path == "/" or (path != self._home and within(self._home, [path]))
+        return path == "/" or (path != self._home and is_below(self._home, [path]))
 
     def _is_left_out(self, path: str) -> bool:
         """A workspace that is the home folder does not include the settings and credentials in it."""
@@ -77,17 +78,17 @@ class Confiner:
         shown, workspace = [], self._parts(self.roots)
         for path in paths:
             real, links = os.path.realpath(path), links_in(path)
-            too_wide = real == "/tmp" or (within(self._home, [real]) and path not in self.backend.system_folders)
-            if not (too_wide or any(within(link, workspace) for link in links)):
+            too_wide = real == "/tmp" or (is_below(self._home, [real]) and path not in self.backend.system_folders)
+            if not (too_wide or any(is_below(link, workspace) for link in links)):
                 self._links |= links
                 shown.append(real)
         # In a project, a toolchain is part of the project. In the home folder it is not.
         projects = [root for root in self.roots if root != self._home]
-        return self._outermost([path for path in shown if not within(path, projects)])
+        return self._outermost([path for path in shown if not is_below(path, projects)])
 
     def _outermost(self, paths: list[str]) -> list[str]:
         """The home folder is hidden even if it lies in a system folder, so what is shown of it must stay listed."""
-        at_home = {path for path in paths if within(path, [self._home])}
+        at_home = {path for path in paths if is_below(path, [self._home])}
         return outermost(set(paths) - at_home) + outermost(at_home)
 
     def _make_temp(self) -> None:
@@ -105,14 +106,14 @@ class Confiner:
 
     def _guarded_names(self) -> list[str]:
         names = [*self.survey.paths(lambda found: found.guarded), *filter(os.path.lexists, self._run_by_others)]
-        return outermost(path for path in names if within(path, self.roots))
+        return outermost(path for path in names if is_below(path, self.roots))
 
     def _find_run_by_others(self) -> None:
         """Only while all guarded names are the user's, or a command's new link would make any file count as guarded."""
         self._run_by_others = set()
         for name in self._guarded_names():
             targets = map(os.path.realpath, files_run_through(name))
-            self._run_by_others.update(target for target in targets if not within(name, [target]))
+            self._run_by_others.update(target for target in targets if not is_below(name, [target]))
 
     def recover(self) -> list[SetAside]:
         self.refresh()
@@ -144,7 +145,7 @@ class Confiner:
 
     def shows(self, path: str) -> bool:
         """Whether a confined command finds the real file at this path."""
-        return within(path, [self.temp, *self.roots, *self._readable, *self._toolchains])
+        return is_below(path, [self.temp, *self.roots, *self._readable, *self._toolchains])
 
     def wrap(self, launch: Launch, confinement: Confinement, cleanup: ExitStack) -> Launch:
         """The survey must be fresh."""
@@ -162,27 +163,27 @@ class Confiner:
         names = self._guarded_names()
         worktrees = [os.path.dirname(path) for path in names if path.endswith("/.git")] + self._enclosing
         repositories = {worktree: git_folders(f"{worktree}/.git") for worktree in worktrees}
-        git = [folder for folders in repositories.values() for folder in folders if not within(self._home, [folder])]
+        git = [folder for folders in repositories.values() for folder in folders if not is_below(self._home, [folder])]
         fixed = [*self._toolchains, *settings, *git, *self._git_files_above]
         shown = self._outermost([*fixed, *self._parts(self._readable), *workspace])
         # A link cannot be covered, so what it leads to is. A bare repository is known by its HEAD.
         guarded = [os.path.dirname(path) if path.lower().endswith("/head") else _real(path) for path in names]
         files = [*map(_real, self.survey.paths(lambda found: found.secret_files)), *self._toolchain_secrets]
         folders = [*map(_real, self.survey.paths(lambda found: found.secret_folders)), *self.survey.closed]
-        folders = outermost(path for path in (*folders, *self._hidden) if within(path, shown) and os.path.isdir(path))
+        folders = outermost(path for path in (*folders, *self._hidden) if is_below(path, shown) and os.path.isdir(path))
         # A link called `.env` may well lead to a virtual environment, which is no secret.
         files = [path for path in {*files, *self._hidden} if os.path.exists(path) and not os.path.isdir(path)]
         return View(
             home=self._home,
             temp=self.temp,
-            readable=[path for path in shown if not within(path, writable)],
+            readable=[path for path in shown if not is_below(path, writable)],
             writable=writable,
             guarded=outermost(
                 path
                 for path in (*guarded, *fixed)
-                if within(path, writable) and os.path.exists(path) and not within(path, folders)
+                if is_below(path, writable) and os.path.exists(path) and not is_below(path, folders)
             ),
-            secret_files=[path for path in files if within(path, shown) and not within(path, folders)],
+            secret_files=[path for path in files if is_below(path, shown) and not is_below(path, folders)],
             secret_folders=folders,
             links=self._links,
             repositories={worktree: found[0] for worktree, found in repositories.items() if found},

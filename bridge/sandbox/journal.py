@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bridge.host.files import write_atomically
-from bridge.sandbox.view import within
+from bridge.workspace.paths import is_below
 
 _DYING_S = 2  # Commands outlive the last entry by a moment.
 
@@ -40,7 +40,7 @@ class Journal:
         for path in paths:
             with suppress(OSError):
                 link = os.readlink(path) if os.path.islink(path) else ""
-                if within(path, roots) and users.get(path) != link and os.lstat(path).st_ctime <= end:
+                if is_below(path, roots) and users.get(path) != link and os.lstat(path).st_ctime <= end:
                     found.add(path)
         return found
 
@@ -57,6 +57,6 @@ class Journal:
         found = []
         for note in sorted(self._folder.glob("*.waiting")):
             path = Path(os.fsdecode(note.read_bytes()))
-            if within(str(path), self._roots) and os.path.lexists(kept_at := note.with_suffix("") / path.name):
+            if is_below(str(path), self._roots) and os.path.lexists(kept_at := note.with_suffix("") / path.name):
                 found.append((path, kept_at))
         return found

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from bridge.host.files import write_atomically
-from bridge.sandbox.view import parents, within
+from bridge.sandbox.view import parents
+from bridge.workspace.paths import is_below
 
 _ASSUME_UNCHANGED, _MORE_FLAGS = 0x80, 0x40
 
@@ -37,7 +38,7 @@ def git_folders(dot_git: str) -> list[str]:
 def enclosing_worktree(root: str, home: str) -> str | None:
     """The repository of which the workspace is a sub-folder. One that holds the home folder does not count."""
     top = next((folder for folder in (root, *parents(root)) if os.path.lexists(f"{folder}/.git")), root)
-    return None if top == root or within(home, [top]) else top
+    return None if top == root or is_below(home, [top]) else top
 
 
 def _entries(index: bytes, digest_size: int) -> Iterator[tuple[int, bytes]]:

@@ -15,7 +15,8 @@ from bridge.sandbox.backends import Choice, choose
 from bridge.sandbox.confiner import Confiner
 from bridge.sandbox.self_test import self_test
 from bridge.sandbox.set_aside import SetAside
-from bridge.sandbox.view import Confinement, Unavailable, within
+from bridge.sandbox.view import Confinement, Unavailable
+from bridge.workspace.paths import is_below
 
 SWITCHED_OFF = "RPI_ACP_NO_SANDBOX is set. Unset it to get the sandbox back."
 _SETTLING_S = 0.25  # Lets `git init` or `mkdir .vscode && cp …` finish, so that what is set aside is whole.
@@ -109,9 +110,9 @@ class Sandbox:
         Commands can make links there, so resolve the result before judging it.
         """
         plain, confiner = os.path.normpath(path), self._confiner
-        if not (confiner and confiner.backend.private_tmp and within(plain, ["/tmp"])):
+        if not (confiner and confiner.backend.private_tmp and is_below(plain, ["/tmp"])):
             return path
-        if confiner.shows(plain) or within(plain, map(str, self._roots)):
+        if confiner.shows(plain) or is_below(plain, map(str, self._roots)):
             return path
         return Path(confiner.temp, os.path.relpath(plain, "/tmp"))
 

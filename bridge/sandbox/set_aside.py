@@ -3,16 +3,17 @@
 import os
 import shutil
 import stat
-import sys
 import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from bridge.host.files import make_private_folder
+from bridge.host.no_follow import open_parent
 from bridge.sandbox.journal import Journal
-from bridge.sandbox.view import parents, within
+from bridge.sandbox.view import parents
+from bridge.workspace.paths import is_below
 
 _PASSING_NAME = ".rpi-acp-set-aside-"
 
@@ -37,29 +38,12 @@ def _look_at(path: str) -> _Known:
     return _Known(0, os.readlink(path), os.path.realpath(path) if os.path.exists(path) else "")
 
 
-@contextmanager
-def _opened(folder: str) -> Iterator[int]:
-    """A command that still runs could swap a folder on the way for a link, and so aim our move at any file."""
-    if sys.platform == "win32":
-        raise NotImplementedError
-    else:
-        flags = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-        descriptor = os.open("/", flags)
-        try:
-            for name in Path(folder).parts[1:]:
-                descriptor, above = os.open(name, flags, dir_fd=descriptor), descriptor
-                os.close(above)
-            yield descriptor
-        finally:
-            os.close(descriptor)
-
-
 def open_up(folder: str, roots: Collection[str]) -> None:
     """Give back the owner's rights to a folder and its parents, which a command can take away to hide its work."""
     for step in reversed([folder, *parents(folder)]):
         with suppress(OSError):
             mode = os.lstat(step).st_mode
-            if within(step, roots) and stat.S_ISDIR(mode) and mode & stat.S_IRWXU != stat.S_IRWXU:
+            if is_below(step, roots) and stat.S_ISDIR(mode) and mode & stat.S_IRWXU != stat.S_IRWXU:
                 os.chmod(step, stat.S_IMODE(mode) | stat.S_IRWXU)
 
 
@@ -128,7 +112,7 @@ class Guard:
         if known.link:
             target = os.path.join(folder, known.link)
             if (os.path.realpath(target) if os.path.exists(target) else "") == known.target:
-                with suppress(OSError), _opened(folder) as descriptor:
+                with suppress(OSError), open_parent(path) as (descriptor, _):
                     os.symlink(known.link, name, dir_fd=descriptor)
                     return
         if os.access(folder, os.X_OK):  # Otherwise it may only be out of sight.
@@ -141,7 +125,7 @@ class Guard:
         kept_at = path
         open_up(path, self._roots)
         with suppress(OSError):
-            with _opened(folder) as descriptor:
+            with open_parent(path) as (descriptor, _):
                 os.rename(name, os.path.basename(passing), src_dir_fd=descriptor, dst_dir_fd=descriptor)
             kept_at = passing
             make_private_folder(Path(self._folder))

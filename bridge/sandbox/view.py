@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from bridge.host.tree import Launch
+from bridge.workspace.paths import is_below
 
 Confinement = Literal["read-only", "workspace"]
 
@@ -37,7 +38,7 @@ class View:
         """
         protected = [*self.guarded, *self.secret_files, *self.secret_folders]
         folders = {folder for path in protected for folder in parents(path)} - set(self.writable)
-        return sorted((folder for folder in folders if within(folder, self.writable)), reverse=True)
+        return sorted((folder for folder in folders if is_below(folder, self.writable)), reverse=True)
 
 
 class Backend(Protocol):
@@ -50,11 +51,6 @@ class Backend(Protocol):
     def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch: ...
 
     def close(self) -> None: ...
-
-
-def within(path: str, folders: Iterable[str]) -> bool:
-    """Whether the path is one of the folders, or lies in one. `is_below` would add 2 ms to each confined command."""
-    return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
 
 
 def parents(path: str) -> Iterator[str]:

@@ -2,12 +2,15 @@
 
 import os
 import re
+import stat
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from bridge.workspace.paths import links_to_server
 
 _MAX_GUARDED_ENTRIES = 2_000
+_NAME_SURROGATE = 0x20000000  # This bit of a reparse tag says that the file stands for another one.
 _HOOKS_PATH = re.compile(r'^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]+)', re.IGNORECASE | re.MULTILINE)
 
 
@@ -34,10 +37,12 @@ def small_text(path: str) -> str:
         return ""
 
 
-def is_link(entry: os.DirEntry[str]) -> bool:
-    if os.name == "nt":  # A junction is not a symbolic link, but leads elsewhere all the same.
-        return bool(getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0))
-    return entry.is_symlink()
+def is_link(file: os.DirEntry[str] | os.stat_result) -> bool:
+    """Whether it leads elsewhere. On Windows a junction does too, but not every reparse point: OneDrive's do not."""
+    if sys.platform == "win32":
+        status = file if isinstance(file, os.stat_result) else file.stat(follow_symlinks=False)
+        return bool(status.st_reparse_tag & _NAME_SURROGATE)
+    return stat.S_ISLNK(file.st_mode) if isinstance(file, os.stat_result) else file.is_symlink()
 
 
 def entries_in(folder: str) -> Iterator[os.DirEntry[str]]:

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Literal
 from urllib.parse import unquote
@@ -73,14 +74,20 @@ class Workspace(Struct, frozen=True):
         return relative_to(resolved, self.real_cwd) or relative_to(resolved, self.cwd) or resolved
 
 
-def relative_to(path: str, folder: str) -> str | None:
-    """The rest of `path` below `folder`, or None if it lies elsewhere. Both are absolute and normalised."""
-    prefix = os.path.join(folder, "")
-    return path[len(prefix) :] if os.path.normcase(path + os.sep).startswith(os.path.normcase(prefix)) else None
+@lru_cache(maxsize=1024)
+def _as_prefix(folder: str) -> str:
+    """It is cached because confining one command compares thousands of paths with the same few folders."""
+    return os.path.normcase(os.path.join(folder, ""))
 
 
 def is_below(path: str, folders: Iterable[str]) -> bool:
-    return any(relative_to(path, folder) is not None for folder in folders)
+    """Whether the path is one of the folders, or lies in one. All are absolute and normalised."""
+    return os.path.normcase(path + os.sep).startswith(tuple(map(_as_prefix, folders)))
+
+
+def relative_to(path: str, folder: str) -> str | None:
+    """The rest of `path` below `folder`, or None if it lies elsewhere."""
+    return path[len(os.path.join(folder, "")) :] if is_below(path, [folder]) else None
 
 
 def _is_remote(path: str, known: Iterable[str]) -> bool:

@@ -1,0 +1,39 @@
+"""Reaching a file without following a link. Everything here blocks.
+
+A command that is still running can swap a folder for a link at any moment, and so aim our write at any file.
+"""
+
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+if sys.platform == "win32":
+    FILE_FLAGS = os.O_BINARY
+else:
+    FILE_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK  # Opening a named pipe would otherwise wait for its other end.
+    FOLDER_FLAGS = os.O_DIRECTORY | os.O_NOFOLLOW
+    _PASS_THROUGH = FOLDER_FLAGS | getattr(os, "O_PATH", 0)  # With O_PATH, a folder need not be readable.
+
+
+@contextmanager
+def open_parent(path: str) -> Iterator[tuple[int | None, str]]:
+    """The `dir_fd` and the name by which to reach an absolute path. Raises `OSError` if a link lies on the way.
+
+    Windows has no `dir_fd`. There the way is only checked, and the name is the whole path.
+    """
+    parent, name = os.path.split(path)
+    if sys.platform == "win32":
+        if os.path.normcase(os.path.realpath(parent)) != os.path.normcase(parent):
+            raise NotADirectoryError(errno.ENOTDIR, "a link lies on the way to it")
+        yield None, path
+    else:
+        folder = os.open("/", _PASS_THROUGH)
+        try:
+            for part in filter(None, parent.split("/")):
+                outer, folder = folder, os.open(part, _PASS_THROUGH, dir_fd=folder)
+                os.close(outer)
+            yield folder, name
+        finally:
+            os.close(folder)
