@@ -8,9 +8,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-_ATTRIBUTES, _MOVED, _CREATED, _DELETED, _ITSELF_GONE = 0x4, 0xC0, 0x100, 0x200, 0xC00
-_OVERFLOW, _WATCH_ENDED, _ONLY_FOLDER, _NO_LINK, _IS_FOLDER = 0x4000, 0x8000, 0x1000000, 0x2000000, 0x40000000
-_WANTED = _ATTRIBUTES | _MOVED | _CREATED | _DELETED | _ITSELF_GONE | _ONLY_FOLDER | _NO_LINK
+# The bits of an event's mask, from inotify(7).
+_ATTRIB = 0x4
+_MOVED_FROM = 0x40
+_MOVED_TO = 0x80
+_CREATE = 0x100
+_DELETE = 0x200
+_DELETE_SELF = 0x400
+_MOVE_SELF = 0x800
+_Q_OVERFLOW = 0x4000
+_IGNORED = 0x8000  # The watch has ended.
+_ONLYDIR = 0x1000000
+_DONT_FOLLOW = 0x2000000
+_ISDIR = 0x40000000
+_WANTED = _ATTRIB | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE | _DELETE_SELF | _MOVE_SELF | _ONLYDIR | _DONT_FOLLOW
 _EVENT = struct.Struct("iIII")
 # ext4, Btrfs, XFS, tmpfs, overlayfs, ZFS, F2FS and bcachefs. On others, another machine can make changes unseen.
 _LOCAL = {0xEF53, 0x9123683E, 0x58465342, 0x01021994, 0x794C7630, 0x2FC12FC1, 0xF2F52010, 0xCA451A4E}
@@ -19,7 +30,9 @@ _SHARE_OF_WATCHES = 8  # The limit is for all of a user's programs, and the edit
 
 class Change(NamedTuple):
     folder: str | None  # None when changes were lost, so that any folder may have changed.
-    file: str = ""  # Empty unless only this file's entry has changed.
+    name: str = ""  # Of the entry that has changed. Empty if it is the folder itself.
+    is_file: bool = False
+    arrived: bool = False  # The entry was made, or moved here.
 
 
 class FolderWatch:
@@ -40,7 +53,7 @@ class FolderWatch:
                 self._limit = int(file.read()) // _SHARE_OF_WATCHES if self.descriptor >= 0 else 0
 
     def add(self, folder: str, device: int) -> None:
-        """`watches` tells whether it worked."""
+        """Watch the folder if that is possible. It is then in `watches`."""
         number = -1
         if (folder in self.watches or len(self.watches) < self._limit) and self._on_local_disk(folder, device):
             number = self._libc.inotify_add_watch(self.descriptor, os.fsencode(folder), _WANTED)
@@ -74,12 +87,13 @@ class FolderWatch:
         while at < len(data):
             number, mask, _, size = _EVENT.unpack_from(data, at)
             at += _EVENT.size + size
-            if mask & _OVERFLOW:
+            if mask & _Q_OVERFLOW:
                 yield Change(None)
             elif folder := self._folders.get(number):
-                if mask & _WATCH_ENDED:
+                if mask & _IGNORED:
                     self.remove(folder)
-                yield Change(folder, "" if mask & _IS_FOLDER else os.fsdecode(data[at - size : at].rstrip(b"\0")))
+                name = os.fsdecode(data[at - size : at].rstrip(b"\0"))
+                yield Change(folder, name, bool(name) and not mask & _ISDIR, bool(mask & (_CREATE | _MOVED_TO)))
 
     def close(self) -> None:
         if self.descriptor >= 0:

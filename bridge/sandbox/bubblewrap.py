@@ -4,10 +4,12 @@ import os
 import platform
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from bridge.host.bash import nameless_file
+from bridge.host.files import write_atomically
 from bridge.host.tree import Launch
 from bridge.sandbox.repositories import Indexes
 from bridge.sandbox.seccomp import MACHINES, seccomp_filter
@@ -18,6 +20,10 @@ from bridge.workspace.paths import is_below
 # No --die-with-parent, as that would end a job when its shell exits.
 _ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL".split()
 _PINS = "/dev/.pins"
+# A secret that could not be opened would make every `grep -r` beside it fail, and an empty one would mislead.
+# Most formats of settings take this line for a comment.
+_STAND_IN = b"# The sandbox hides this file, which may hold secrets. This line stands in for its real text.\n"
+_STAND_IN_FOLDER = "the-sandbox-hides-what-this-folder-holds"
 _MAX_ARGUMENTS = 8900  # bubblewrap takes 9000.
 
 
@@ -28,6 +34,7 @@ class Bubblewrap:
         "/var/lib/dpkg /home/linuxbrew/.linuxbrew".split()
     )
     network = "no network or Unix sockets, only a loopback shared by this session's confined commands"
+    secrets = "it finds a one-line comment in place of their text"
     private_tmp = True
 
     def __init__(self, bwrap: str, nsenter: str, folder: str) -> None:
@@ -37,21 +44,12 @@ class Bubblewrap:
         self._nsenter = nsenter
         self._filter = seccomp_filter(platform.machine())
         self._indexes = Indexes(os.path.join(folder, "indexes"))
+        self._stand_in = Path(folder, "stand-in")
         self._namespaces: dict[str, int] = {}
 
     def _make_network(self) -> None:
         """bubblewrap can make a network but not join one. Our descriptors keep this one when its maker has gone."""
-        argv = [
-            self._bwrap,
-            "--unshare-user",
-            "--unshare-net",
-            "--ro-bind",
-            "/",
-            "/",
-            "/bin/sh",
-            "-c",
-            "echo $$; read _",
-        ]
+        argv = [self._bwrap, *"--unshare-user --unshare-net --ro-bind / / /bin/sh -c".split(), "echo $$; read _"]
         pipe = subprocess.PIPE
         with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, cwd="/", env={}) as maker:
             assert maker.stdout
@@ -62,6 +60,8 @@ class Bubblewrap:
     def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch:
         if not self._namespaces:
             self._make_network()
+        if not self._stand_in.exists():
+            write_atomically(self._stand_in, _STAND_IN)
         seccomp = cleanup.enter_context(nameless_file(self._filter)).fileno()
         options = [*_ISOLATION, "--seccomp", str(seccomp), *self._mounts(view), "--chdir", str(launch.cwd)]
         # A variable such as LD_PRELOAD must not reach the programs that build the sandbox, so they get none.
@@ -90,9 +90,8 @@ class Bubblewrap:
         mounts |= {root: ["--bind", root, root] for root in view.writable}
         mounts |= {path: ["--ro-bind", path, path] for path in view.guarded}
         mounts |= self._index_copies(view)
-        # A device cannot be opened on an ordinary bind, and `grep -r` passes over it without a complaint.
-        mounts |= {path: ["--ro-bind", "/dev/null", path] for path in view.secret_files}
-        mounts |= {path: ["--perms", "0111", "--tmpfs", path] for path in view.secret_folders}
+        mounts |= {path: ["--ro-bind", str(self._stand_in), path] for path in view.secret_files}
+        mounts |= {path: ["--tmpfs", path, "--dir", f"{path}/{_STAND_IN_FOLDER}"] for path in view.secret_folders}
         mounts[view.temp] = ["--bind", view.temp, view.temp]
         # Writing to an empty folder of ours would seem to work, and the file would be lost.
         sealed = [word for path in ("/", *empty, *view.secret_folders) for word in ("--remount-ro", path)]
@@ -103,7 +102,7 @@ class Bubblewrap:
         mounts, shown = {}, [*view.readable, *view.writable]
         for worktree, git_folder in view.repositories.items():
             start, index = len(worktree) + 1, f"{git_folder}/index"
-            covered = sorted(path[start:] for path in _inside(worktree, view.secret_files))
+            covered = sorted(path[start:] for path in _inside(worktree, [*view.secret_files, *view.secret_folders]))
             parts = [""] if is_below(worktree, shown) else [f"{path[start:]}/" for path in _inside(worktree, shown)]
             if (covered or parts != [""]) and (copy := self._indexes.copy_of(index, covered, parts)):
                 mounts[index] = ["--ro-bind", copy, index]

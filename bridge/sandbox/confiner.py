@@ -11,7 +11,7 @@ from bridge.host.files import make_private_folder
 from bridge.host.tree import Launch
 from bridge.sandbox.environment import cache_folder, confined_environment
 from bridge.sandbox.repositories import enclosing_worktree, git_folders
-from bridge.sandbox.set_aside import Guard, SetAside, open_up
+from bridge.sandbox.set_aside import open_up
 from bridge.sandbox.survey import Survey
 from bridge.sandbox.toolchains import CACHED_PROGRAMS, find_settings, find_toolchains, user_cache
 from bridge.sandbox.view import Backend, Confinement, Unavailable, View, links_in, outermost, parents
@@ -22,11 +22,11 @@ from bridge.workspace.paths import is_below
 MAX_FOLDERS = 100_000
 _SYSTEM_SECRETS = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private".split()
 _PROGRAM_DATA = ("Library", "snap")  # In the home folder, these are like the names that start with a dot.
-_MAX_OPENINGS = 64
+_MAX_OPENINGS = 64  # How many closed folders, one inside the other, a sweep opens.
 
 
 class Confiner:
-    """Owns one session's survey of its workspace, its guard, and its private temporary folder."""
+    """Owns one session's survey of its workspace, and its private temporary folder."""
 
     def __init__(
         self, backend: Backend, env: Mapping[str, str], roots: Collection[str], folder: str, hidden: Collection[str]
@@ -52,10 +52,9 @@ class Confiner:
         git_files = (f"{folder}/{name}" for folder in above for name in (".git", ".gitignore", ".gitattributes"))
         self._git_files_above = [path for path in git_files if os.path.isfile(path) and not os.path.islink(path)]
         self._readable: list[str] = []
-        self._closed: set[str] = set()
-        self._run_by_others: set[str] = set()
+        self._closed_by_user: set[str] = set()  # Folders that could not be listed before any command ran.
+        self._run_by_others: set[str] = set()  # Ordinary names to which a guarded folder leads, such as linked hooks.
         self._make_temp()
-        self.guard = Guard(os.path.join(folder, "set-aside"), self.roots)
         self.survey = Survey(self._is_left_out)
 
     def _is_above_home(self, path: str) -> bool:
@@ -105,7 +104,7 @@ class Confiner:
         self.survey.refresh(outermost([*self.roots, *self._readable]), limit=None if whole else MAX_FOLDERS)
 
     def _guarded_names(self) -> list[str]:
-        names = [*self.survey.paths(lambda found: found.guarded), *filter(os.path.lexists, self._run_by_others)]
+        names = [*self.survey.paths("guarded"), *filter(os.path.lexists, self._run_by_others)]
         return outermost(path for path in names if is_below(path, self.roots))
 
     def _find_run_by_others(self) -> None:
@@ -115,28 +114,31 @@ class Confiner:
             targets = map(os.path.realpath, files_run_through(name))
             self._run_by_others.update(target for target in targets if not is_below(name, [target]))
 
-    def recover(self) -> list[SetAside]:
-        self.refresh()
-        return self.guard.recover(self._guarded_names())
-
-    def accept_guarded(self) -> None:
-        """Call it when no command can have written the workspace since the last sweep."""
+    def guarded_before_commands(self) -> list[str]:
+        """The user's guarded names. Call it when no command can have written the workspace since the last sweep."""
         self.refresh()
         self._find_run_by_others()
-        self.guard.accept(self._guarded_names())
-        self._closed = self.survey.closed
+        self._closed_by_user = self.survey.closed
+        return self._guarded_names()
 
-    def sweep(self) -> list[SetAside]:
-        self.refresh(whole=True)  # Or a command could hide its work among many folders.
+    def guarded_after_commands(self) -> list[str]:
+        """All guarded names, even if a command has hidden its work among many folders, or in one that it closed."""
+        self.refresh(whole=True)
         for _ in range(_MAX_OPENINGS):
-            closed = self.survey.closed - self._closed
+            if not (closed := self.survey.closed - self._closed_by_user):
+                break
             for folder in closed:
                 open_up(folder, self.roots)
-            if closed:
-                self.refresh(whole=True)
-            if not closed or closed == self.survey.closed - self._closed:
+            self.refresh(whole=True)
+            if closed == self.survey.closed - self._closed_by_user:
                 break
-        return self.guard.sweep(self._guarded_names())
+        return self._guarded_names()
+
+    def secrets(self) -> list[str]:
+        """The real paths of the secret files and folders that the survey has found."""
+        # A link called `.env` may well lead to a virtual environment, which is no secret.
+        files = (path for path in map(_real, self.survey.paths("secret_file")) if not os.path.isdir(path))
+        return [*filter(os.path.exists, files), *map(_real, self.survey.paths("secret_folder"))]
 
     def allow_reading(self, folders: Collection[str]) -> None:
         """Replace the folders outside the workspace that commands may read."""
@@ -147,17 +149,17 @@ class Confiner:
         """Whether a confined command finds the real file at this path."""
         return is_below(path, [self.temp, *self.roots, *self._readable, *self._toolchains])
 
-    def wrap(self, launch: Launch, confinement: Confinement, cleanup: ExitStack) -> Launch:
-        """The survey must be fresh."""
+    def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch:
         self._make_temp()
-        settings = self._shown(find_settings(self._user_env, self._spelled_home))
         env, gitconfig = self._env, os.path.realpath(f"{self._home}/.gitconfig")
-        if os.path.exists(gitconfig) and gitconfig not in settings:
+        if os.path.exists(gitconfig) and not is_below(gitconfig, [*view.readable, *view.guarded]):
             env = env | {"GIT_CONFIG_GLOBAL": os.devnull}  # git gives up on a file that it can see but not open.
         inside = replace(launch, cwd=Path(os.path.realpath(launch.cwd)), env=env)
-        return self.backend.wrap(inside, self._view(confinement, settings), cleanup)
+        return self.backend.wrap(inside, view, cleanup)
 
-    def _view(self, confinement: Confinement, settings: list[str]) -> View:
+    def view(self, confinement: Confinement) -> View:
+        """The survey must be fresh."""
+        settings = self._shown(find_settings(self._user_env, self._spelled_home))
         workspace = self._parts(self.roots)
         writable = workspace if confinement == "workspace" else []
         names = self._guarded_names()
@@ -168,11 +170,9 @@ class Confiner:
         shown = self._outermost([*fixed, *self._parts(self._readable), *workspace])
         # A link cannot be covered, so what it leads to is. A bare repository is known by its HEAD.
         guarded = [os.path.dirname(path) if path.lower().endswith("/head") else _real(path) for path in names]
-        files = [*map(_real, self.survey.paths(lambda found: found.secret_files)), *self._toolchain_secrets]
-        folders = [*map(_real, self.survey.paths(lambda found: found.secret_folders)), *self.survey.closed]
-        folders = outermost(path for path in (*folders, *self._hidden) if is_below(path, shown) and os.path.isdir(path))
-        # A link called `.env` may well lead to a virtual environment, which is no secret.
-        files = [path for path in {*files, *self._hidden} if os.path.exists(path) and not os.path.isdir(path)]
+        unseen = {*self.secrets(), *self._toolchain_secrets, *self._hidden, *self.survey.closed}
+        unseen = {path for path in (*unseen, *self.survey.paths("pipe")) if is_below(path, shown)}
+        folders = outermost(filter(os.path.isdir, unseen))
         return View(
             home=self._home,
             temp=self.temp,
@@ -183,7 +183,7 @@ class Confiner:
                 for path in (*guarded, *fixed)
                 if is_below(path, writable) and os.path.exists(path) and not is_below(path, folders)
             ),
-            secret_files=[path for path in files if is_below(path, shown) and not is_below(path, folders)],
+            secret_files=[path for path in unseen if not is_below(path, folders) and os.path.exists(path)],
             secret_folders=folders,
             links=self._links,
             repositories={worktree: found[0] for worktree, found in repositories.items() if found},

@@ -1,48 +1,111 @@
-"""What the guard must still know if the bridge is killed. Everything here blocks."""
+"""What must still be known of guarded files if the bridge is killed. Everything here blocks."""
 
 import json
 import os
-from collections.abc import Collection, Mapping
+import sys
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
-from bridge.host.files import write_atomically
+import msgspec
+
+from bridge.host.files import make_private_folder, write_atomically
 from bridge.workspace.paths import is_below
 
-_DYING_S = 2  # Commands outlive the last entry by a moment.
+_DYING_S = 2  # A killed bridge's commands outlive its last note by a moment.
+
+
+class KilledRun(NamedTuple):
+    """Confined commands that were running, and could write, when their bridge was killed."""
+
+    roots: list[str]
+    accepted: dict[str, str]  # The guarded paths that were the user's, each with its text if it was a link.
+    ended: float
+
+    def may_have_made(self, path: str) -> bool:
+        with suppress(OSError):
+            link = os.readlink(path) if os.path.islink(path) else ""
+            is_new = is_below(path, self.roots) and self.accepted.get(path) != link
+            return is_new and os.lstat(path).st_ctime <= self.ended
+        return False
+
+
+def _lock(file: BinaryIO, *, wait: bool) -> None:
+    """The system frees it when its holder dies. Raises `BlockingIOError` if another holds it."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+
+
+def _read_run(note: BinaryIO) -> KilledRun:
+    """Raises `ValueError`. The last whole line counts, as a kill or a full disk can cut one short."""
+    for line in reversed(note.read().splitlines()):
+        with suppress(ValueError):
+            roots, accepted = msgspec.convert(json.loads(line), tuple[list[str], dict[str, str]])
+            return KilledRun(roots, accepted, os.fstat(note.fileno()).st_mtime + _DYING_S)
+    raise ValueError("the note is empty")
 
 
 class Journal:
-    """Owns two notes in the folder of what is set aside: that commands may be writing, and what awaits an answer."""
+    """Owns a session's two kinds of note.
 
-    def __init__(self, folder: str, roots: Collection[str]) -> None:
-        self._folder = Path(folder)
-        self._running = self._folder / "running.json"
-        self._roots = list(roots)
+    One says that its commands may be writing. It lies in `shared`, where every thread looks, and is locked for as
+    long as its bridge lives. The others lie in `folder`, each beside a file that awaits the user's answer.
+    """
 
-    def note_running(self, users: Mapping[str, str]) -> None:
-        """`users` has the guarded paths that are the user's, each with its text if it is a link."""
+    def __init__(self, folder: Path, shared: Path) -> None:
+        self._folder = folder
+        self._shared = shared
+        self._running: BinaryIO | None = None
+        self._last_line = b""
+        self._caught_up: set[Path] = set()
+
+    def note_running(self, roots: Collection[str], accepted: Mapping[str, str]) -> None:
+        """Call it after each change in the workspace, because the note's time says how long the commands lived."""
         with suppress(OSError):  # A full disk must not stop a sweep, or the command that would free it.
-            write_atomically(self._running, json.dumps([self._roots, users]).encode())
+            if not self._running:
+                make_private_folder(self._shared)
+                path = self._shared / f"{os.urandom(12).hex()}.jsonl"
+                self._running = open(path, "xb", 0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+                _lock(self._running, wait=True)
+            line = b"\n" + json.dumps([list(roots), accepted]).encode()
+            if line != self._last_line and self._running.write(line) == len(line):
+                self._last_line = line
+            os.utime(self._running.name)
 
     def note_all_swept(self) -> None:
-        with suppress(OSError):
-            self._running.unlink()
+        note, self._running, self._last_line = self._running, None, b""
+        if note:
+            with suppress(OSError), note:
+                os.unlink(note.name)
 
-    def left_behind(self, paths: Collection[str]) -> set[str]:
-        """Those of the guarded paths that appeared while the commands of a killed bridge were running."""
-        try:
-            end = self._running.stat().st_mtime + _DYING_S
-            roots, users = json.loads(self._running.read_bytes())
-        except (OSError, ValueError):
-            return set()
-        found = set()
-        for path in paths:
-            with suppress(OSError):
-                link = os.readlink(path) if os.path.islink(path) else ""
-                if is_below(path, roots) and users.get(path) != link and os.lstat(path).st_ctime <= end:
-                    found.add(path)
-        return found
+    def _unlocked_notes(self, roots: Collection[str]) -> Iterator[tuple[Path, KilledRun]]:
+        """Those about a part of `roots`. Each is locked until the next is asked for."""
+        # Sessions used to keep this note in their own folder.
+        for path in {*self._shared.glob("*.jsonl"), self._folder / "running.json"} - self._caught_up:
+            try:
+                with path.open("r+b") as note:
+                    _lock(note, wait=False)
+                    run = _read_run(note)
+                    near = any(is_below(ours, [its]) or is_below(its, [ours]) for ours in roots for its in run.roots)
+                    if near and os.fstat(note.fileno()).st_nlink:  # Its bridge may have removed it just now.
+                        yield path, run
+            except (OSError, ValueError):
+                continue
+
+    def has_killed_runs(self, roots: Collection[str]) -> bool:
+        return any(self._unlocked_notes(roots))
+
+    def killed_runs(self, roots: Collection[str]) -> Iterator[KilledRun]:
+        """Each is given once. Its note stays for other threads if its commands could write beyond `roots`."""
+        for path, run in self._unlocked_notes(roots):
+            yield run
+            self._caught_up.add(path)
+            if all(is_below(root, roots) for root in run.roots):
+                with suppress(OSError):
+                    path.unlink()
 
     def note_waiting(self, path: str, holder: str) -> None:
         """`holder` is the folder in which that one file is kept."""
@@ -52,11 +115,11 @@ class Journal:
         with suppress(OSError):
             (self._folder / f"{holder.name}.waiting").unlink()
 
-    def waiting(self) -> list[tuple[Path, Path]]:
+    def waiting(self, roots: Collection[str]) -> list[tuple[Path, Path]]:
         """Where each file was made, and where it is kept."""
         found = []
         for note in sorted(self._folder.glob("*.waiting")):
             path = Path(os.fsdecode(note.read_bytes()))
-            if is_below(str(path), self._roots) and os.path.lexists(kept_at := note.with_suffix("") / path.name):
+            if is_below(str(path), roots) and os.path.lexists(kept_at := note.with_suffix("") / path.name):
                 found.append((path, kept_at))
         return found

@@ -90,14 +90,16 @@ class Indexes:
         self._made: dict[str, tuple[object, str | None]] = {}
 
     def copy_of(self, index: str, covered: list[str], shown: list[str]) -> str | None:
-        """None if the index can serve as it is. Paths are the index's own; `shown` are the prefixes in sight."""
+        """None if the index can serve as it is. Paths are relative to the worktree, and `shown` are prefixes."""
         with suppress(OSError):
             status = os.stat(index)
             state = (status.st_ino, status.st_ctime_ns, status.st_size, covered, shown)
             if index not in self._made or self._made[index][0] != state:
-                names, prefixes = set(map(os.fsencode, covered)), tuple(map(os.fsencode, shown))
+                hidden, seen = tuple(os.fsencode(f"{path}/") for path in covered), tuple(map(os.fsencode, shown))
                 real, copy = Path(index).read_bytes(), None
-                changed = assume_unchanged(real, lambda path: path in names or not path.startswith(prefixes))
+                changed = assume_unchanged(
+                    real, lambda path: (path + b"/").startswith(hidden) or not path.startswith(seen)
+                )
                 if changed != real:
                     copy = os.path.join(self._folder, hashlib.sha256(os.fsencode(index)).hexdigest()[:16])
                     write_atomically(Path(copy), changed)

@@ -34,6 +34,7 @@ class Seatbelt:
     )
     # macOS has one loopback for all, so allowing it would let a command reach every local service.
     network = "no network or sockets, not even on localhost"
+    secrets = "a search that names one as denied is otherwise complete"
     private_tmp = False
 
     def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch:

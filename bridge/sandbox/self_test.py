@@ -78,7 +78,7 @@ def _try_out(choice: Choice, bash: str, folder: Path) -> None:
 
         def run(script: str, confinement: Confinement) -> str:
             argv = [bash, "-c", script, "self-test", str(os.getpid()), str(tcp.getsockname()[1])]
-            launch = confiner.wrap(Launch(argv, project, env), confinement, cleanup)
+            launch = confiner.wrap(Launch(argv, project, env), confiner.view(confinement), cleanup)
             done = subprocess.run(
                 launch.argv,
                 cwd=launch.cwd,

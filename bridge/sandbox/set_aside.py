@@ -7,15 +7,16 @@ import tempfile
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from bridge.host.files import make_private_folder
 from bridge.host.no_follow import open_parent
 from bridge.sandbox.journal import Journal
-from bridge.sandbox.view import parents
+from bridge.sandbox.view import outermost, parents
 from bridge.workspace.paths import is_below
 
-_PASSING_NAME = ".rpi-acp-set-aside-"
+_PASSING_NAME = ".rpi-acp-set-aside-"  # What a file is called while it is being moved out.
 
 
 @dataclass(frozen=True)
@@ -50,26 +51,47 @@ def open_up(folder: str, roots: Collection[str]) -> None:
 class Guard:
     """Owns the list of guarded names that are the user's, and the folder in which others are kept. It blocks."""
 
-    def __init__(self, folder: str, roots: Collection[str]) -> None:
+    def __init__(self, roots: Collection[Path], folder: Path, shared: Path) -> None:
+        self._spelled_roots = roots
         self._folder = folder
-        self._roots = roots
+        self._journal = Journal(folder, shared)
         self._known: dict[str, _Known] = {}
         self._expected: set[str] = set()
-        self.journal = Journal(folder, roots)
 
-    def recover(self, paths: Collection[str]) -> list[SetAside]:
-        """Finish the work of an earlier bridge, and give all about which the user has still to decide."""
-        waiting = [SetAside(*places) for places in self.journal.waiting()]
-        self.accept(set(paths) - self.journal.left_behind(paths))
-        for path in paths:
-            with suppress(OSError):
-                if path not in self._known:
-                    waiting.append(self._take_out(path))
-        self.journal.note_all_swept()
-        return waiting
+    @cached_property
+    def _roots(self) -> list[str]:
+        return outermost(map(os.path.realpath, self._spelled_roots))
+
+    def undecided(self) -> list[SetAside]:
+        """What earlier bridges set aside in this session, and the user has not answered about."""
+        return [SetAside(*places) for places in self._journal.waiting(self._roots)]
+
+    def note_decided(self, item: SetAside) -> None:
+        self._journal.note_decided(item.kept_at.parent)
 
     def note_running(self) -> None:
-        self.journal.note_running({path: known.link for path, known in self._known.items()})
+        self._journal.note_running(self._roots, {path: known.link for path, known in self._known.items()})
+
+    def note_all_swept(self) -> None:
+        self._journal.note_all_swept()
+
+    def is_behind(self) -> bool:
+        """Whether a bridge was killed, in any thread, while its confined commands could write this workspace."""
+        return self._journal.has_killed_runs(self._roots)
+
+    def catch_up(self, paths: Collection[str]) -> list[SetAside]:
+        """Set aside those of the guarded `paths` that such commands may have made."""
+        moved = []
+        for run in self._journal.killed_runs(self._roots):
+            for path in filter(run.may_have_made, paths):
+                with suppress(OSError):  # It is gone again.
+                    self._known.pop(path, None)
+                    moved.append(self._take_out(path))
+        return moved
+
+    def protected(self) -> list[str]:
+        """The real paths of the user's guarded files."""
+        return [known.target or path for path, known in self._known.items() if known.target or not known.link]
 
     def accept(self, paths: Collection[str]) -> None:
         """These, and no others, are the user's."""
@@ -90,9 +112,10 @@ class Guard:
         for path in paths:
             with suppress(OSError):  # It is gone again.
                 now, known = _look_at(path), self._known.get(path)
-                # Mounts protect what is known, except for links. So only the user can have replaced or moved it.
+                # Mounts protect what is known, except for links. So only the user can have replaced or renamed it.
                 replaced = known and not known.link and not now.link
-                if now == known or replaced or (not known and now.inode in inodes) or self._was_expected(path):
+                renamed = not known and now.inode in inodes
+                if now == known or replaced or renamed or self._was_expected(path):
                     self._known[path] = now
                 else:
                     moved.append(self._take_out(path))
@@ -128,9 +151,9 @@ class Guard:
             with open_parent(path) as (descriptor, _):
                 os.rename(name, os.path.basename(passing), src_dir_fd=descriptor, dst_dir_fd=descriptor)
             kept_at = passing
-            make_private_folder(Path(self._folder))
+            make_private_folder(self._folder)
             holder = tempfile.mkdtemp(dir=self._folder)
-            self.journal.note_waiting(path, holder)
+            self._journal.note_waiting(path, holder)
             kept_at = shutil.move(passing, os.path.join(holder, name))
         if kept_at == path:
             self._known[path] = _look_at(path)  # Report it once. If it is gone, this raises, and it is not reported.

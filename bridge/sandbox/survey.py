@@ -3,9 +3,11 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Literal
 
 from bridge.host.inotify import FolderWatch
 from bridge.sandbox.view import Unavailable
@@ -14,14 +16,15 @@ from bridge.workspace.guarded import is_guarded, is_secret, is_secret_folder
 _COARSEST_CLOCK_NS = 2_000_000_000  # A second change within a file system's tick leaves the folder's time as it was.
 _GIT_PARTS = frozenset({"head", "objects", "refs", "commondir"})
 
+# A named pipe leads to a process outside, and can be written even on a read-only mount. So it is covered too.
+Kind = Literal["guarded", "secret_file", "secret_folder", "pipe"]
+
 
 @dataclass(slots=True)
 class _Listing:
     stamp: tuple[int, int] | None = None
     folders: dict[str, int] = field(default_factory=dict)  # With their inodes.
-    guarded: tuple[str, ...] = ()
-    secret_files: tuple[str, ...] = ()
-    secret_folders: tuple[str, ...] = ()
+    found: dict[Kind, list[str]] = field(default_factory=dict)
     closed: bool = False  # It cannot be listed, so anything may be in it.
 
 
@@ -37,18 +40,24 @@ class Survey:
         self._skip = skip
         self._roots: set[str] = set()
         self._listings: dict[str, _Listing] = {}
-        self._notable: dict[str, _Listing] = {}
+        self._notable: dict[str, _Listing] = {}  # Those with something guarded, secret or closed.
+        self._arrived: set[str] = set()
 
     @property
     def is_all_watched(self) -> bool:
         return len(self.watch.watches) == len(self._listings)
 
-    def paths(self, kind: Callable[[_Listing], tuple[str, ...]]) -> Iterator[str]:
-        return (os.path.join(folder, name) for folder, listing in self._notable.items() for name in kind(listing))
+    def paths(self, kind: Kind) -> list[str]:
+        return [path for listing in self._notable.values() for path in listing.found.get(kind, ())]
 
     @property
     def closed(self) -> set[str]:
         return {folder for folder, listing in self._notable.items() if listing.closed}
+
+    def take_arrived(self) -> set[str]:
+        """The paths in watched folders that refreshes have seen made or replaced since the last call."""
+        arrived, self._arrived = self._arrived, set()
+        return arrived
 
     def refresh(self, roots: Collection[str], *, limit: int | None) -> None:
         """Raises `Unavailable` if there are more than `limit` folders. A later call goes on from there."""
@@ -77,10 +86,13 @@ class Survey:
     def _stale(self) -> set[str]:
         stale: set[str] = set()
         lost = False
-        for folder, file in self.watch.changes():
+        for folder, name, is_file, arrived in self.watch.changes():
             if folder is None:
                 lost = True
-            elif folder not in stale and (not file or self._matters(folder, file)):
+                continue
+            if arrived:
+                self._arrived.add(f"{folder}/{name}")
+            if folder not in stale and (not is_file or self._matters(folder, name)):
                 stale.add(folder)
         if lost or not self.is_all_watched:
             for folder, listing in self._listings.items():
@@ -96,10 +108,11 @@ class Survey:
         """Whether a change to this file can change the folder's listing."""
         if is_guarded(name) or is_secret(name) or is_secret_folder(name) or name.lower() in _GIT_PARTS:
             return True
-        try:
-            return stat.S_ISFIFO(os.lstat(os.path.join(folder, name)).st_mode)
-        except OSError:
-            return name in self._listings[folder].secret_files
+        if (path := f"{folder}/{name}") in self._listings[folder].found.get("pipe", ()):
+            return True
+        with suppress(OSError):
+            return stat.S_ISFIFO(os.lstat(path).st_mode)
+        return False
 
     def _list(self, folder: str) -> list[str]:
         """Gives the folders in it that are new."""
@@ -120,34 +133,37 @@ class Survey:
                 self._forget(f"{folder}/{name}")
         self._listings[folder] = new
         self._notable.pop(folder, None)
-        if new.guarded or new.secret_files or new.secret_folders or new.closed:
+        if new.found or new.closed:
             self._notable[folder] = new
         added = [path for name in new.folders if (path := f"{folder}/{name}") not in self._listings]
         self._listings.update((path, _Listing()) for path in added)
         return added
 
     def _read(self, folder: str) -> _Listing:
-        folders, guarded, secret_files, secret_folders, git_parts = {}, [], [], [], {}
+        folders, git_parts = {}, {}
+        found: defaultdict[Kind, list[str]] = defaultdict(list)
         with os.scandir(folder) as entries:
             for entry in entries:
                 name = entry.name
                 if self._skip(entry.path):
                     continue
                 if is_guarded(name):
-                    guarded.append(name)
+                    found["guarded"].append(entry.path)
                 if name.lower() in _GIT_PARTS:
-                    git_parts[name.lower()] = name
+                    git_parts[name.lower()] = entry.path
                 if is_secret_folder(name) and os.path.isdir(entry):
-                    secret_folders.append(name)
+                    found["secret_folder"].append(entry.path)
                 elif entry.is_dir(follow_symlinks=False):
                     if name != ".git":
                         folders[name] = entry.inode()
-                elif is_secret(name) or _is_pipe(entry):
-                    secret_files.append(name)
+                elif is_secret(name):
+                    found["secret_file"].append(entry.path)
+                elif _is_pipe(entry):
+                    found["pipe"].append(entry.path)
         # git takes such a folder for a repository whatever its name, and runs what its `config` names.
         if git_parts.keys() >= {"head", "objects", "refs"} or git_parts.keys() >= {"head", "commondir"}:
-            guarded.append(git_parts["head"])
-        return _Listing(None, folders, tuple(guarded), tuple(secret_files), tuple(secret_folders))
+            found["guarded"].append(git_parts["head"])
+        return _Listing(None, folders, dict(found))
 
     def _forget(self, top: str) -> None:
         waiting = [top]
@@ -159,7 +175,6 @@ class Survey:
 
 
 def _is_pipe(entry: os.DirEntry[str]) -> bool:
-    """A named pipe leads to a process outside, and can be written even on a read-only mount."""
     with suppress(OSError):
         return not entry.is_file(follow_symlinks=False) and stat.S_ISFIFO(entry.stat(follow_symlinks=False).st_mode)
     return False

@@ -46,6 +46,7 @@ class Backend(Protocol):
 
     system_folders: tuple[str, ...]
     network: str  # What a confined command has of a network, in words for the model.
+    secrets: str  # What it finds in place of a secret file, likewise.
     private_tmp: bool  # Whether /tmp shows the session's temporary folder.
 
     def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch: ...

@@ -21,14 +21,15 @@ class Place:
         self.agent = self.home / ".rpi" / "agent"
         self.env = {"HOME": str(self.home), "PATH": path_with_bubblewrap(), "TEST_FOLDER": str(root)}
         self.reported = []
-        self.project.mkdir(parents=True)
+        self.project.mkdir(parents=True, exist_ok=True)
         write(self.agent / "auth.json", "SECRET")
 
     @asynccontextmanager
-    async def opened(self, *roots):
+    async def opened(self, *roots, session="session", ready=True):
         roots = roots or (self.project,)
-        self.sandbox = Sandbox(self.env, roots, self.agent / "session", [self.agent])
-        assert await self.sandbox.problem() is None
+        self.sandbox = Sandbox(self.env, roots, self.agent / session, [self.agent], self.agent / "running")
+        if ready:
+            assert await self.sandbox.problem() is None
         options = {"sandbox": self.sandbox, "on_set_aside": self.reported.extend}
         async with open_shell(self.root, self.env, roots[0], **options) as self.shell:
             yield self

@@ -68,12 +68,29 @@ async def test_secrets_cannot_be_opened(box, confinement):
     write(box.project / ".env.example", "sample")
     for path in (*outside, *names, "a/.env", "link", box.agent / "auth.json"):
         result = await box.run(f"cat {path}", confinement)
-        assert result.failed, path
+        assert result.failed or text(result).startswith("# The sandbox hides this file"), path
         assert "SECRET" not in text(result)
     await box.run("ln .env hard; mv .env moved; mv a elsewhere; cp -R . $TMPDIR/copy; echo x > .env", confinement)
     assert "SECRET" not in text(await box.run("grep -r SECRE . $TMPDIR ~ /dev/.pins", confinement))
     assert await box.output("cat .env.example", confinement) == "sample"
     assert (box.project / ".env").read_text() == "SECRET"
+
+
+@pytest.mark.parametrize("confinement", ["read-only", "workspace"])
+async def test_a_recursive_search_beside_secrets_works(box, confinement):
+    for name in (".env", "a/server.key", ".aws/config"):
+        write(box.project / name, "KEY=SECRET\n")
+    write(box.project / "a/code", "use(KEY)\n")
+    os.mkfifo(box.project / "pipe")
+    if not ON_LINUX:  # Seatbelt can only refuse, so the model is told what to make of that.
+        assert "otherwise complete" in text(await box.run("grep -r KEY .", confinement))
+        return
+    for search in ("grep -r KEY .", "grep -R -D skip KEY .", "find . -type f -name '[.cs]*' -exec grep -H KEY {} +"):
+        assert await box.output(search, confinement) == "./a/code:use(KEY)\n"
+    assert (await box.run("grep -r absent .", confinement)).exit_code == 1
+    assert "sandbox hides this file" in await box.output("test -s .env && head -1 .env", confinement)
+    assert "sandbox-hides" in await box.output("ls .aws", confinement)
+    assert (await box.run("echo x >> .env || chmod 777 .env || touch .aws/new", confinement)).failed
 
 
 async def test_a_virtual_environment_called_env_is_no_secret(box):

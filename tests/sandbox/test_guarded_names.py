@@ -163,10 +163,8 @@ async def test_a_guarded_link_cannot_be_given_a_target(box):
 
 
 async def test_git_reads_a_repository_with_a_tracked_secret(place):
-    write(place.project / "app" / ".env", "A=1")
-    write(place.project / "code", "old\n")
-    for path in (place.project / "app" / ".env", place.project / "code"):
-        os.utime(path, (1, 1))  # Or git distrusts the times, and reads the files.
+    for name in ("app/.env", ".kube/config", "code"):
+        os.utime(write(place.project / name, "old\n"), (1, 1))  # Or git distrusts the times, and reads the files.
     place.commit_all()
     async with place.opened():
         await place.output("echo new > code")

@@ -48,7 +48,7 @@ STEPS = st.one_of(
 
 def found_by(survey, root):
     survey.refresh([root], limit=None)
-    return sorted(survey.paths(lambda found: found.guarded + found.secret_files))
+    return sorted(survey.paths("guarded") + survey.paths("secret_file"))
 
 
 @given(st.lists(st.lists(STEPS, min_size=2, max_size=8), min_size=3, max_size=8))

@@ -1,0 +1,69 @@
+"""Noticing that a running command can reach a secret or a guarded file. Everything here blocks.
+
+A command's mounts are made as it starts. None covers a file that is added later, and Linux drops the mount of one that
+is replaced from outside, which is how many editors save.
+"""
+
+import os
+from collections.abc import Collection, Iterable
+from pathlib import PurePath
+
+from bridge.sandbox.view import View, parents
+from bridge.workspace.guarded import is_guarded, is_secret, is_secret_folder
+from bridge.workspace.paths import is_below, relative_to
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.lstat(path).st_ino
+    except OSError:
+        return None
+
+
+def _is_covered(path: str, covered: set[str]) -> bool:
+    return path in covered or not covered.isdisjoint(parents(path))
+
+
+class Covers:
+    """Owns what is known of one running command's mounts: which of them still lie on their files."""
+
+    def __init__(self, view: View) -> None:
+        self._shown = [*view.readable, *view.writable]
+        self._writable = view.writable
+        self._secrets_at_start = {*view.secret_files, *view.secret_folders}
+        self._inodes = {path: _inode(path) for path in (*view.guarded, *self._secrets_at_start)}
+
+    def forget_replaced(self, arrived: Collection[str]) -> None:
+        """`arrived` are the paths that were made anew. A new file often gets the inode that the old one has freed."""
+        self._inodes = {
+            path: inode for path, inode in self._inodes.items() if path not in arrived and _inode(path) == inode
+        }
+
+    def exposed(self, secrets: Iterable[str], guarded: Iterable[str], *, is_job: bool) -> str | None:
+        """One of these real paths that the command can reach but should not.
+
+        Nothing says who made a file. A new secret is taken for the work of a command that may write, as when a test
+        makes a key. That does not hold for a job, which runs for so long that the user will be working beside it.
+        """
+        covered = set(self._inodes)
+        hidden = covered & self._secrets_at_start
+        for path in secrets:
+            its_own = not is_job and path not in self._secrets_at_start and is_below(path, self._writable)
+            if not (its_own or _is_covered(path, hidden)) and is_below(path, self._shown):
+                return path
+        for path in guarded:
+            if not _is_covered(path, covered) and is_below(path, self._writable) and os.path.exists(path):
+                return path
+        return None
+
+    def would_expose(self, path: str, *, known_guarded: bool) -> bool:
+        """Whether making or replacing the file at this real path would leave it within the command's reach."""
+        folder, covered = os.path.dirname(path), set(self._inodes)
+        if path in covered:
+            return True
+        rest = next(filter(None, (relative_to(path, top) for top in self._shown)), "")
+        names = PurePath(rest).parts
+        if names and (is_secret(names[-1]) or any(map(is_secret_folder, names[:-1]))):
+            return not _is_covered(folder, covered & self._secrets_at_start)
+        guarded = known_guarded or any(map(is_guarded, names))
+        return guarded and is_below(path, self._writable) and not _is_covered(folder, covered)
