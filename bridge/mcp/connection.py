@@ -15,16 +15,17 @@ from pydantic import ValidationError
 from bridge import __version__
 from bridge.host.tasks import Signal, background, first_cause
 from bridge.mcp.catalog import Catalog, is_modern
-from bridge.mcp.delivery import Delivery, tracking
 from bridge.mcp.host import McpHost
-from bridge.mcp.oauth import Login
-from bridge.mcp.remote import Remote, describe_network_error
-from bridge.mcp.repairs import Repairs
-from bridge.mcp.replies import UNREADABLE
+from bridge.mcp.remote.delivery import Delivery, tracking
+from bridge.mcp.remote.endpoint import Endpoint
+from bridge.mcp.remote.oauth import Login
+from bridge.mcp.remote.transport import describe_network_error, over_http
+from bridge.mcp.repairs.middleware import Repairs
+from bridge.mcp.repairs.replies import UNREADABLE, Replies
 from bridge.mcp.secrets import Secrets
 from bridge.mcp.server_requests import ServerRequests
 from bridge.mcp.servers import McpServer
-from bridge.mcp.transports import over_http, over_stdio
+from bridge.mcp.stdio import over_stdio
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class Connection:
         self._asks = ServerRequests(server.name, host)
         self._secrets = Secrets(server)
         self._repairs = Repairs(self._report)
-        self._remote: Remote | None = None
+        self._endpoint: Endpoint | None = None
         self._client: Client | None = None
         self._timed_out = False
         self._roots_stale = False
@@ -66,7 +67,7 @@ class Connection:
     @property
     def login(self) -> Login | None:
         """For a remote server with no credentials in its settings, once it has started or failed."""
-        return self._remote.login if self._remote else None
+        return self._endpoint.login if self._endpoint else None
 
     async def keep(self) -> None:
         while True:
@@ -154,7 +155,7 @@ class Connection:
             self._report(f"refused a call: {problem}")
         # A lost stream may be the fault of a proxy, so a session is kept. A server with none just starts afresh.
         is_lost = delivery.server_gone or (isinstance(failure, ConnectionClosedError) and is_modern(client))
-        if (is_lost or (self._remote and _names_a_lost_session(failure))) and client is self._client:
+        if (is_lost or (self._endpoint and _names_a_lost_session(failure))) and client is self._client:
             self._retire(problem)
         if isinstance(failure, MCPError) and failure.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
             return f"The MCP server {self.name} rejected the call: {problem}"
@@ -194,7 +195,7 @@ class Connection:
         self._changed.fire()
 
     def _lose(self, problem: str) -> None:
-        if not self.problem and not self.starting and not self._remote:  # Idle HTTP connections end all the time.
+        if not self.problem and not self.starting and not self._endpoint:  # Idle HTTP connections end all the time.
             self._report(f"stopped, and will be started again for its next call: {self._sentence(problem)}")
         self._retire(self._sentence(problem))
         self._cut_off()
@@ -220,11 +221,12 @@ class Connection:
         server = self._server
         if server.problem:
             raise ValueError(server.problem)
+        replies = Replies(server.name)
         if server.type == "stdio":
-            transport = over_stdio(server, self._host, self._secrets, self._lose)
+            transport = over_stdio(server, self._host, replies, self._secrets, self._lose)
         else:
-            self._remote = self._remote or await anyio.to_thread.run_sync(Remote, server, self._host.token_folder)
-            transport = over_http(self._remote, self._secrets, self._lose)
+            self._endpoint = self._endpoint or await anyio.to_thread.run_sync(Endpoint, server, self._host.token_folder)
+            transport = over_http(self._endpoint, replies, self._secrets, self._lose)
         elicitation = self._asks.elicitation
         return Client(
             transport,

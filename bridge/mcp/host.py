@@ -3,26 +3,11 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from bridge.editor.protocol import Elicited
-from bridge.mcp.reply_limits import StopReason
+from bridge.mcp.sampling import Sample, SampleRequest
 from bridge.rpi.content import Part
-
-
-@dataclass(frozen=True)
-class SampleRequest:
-    server: str
-    system_prompt: str
-    messages: list[tuple[Literal["user", "assistant"], Part]]
-    max_tokens: int  # Stop the model once `sampling.estimate_tokens` passes this. The hub cuts off the excess.
-
-
-@dataclass(frozen=True)
-class Sample:
-    text: str
-    model: str
-    stop_reason: StopReason = "endTurn"  # `maxTokens` if the session or the provider cut the reply short.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A server's request for a model reply: the user approves, and an rpi with no tools and no history answers."""
+"""Answering a `SampleRequest`: the user approves, and an rpi with no tools and no history writes the reply."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,8 +9,7 @@ from anyio.to_thread import run_sync
 from bridge.config import Config
 from bridge.editor.protocol import Topic
 from bridge.markdown import literal, one_line, prose, unmistakable
-from bridge.mcp.host import Sample, SampleRequest
-from bridge.mcp.reply_limits import estimate_tokens
+from bridge.mcp.sampling import Sample, SampleRequest, estimate_tokens
 from bridge.permissions.actions import UseTool
 from bridge.permissions.permissions import Permissions
 from bridge.permissions.trust import Trust

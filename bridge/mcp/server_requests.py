@@ -6,8 +6,8 @@ from uuid import uuid4
 import mcp_types as types
 
 from bridge.mcp.content import parts_of
-from bridge.mcp.host import McpHost, SampleRequest
-from bridge.mcp.reply_limits import cut_reply
+from bridge.mcp.host import McpHost
+from bridge.mcp.sampling import SampleRequest, cut_reply
 from bridge.rpi.failures import as_bridge_error
 
 _REFUSED = -1  # MCP's code for a request that the user rejected.

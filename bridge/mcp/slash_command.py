@@ -7,7 +7,7 @@ from mcp.client.oauth import OAuthError
 from bridge.errors import BridgeError
 from bridge.markdown import literal, one_line
 from bridge.mcp.connection import Connection
-from bridge.mcp.oauth import LOGIN_DEADLINE_S, Login
+from bridge.mcp.remote.oauth import LOGIN_DEADLINE_S, Login
 from bridge.mcp.servers import NO_SERVERS
 
 Say = Callable[[str], object]

@@ -19,8 +19,9 @@ from bridge.session.queue import TurnQueue
 from bridge.session.setup import Setup
 
 if TYPE_CHECKING:
-    from bridge.mcp.host import McpPrompt, Sample, SampleRequest
+    from bridge.mcp.host import McpPrompt
     from bridge.mcp.hub import Hub
+    from bridge.mcp.sampling import Sample, SampleRequest
     from bridge.tools.external import ExternalTool
 
 START_WAIT_S = 10

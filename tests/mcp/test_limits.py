@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.mcp.overflow import within_limits
-from bridge.mcp.reply_limits import cut_reply, estimate_tokens
+from bridge.mcp.sampling import cut_reply, estimate_tokens
 from bridge.tools.external import ExternalTool, object_schema
 
 

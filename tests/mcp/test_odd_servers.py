@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp_types import JSONRPCRequest
 
-from bridge.mcp.replies import Replies
-from bridge.mcp.results import repair_result
+from bridge.mcp.repairs.replies import Replies
+from bridge.mcp.repairs.results import repair_result
 from tests.support.mcp import listing_server
 from tests.support.mcp_host import hosting
 from tests.support.mcp_loopback import RemoteServer

@@ -11,7 +11,7 @@ import httpx2
 import pytest
 
 from bridge.host.tasks import background
-from bridge.mcp.proxies import proxy_for
+from bridge.mcp.remote.proxies import proxy_for
 from tests.support.mcp import listing_server, stdio
 from tests.support.mcp_host import Host, hosting
 from tests.support.mcp_loopback import Proxy, RemoteServer

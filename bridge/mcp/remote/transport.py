@@ -1,28 +1,25 @@
-"""The HTTP side of a remote server: its address and credentials, and what its answers say about a call."""
+"""The Streamable HTTP and SSE transports. They are the SDK's, on an HTTP client that checks each answer first."""
 
-import base64
 import json
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from contextlib import asynccontextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
-from urllib.parse import unquote_to_bytes
 
 import httpx2
 import mcp_types as types
 from mcp import SessionNotFoundError
 from mcp.client.oauth import OAuthError
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
 
 from bridge.jsonrpc.framing import MAX_LINE_BYTES
 from bridge.markdown import one_line
-from bridge.mcp.delivery import Delivery, current_delivery
-from bridge.mcp.oauth import Login
-from bridge.mcp.proxies import Network
-from bridge.mcp.replies import UNREADABLE, Replies, as_json, error_reply
-from bridge.mcp.secrets import Secrets, split_userinfo
-from bridge.mcp.servers import McpServer
+from bridge.mcp.remote.delivery import Delivery, current_delivery
+from bridge.mcp.remote.endpoint import Endpoint
+from bridge.mcp.repairs.replies import UNREADABLE, Replies, as_json, error_reply
+from bridge.mcp.secrets import Secrets
 
 _TIMEOUT = httpx2.Timeout(30, read=None)  # A call may be silent for an hour.
 _NEVER_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
@@ -34,63 +31,59 @@ _NO_SESSION = re.compile(
 )
 
 
-class Remote:
-    """Owns what outlasts one connection to a remote server. Making one reads files, so use a thread."""
-
-    def __init__(self, server: McpServer, token_folder: Path) -> None:
-        self.server = server
-        self.address, userinfo = split_userinfo(server.url)
-        _check_address(self.address)
-        self.headers = httpx2.Headers([(each.name.strip(), each.value.strip()) for each in server.headers], "utf-8")
-        if userinfo:
-            pair = unquote_to_bytes(userinfo if ":" in userinfo else f"{userinfo}:")
-            self.headers.setdefault("Authorization", f"Basic {base64.b64encode(pair).decode()}")
-        self.network = Network()
-        # Credentials that the user has set are never replaced.
-        self.login = None if "Authorization" in self.headers else Login(self.address, token_folder, self.network)
-
-
-def _check_address(address: str) -> None:
-    with suppress(httpx2.InvalidURL, ValueError):  # Its message would quote part of a password.
-        url = httpx2.URL(address)
-        if url.scheme in ("http", "https") and re.fullmatch(rb"[\w.:-]+", url.raw_host) and (url.port or 0) < 2**16:
-            return
-    raise ValueError("its url is not an http or https URL. In a password, write / as %2F, ? as %3F and # as %23.")
+@asynccontextmanager
+async def over_http(
+    endpoint: Endpoint, replies: Replies, secrets: Secrets, lost: Callable[[str], None]
+) -> AsyncIterator[Any]:
+    """Gives the SDK's pair of streams."""
+    http = _HttpClient(endpoint, replies, secrets, lost)
+    if endpoint.is_sse:
+        transport = sse_client(endpoint.address, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=None)
+        async with transport as streams:
+            yield streams
+    else:
+        transport = streamable_http_client(
+            endpoint.address, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
+        )
+        async with http, transport as streams:
+            yield streams
 
 
-class McpHttpClient(httpx2.AsyncClient):
+class _HttpClient(httpx2.AsyncClient):
     """Owns one connection's requests. The SDK gets from it only messages that it can parse, and errors in plain words.
 
     With the older SSE transport, the SDK fails no call when a POST fails. So any failure there is passed to `lost`.
     """
 
-    def __init__(self, remote: Remote, secrets: Secrets, lost: Callable[[str], None]) -> None:
-        auth = remote.login.auth if remote.login else None
-        super().__init__(headers=remote.headers, auth=auth, timeout=_TIMEOUT, transport=remote.network.transport())
-        self._is_sse = remote.server.type == "sse"
-        self._replies = Replies(remote.server.name)
+    def __init__(self, endpoint: Endpoint, replies: Replies, secrets: Secrets, lost: Callable[[str], None]) -> None:
+        auth = endpoint.login.auth if endpoint.login else None
+        super().__init__(headers=endpoint.headers, auth=auth, timeout=_TIMEOUT, transport=endpoint.network.transport())
+        self._is_sse = endpoint.is_sse
+        self._replies = replies
         self._secrets = secrets
         self._lost = lost
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         body = await request.aread()
         sent = types.jsonrpc_message_adapter.validate_python(json.loads(body)) if body else None
-        asker = sent.id if isinstance(sent, types.JSONRPCRequest) else None
+        request_id = sent.id if isinstance(sent, types.JSONRPCRequest) else None
         if sent:
             self._replies.expect(sent)
-        delivery = Delivery() if asker is None else current_delivery()
+        delivery = Delivery() if request_id is None else current_delivery()
         response = await self._deliver(request, options, delivery)
         if response.is_error:
-            return await self._read_error(response, asker, delivery)
+            return await self._read_error(response, request_id, delivery)
         kind = response.headers.get("content-type", "").lower()
         if self._is_sse and sent:  # Its replies come on the stream.
             return response
         if kind.startswith("text/event-stream") and response.is_success:
-            events = _Events(response, partial(self._replies.read, asker=asker), self._stream_ended)
+            events = _Events(response, partial(self._replies.read, request_id=request_id), self._stream_ended)
             return _with_body(response, stream=events)
-        if asker is not None and response.is_success:
-            unreadable = error_reply(asker, f"{UNREADABLE} (HTTP {response.status_code}, {kind or 'no content type'})")
-            return _with_reply(response, await self._read_reply(response, asker) or unreadable)
+        if request_id is not None and response.is_success:
+            unreadable = error_reply(
+                request_id, f"{UNREADABLE} (HTTP {response.status_code}, {kind or 'no content type'})"
+            )
+            return _with_reply(response, await self._read_reply(response, request_id) or unreadable)
         return response
 
     def _stream_ended(self) -> None:
@@ -122,9 +115,9 @@ class McpHttpClient(httpx2.AsyncClient):
         return response
 
     async def _read_error(
-        self, response: httpx2.Response, asker: types.RequestId | None, delivery: Delivery
+        self, response: httpx2.Response, request_id: types.RequestId | None, delivery: Delivery
     ) -> httpx2.Response:
-        reply = None if asker is None else await self._read_reply(response, asker)
+        reply = None if request_id is None else await self._read_reply(response, request_id)
         body, status = await response.aread(), response.status_code
         in_session = self._is_sse or "mcp-session-id" in response.request.headers
         if in_session and (status == 404 or (status == 400 and _NO_SESSION.search(body))):
@@ -142,10 +135,10 @@ class McpHttpClient(httpx2.AsyncClient):
         if self._is_sse:
             self._lost(problem)
         code = reply.error.code if isinstance(reply, types.JSONRPCError) else types.INTERNAL_ERROR
-        return response if asker is None else _with_reply(response, error_reply(asker, problem, code))
+        return response if request_id is None else _with_reply(response, error_reply(request_id, problem, code))
 
-    async def _read_reply(self, response: httpx2.Response, asker: types.RequestId) -> types.JSONRPCMessage | None:
-        messages = self._replies.read(await response.aread(), asker)
+    async def _read_reply(self, response: httpx2.Response, request_id: types.RequestId) -> types.JSONRPCMessage | None:
+        messages = self._replies.read(await response.aread(), request_id)
         return next((each for each in messages if isinstance(each, types.JSONRPCResponse | types.JSONRPCError)), None)
 
 

@@ -16,7 +16,7 @@ from mcp.client.oauth import (
     authorize_in_browser,
 )
 
-from bridge.mcp.proxies import Network
+from bridge.mcp.remote.proxies import Network
 
 LOGIN_DEADLINE_S = 10 * 60
 

@@ -1,7 +1,4 @@
-"""The three ways to reach an MCP server.
-
-Each gives the SDK's pair of streams, and tells `lost` of a server that ends by itself.
-"""
+"""The stdio transport. The SDK has one, but its servers would outlive a SIGKILL of ours and share our stderr."""
 
 import logging
 from collections.abc import AsyncIterator, Callable
@@ -9,16 +6,13 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from bridge.host.children import open_child
 from bridge.host.tasks import background
 from bridge.jsonrpc.framing import MAX_LINE_BYTES, LineSplitter, Oversized
 from bridge.mcp.host import McpHost
-from bridge.mcp.remote import McpHttpClient, Remote
-from bridge.mcp.replies import Replies, as_json
+from bridge.mcp.repairs.replies import Replies, as_json
 from bridge.mcp.secrets import Secrets
 from bridge.mcp.servers import McpServer
 
@@ -26,28 +20,11 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def over_http(remote: Remote, secrets: Secrets, lost: Callable[[str], None]) -> AsyncIterator[Any]:
-    http = McpHttpClient(remote, secrets, lost)
-    if remote.server.type == "sse":
-        async with sse_client(
-            remote.address, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=None
-        ) as streams:
-            yield streams
-    else:
-        transport = streamable_http_client(
-            remote.address, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
-        )
-        async with http, transport as streams:
-            yield streams
-
-
-@asynccontextmanager
 async def over_stdio(
-    server: McpServer, host: McpHost, secrets: Secrets, lost: Callable[[str], None]
+    server: McpServer, host: McpHost, replies: Replies, secrets: Secrets, lost: Callable[[str], None]
 ) -> AsyncIterator[Any]:
-    """Not the SDK's own, whose servers would outlive a SIGKILL of ours and share our stderr."""
+    """Starts the server, and gives the SDK's pair of streams. `lost` is told if the server ends by itself."""
     env = dict(host.environment) | {variable.name: variable.value for variable in server.env}
-    replies = Replies(server.name)
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
 

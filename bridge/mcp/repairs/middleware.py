@@ -10,7 +10,7 @@ from mcp.client import MCPMessage, SendNext
 from mcp_types.methods import validate_server_result
 
 from bridge.markdown import one_line
-from bridge.mcp.results import repair_result
+from bridge.mcp.repairs.results import repair_result
 from bridge.mcp.schemas import adapt, may_be_object
 
 # Some older servers never answer the question of which revision they speak. The SDK would wait as long as a first

@@ -1,13 +1,29 @@
-"""Holding the model's reply to the limits of a server's request. rpi takes neither limit for one request."""
+"""A server's request for a model reply, and its limits. We apply those, because rpi takes none for one request."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
-from bridge.rpi.content import cut_to_bytes
+from bridge.rpi.content import Part, cut_to_bytes
 
 StopReason = Literal["endTurn", "maxTokens", "stopSequence"]
 
 _BYTES_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class SampleRequest:
+    server: str
+    system_prompt: str
+    messages: list[tuple[Literal["user", "assistant"], Part]]
+    max_tokens: int  # The model is stopped once `estimate_tokens` passes this, and `cut_reply` drops the excess.
+
+
+@dataclass(frozen=True)
+class Sample:
+    text: str
+    model: str
+    stop_reason: StopReason = "endTurn"  # `maxTokens` if the session or the provider cut the reply short.
 
 
 def estimate_tokens(text: str) -> float:

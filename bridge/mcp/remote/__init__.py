@@ -1,0 +1,1 @@
+"""Servers that are reached over HTTP: their address, proxies, logins and transports."""
