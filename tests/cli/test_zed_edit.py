@@ -3,7 +3,7 @@ from pathlib import Path
 
 import json5
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from bridge.cli.zed import edit
@@ -70,8 +70,8 @@ def test_uninstalling_only_takes_away(text):
 
 @given(FILES)
 def test_uninstalling_after_an_install_gives_the_file_back(text):
-    if edit.entry_in(text) is None:
-        assert edit.without_entry(edit.with_entry(text, COMMAND, []), text) == text
+    assume(edit.entry_in(text) is None)
+    assert edit.without_entry(edit.with_entry(text, COMMAND, []), text) == text
 
 
 @pytest.mark.parametrize("backup", [None, '{"older": 1}', "{broken"])
@@ -94,6 +94,16 @@ def test_a_damaged_file_is_refused_or_still_edited_right(text, place, damage):
         assert "line" in str(error)
     else:
         assert meaning(edited)[0] == meaning(text)[0]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"), [('"dark"', '"light"'), ('"vim"', '// "vim"'), ("/b", "/c"), ("true", "true}")]
+)
+def test_an_edit_that_has_gone_wrong_is_refused(monkeypatch, right, wrong):
+    insert = edit._insert
+    monkeypatch.setattr(edit, "_insert", lambda *args: insert(*args).replace(right, wrong))
+    with pytest.raises(BrokenSettings, match=r"would have changed more|could not be checked"):
+        edit.with_entry('{\n  "theme": "dark", // a "b\n  "vim": true,\n}', "/b", [])
 
 
 def test_the_files_own_indentation_and_line_ends_are_used():

@@ -5,14 +5,13 @@ import re
 from contextlib import suppress
 from typing import Any
 
-import json5
-
 from bridge.cli.zed.jsonc import BrokenSettings, Member, Node, parse
 from bridge.rpi_flags import LONG_FORMS
 
 SERVERS, NAME = "agent_servers", "rpi"
-# JSON5 would take these two for line ends, and Zed does not.
-_ESCAPED_SEPARATORS = str.maketrans({"\u2028": "\\u2028", "\u2029": "\\u2029"})
+_STRING = r'("(?:[^"\\]++|\\.)*+")'
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|//[^\r\n]*+|/\*.*?\*/", re.DOTALL)
+_STRING_OR_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[]}}])")
 _REST_OF_LINE = re.compile(r"(?:[ \t]++|//[^\r\n]*+|/\*[^\r\n]*?\*/)*+(?=[\r\n])")
 
 
@@ -91,7 +90,7 @@ def _merged(present: object, given: list[str]) -> list[str]:
     """The user's own arguments stay, unless the same flag is given again."""
     if not isinstance(present, list) or not all(isinstance(word, str) for word in present):
         return given
-    sides = []
+    sides = []  # The words before `--`, and those after it.
     for old, new in zip(_flag_groups(present), _flag_groups(given), strict=True):
         again = {_setting(group) for group in new}
         kept = [group for group in old if group in new or _setting(group) not in again]
@@ -100,7 +99,7 @@ def _merged(present: object, given: list[str]) -> list[str]:
 
 
 def _setting(group: list[str]) -> str:
-    """Flags that set the same thing replace each other. Side by side, these three would refuse to start."""
+    """What a flag sets, so that it replaces another that sets the same. The bridge refuses two start modes at once."""
     flag = group[0].partition("=")[0]
     return "--start-mode" if flag in ("--bypass", "--permission-gate") else LONG_FORMS.get(flag, flag)
 
@@ -131,8 +130,9 @@ def _indent_at(text: str, place: int) -> str:
 
 
 def _written(value: object, indent: str, step: str, newline: str) -> str:
+    """As JSON, with an object's members on lines of their own and a list on one line."""
     if not isinstance(value, dict):
-        return json.dumps(value, ensure_ascii=False).translate(_ESCAPED_SEPARATORS)
+        return json.dumps(value, ensure_ascii=False)
     inner = indent + step
     members = (f'{newline}{inner}"{key}": {_written(each, inner, step, newline)}' for key, each in value.items())
     return f"{{{','.join(members)}{newline}{indent}}}"
@@ -174,21 +174,22 @@ def _remove(text: str, owner: Node, member: Member) -> str:
 
 
 def _meaning(text: str) -> tuple[dict[str, Any], object]:
-    """By another parser than ours: the settings without our entry, and that entry."""
-    plain = text.removeprefix("\ufeff").translate(_ESCAPED_SEPARATORS)
-    settings = json5.loads(plain, strict=False) if parse(text) else {}
+    """The settings without our entry, and that entry. Python's JSON parser reads them, as a check on ours."""
+    uncommented = _STRING_OR_COMMENT.sub(r"\1 ", text.removeprefix("\ufeff"))
+    plain = _STRING_OR_TRAILING_COMMA.sub(r"\1", uncommented)
+    settings = json.loads(plain.strip() or "{}", strict=False)
     servers = settings.setdefault(SERVERS, {})
     return settings, servers.pop(NAME, None)
 
 
 def _checked(before: str, after: str, entry: dict[str, Any] | None) -> str:
+    """Gives `after`, if it differs from `before` only in that our entry is now `entry`."""
     if after == before:
         return before
     try:
         (old, _), (new, written) = _meaning(before), _meaning(after)
     except (ValueError, RecursionError) as error:
         raise BrokenSettings(f"it could not be checked: {error}") from None
-    # Compared as JSON, in which both parsers' ways of reading an escaped emoji are the same.
-    if old != new or json.dumps(written, sort_keys=True) != json.dumps(entry, sort_keys=True):
+    if old != new or written != entry:
         raise BrokenSettings("the edit would have changed more than the rpi entry")
     return after

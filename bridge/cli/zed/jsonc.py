@@ -3,11 +3,13 @@
 import json
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
-MAX_DEPTH = 32
-GAP = re.compile(r"(?:[ \t\r\n]++|//[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)
+_MAX_DEPTH = 32
+_GAP = re.compile(r"(?:[ \t\r\n]++|//[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)
 _SCALAR = re.compile(r'"(?:[^"\\\r\n]|\\.)*+"|-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?|true|false|null')
+_decode_scalar = json.JSONDecoder(strict=False).decode
 
 
 class BrokenSettings(Exception):
@@ -19,6 +21,8 @@ class BrokenSettings(Exception):
 
 @dataclass
 class Node:
+    """A value, and where it stands in the text."""
+
     start: int
     end: int
     value: Any
@@ -31,14 +35,17 @@ class Node:
 
 @dataclass
 class Member:
+    """A member of an object, or an item of a list, whose key is empty."""
+
     key: str
     start: int
     node: Node
-    comma: int | None
+    comma: int | None  # The place of the comma after it.
 
 
+@lru_cache(maxsize=4)  # The steps of one edit each look at the same text.
 def parse(text: str) -> Node | None:
-    """None for a text with only comments and space."""
+    """None for a text with only comments and space. Callers share the nodes, so none may change them."""
     start = _skip(text, int(text.startswith("\ufeff")))
     if start == len(text):
         return None
@@ -49,7 +56,7 @@ def parse(text: str) -> Node | None:
 
 
 def _skip(text: str, place: int) -> int:
-    gap = GAP.match(text, place)
+    gap = _GAP.match(text, place)
     assert gap
     return gap.end()
 
@@ -60,7 +67,7 @@ def _value(text: str, start: int, depth: int) -> Node:
     if not (scalar := _SCALAR.match(text, start)):
         raise BrokenSettings.at(text, start, "expected a value")
     try:
-        return Node(start, scalar.end(), json.loads(scalar[0], strict=False))
+        return Node(start, scalar.end(), _decode_scalar(scalar[0]))
     except ValueError:
         raise BrokenSettings.at(
             text, start, "this value is not valid; a backslash in a string must be doubled"
@@ -68,8 +75,8 @@ def _value(text: str, start: int, depth: int) -> Node:
 
 
 def _container(text: str, start: int, depth: int) -> Node:
-    if depth > MAX_DEPTH:
-        raise BrokenSettings.at(text, start, f"values are nested more than {MAX_DEPTH} deep")
+    if depth > _MAX_DEPTH:
+        raise BrokenSettings.at(text, start, f"values are nested more than {_MAX_DEPTH} deep")
     closing, members = "}" if text[start] == "{" else "]", []
     place = _skip(text, start + 1)
     while not text.startswith(closing, place):

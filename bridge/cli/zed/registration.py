@@ -27,14 +27,15 @@ _MESSAGES = {  # What was done, and what a dry run would do.
 }
 
 
-def _launch(arguments: Arguments) -> tuple[str, list[str]]:
+def _command_and_args(arguments: Arguments) -> tuple[str, list[str]]:
     named = arguments.executable
     command, *args = [os.path.abspath(os.path.expanduser(named))] if named else bundle.own_command()
     return command, args + arguments.for_serving
 
 
 def _snippet(arguments: Arguments) -> str:
-    return json.dumps({edit.SERVERS: {edit.NAME: edit.new_entry(*_launch(arguments))}}, indent=2, ensure_ascii=False)
+    entry = edit.new_entry(*_command_and_args(arguments))
+    return json.dumps({edit.SERVERS: {edit.NAME: entry}}, indent=2, ensure_ascii=False)
 
 
 def run(arguments: Arguments) -> int:
@@ -58,7 +59,7 @@ def run(arguments: Arguments) -> int:
 def _change(path: Path, arguments: Arguments, *, installing: bool) -> str:
     before = read_settings(path)
     text = before or ""
-    after = edit.with_entry(text, *_launch(arguments)) if installing else _uninstalled(path, text)
+    after = edit.with_entry(text, *_command_and_args(arguments)) if installing else _uninstalled(path, text)
     if after == text:
         return f"already registered in {path}" if installing else f"not registered in {path}"
     kind = "create" if before is None else "add" if edit.entry_in(text) is None else "update"
@@ -74,9 +75,11 @@ def _uninstalled(path: Path, text: str) -> str | None:
     """None if the file is nothing but what an install created, so that there was no file before."""
     original = read_backup(path)
     after, entry = edit.without_entry(text, original), edit.entry_in(text)
-    if entry is None or entry.keys() != edit.new_entry("", []).keys() or after == original or path.is_symlink():
-        return after
-    return None if after == edit.without_entry(edit.with_entry("", "", [])) else after
+    is_as_installed = entry is not None and entry.keys() == edit.new_entry("", []).keys()
+    holds_nothing_else = after == edit.without_entry(edit.with_entry("", "", []))
+    if is_as_installed and holds_nothing_else and after != original and not path.is_symlink():
+        return None
+    return after
 
 
 def register_quietly(arguments: Arguments, config: Config) -> None:
