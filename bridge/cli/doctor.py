@@ -3,9 +3,10 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal
+from urllib.parse import urlsplit
 
 import anyio
 
@@ -17,7 +18,7 @@ from bridge.cli.zed.settings_file import read_settings, settings_path
 from bridge.config import Config
 from bridge.frozen import bundle
 from bridge.host.files import make_private_folder
-from bridge.markdown import visible
+from bridge.markdown import one_line, visible
 from bridge.rpi.client import RpiClient
 from bridge.rpi.errors import RpiError, Unavailable
 from bridge.rpi.failures import as_bridge_error
@@ -26,13 +27,16 @@ from bridge.rpi.plugin_library import install_plugin, missing_plugin
 from bridge.sandbox.sandbox import SWITCHED_OFF, problem
 from bridge.server.login import trial
 
-Finding = tuple[Literal["ok", "warn", "FAIL", "skip"], str, str]
+Finding = tuple[Literal["ok", "warn", "FAIL", "skip"], str, str]  # The verdict, its subject, and the words.
+
+_VERSION_DEADLINE_S = 15
+_BAD_PROXY_OR_URL = "Invalid provider HTTP/proxy configuration"  # All that rpi says of it.
 
 
 def run(arguments: Arguments) -> int:
     config, failed = config_from(arguments), False
     for verdict, subject, words in (
-        *_agent(config),
+        *_rpi(config),
         _sandbox(config),
         _session_folder(config),
         _zed(arguments, config),
@@ -42,40 +46,93 @@ def run(arguments: Arguments) -> int:
     return int(failed)
 
 
-def _agent(config: Config) -> Iterator[Finding]:
+def _rpi(config: Config) -> Iterator[Finding]:
     try:
         found = find_rpi(config)
-        reply = subprocess.run(
-            [*found.command, "--version"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            cwd=neutral_folder(config),
-            env=config.env,
-            timeout=15,
-        )
+        version = _version(found.command, config)
     except (Unavailable, OSError, subprocess.TimeoutExpired) as error:
         remedy = "" if isinstance(error, Unavailable) else ". Install rpi, or point RPI_BIN at it."
         yield "FAIL", "rpi", f"{error}{remedy}"
-        yield from (("skip", subject, "needs rpi") for subject in ("version", "gate", "model"))
+        yield from _skipped("version", "gate", "model")
         return
     yield "ok", "rpi", f"{found.command[0]} ({found.how})"
-    version = " ".join(reply.stdout.decode(errors="replace").split())[:100] or "unknown"
     try:
         rpi = anyio.run(_try_rpi, config)
+    except Unavailable as error:
+        yield "FAIL", "version", f"{version}. {error}"
+        yield from _skipped("gate", "model")
     except RpiError as error:
-        unfit = isinstance(error, Unavailable)
-        yield ("FAIL", "version", f"{version}. {error}") if unfit else ("ok", "version", version)
-        yield "skip", "gate", "needs an rpi that starts"
-        yield ("skip", "model", "needs an rpi that starts") if unfit else ("FAIL", "model", str(as_bridge_error(error)))
-        return
-    yield "ok", "version", version
-    if rpi.has_plugin:
-        yield (
-            ("warn", "gate", "loaded, but bypass is on") if config.bypass else ("ok", "gate", "loaded; tools ask first")
-        )
+        yield "ok", "version", version
+        yield from _failed_start(config, error)
     else:
-        yield "warn" if config.bypass else "FAIL", "gate", str(missing_plugin(config))
-    yield "ok", "model", f"{rpi.model.key}; rpi has the credentials that it needs"
+        yield "ok", "version", version
+        yield _gate(config, rpi)
+        yield "ok", "model", f"{rpi.model.key}; rpi has the credentials that it needs"
+
+
+def _skipped(*subjects: str) -> list[Finding]:
+    return [("skip", subject, "needs an rpi that starts") for subject in subjects]
+
+
+def _version(command: Sequence[str], config: Config) -> str:
+    done = subprocess.run(
+        [*command, "--version"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        cwd=neutral_folder(config),
+        env=config.env,
+        timeout=_VERSION_DEADLINE_S,
+    )
+    return one_line(done.stdout.decode(errors="replace"), 100) or "unknown"
+
+
+def _failed_start(config: Config, error: RpiError) -> list[Finding]:
+    if _BAD_PROXY_OR_URL in str(error):
+        return [("FAIL", "network", _network_problem(config)), *_skipped("gate", "model")]
+    failure = as_bridge_error(error)
+    if failure.kind in ("auth_error", "invalid_model"):
+        return [*_skipped("gate"), ("FAIL", "model", str(failure))]
+    # With a cause that it does not know, the failure's only advice is to run this command.
+    words = str(error if failure.kind == "agent_unavailable" else failure)
+    return [("FAIL", "start", words), *_skipped("gate", "model")]
+
+
+def _network_problem(config: Config) -> str:
+    """rpi does not say which setting it refuses. No value is shown here either, because it may hold a password."""
+    refused = [name for name in _proxy_variables(config.env) if not _is_http_proxy(config.env[name])]
+    if not refused:
+        return (
+            "rpi refuses the address of a provider or a proxy. Check each baseUrl in "
+            f"{config.agent_dir / 'models.json'}, ANTHROPIC_BASE_URL, and the proxy variables."
+        )
+    return (
+        f"rpi does not start, because {' and '.join(refused)} must be the URL of an HTTP or HTTPS proxy; it cannot "
+        "use SOCKS. In the env of the bridge's entry in your editor, set http_proxy and https_proxy to such a URL, "
+        "or set no_proxy to * to use no proxy."
+    )
+
+
+def _proxy_variables(env: Mapping[str, str]) -> list[str]:
+    """The one that rpi uses for http and the one for https, as far as they are set."""
+    orders = [(name, name.upper(), "all_proxy", "ALL_PROXY") for name in ("http_proxy", "https_proxy")]
+    return sorted({name for order in orders if (name := next(filter(env.get, order), None))})
+
+
+def _is_http_proxy(url: str) -> bool:
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:  # Such as a port that is not a number.
+        return False
+
+
+def _gate(config: Config, rpi: RpiClient) -> Finding:
+    """Whether rpi has loaded our plugin, which holds each tool call until it is allowed."""
+    if not rpi.has_plugin:
+        return "warn" if config.bypass else "FAIL", "gate", str(missing_plugin(config))
+    if config.bypass:
+        return "warn", "gate", "loaded, but bypass is on"
+    return "ok", "gate", "loaded; tools ask first"
 
 
 async def _try_rpi(config: Config) -> RpiClient:
@@ -88,8 +145,9 @@ async def _try_rpi(config: Config) -> RpiClient:
 
 
 def _sandbox(config: Config) -> Finding:
-    if found := SWITCHED_OFF if config.no_sandbox else anyio.run(problem, config.env):
-        return "warn", "sandbox", f"none, so Auto mode asks before commands. {found}"
+    why_none = SWITCHED_OFF if config.no_sandbox else anyio.run(problem, config.env)
+    if why_none:
+        return "warn", "sandbox", f"none, so Auto mode asks before commands. {why_none}"
     return "ok", "sandbox", "it passed its self-test"
 
 

@@ -288,6 +288,39 @@ def test_doctor(run, model, home):
         assert (done.returncode, f"FAIL  {subject}:" in done.stdout) == (1, True), done.stdout
 
 
+SOCKS = "socks5://me:hunter2@127.0.0.1:1"
+
+
+@pytest.mark.parametrize(
+    ("env", "named"),
+    [
+        ({"all_proxy": SOCKS}, "all_proxy"),
+        ({"ALL_PROXY": "socks://127.0.0.1:1/", "http_proxy": "127.0.0.1:1"}, "ALL_PROXY"),
+        ({"HTTPS_PROXY": SOCKS, "no_proxy": "127.0.0.1"}, "HTTPS_PROXY"),
+        ({"https_proxy": "http://127.0.0.1:hunter2"}, "https_proxy"),
+    ],
+)
+def test_doctor_names_the_proxy_that_keeps_rpi_from_starting_and_its_remedies_work(run, env, named):
+    done = run("--doctor", env=env)
+    assert (done.returncode, "hunter2" in done.stdout) == (1, False)
+    assert f"FAIL  network:     rpi does not start, because {named} ".lower() in done.stdout.lower()
+    for remedy in ({"no_proxy": "*"}, dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:1")):
+        assert run("--doctor", env=env | remedy).returncode == 0
+
+
+def test_doctor_blames_no_proxy_for_a_providers_bad_address(run, model, home):
+    models = home.agent / "models.json"
+    models.write_text(models.read_text().replace(model.url, "not a url"))
+    assert f"Check each baseUrl in {models}" in run("--doctor", env={"https_proxy": "127.0.0.1:1"}).stdout
+
+
+@pytest.mark.posix
+def test_doctor_does_not_send_the_user_to_itself(run, home):
+    home.wrap_rpi("echo out of luck >&2; exit 7")
+    shown = run("--doctor").stdout
+    assert ("FAIL  start:       rpi exited with status 7: out of luck" in shown, "--doctor" in shown) == (True, False)
+
+
 def test_ask_keeps_stdout_for_the_answer_and_refuses_without_a_terminal(run, model, home):
     model.script([Think("hm"), call("bash", command="touch a")], "The answer.")
     done = run("--ask", "go", "--trace")
