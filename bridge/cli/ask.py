@@ -4,14 +4,13 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import anyio
 from anyio.abc import ObjectSendStream, TaskGroup
 from msgspec import UnsetType
 
 from bridge.cli.arguments import Arguments
-from bridge.cli.ask_screen import Screen
+from bridge.cli.ask_screen import Json, Screen
 from bridge.cli.common import config_from, start_log
 from bridge.config import Config
 from bridge.host import lifetime
@@ -22,14 +21,14 @@ from bridge.jsonrpc.peer import Peer
 from bridge.markdown import visible
 from bridge.server.connection import serve
 
-Json = dict[str, Any]
-
 _CAPABILITIES: Json = {"session": {"notices": {}}}
 _EXIT_STATUS = {"end_turn": 0, "cancelled": 130}
 _ENDINGS = {"cancelled": "Cancelled.", "max_tokens": "The answer was cut off at the model's output limit."}
 
 
 class _Traced(ObjectSendStream[bytes]):
+    """For `--trace`: shows each message that is sent."""
+
     def __init__(self, stream: ObjectSendStream[bytes], trace: Callable[[str], None] | None, arrow: str) -> None:
         self._stream = stream
         self._trace = trace
@@ -46,6 +45,8 @@ class _Traced(ObjectSendStream[bytes]):
 
 
 class _Client:
+    """The editor's side of one session with one prompt."""
+
     def __init__(self, peer: Peer, screen: Screen, tasks: TaskGroup) -> None:
         self._peer = peer
         self._screen = screen
@@ -91,7 +92,7 @@ async def _ask(config: Config, text: str, screen: Screen, *, trace: bool) -> str
             tasks.start_soon(peer.read, client.take)
             tasks.start_soon(peer.write)
             return await client.converse(text)
-    return "cancelled"
+    return "cancelled"  # A signal came before the session was open.
 
 
 def run(arguments: Arguments) -> int:
@@ -102,10 +103,10 @@ def run(arguments: Arguments) -> int:
     except RpcError as error:
         screen.aside(f"error: {error}")
         return 1
-    except BrokenPipeError:
+    except BrokenPipeError:  # As with `| head`. The flush at exit would fail in the same way.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    screen.finish()
+    screen.end_line()
     if reason != "end_turn":
         screen.aside(_ENDINGS.get(reason, f"The turn ended early ({reason})."))
     return _EXIT_STATUS.get(reason, 1)

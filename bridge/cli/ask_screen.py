@@ -14,7 +14,7 @@ from bridge.markdown import visible
 Json = dict[str, Any]
 
 _MARKS = {"completed": "done", "failed": "failed"}
-_MOST_LINES = 20
+_MAX_OUTPUT_LINES = 20
 
 
 def _split(text: str | None) -> list[str]:
@@ -25,7 +25,8 @@ def _as_lines(content: list[Json]) -> list[str]:
     lines: list[str] = []
     for item in content:
         if item["type"] == "diff":
-            lines += list(difflib.unified_diff(_split(item["oldText"]), _split(item["newText"]), lineterm=""))[2:]
+            diff = difflib.unified_diff(_split(item["oldText"]), _split(item["newText"]), lineterm="")
+            lines += list(diff)[2:]  # The first two would name the files.
         elif text := item.get("content", {}).get("text"):
             lines += text.split("\n")[1:-1] if text.startswith("```") else text.split("\n")
     return [f"    {line}" for line in lines]
@@ -40,14 +41,16 @@ def _outcome(call: Json) -> list[str]:
         content = content[-1:]
     else:
         return []
-    return [line for item in content for line in _as_lines([item])[-_MOST_LINES:]]
+    return [line for item in content for line in _as_lines([item])[-_MAX_OUTPUT_LINES:]]
 
 
 class Screen:
+    """Owns the terminal: which stream has an unfinished line, and the tool calls as their updates have left them."""
+
     def __init__(self) -> None:
         self._calls: dict[str, Json] = {}
         self._open_line: TextIO | None = None
-        self._speaker: object = None
+        self._message: object = None
         self._asking = anyio.Lock()
 
     def show(self, update: Json) -> None:
@@ -67,10 +70,10 @@ class Screen:
                 self.aside(f"[note] {update['title']} {update.get('description', '')}")
 
     def aside(self, text: str) -> None:
-        self.finish()
+        self.end_line()
         print(visible(text), file=sys.stderr, flush=True)
 
-    def finish(self) -> None:
+    def end_line(self) -> None:
         if self._open_line:
             print(file=self._open_line, flush=True)
         self._open_line = None
@@ -92,9 +95,9 @@ class Screen:
             return chosen
 
     def _stream(self, stream: TextIO, chunk: Json, label: str) -> None:
-        text, speaker = chunk["content"]["text"], (label, chunk["messageId"])
-        if speaker != self._speaker:
-            self.finish()
-            self._speaker, text = speaker, label + text
+        text, message = chunk["content"]["text"], (label, chunk["messageId"])
+        if message != self._message:
+            self.end_line()
+            self._message, text = message, label + text
         print(visible(text) if stream.isatty() else text, end="", file=stream, flush=True)
         self._open_line = None if text.endswith("\n") else stream

@@ -23,7 +23,7 @@ _BUILT_IN = ("anthropic", "openai")  # Any other provider comes from models.json
 def run(arguments: Arguments) -> int:
     config = config_from(arguments)
     try:
-        credential = _converse(config) if has_terminal() else _check(config, _usual_provider(config))
+        credential = _log_in(config) if has_terminal() else _check(config, _usual_provider(config))
     except Unavailable as error:
         raise UsageError(str(error)) from None
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -39,7 +39,7 @@ def run(arguments: Arguments) -> int:
     return 0
 
 
-def _converse(config: Config) -> Credential:
+def _log_in(config: Config) -> Credential:
     usual = _usual_provider(config)
     credential = _check(config, usual) if values_of(config.rpi_args, "--provider") else _choose(config, usual)
     provider = credential.provider
@@ -54,15 +54,15 @@ def _converse(config: Config) -> Credential:
 
 
 def _usual_provider(config: Config) -> str:
-    """The one that a session would use."""
+    """The one that a session would use: --provider comes before that of --model, and that before rpi's default."""
     of_models = [model.partition("/")[0] for model in values_of(config.rpi_args, "--model") if "/" in model]
-    default = (read_object(config.agent_dir / "settings.json") or {}).get("defaultProvider") or _BUILT_IN[0]
+    default = read_object(config.agent_dir / "settings.json").get("defaultProvider") or _BUILT_IN[0]
     return str([default, *of_models, *values_of(config.rpi_args, "--provider")][-1])
 
 
 def _known_providers(config: Config, usual: str) -> list[str]:
-    declared = (read_object(config.agent_dir / "models.json") or {}).get("providers")
-    stored = read_object(config.agent_dir / "auth.json") or {}
+    declared = read_object(config.agent_dir / "models.json").get("providers")
+    stored = read_object(config.agent_dir / "auth.json")
     return list(dict.fromkeys([usual, *_BUILT_IN, *(declared if isinstance(declared, dict) else ()), *stored]))
 
 
@@ -90,7 +90,7 @@ def _describe(config: Config, credential: Credential) -> str:
 
 
 def _wants_to_replace(config: Config, credential: Credential) -> bool:
-    """rpi cannot tell a wrong key from a right one. A stored key comes before those of models.json and variables."""
+    """rpi cannot tell whether a key is right, so the user decides. A key that a login stores overrides any other."""
     print(visible(f"{credential.provider} {_describe(config, credential)}."))
     return _confirm("Use another key instead?", default=True)
 
