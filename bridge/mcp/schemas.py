@@ -3,9 +3,12 @@
 rpi takes only draft 7 with no anchors. Providers want a plain object at the top, with its parameters in `properties`.
 """
 
+from collections import Counter
+from itertools import chain
 from typing import Any
 from urllib.parse import unquote
 
+# The keywords whose value is a map of schemas, a list of schemas, or one schema.
 _MAPS = ("properties", "patternProperties", "dependencies", "dependentSchemas")
 _LISTS = ("allOf", "anyOf", "oneOf", "prefixItems", "items")
 _SINGLES = (
@@ -18,13 +21,15 @@ _NOTES = frozenset({"title", "description", "default", "examples", "deprecated",
 _NOT_AT_THE_TOP = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "enum", "const", "dependencies", "$ref")
 _MAX_NODES = 4000
 _MAX_DEPTH = 60
+_MAX_COPIED_CHARS = 256 * 1024  # rpi takes no more than this for all tools together.
 
 
-class _Unfit(Exception): ...
+class _Unfit(Exception):
+    """The schema is recursive or too large, or a reference leads nowhere."""
 
 
 def adapt(schema: dict[str, Any]) -> dict[str, Any]:
-    """A schema that cannot be adapted, such as a recursive one, keeps its form, and so is not given to a provider."""
+    """A schema that cannot be adapted keeps its form. If that is not plain, or rpi refuses it, no provider gets it."""
     try:
         flat = _flatten(_Adapter(schema).convert(schema, 0))
     except (_Unfit, RecursionError):
@@ -41,20 +46,21 @@ def _flatten(schema: Any) -> dict[str, Any]:
     if not isinstance(schema, dict):
         return {"properties": {}}
     flat = {key: value for key, value in schema.items() if key not in _NOT_AT_THE_TOP}
-    own = _of_type(dict, flat.pop("properties", None))
-    properties: dict[str, Any] = {name: {} if each is True else each for name, each in own.items()}
+    own: dict[str, Any] = {
+        name: {} if each is True else each for name, each in _of_type(dict, flat.pop("properties", None)).items()
+    }
     required = [name for name in _of_type(list, flat.pop("required", None)) if isinstance(name, str)]
     notes = [flat.get("description")]
     parts = [_flatten(each) for each in _of_type(list, schema.get("allOf"))]
-    properties = _merge("allOf", [{"properties": properties}, *parts])
-    for branch in parts:
-        required += branch.get("required", ())
-        notes.append(branch.get("description"))
+    properties = _merge("allOf", [{"properties": own}, *parts])
+    for part in parts:
+        required += part.get("required", ())
+        notes.append(part.get("description"))
     for choice in (schema.get("anyOf"), schema.get("oneOf")):
         branches = [_flatten(each) for each in _of_type(list, choice) if may_be_object(each)]
         _add_alternatives(properties, branches)
         needs = [branch.get("required", []) for branch in branches]
-        required += [name for name in (needs[0] if needs else ()) if all(name in each for each in needs)]
+        required += _in_all(needs)
         if all(needs) and len(sets := dict.fromkeys(f"({', '.join(each)})" for each in needs)) > 1:
             notes.append(f"Give one of these sets of parameters: {' or '.join(sets)}.")
     dependent = _of_type(dict, schema.get("dependencies")).values()
@@ -65,6 +71,11 @@ def _flatten(schema: Any) -> dict[str, Any]:
     if description := " ".join(note for note in notes if isinstance(note, str)):
         flat["description"] = description
     return flat
+
+
+def _in_all(lists: list[list[str]]) -> list[str]:
+    """No list may hold a name twice."""
+    return [name for name, count in Counter(chain(*lists)).items() if count == len(lists)]
 
 
 def may_be_object(schema: Any) -> bool:
@@ -93,9 +104,13 @@ def _merge(keyword: str, branches: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 class _Adapter:
+    """Converts one schema to draft 7, with a copy of its target in the place of each reference."""
+
     def __init__(self, root: dict[str, Any]) -> None:
         self._root = root
         self._nodes = 0
+        self._copied_chars = 0
+        self._labels: dict[int, dict[tuple[str, str], Any]] = {}  # By the `id` of the schema that was searched.
 
     def convert(self, schema: Any, depth: int) -> Any:
         if not isinstance(schema, dict):
@@ -109,7 +124,11 @@ class _Adapter:
             result.setdefault("items", {})  # It means the same, and OpenAI refuses an array without it.
         if "$ref" not in schema:
             return result
-        target = self.convert(self._target(schema["$ref"]), depth + 1)
+        target = self._target(schema["$ref"])
+        self._copied_chars += len(repr(target))  # One node may be a long `enum`, to which many parameters refer.
+        if self._copied_chars > _MAX_COPIED_CHARS:
+            raise _Unfit
+        target = self.convert(target, depth + 1)
         if isinstance(target, dict) and result.keys() <= _NOTES:
             return target | result
         return result | {"allOf": [target, *_of_type(list, result.get("allOf"))]}
@@ -125,9 +144,9 @@ class _Adapter:
         base, _, fragment = str(reference).partition("#")
         found: Any = self._root
         if base and base != self._root.get("$id"):
-            found = _search(self._root, "$id", base)
+            found = self._labelled(self._root, "$id", base)
         if fragment and not fragment.startswith("/"):
-            return _search(found, "$anchor", fragment)
+            return self._labelled(found, "$anchor", fragment)
         try:
             for step in unquote(fragment).split("/")[1:]:
                 found = found[int(step) if isinstance(found, list) else step.replace("~1", "/").replace("~0", "~")]
@@ -135,15 +154,28 @@ class _Adapter:
             raise _Unfit from None
         return found
 
+    def _labelled(self, within: Any, keyword: str, label: str) -> Any:
+        if id(within) not in self._labels:
+            self._labels[id(within)] = _labels_in(within)
+        if (found := self._labels[id(within)].get((keyword, label))) is None:
+            raise _Unfit
+        return found
 
-def _search(root: Any, key: str, wanted: str) -> Any:
+
+def _labels_in(root: Any) -> dict[tuple[str, str], Any]:
+    """The schemas in `root` that have an `$id` or an `$anchor`, by that keyword and its value."""
+    labels: dict[tuple[str, str], Any] = {}
     waiting = [root]
     while waiting:
         value = waiting.pop()
-        if isinstance(value, dict) and value.get(key) == wanted:
-            return value
-        waiting += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    raise _Unfit
+        if isinstance(value, list):
+            waiting += value
+        elif isinstance(value, dict):
+            waiting += value.values()
+            for keyword in ("$id", "$anchor"):
+                if isinstance(label := value.get(keyword), str):
+                    labels.setdefault((keyword, label), value)
+    return labels
 
 
 def _to_draft_7(schema: dict[str, Any]) -> None:

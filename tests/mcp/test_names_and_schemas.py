@@ -104,3 +104,20 @@ def test_any_json_is_made_plain_or_kept_from_providers(schema):
 )
 def test_a_keyword_of_the_wrong_type_is_survived(schema):
     assert is_plain(adapt(schema))
+
+
+def test_references_are_not_written_out_where_that_would_multiply_a_long_enum():
+    zones = {"enum": [f"zone {number}" for number in range(2000)]}
+
+    def schema(count):
+        properties = {f"p{number}": {"$ref": "#/$defs/zone"} for number in range(count)}
+        return {"type": "object", "$defs": {"zone": zones}, "properties": properties}
+
+    assert adapt(schema(2))["properties"] == {"p0": zones, "p1": zones}
+    assert adapt(schema(300)) == schema(300)
+
+
+def test_an_anchor_is_looked_for_in_the_schema_that_the_reference_names():
+    parts = {name: {"$id": name, "items": {"$anchor": "it", "const": name}} for name in ("one", "two")}
+    adapted = adapt({"$defs": parts, "properties": {"a": {"$ref": "one#it"}, "b": {"$ref": "two#it"}}})
+    assert adapted["properties"] == {"a": {"const": "one"}, "b": {"const": "two"}}
