@@ -20,6 +20,7 @@ _LIST_CHANGES = (types.ToolListChangedNotification, types.PromptListChangedNotif
 
 
 async def all_pages(fetch: Callable[..., Awaitable[Any]], member: str) -> list[Any]:
+    """`member` names the list in each page."""
     items: list[Any] = []
     cursors: list[str | None] = [None]
     while len(cursors) <= _MAX_PAGES:
@@ -33,17 +34,20 @@ async def all_pages(fetch: Callable[..., Awaitable[Any]], member: str) -> list[A
         if cursors[-1] == "" and getattr(page, member)[:1] == items[:1]:  # Others start again from the top.
             break
         items += getattr(page, member)
-        if page.next_cursor in cursors:  # The first of them is None, which is what a last page has.
+        if page.next_cursor in cursors:  # The last page has None, and a server that goes in circles repeats one.
             break
         cursors.append(page.next_cursor)
     return items
 
 
 def is_modern(client: Client) -> bool:
+    """Whether the server speaks the 2026 revision of MCP, or a later one."""
     return client.protocol_version >= "2026-07-28"
 
 
 class Catalog:
+    """Owns one server's lists of tools and prompts, and the resources that the model has subscribed to."""
+
     def __init__(self, server: str, host: McpHost) -> None:
         self.capabilities = types.ServerCapabilities()
         self.tools: list[types.Tool] = []
@@ -58,7 +62,7 @@ class Catalog:
 
     @asynccontextmanager
     async def following(self, client: Client) -> AsyncIterator[None]:
-        """The lists are filled when the block begins."""
+        """Fills the lists before the block begins, and follows the server's changes until it ends."""
         self.capabilities = client.server_capabilities
         if client.instructions and client.instructions != self._instructions:
             self._instructions = client.instructions
@@ -72,6 +76,7 @@ class Catalog:
                 yield
         finally:
             self._changes_listed = self._changes_heard
+            self._changed.fire()
 
     def clear(self) -> None:
         self.capabilities, self.tools, self.prompts = types.ServerCapabilities(), [], []

@@ -20,8 +20,9 @@ from bridge.mcp.remote.delivery import Delivery, tracking
 from bridge.mcp.remote.endpoint import Endpoint
 from bridge.mcp.remote.oauth import Login
 from bridge.mcp.remote.transport import describe_network_error, over_http
+from bridge.mcp.repairs.messages import UNREADABLE
 from bridge.mcp.repairs.middleware import Repairs
-from bridge.mcp.repairs.replies import UNREADABLE, Replies
+from bridge.mcp.repairs.replies import Replies
 from bridge.mcp.secrets import Secrets
 from bridge.mcp.server_requests import ServerRequests
 from bridge.mcp.servers import McpServer
@@ -30,9 +31,10 @@ from bridge.mcp.stdio import over_stdio
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-START_DEADLINE_S = 120  # A first `npx` has a download to do.
-_DRAIN_S = 5
-_SESSION_CODES = (-32001, types.INVALID_REQUEST)  # The TypeScript SDK's and the Python SDK's.
+_START_DEADLINE_S = 120  # A first `npx` has a download to do.
+_DRAIN_S = 5  # How long the calls under way may take to end, once their connection is given up.
+_MAX_PROBLEM_CHARS = 2000
+_LOST_SESSION_CODES = (-32001, types.INVALID_REQUEST)  # Servers on the TypeScript SDK and the Python SDK give these.
 _NOT_RUN = "The call did not run."
 _MAY_HAVE_RUN = "The call may have run, so check what it did before you repeat it."
 
@@ -52,15 +54,15 @@ class Connection:
         self.needs_login = False
         self._server = server
         self._host = host
-        self._asks = ServerRequests(server.name, host)
-        self._secrets = Secrets(server)
+        self._requests = ServerRequests(server.name, host)
+        self._secrets = Secrets(server, host.environment)
         self._repairs = Repairs(self._report)
         self._endpoint: Endpoint | None = None
         self._client: Client | None = None
         self._timed_out = False
         self._roots_stale = False
-        self._quiet = False  # While `/mcp` is starting it, and will say how that went.
-        self._alive = anyio.CancelScope()
+        self._is_restarting = False  # `/mcp` says how a restart went, so no notice is needed.
+        self._connected = anyio.CancelScope()
         self._calls: set[anyio.CancelScope] = set()
         self._changed = Signal()
 
@@ -69,13 +71,14 @@ class Connection:
         """For a remote server with no credentials in its settings, once it has started or failed."""
         return self._endpoint.login if self._endpoint else None
 
-    async def keep(self) -> None:
+    async def run(self) -> None:
+        """Connects, and connects again each time that a lost server is needed."""
         while True:
             await self._connect("auto")
             # Some older servers quit at the question of which revision they speak.
             if self.starting and not (self._timed_out or self.needs_login):
                 await self._connect("legacy")
-            if self.starting and not self._quiet:
+            if self.starting and not self._is_restarting:
                 self._report(f"could not be started: {self.problem}")
             self._client, self.starting = None, False
             self._changed.fire()
@@ -89,15 +92,16 @@ class Connection:
         await self.started()
         self._retire("its login has changed")
         self.catalog.clear()
-        self._quiet = True
+        self._is_restarting = True
         try:
-            await self._revive()
+            await self._start_if_down()
         finally:
-            self._quiet = False
+            self._is_restarting = False
 
     async def follow_login(self) -> None:
+        """Starts a server that needed a login, if the user has logged in from another session."""
         if self.needs_login and not self._client and self.login and await self.login.has_new_token():
-            await self._revive()
+            await self._start_if_down()
 
     def roots_changed(self) -> None:
         self._roots_stale = True
@@ -113,15 +117,15 @@ class Connection:
                 raise
         return await self._attempt(work, Delivery())
 
-    async def _revive(self) -> None:
-        await self._changed.until(lambda: not (self._client and self.problem))
+    async def _start_if_down(self) -> None:
+        await self._changed.until(lambda: not (self._client and self.problem))  # A retired client is about to close.
         if not self._client:
             self.starting = True
             self._changed.fire()
             await self.started()
 
     async def _attempt(self, work: Callable[[Client], Awaitable[T]], delivery: Delivery) -> T:
-        await self._revive()
+        await self._start_if_down()
         if not (client := self._client):
             raise CallFailed(f"The MCP server {self.name} could not be started: {self.problem} {_NOT_RUN}")
         failure = None
@@ -138,14 +142,16 @@ class Connection:
                 self._calls.discard(call)
                 self._changed.fire()
         if isinstance(failure, MCPError) and failure.code == types.URL_ELICITATION_REQUIRED:
-            agreed = await self._asks.visit_first(failure.data)
+            agreed = await self._requests.visit_first(failure.data)
             raise CallFailed(
-                "The user is finishing a step in their browser; try again." if agreed else "The user declined."
+                "The user is finishing a step in their browser; try again."
+                if agreed
+                else f"The MCP server {self.name} needs the user to visit a page first, and that was not done."
             )
-        raise CallFailed(self._explain(client, failure, delivery))
+        raise CallFailed(self._handle_failure(client, failure, delivery))
 
-    def _explain(self, client: Client, failure: BaseException | None, delivery: Delivery) -> str:
-        """`failure` is None for a call that was cut off because the server was lost."""
+    def _handle_failure(self, client: Client, failure: BaseException | None, delivery: Delivery) -> str:
+        """Gives the words for the model. `failure` is None for a call that was cut off because the server was lost."""
         outcome = _NOT_RUN if delivery.never_taken else _MAY_HAVE_RUN
         if failure is None:
             return f"The MCP server {self.name} stopped: {self.problem} {outcome}"
@@ -153,7 +159,8 @@ class Connection:
         if isinstance(failure, AuthorizationRequiredError):
             self._note_challenge(failure)
             self._report(f"refused a call: {problem}")
-        # A lost stream may be the fault of a proxy, so a session is kept. A server with none just starts afresh.
+        # A dropped stream may be a proxy's fault, so it does not end a session, which holds the server's state.
+        # The 2026 revision has no sessions, so there nothing is lost by connecting again.
         is_lost = delivery.server_gone or (isinstance(failure, ConnectionClosedError) and is_modern(client))
         if (is_lost or (self._endpoint and _names_a_lost_session(failure))) and client is self._client:
             self._retire(problem)
@@ -178,7 +185,7 @@ class Connection:
         return self._sentence(str(error) or type(error).__name__)
 
     def _sentence(self, problem: str) -> str:
-        return self._secrets.redact(problem)[:2000].strip().removesuffix(".") + "."
+        return self._secrets.redact(problem)[:_MAX_PROBLEM_CHARS].strip().removesuffix(".") + "."
 
     def _note_challenge(self, error: AuthorizationRequiredError) -> None:
         self.needs_login = True
@@ -190,24 +197,25 @@ class Connection:
         self._host.report(f"The MCP server {self.name} {what}")
 
     def _retire(self, problem: str) -> None:
-        """Take no more calls. Those under way get a moment, in which each may learn that it was not taken."""
+        """Takes no more calls. Those under way get a moment, in which the server may still refuse or answer them."""
         self.problem = self.problem or problem
         self._changed.fire()
 
     def _lose(self, problem: str) -> None:
+        """The server can answer nothing more, so the calls under way end at once."""
         if not self.problem and not self.starting and not self._endpoint:  # Idle HTTP connections end all the time.
             self._report(f"stopped, and will be started again for its next call: {self._sentence(problem)}")
         self._retire(self._sentence(problem))
         self._cut_off()
 
     def _cut_off(self) -> None:
-        for scope in (self._alive, *self._calls):
+        for scope in (self._connected, *self._calls):
             scope.cancel()
 
     async def _connect(self, mode: str) -> None:
         """Returns when the server is lost."""
         self.problem, self.needs_login, self._timed_out = "", False, False
-        with anyio.CancelScope() as self._alive:
+        with anyio.CancelScope() as self._connected:
             try:
                 await self._serve(await self._new_client(mode))
             except Exception as error:
@@ -221,20 +229,20 @@ class Connection:
         server = self._server
         if server.problem:
             raise ValueError(server.problem)
-        replies = Replies(server.name)
+        replies = Replies(server.name, lambda warning: self._report(self._sentence(warning)))
         if server.type == "stdio":
             transport = over_stdio(server, self._host, replies, self._secrets, self._lose)
         else:
             self._endpoint = self._endpoint or await anyio.to_thread.run_sync(Endpoint, server, self._host.token_folder)
             transport = over_http(self._endpoint, replies, self._secrets, self._lose)
-        elicitation = self._asks.elicitation
+        elicitation = self._requests.elicitation
         return Client(
             transport,
             mode=mode,
             client_info=types.Implementation(name="rpi-acp-bridge", version=__version__),
-            list_roots_callback=self._asks.roots,
-            sampling_callback=self._asks.sample,
-            elicitation_callback=self._asks.elicit if elicitation else None,
+            list_roots_callback=self._requests.roots,
+            sampling_callback=self._requests.sample,
+            elicitation_callback=self._requests.elicit if elicitation else None,
             elicitation_capabilities=elicitation,
             log_level="info",
             message_handler=self._hear,
@@ -256,11 +264,11 @@ class Connection:
                 self._cut_off()
 
     async def _limit_start(self) -> None:
-        with anyio.move_on_after(START_DEADLINE_S):
+        with anyio.move_on_after(_START_DEADLINE_S):
             await self.started()
         if self.starting:
             self._timed_out = True
-            self._lose(f"it did not answer within {START_DEADLINE_S} s")
+            self._lose(f"it did not answer within {_START_DEADLINE_S} s")
 
     async def _announce_roots(self, client: Client) -> None:
         while not is_modern(client):  # From the 2026 revision on, a server asks for the roots with each call.
@@ -270,7 +278,7 @@ class Connection:
 
     async def _hear(self, message: object) -> None:
         if isinstance(message, types.ElicitCompleteNotification):
-            self._asks.url_done(message.params.elicitation_id)
+            self._requests.url_done(message.params.elicitation_id)
         elif isinstance(message, types.LoggingMessageNotification):
             log.info("mcp %s: %s", self.name, self._secrets.redact(str(message.params.data)))
         else:
@@ -279,4 +287,4 @@ class Connection:
 
 def _names_a_lost_session(error: BaseException) -> bool:
     """Some servers say this with HTTP 200. That is reason to connect again, but no proof that the call did not run."""
-    return isinstance(error, MCPError) and error.code in _SESSION_CODES and "session" in error.message.lower()
+    return isinstance(error, MCPError) and error.code in _LOST_SESSION_CODES and "session" in error.message.lower()

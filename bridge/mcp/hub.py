@@ -23,7 +23,7 @@ class Hub:
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             for connection in self._connections.values():
-                tasks.start_soon(connection.keep)
+                tasks.start_soon(connection.run)
 
     async def started(self) -> None:
         """Waits until each server has answered or failed."""

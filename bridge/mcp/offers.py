@@ -9,6 +9,7 @@ import mcp_types as types
 from mcp import Client
 
 from bridge.errors import BridgeError
+from bridge.markdown import one_line
 from bridge.mcp.catalog import all_pages
 from bridge.mcp.connection import CallFailed, Connection
 from bridge.mcp.content import parts_of
@@ -22,6 +23,8 @@ from bridge.tools.tool import Arguments, ToolOutput
 Work = Callable[[Client, Arguments, Progress], Awaitable[ToolOutput]]
 
 _MAX_DESCRIPTION_BYTES = 8192
+_MAX_PROGRESS_CHARS = 2000
+_MAX_MENU_CHARS = 200
 _TEXT = {"type": "string"}
 _URI = object_schema({"uri": _TEXT})
 _TEXTS = {"type": "object", "additionalProperties": _TEXT}
@@ -45,20 +48,37 @@ def tools_of(connection: Connection, prefix: str) -> list[ExternalTool]:
         external(name, tool.description or tool.title or name, tool.input_schema, partial(_call, name))
         for name, tool in own.items()
     ]
-    for name, about, schema, work in _extras(connection):
-        tools.append(external(name, f"{about} of the MCP server {connection.name}.", schema, work, clashes=name in own))
+    for name, about, schema, work in _added_tools(connection):
+        about = f"{about} of the MCP server {connection.name}."
+        tools.append(external(name, about, schema, partial(_if_complete, schema, work), clashes=name in own))
     return tools
+
+
+async def _if_complete(
+    schema: dict[str, Any], work: Work, client: Client, arguments: Arguments, progress: Progress
+) -> ToolOutput:
+    """rpi checks the arguments of a direct call, but not those of one that comes through `mcp__call_tool`."""
+    if missing := [name for name in schema.get("required", ()) if name not in arguments]:
+        return ToolOutput([f"The call did not run, because it lacks {' and '.join(missing)}."], failed=True)
+    return await work(client, arguments, progress)
 
 
 async def _call(name: str, client: Client, arguments: Arguments, report: Progress) -> ToolOutput:
     async def on_progress(progress: float, total: float | None, message: str | None) -> None:
-        report(" ".join(filter(None, (f"{progress:g}/{total:g}" if total else f"{progress:g}", message)))[:2000])
+        count = f"{_number(progress)}/{_number(total)}" if total else _number(progress)
+        report(f"{count} {message[:_MAX_PROGRESS_CHARS]}" if message else count)
 
     result = await client.call_tool(name, arguments, progress_callback=on_progress)
     return ToolOutput(parts_of(result.content), failed=result.is_error)
 
 
-def _extras(connection: Connection) -> Iterator[tuple[str, str, dict[str, Any], Work]]:
+def _number(value: float) -> str:
+    return f"{round(value, 3):.15g}"  # A count of bytes keeps all its digits.
+
+
+def _added_tools(connection: Connection) -> Iterator[tuple[str, str, dict[str, Any], Work]]:
+    """The name, description, schema and work of the tools through which the model reaches resources and prompts."""
+
     async def subscribe(wanted: bool, client: Client, arguments: Arguments, progress: Progress) -> ToolOutput:
         await connection.catalog.subscribe(client, arguments["uri"], wanted=wanted)
         return ToolOutput(["You will get a note when it changes." if wanted else "Unsubscribed."])
@@ -121,9 +141,10 @@ def _as_command(connection: Connection, command: str, prompt: types.Prompt) -> M
     hint = " ".join(each.name if each.required else f"[{each.name}]" for each in expected)
 
     async def expand(text: str) -> list[Part]:
-        words, last = split_words(text), len(expected) - 1
-        words[last:] = [" ".join(words[last:])] if expected and words[last:] else []  # The last takes all the rest.
+        words = split_words(text)
         values = {each.name: word for each, word in zip(expected, words, strict=False)}
+        if 0 < len(expected) < len(words):  # The last argument takes the rest of the line.
+            values[expected[-1].name] = " ".join(words[len(expected) - 1 :])
         if any(each.required and each.name not in values for each in expected):
             raise BridgeError("command_failed", f"An argument is missing. Use: /{command} {hint}")
         request = {"name": prompt.name, "arguments": values}
@@ -133,4 +154,5 @@ def _as_command(connection: Connection, command: str, prompt: types.Prompt) -> M
             raise BridgeError("command_failed", str(error), server=connection.name) from None
         return [*output.parts, text] if text and not expected else output.parts
 
-    return McpPrompt(command, f"{prompt.description or prompt.title or prompt.name} ({connection.name})", hint, expand)
+    about = one_line(prompt.description or prompt.title or prompt.name, _MAX_MENU_CHARS)
+    return McpPrompt(command, f"{about} ({connection.name})", hint, expand)

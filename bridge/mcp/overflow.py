@@ -9,8 +9,8 @@ from bridge.rpi.tool_names import MCP_CALL, MCP_SEARCH, as_object, text_argument
 from bridge.tools.external import ExternalTool, Progress, object_schema
 from bridge.tools.tool import Arguments, ToolOutput
 
-MAX_TOOLS = 128  # OpenAI refuses a request with more, whoever the tools belong to.
-MAX_DEFINITION_BYTES = 240 * 1024  # rpi takes 256 KiB; the rest is for the two tools below.
+_MAX_TOOLS = 128  # OpenAI refuses a request with more, whoever the tools belong to.
+_MAX_DEFINITION_BYTES = 240 * 1024  # rpi takes 256 KiB; the rest is for the two tools below.
 _MATCHES = 8
 
 
@@ -21,22 +21,23 @@ def within_limits(
 
     `own_count` is how many other tools the model gets, which are rpi's own and its extensions'.
     """
-    places = MAX_TOOLS - own_count - len(ours)
+    places = _MAX_TOOLS - own_count - len(ours)
     direct, rest = _divide(offered, unfit, places)
     if not rest:
         return ours + direct
-    direct, rest = _divide(offered, unfit, places - 2)
-    return ours + direct + _reaching(rest)
+    direct, rest = _divide(offered, unfit, places - 2)  # Searching and calling take a place each.
+    return ours + direct + _search_and_call(rest)
 
 
 def _divide(
     offered: list[ExternalTool], unfit: Container[dict[str, object]], places: int
 ) -> tuple[list[ExternalTool], list[ExternalTool]]:
+    """The tools that the model gets directly, and the rest."""
     direct: list[ExternalTool] = []
-    rest, room = [], MAX_DEFINITION_BYTES
+    rest, room = [], _MAX_DEFINITION_BYTES
     for tool in offered:
-        size = len(encode(tool.definition))
-        if len(direct) < places and size <= room and is_plain(tool.input_schema) and tool.definition not in unfit:
+        may_be_direct = len(direct) < places and is_plain(tool.input_schema) and tool.definition not in unfit
+        if may_be_direct and (size := len(encode(tool.definition))) <= room:
             direct.append(tool)
             room -= size
         else:
@@ -44,14 +45,15 @@ def _divide(
     return direct, rest
 
 
-def _reaching(tools: list[ExternalTool]) -> list[ExternalTool]:
+def _search_and_call(tools: list[ExternalTool]) -> list[ExternalTool]:
     by_name = {tool.name: tool for tool in tools}
 
     async def search(arguments: Arguments, progress: Progress) -> ToolOutput:
         words = text_argument(arguments, "query").lower().split()
 
         def score(tool: ExternalTool) -> int:
-            return sum(3 * (word in tool.name.lower()) + (word in tool.description.lower()) for word in words)
+            name, description = tool.name.lower(), tool.description.lower()
+            return 3 * sum(word in name for word in words) + sum(word in description for word in words)
 
         found = sorted(filter(score, tools), key=score, reverse=True)[:_MATCHES]
         if not found:

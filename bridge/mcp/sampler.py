@@ -26,6 +26,8 @@ from bridge.store.folder import SessionFolder
 
 
 class Sampler:
+    """Starts one rpi for each request, so that a server sees nothing of the session's conversation."""
+
     def __init__(
         self,
         config: Config,

@@ -14,10 +14,12 @@ _REFUSED = -1  # MCP's code for a request that the user rejected.
 
 
 class ServerRequests:
+    """The SDK's callbacks for one server. Owns the ids of the pages that the user has been asked to visit."""
+
     def __init__(self, server: str, host: McpHost) -> None:
         self._server = server
         self._host = host
-        self._urls: dict[str, str] = {}  # The server's ids are its own; the editor needs them distinct.
+        self._urls: dict[str, str] = {}  # The server's id to ours. Two servers may use the same, and ACP forbids that.
 
     @property
     def elicitation(self) -> types.ElicitationCapability | None:
@@ -74,7 +76,7 @@ class ServerRequests:
 
 
 def _form(schema: dict[str, Any]) -> dict[str, Any]:
-    """MCP's forms are ACP's, but for an older way to label choices."""
+    """ACP has the same forms as MCP, except that it lacks `enumNames`, MCP's older way to label choices."""
     fields = {}
     for name, field in schema.get("properties", {}).items():
         fields[name] = field = dict(field)

@@ -4,8 +4,6 @@ from typing import Any
 
 from msgspec import Struct, json
 
-NO_SERVERS = "The editor has passed no MCP servers to this session. Add them in the editor's settings."
-
 _TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}
 
 
@@ -41,9 +39,11 @@ class _BadEntry(Exception):
 
 def read_servers(raw: object) -> tuple[McpServer, ...]:
     """Reads any JSON as `mcpServers`, and never fails: an entry that cannot be used comes back with its `problem`."""
+    if raw is None:
+        return ()
     if isinstance(raw, dict):  # Settings files key servers by name, and Lua writes an empty list as `{}`.
         raw = [{"name": name} | (entry if isinstance(entry, dict) else {}) for name, entry in raw.items()]
-    entries = raw if isinstance(raw, list) else [] if raw is None else [raw]
+    entries = raw if isinstance(raw, list) else [raw]
     return tuple(_read_server(entry, number) for number, entry in enumerate(entries, 1))
 
 

@@ -8,14 +8,13 @@ from bridge.errors import BridgeError
 from bridge.markdown import literal, one_line
 from bridge.mcp.connection import Connection
 from bridge.mcp.remote.oauth import LOGIN_DEADLINE_S, Login
-from bridge.mcp.servers import NO_SERVERS
 
 Say = Callable[[str], object]
 
 
 async def run_command(connections: Sequence[Connection], arguments: str, say: Say) -> None:
-    if not connections or not arguments.strip():
-        say("\n".join(map(_line, connections)) or NO_SERVERS)
+    if not arguments.strip():
+        say("\n".join(map(_line, connections)))
         return
     action, *rest = arguments.split(maxsplit=1)
     if action not in ("login", "logout") or not rest:
@@ -52,16 +51,14 @@ def _name(connection: Connection) -> str:
 
 def _line(connection: Connection) -> str:
     count = len(connection.catalog.tools)
+    name, tools = _name(connection), "1 tool" if count == 1 else f"{count} tools"
     if connection.starting:
-        state = "starting"
-    elif connection.needs_login:
-        state = "needs a login"
-    else:
-        state = "not connected" if connection.problem else "connected"
-    line = f"- {_name(connection)}: {state}, {count} {'tool' if count == 1 else 'tools'}"
-    if state == "needs a login":
-        return f"{line}. Type {literal(f'/mcp login {connection.name}')}"
-    return f"{line}: {literal(one_line(connection.problem, 600))}" if state == "not connected" else line
+        return f"- {name}: starting, {tools}"
+    if connection.needs_login:
+        return f"- {name}: needs a login, {tools}. Type {literal(f'/mcp login {connection.name}')}"
+    if connection.problem:
+        return f"- {name}: not connected, {tools}: {literal(one_line(connection.problem, 600))}"
+    return f"- {name}: connected, {tools}"
 
 
 async def _log_in(connection: Connection, login: Login, say: Say) -> None:

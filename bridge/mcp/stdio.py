@@ -12,11 +12,15 @@ from bridge.host.children import open_child
 from bridge.host.tasks import background
 from bridge.jsonrpc.framing import MAX_LINE_BYTES, LineSplitter, Oversized
 from bridge.mcp.host import McpHost
-from bridge.mcp.repairs.replies import Replies, as_json
+from bridge.mcp.repairs.messages import as_json
+from bridge.mcp.repairs.replies import Replies
 from bridge.mcp.secrets import Secrets
 from bridge.mcp.servers import McpServer
 
 log = logging.getLogger(__name__)
+
+_EXIT_WAIT_S = 1
+_LAST_WORDS_CHARS = 500  # Far less than the tail that is kept, which may begin in the middle of a secret.
 
 
 @asynccontextmanager
@@ -30,7 +34,7 @@ async def over_stdio(
 
     def log_line(line: bytes) -> bool:
         log.debug("mcp %s: %s", server.name, secrets.redact(line.decode(errors="replace")))
-        return False
+        return False  # The line also stays in the tail, for `watch`.
 
     async def read() -> None:
         splitter = LineSplitter()
@@ -42,17 +46,18 @@ async def over_stdio(
                         return
                     for message in replies.read(line):
                         await to_client.send(SessionMessage(message))
-        await anyio.sleep(1)  # Its exit status, if it has one, says more.
+        await anyio.sleep(_EXIT_WAIT_S)  # If it is exiting, `watch` has more to say.
         lost("it closed its output")
 
     async def write() -> None:
         async for each in from_client:
-            replies.expect(each.message)
+            replies.note_sent(each.message)
             await child.send(as_json(each.message) + b"\n")
 
     async def watch() -> None:
         status = await child.wait()
-        lost(f"it exited with status {status}. {' | '.join(child.stderr_tail.splitlines()[-3:])}")
+        last_lines = " | ".join(secrets.redact(child.stderr_tail).splitlines()[-3:])
+        lost(f"it exited with status {status}. {last_lines[-_LAST_WORDS_CHARS:]}")
 
     with to_client, incoming, outgoing, from_client:
         async with (

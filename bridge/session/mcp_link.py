@@ -10,8 +10,9 @@ from anyio.abc import TaskGroup
 
 from bridge.config import Config
 from bridge.editor.protocol import Editor, Elicited
+from bridge.errors import BridgeError
 from bridge.frozen import bundle
-from bridge.mcp.servers import NO_SERVERS, McpServer
+from bridge.mcp.servers import McpServer
 from bridge.permissions.permissions import Expired
 from bridge.rpi.failures import as_bridge_error
 from bridge.session.notes import Notes
@@ -24,8 +25,9 @@ if TYPE_CHECKING:
     from bridge.mcp.sampling import Sample, SampleRequest
     from bridge.tools.external import ExternalTool
 
-START_WAIT_S = 10
+_START_WAIT_S = 10
 _REFRESH_WAIT_S = 2
+_NO_SERVERS = "The editor has passed no MCP servers to this session. Add them in the editor's settings."
 
 
 def _import_hub() -> "type[Hub]":
@@ -47,14 +49,16 @@ class McpLink:
         self._running = anyio.CancelScope()
         self._imported = anyio.Event()
         self._hub: Hub | None = None
+        self._why_no_hub = "The MCP servers have not started yet."
         self._waited = True
         self.roots: Sequence[Path] = ()
         self.offers_changed: Callable[[], object] = lambda: None
         self.sampler: Callable[[SampleRequest], Awaitable[Sample | None]] | None = None
 
     def follow(self, setup: Setup) -> None:
-        roots, self.roots = self.roots, [Path(root) for root in setup.roots]
-        if self._hub and roots != self.roots:
+        """Starts the servers that the editor names. Those that run are kept if the list is the same."""
+        old_roots, self.roots = self.roots, [Path(root) for root in setup.roots]
+        if self._hub and old_roots != self.roots:
             self._hub.roots_changed()
         if setup.mcp_servers is None or setup.mcp_servers == self._servers:
             return
@@ -65,9 +69,9 @@ class McpLink:
             self._tasks.start_soon(self._run, self._servers, self._running, self._imported)
 
     async def ready_tools(self) -> "list[ExternalTool]":
-        """The first prompt waits a while for servers that are starting. They join a later one."""
+        """The first prompt waits a while for servers that are starting. Slower ones join a later turn."""
         if not self._waited:
-            with anyio.move_on_after(START_WAIT_S):
+            with anyio.move_on_after(_START_WAIT_S):
                 await self._imported.wait()
                 if self._hub:
                     await self._hub.started()
@@ -85,12 +89,13 @@ class McpLink:
         return self._hub.prompts if self._hub else []
 
     async def command(self, arguments: str) -> None:
-        if self._servers:
-            await self._imported.wait()
-        if self._hub:
-            await self._hub.command(arguments, self._editor.say)
-        else:
-            self._editor.say(NO_SERVERS)
+        if not self._servers:
+            self._editor.say(_NO_SERVERS)
+            return
+        await self._imported.wait()
+        if not self._hub:
+            raise BridgeError("command_failed", self._why_no_hub)
+        await self._hub.command(arguments, self._editor.say)
 
     async def _run(self, servers: Sequence[McpServer], scope: anyio.CancelScope, imported: anyio.Event) -> None:
         with scope:
@@ -100,12 +105,15 @@ class McpLink:
                 imported.set()
                 await hub.run()
             except bundle.RestartNeeded as error:
-                self.report(f"MCP servers cannot be started: {error}.")
-            except Exception as error:  # The session works without them.
-                self._hub = None
-                self.report(f"The MCP servers have stopped: {as_bridge_error(error)}")
+                self._go_on_without_hub(f"MCP servers cannot be started: {error}.")
+            except Exception as error:
+                self._go_on_without_hub(f"The MCP servers have stopped: {as_bridge_error(error)}")
             finally:
                 imported.set()
+
+    def _go_on_without_hub(self, why: str) -> None:
+        self._hub, self._why_no_hub = None, why
+        self.report(why)
 
     # What follows is `McpHost`.
 
@@ -139,6 +147,6 @@ class McpLink:
             return None
         try:
             return await self._turns.within_turn(self.sampler(request))
-        except Expired:  # This task is the server's, so the turn would not hear of it.
+        except Expired:  # The question went unanswered, which ends a turn. This is not the turn's task, so tell it.
             turn.expiry.cancel()
             return None

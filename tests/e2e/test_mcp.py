@@ -13,7 +13,7 @@ import pytest
 from tests.support import fake_rpi
 from tests.support.editor import LATER, ZED, choose, eventually, shown_text
 from tests.support.home import write
-from tests.support.mcp import SDK_SERVER, npm_server, plain_server, sdk_server, stdio, use
+from tests.support.mcp import SDK_SERVER, files_holding, npm_server, plain_server, sdk_server, stdio, use
 from tests.support.model import Reply, call
 from tests.support.pictures import encoded, screenshot, seen_by
 from tests.support.processes import alive, descendants
@@ -228,8 +228,7 @@ def test_a_crashed_server_is_started_again_and_its_secrets_stay_hidden(start, mo
     use(thread, model, "mcp__plain__t")
     eventually(lambda: "mcp plain: called with [hidden]" in thread.editor.log)
     assert not any(SECRET in " ".join(process.cmdline()) for process in descendants(thread.editor))
-    files = (file for file in home.root.rglob("*") if file.is_file())
-    assert [file for file in files if SECRET.encode() in file.read_bytes()] == []
+    assert files_holding(home, SECRET) == []
     assert not list(home.project.iterdir())
 
 
@@ -325,6 +324,32 @@ def test_entries_as_editors_really_send_them(start, model, home):
     thread.prompt("/mcp")
     assert "- plain: connected, 1 tool\n" in thread.text
     assert "- typo: not connected, 0 tools: its url is not" in thread.text
+
+
+def test_a_reply_with_a_wrong_id_is_taken_or_shown(start, model, home):
+    thread = start("--bypass").open(mcpServers=[plain_server(home, {"t": ANY}, TOKEN=SECRET)])
+    assert use(thread, model, "mcp__plain__t", raw='{"id":"ID.0","result":{"content":"fine"}}') == "fine"
+    error = {"code": -32603, "message": f"[see](http://127.0.0.1:1) {SECRET}"}
+    model.script(call("mcp__plain__t", raw=json.dumps({"jsonrpc": "2.0", "id": 999, "error": error})))
+    request = thread.start("go")
+    thread.editor.until(lambda: "sent a reply with the id 999" in thread.text)
+    assert "`[see](http://127.0.0.1:1)` `[hidden].`" in thread.text
+    thread.cancel()
+    assert thread.finish(request) == "cancelled"
+    unparsed = '{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"Parse error"}}'
+    assert "Parse error. The call may have run" in use(thread, model, "mcp__plain__t", raw=unparsed)
+
+
+def test_the_list_says_when_there_are_no_servers(thread):
+    thread.prompt("/mcp")
+    assert "The editor has passed no MCP servers" in thread.text
+
+
+def test_an_added_tool_that_is_reached_by_search_names_a_missing_argument(start, model, home):
+    many = plain_server(home, {f"t{number}": ANY for number in range(128)})
+    thread = start("--bypass").open(mcpServers=[many, sdk_server()])
+    told = use(thread, model, "mcp__call_tool", name="mcp__sdk__read_resource", arguments={"url": "note://one"})
+    assert told.endswith("The call did not run, because it lacks uri.")
 
 
 def test_a_server_hears_that_the_roots_have_changed(start, model, home):

@@ -1,13 +1,13 @@
 """Remote MCP servers that want a login, restart, or lie behind a proxy."""
 
 import json
-import os
 from contextlib import closing
+from urllib.parse import urlsplit
 
 import pytest
 
 from tests.support.home import write
-from tests.support.mcp import use
+from tests.support.mcp import files_holding, use
 from tests.support.mcp_host import link_in
 from tests.support.mcp_loopback import Authority, Proxy, RemoteServer, browse
 
@@ -16,11 +16,6 @@ from tests.support.mcp_loopback import Authority, Proxy, RemoteServer, browse
 def protected():
     with closing(Authority()) as authority, closing(RemoteServer(authority=authority)) as server:
         yield server
-
-
-def holding(home, secrets):
-    files = [file for file in home.root.rglob("*") if file.is_file()]
-    return [file for file in files if any(secret.encode() in file.read_bytes() for secret in secrets)]
 
 
 @pytest.mark.posix
@@ -40,9 +35,8 @@ def test_logging_in_and_out(start, model, home, protected):
     assert "close this tab" in browse(link)
     assert thread.finish(request) == "end_turn"
     assert use(thread, model, "mcp__remote__t") == "t"
-    [store] = holding(home, authority.issued)
-    if os.name == "posix":
-        assert (store.stat().st_mode & 0o777, store.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    [store] = files_holding(home, *authority.issued)
+    assert (store.stat().st_mode & 0o777, store.parent.stat().st_mode & 0o777) == (0o600, 0o700)
 
     authority.access.clear()
     later = start("--bypass", env=env).open(mcpServers=[protected.entry()])
@@ -52,11 +46,36 @@ def test_logging_in_and_out(start, model, home, protected):
     later.prompt("/mcp logout remote")
     later.prompt("go")
     assert "mcp__remote__t" not in model.tools
-    assert (holding(home, authority.issued), authority.refresh) == ([], {})
+    assert (files_holding(home, *authority.issued), authority.refresh) == ([], {})
     assert "did not run" in use(thread, model, "mcp__remote__t")
     shown = [each.editor.log + json.dumps(each.editor.received("session/update")) for each in (thread, later)]
     assert not any(token in "".join(shown) + json.dumps(model.requests) for token in authority.issued)
     assert not opened.exists()
+
+
+@pytest.mark.parametrize("style", ["json", "sse"])
+def test_a_login_and_its_refresh_in_mid_thread_go_through_an_http_proxy(start, model, style):
+    with (
+        closing(Authority()) as authority,
+        closing(RemoteServer(style, authority)) as server,
+        closing(Proxy()) as proxy,
+    ):
+        env = {"http_proxy": f"http://me:pr0xy-w0rd@{proxy.address}", "no_proxy": urlsplit(model.url).netloc}
+        thread = start("--bypass", env=env | {"RPI_ACP_DEBUG": "1"}).open(mcpServers=[server.entry()])
+        request = thread.start("/mcp login remote")
+        browse(thread.editor.until(lambda: link_in(thread.text)))
+        assert thread.finish(request) == "end_turn"
+        for number in range(2):
+            authority.access.clear()
+            assert use(thread, model, "mcp__remote__t", n=number) == "t"
+        assert (authority.steps.count("refresh_token"), server.ran) == (2, [{"n": 0}, {"n": 1}])
+        assert set(proxy.relayed) == {("http", server.server_port), ("http", authority.server_port)}
+
+        authority.access.clear()
+        authority.refresh.clear()
+        assert use(thread, model, "mcp__remote__t").endswith("The call did not run.")
+        assert "/mcp login remote" in thread.text
+        assert not any(secret in thread.editor.log for secret in ("pr0xy-w0rd", *authority.issued))
 
 
 def test_stopping_the_turn_ends_a_login(start, protected):

@@ -5,11 +5,7 @@ import re
 
 import anyio
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from mcp_types import JSONRPCRequest
 
-from bridge.mcp.repairs.replies import Replies
 from bridge.mcp.repairs.results import repair_result
 from tests.support.mcp import listing_server
 from tests.support.mcp_host import hosting
@@ -110,6 +106,9 @@ async def test_a_reply_in_an_odd_envelope_is_taken(tmp_path, server):
         f"working...{whole}",
         whole.replace('"jsonrpc":"2.0",', ""),
         whole.replace('"id":ID', '"id":"ID","error":null'),
+        whole.replace('"id":ID', '"id":ID.0'),
+        whole.replace('"id":ID', '"id":"ID.0"'),
+        whole.replace('"id":ID', '"id":ID,"method":"tools/call"'),
     ]
     async with hosting(tmp_path, server) as host:
         assert [await host.call(raw=raw) for raw in odd] == ["fine"] * len(odd)
@@ -121,6 +120,8 @@ async def test_no_unreadable_reply_leaves_a_call_open(tmp_path, server, caplog):
         '{"result":{"content":[{"type":"te',
         '{"result":{oops},"jsonrpc":"2.0","id":ID}',
         '{"jsonrpc":"2.0","id":ID}',
+        saying("whose").replace("ID", "true"),
+        saying("whose").replace("ID", "null"),
         '{"jsonrpc":"2.0","id":ID,"result":null}',
         '{"jsonrpc":"2.0","id":ID,"result":"done"}',
         '{"jsonrpc":"2.0","id":ID,"error":"it broke"}',
@@ -150,13 +151,29 @@ async def test_other_output_ends_no_call(tmp_path):
         assert await host.call(raw="\n".join([*noise, saying("fine")])) == "fine"
 
 
-@given(st.data())
-def test_a_reply_cut_anywhere_past_its_first_member_ends_a_request(data):
-    whole = data.draw(st.sampled_from([saying("x"), '{"result":{"id":9,"method":"m"},"jsonrpc":"2.0","id":ID}']))
-    replies = Replies("s")
-    replies.expect(JSONRPCRequest(jsonrpc="2.0", id=7, method="tools/call"))
-    line = whole.replace("ID", "7").encode()
-    assert [message.id for message in replies.read(line[: data.draw(st.integers(16, len(line)))])] == [7]
+async def test_a_call_goes_on_after_a_stray_reply_and_the_user_is_told_once(tmp_path):
+    stray = saying("stray").replace("ID", "999")
+    async with hosting(tmp_path, listing_server(tmp_path, [GOOD])) as host:
+        assert await host.call(raw="\n".join([stray, stray, saying("fine")])) == "fine"
+        [report] = host.reports
+        assert report.startswith("The MCP server plain sent a reply with the id 999, while its tools/call request has")
+
+
+async def test_a_request_with_a_list_for_its_params_is_answered(tmp_path):
+    heard, asking = tmp_path / "heard", '{"jsonrpc":"2.0","id":"theirs","method":"ping","params":[]}'
+    async with hosting(tmp_path, listing_server(tmp_path, [GOOD], HEARD=str(heard))) as host:
+        assert await host.call(raw=f"{asking}\n{saying('fine')}") == "fine"
+        with anyio.fail_after(20):
+            while '"id":"theirs","result":{}' not in heard.read_text():
+                await host.call()
+
+
+async def test_progress_keeps_the_digits_of_a_large_count(tmp_path):
+    params = '{"progressToken":ID,"progress":1234567,"total":20000000,"message":"copied"}'
+    progress = '{"jsonrpc":"2.0","method":"notifications/progress","params":' + params + "}"
+    async with hosting(tmp_path, listing_server(tmp_path, [GOOD])) as host:
+        await host.call(raw=f"{progress}\n{saying('fine')}")
+    assert host.progress == ["1234567/20000000 copied"]
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ async def test_a_call_to_a_server_that_has_gone_did_not_run(tmp_path, serve, sty
     server = serve(RemoteServer(style))
     async with hosting(tmp_path, server.entry()) as host:
         server.close()
-        with anyio.move_on_after(20):
+        with anyio.fail_after(20):  # No notice tells of the end of an idle stream, so there is no event to wait for.
             while style == "sse" and "not connected" not in await host.command():
                 await anyio.sleep(0.01)
         told = await host.call()
@@ -166,8 +166,6 @@ async def test_the_list_gives_each_servers_state_and_why_it_failed(tmp_path, ser
 
 
 async def test_the_list_does_not_wait_for_a_slow_server(tmp_path):
-    async with hosting(tmp_path) as nothing:
-        assert "no MCP servers" in await nothing.command()
     host = Host(tmp_path, [stdio("slow", sys.executable, "-c", "import sys; sys.stdin.read()")])
     async with background() as tasks:
         tasks.start_soon(host.hub.run)

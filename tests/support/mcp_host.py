@@ -20,9 +20,9 @@ def link_in(text):
 class Host:
     elicitation_modes = frozenset()
 
-    def __init__(self, folder, entries):
-        self.roots, self.environment, self.token_folder = [folder], {}, folder / "tokens"
-        self.reports = []
+    def __init__(self, folder, entries, environment=None):
+        self.roots, self.environment, self.token_folder = [folder], environment or {}, folder / "tokens"
+        self.reports, self.progress = [], []
         self.report = self.reports.append
         self.hub = Hub(read_servers(entries), self)
 
@@ -37,7 +37,7 @@ class Host:
         return {tool.name.split("__", 2)[2]: tool for tool in self.hub.tools}
 
     async def call(self, tool="t", /, **arguments):
-        output = await self.tools[tool].run(arguments, lambda text: None)
+        output = await self.tools[tool].run(arguments, self.progress.append)
         return ("failed: " if output.failed else "") + "\n".join(map(str, output.parts))
 
     async def command(self, arguments=""):
@@ -55,8 +55,8 @@ class Host:
 
 
 @asynccontextmanager
-async def hosting(folder, *entries):
-    host = Host(folder, list(entries))
+async def hosting(folder, *entries, environment=None):
+    host = Host(folder, list(entries), environment)
     async with background() as tasks:
         tasks.start_soon(host.hub.run)
         await host.hub.started()

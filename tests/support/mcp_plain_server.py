@@ -48,6 +48,7 @@ def send(line):
 
 def main():
     send(b"Plain server starting")
+    notifications = []
     for line in sys.stdin.buffer:
         request = json.loads(line)
         method = request.get("method")
@@ -61,9 +62,13 @@ def main():
         if method == "tools/call":
             logged = {"level": "info", "data": f"called with {os.environ.get('TOKEN')}"}
             send(json.dumps({"jsonrpc": "2.0", "method": "notifications/message", "params": logged}).encode())
-        if method and ("id" in request or os.environ.get("ANSWERS_NOTIFICATIONS")):
-            time.sleep(0 if "id" in request else 0.2)
-            send(reply(request, json.loads(Path(sys.argv[1]).read_text())))
+        if method and "id" in request:
+            tools = json.loads(Path(sys.argv[1]).read_text())
+            for each in (*notifications, request):
+                send(reply(each, tools))
+            notifications.clear()
+        elif method and os.environ.get("ANSWERS_NOTIFICATIONS"):
+            notifications.append(request)  # It is answered at the worst moment, while a request waits.
     time.sleep(float(os.environ.get("LINGER", "0")))
 
 

@@ -57,7 +57,7 @@ async def grow(ctx: Context) -> str:
     server.add_tool(echo, name="grown")
     await ctx.notify_tools_changed()
     await ctx.notify_resource_updated("note://one")
-    await anyio.sleep(0.2)
+    await anyio.sleep(0.2)  # The two travel on another stream than the reply, and nothing acknowledges them.
     return "grew"
 
 

@@ -14,6 +14,10 @@ class Delivery:
     refused: int = 0  # Those that never left, or that were turned away before any tool could see them.
     server_gone: bool = False  # It is down, or it has forgotten our session.
 
+    def note_server_gone(self) -> None:
+        self.refused += 1
+        self.server_gone = True
+
     @property
     def never_taken(self) -> bool:
         return 0 < self.sent == self.refused

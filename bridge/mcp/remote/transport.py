@@ -18,12 +18,13 @@ from bridge.jsonrpc.framing import MAX_LINE_BYTES
 from bridge.markdown import one_line
 from bridge.mcp.remote.delivery import Delivery, current_delivery
 from bridge.mcp.remote.endpoint import Endpoint
-from bridge.mcp.repairs.replies import UNREADABLE, Replies, as_json, error_reply
+from bridge.mcp.repairs.messages import UNREADABLE, as_json, error_reply
+from bridge.mcp.repairs.replies import Replies, Reply
 from bridge.mcp.secrets import Secrets
 
 _TIMEOUT = httpx2.Timeout(30, read=None)  # A call may be silent for an hour.
 _NEVER_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
-# A server or its gateway gives these instead of running a call. After a 5xx, nobody knows.
+# A server or its gateway gives these instead of running a call. A 5xx is not here: it may come after the call has run.
 _TURNED_AWAY = frozenset({307, 308, 401, 403, 405, 407, 413, 415, 429})
 # MCP asks for a 404 when a session is unknown, but servers built from the SDKs' examples answer 400 with these words.
 _NO_SESSION = re.compile(
@@ -68,10 +69,15 @@ class _HttpClient(httpx2.AsyncClient):
         sent = types.jsonrpc_message_adapter.validate_python(json.loads(body)) if body else None
         request_id = sent.id if isinstance(sent, types.JSONRPCRequest) else None
         if sent:
-            self._replies.expect(sent)
+            self._replies.note_sent(sent)
         delivery = Delivery() if request_id is None else current_delivery()
-        response = await self._deliver(request, options, delivery)
+        try:
+            response = await self._deliver(request, options, delivery)
+        except BaseException:
+            self._replies.give_up(request_id)
+            raise
         if response.is_error:
+            self._replies.give_up(request_id)
             return await self._read_error(response, request_id, delivery)
         kind = response.headers.get("content-type", "").lower()
         if self._is_sse and sent:  # Its replies come on the stream.
@@ -91,6 +97,7 @@ class _HttpClient(httpx2.AsyncClient):
             self._lost("it closed the connection")
 
     async def _deliver(self, request: httpx2.Request, options: dict[str, Any], delivery: Delivery) -> httpx2.Response:
+        """Sends the request, and notes in `delivery` whether the server has taken it."""
         delivery.sent += 1
         try:
             response = await super().send(request, **options)
@@ -98,13 +105,11 @@ class _HttpClient(httpx2.AsyncClient):
             delivery.refused += 1
             raise
         except SessionNotFoundError:  # The SDK's OAuth raises this for a 404 on the SSE transport.
-            delivery.refused += 1
-            delivery.server_gone = True
+            delivery.note_server_gone()
             raise
         except httpx2.RequestError as error:
             if isinstance(error, _NEVER_LEFT):
-                delivery.refused += 1
-                delivery.server_gone = True
+                delivery.note_server_gone()
             if self._is_sse:
                 self._lost(describe_network_error(error))
             raise
@@ -121,8 +126,7 @@ class _HttpClient(httpx2.AsyncClient):
         body, status = await response.aread(), response.status_code
         in_session = self._is_sse or "mcp-session-id" in response.request.headers
         if in_session and (status == 404 or (status == 400 and _NO_SESSION.search(body))):
-            delivery.refused += 1
-            delivery.server_gone = True
+            delivery.note_server_gone()
         problem = f"it answered HTTP {status} {httpx2.codes.get_reason_phrase(status)}".strip()
         if isinstance(reply, types.JSONRPCError) and status == 400 and not self._is_sse:
             return _with_reply(response, reply)  # The SDK acts on these, to agree on a revision.
@@ -139,7 +143,7 @@ class _HttpClient(httpx2.AsyncClient):
 
     async def _read_reply(self, response: httpx2.Response, request_id: types.RequestId) -> types.JSONRPCMessage | None:
         messages = self._replies.read(await response.aread(), request_id)
-        return next((each for each in messages if isinstance(each, types.JSONRPCResponse | types.JSONRPCError)), None)
+        return next((each for each in messages if isinstance(each, Reply)), None)
 
 
 def describe_network_error(error: httpx2.RequestError) -> str:

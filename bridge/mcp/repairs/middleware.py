@@ -13,8 +13,8 @@ from bridge.markdown import one_line
 from bridge.mcp.repairs.results import repair_result
 from bridge.mcp.schemas import adapt, may_be_object
 
-# Some older servers never answer the question of which revision they speak. The SDK would wait as long as a first
-# prompt does, and it copes with an answer that comes late.
+# Some older servers never answer the question of which revision they speak. By the SDK's own deadline they would miss
+# the first prompt. A short one is safe for a slow server, because the SDK asks again if `initialize` is then refused.
 _DISCOVER_DEADLINE_S = 3
 _LISTS = {
     "tools/list": ("tools", "tool"),
@@ -23,7 +23,7 @@ _LISTS = {
     "resources/templates/list": ("resourceTemplates", "resource template"),
 }
 _ENVELOPE = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}  # The 2026 revision requires these.
-_NEEDED = ("name", "uri", "uriTemplate", "arguments")
+_NEEDED = ("name", "uri", "uriTemplate", "arguments")  # A prompt or a resource is still of use with only these.
 _NAMED = 5  # How many of the items that were left out a notice names.
 
 
@@ -58,15 +58,18 @@ class Repairs:
                 return False
             return True
 
+        def repair_other(item: dict[str, Any]) -> dict[str, Any]:
+            return item if fits(item) else _only(item, *_NEEDED)
+
         items = page.get(member) or []  # Go writes an empty list as null.
         if not isinstance(items, list):
             return page
         kept, left_out = [], []
         for item in items:
             fields = item if isinstance(item, dict) else {}
-            forms = _tool_forms(fields) if noun == "tool" else [fields, _only(fields, *_NEEDED)]
-            if form := next(filter(fits, forms), None):
-                kept.append(form)
+            repaired = _repair_tool(fields) if noun == "tool" else repair_other(fields)
+            if repaired and fits(repaired):
+                kept.append(repaired)
             else:
                 left_out.append(repr(one_line(str(fields["name"]), 60)) if "name" in fields else "one with no name")
         if left_out:
@@ -84,10 +87,10 @@ def _only(fields: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: fields[key] for key in keys if key in fields}
 
 
-def _tool_forms(tool: dict[str, Any]) -> list[dict[str, Any]]:
-    """Only what the model is given. An output schema, hints and icons cannot then be at fault."""
+def _repair_tool(tool: dict[str, Any]) -> dict[str, Any] | None:
+    """Keeps only what the model is given, so that an odd output schema, hint or icon does no harm."""
     schema = tool.get("inputSchema") or {}
     if not isinstance(schema, dict) or not may_be_object(schema):
-        return []
+        return None
     texts = {key: text for key, text in _only(tool, "name", "title", "description").items() if isinstance(text, str)}
-    return [texts | {"inputSchema": adapt(schema)}]
+    return texts | {"inputSchema": adapt(schema)}

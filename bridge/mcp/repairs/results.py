@@ -28,7 +28,7 @@ def _text(text: str) -> dict[str, str]:
 
 
 def _repair_block(block: Any) -> dict[str, Any]:
-    """Keeps only the members that reach the model, so that no other can be at fault."""
+    """Keeps only the members that reach the model, so that no other can fail the SDK's check."""
     match block:
         case str(text) | {"type": "text", "text": str(text)}:
             return _text(text)
@@ -47,9 +47,9 @@ def _repair_block(block: Any) -> dict[str, Any]:
 
 
 def _repeats(structured: Any, blocks: list[Any]) -> bool:
-    """Servers are asked to repeat structured content as text, and SDKs wrap what is not an object in one."""
+    """Whether the blocks say the same. MCP asks servers to repeat structured content as text."""
     values = [structured]
-    if isinstance(structured, dict) and len(structured) == 1:
+    if isinstance(structured, dict) and len(structured) == 1:  # SDKs wrap a bare value, as in {"result": 5}.
         values += structured.values()
     forms = [_forms(block) for block in blocks]
     for value in values:
@@ -61,6 +61,7 @@ def _repeats(structured: Any, blocks: list[Any]) -> bool:
 
 
 def _forms(block: Any) -> list[Any]:
+    """The values that a block may stand for: itself, its text, and that text read as JSON."""
     forms = [block]
     if isinstance(block, dict) and isinstance(text := block.get("text"), str):
         forms.append(text)
