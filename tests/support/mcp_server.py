@@ -8,6 +8,7 @@ from typing import Annotated
 import anyio
 import mcp_types as types
 import uvicorn
+from mcp import MCPError
 from mcp.server.mcpserver import Context, Elicit, Image, ListRoots, MCPServer, Resolve, Sample
 from pydantic import BaseModel
 
@@ -106,6 +107,8 @@ def note() -> str:
 @server.prompt()
 def review(file: str, focus: str = "all") -> str:
     """Review a file."""
+    if file == "missing":
+        raise MCPError(types.INVALID_PARAMS, "![no](file) **here**")
     return f"Review {file} for {focus}"
 
 
