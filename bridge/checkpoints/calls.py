@@ -41,7 +41,8 @@ class Command:
 @dataclass(eq=False)
 class Write:
     path: str
-    unsaved: bytes | None
+    unsaved: bytes | None  # The editor's unsaved text, which the call replaces.
+    stamp: int = 0  # Of the file as the call began.
     before: dict[str, State | None] = field(default_factory=dict)  # The file, and the folders that it needs made.
 
 

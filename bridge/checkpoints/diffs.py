@@ -1,6 +1,5 @@
 """Changes as the user is shown them, within limits."""
 
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -8,7 +7,7 @@ from bridge.checkpoints.objects import Objects
 from bridge.checkpoints.planner import WHY_UNKEPT
 from bridge.checkpoints.state import MB, Change, State, blob_of, combine, is_folder
 from bridge.conversation.file_change import FileChange
-from bridge.workspace.guarded import is_secret
+from bridge.workspace.guarded import is_secret_path
 
 _WHOLE_CHARS = 64 * 1024  # Of a longer file, only the part that changed is shown.
 _FILE_CHARS = 256 * 1024
@@ -63,7 +62,7 @@ def _show(path: str, change: Change, objects: Objects) -> FileChange:
     if before and before.kind == "link":
         remarks.append(f"It was a link to {printable(before.data)}.")
     try:
-        if is_secret(os.path.basename(path)):
+        if is_secret_path(path) or is_secret_path(change.path):
             raise _NoText("it may hold secrets")
         old, new = _text(before, objects), _text(after, objects)
         if old == new and blob_of(before) and blob_of(after) not in (None, blob_of(before)):

@@ -11,7 +11,7 @@ from bridge.checkpoints import journal as events
 from bridge.checkpoints.calls import Command, Write, attribute
 from bridge.checkpoints.coverage import Coverage, cause
 from bridge.checkpoints.journal import Journal
-from bridge.checkpoints.objects import Objects
+from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.planner import WHY_UNKEPT
 from bridge.checkpoints.scanner import Scanner, Uncovered
 from bridge.checkpoints.snapshot import Snapshot
@@ -116,7 +116,8 @@ class Recorder:
             if self._is_watching:
                 self._scan()
             path = write.path = os.path.realpath(write.path)
-            before = write.before[path] = look(path, self.objects.add).state
+            before, write.stamp, _ = look(path, self.objects.add)
+            write.before[path] = before
             if before and before.unkept:
                 self._notice(
                     f"This change to {code(self.coverage.spell(path))} cannot be undone: {WHY_UNKEPT[before.unkept]}."
@@ -129,19 +130,25 @@ class Recorder:
     def end_write(self, write: Write) -> None:
         if write in self._writes:
             with self._working():
-                self.record([self._with_unsaved(change, write) for change in self.changed_from(write.before)])
+                self.record(self.changed_from(write.before | self._replaced_in_editor(write)))
                 if self._is_watching:
                     self._scan()
                 self._writes.remove(write)
 
-    def _with_unsaved(self, change: Change, write: Write) -> Change:
-        """The write has replaced the text in the editor too, so that is what an undo must bring back."""
-        if change.path == write.path and write.unsaved is not None and (was := change.before or change.after):
-            try:
-                return change._replace(before=State("file", was.mode, self.objects.add(write.unsaved)))
-            except OSError as error:
-                self._warn(error)
-        return change
+    def _replaced_in_editor(self, write: Write) -> dict[str, State | None]:
+        """The unsaved text that the write has replaced, which is what an undo must bring back.
+
+        That holds even if the write has only put back what was on the disk. So the stamp says whether it happened.
+        """
+        if write.unsaved is not None:
+            now = look(write.path, blob_id)
+            was = write.before[write.path]
+            if (now.stamp != write.stamp or not now.matches(was)) and (file := was or now.state):
+                try:
+                    return {write.path: State("file", file.mode, self.objects.add(write.unsaved))}
+                except OSError as error:
+                    self._warn(error)
+        return {}
 
     def holds(self, paths: Sequence[str]) -> bool:
         with self._working():

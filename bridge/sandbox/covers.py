@@ -6,10 +6,9 @@ is replaced from outside, which is how many editors save.
 
 import os
 from collections.abc import Collection, Iterable
-from pathlib import PurePath
 
 from bridge.sandbox.view import View, parents
-from bridge.workspace.guarded import is_guarded, is_secret, is_secret_folder
+from bridge.workspace.guarded import is_guarded, is_secret_path
 from bridge.workspace.paths import is_below, relative_to
 
 
@@ -62,8 +61,7 @@ class Covers:
         if path in covered:
             return True
         rest = next(filter(None, (relative_to(path, top) for top in self._shown)), "")
-        names = PurePath(rest).parts
-        if names and (is_secret(names[-1]) or any(map(is_secret_folder, names[:-1]))):
+        if is_secret_path(rest):
             return not _is_covered(folder, covered & self._secrets_at_start)
-        guarded = known_guarded or any(map(is_guarded, names))
+        guarded = known_guarded or any(map(is_guarded, rest.split("/")))
         return guarded and is_below(path, self._writable) and not _is_covered(folder, covered)

@@ -1,5 +1,6 @@
 """Names that need care wherever they lie in a workspace. The policy and the sandbox both go by this module."""
 
+import os
 import re
 
 # Files and folders from which another program runs things without being told to.
@@ -70,3 +71,8 @@ def is_secret(name: str) -> bool:
 def is_secret_folder(name: str) -> bool:
     """Whether every file in a folder of this name counts as a secret."""
     return _plain(name) in _SECRET_FOLDERS
+
+
+def is_secret_path(path: str) -> bool:
+    """Whether the file is a secret by its own name, or by that of a folder above it."""
+    return is_secret(os.path.basename(path)) or any(map(is_secret_folder, path.split(os.sep)))

@@ -43,6 +43,13 @@ def test_a_commands_diff(agent):
     }
 
 
+@pytest.mark.parametrize("name", ["a/.env.local", ".aws/config", "a/.kube/cache/token"])
+def test_no_diff_shows_a_secret(agent, name):
+    made = agent.do(f"mkdir -p {os.path.dirname(name)}; echo hush > {name}")
+    for diff in (made, agent.ask("diff")):
+        assert [(file.new_text, "may hold secrets" in file.remark) for file in diff.files] == [("", True)]
+
+
 def test_diffs_are_bounded_and_add_up_over_the_thread(agent):
     diff = agent.do("for n in $(seq 30); do echo 1 > $n; done")
     assert (len(diff.files), len(diff.more)) == (diffs.FOR_COMMAND.files, 10)

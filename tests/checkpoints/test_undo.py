@@ -276,11 +276,13 @@ def test_the_root_itself_comes_back(agent):
     assert tree(agent.project) == before
 
 
-def test_unsaved_text_that_a_write_replaced_comes_back(agent):
+@pytest.mark.parametrize("written", ["agent", "disk"])
+def test_unsaved_text_that_a_write_replaced_comes_back(agent, written):
     agent.shell("echo disk > a; echo disk > failed")
+    os.utime(agent.project / "a", (1, 1))
     with agent.turn():
         with agent.during("writing", agent.project / "a", b"unsaved"):
-            agent.shell("echo agent > a")
+            agent.shell(f"echo {written} > a")
         with agent.during("writing", agent.project / "failed", b"unsaved"), agent.during("writing", "/no\0such"):
             pass
     assert names(agent.undo().paths) == ["a"]

@@ -207,10 +207,11 @@ def test_it_asks_about_unsaved_text(start, model, file):
     assert (file.read_text(), thread.editor.files.unsaved_text(file)) == ("0\n", "1\ntyped\n")
 
 
-def test_unsaved_text_that_the_agent_saved_comes_back(start, model, file):
+@pytest.mark.parametrize("written", ["1\n", "0\n"])
+def test_unsaved_text_that_the_agent_replaced_comes_back(start, model, file, written):
     thread = start(can=REAL_ZED).open()
     thread.editor.files.type(file, lambda text: text + "typed\n")
-    turn(thread, model, "p1", call("read", path="a.txt"), call("write", path="a.txt", content="1\n"))
+    turn(thread, model, "p1", call("read", path="a.txt"), call("write", path="a.txt", content=written))
     say(thread, "/undo")
     assert file.read_text() == "0\ntyped\n"
 
