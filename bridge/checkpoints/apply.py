@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from bridge.checkpoints import git
 from bridge.checkpoints import journal as events
-from bridge.checkpoints.coverage import cause
-from bridge.checkpoints.planner import Plan, Remark, draft_name
+from bridge.checkpoints.planner import Plan, Remark
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.restore import restore
 from bridge.checkpoints.state import Change
+from bridge.checkpoints.words import cause
 from bridge.errors import BridgeError
 
 
@@ -29,11 +29,11 @@ def restore_files(recorder: Recorder, plan: Plan, leaf_id: str | None, leave: Co
     steps = [step._replace(doubt="") for step in plan.steps if spell(step.path) not in leave]
     with recorder.leased():
         try:
-            journal.commit(_announcement(journal, plan, steps, leaf_id))
+            journal.commit(_opening_event(journal, plan, steps, leaf_id))
         except OSError as error:
             message = f"Nothing was changed, because the {plan.action} could not be recorded: {cause(error)}."
             raise BridgeError("storage_error", message) from error
-        failed = restore(steps, recorder.objects, draft_name(journal.thread))
+        failed = restore(steps, recorder.objects, journal.thread)
     done = [step for step in steps if step.path not in failed]
     return Outcome(
         restored=[spell(step.path) for step in done if step.after],
@@ -42,17 +42,18 @@ def restore_files(recorder: Recorder, plan: Plan, leaf_id: str | None, leave: Co
     )
 
 
-def _announcement(journal: events.Journal, plan: Plan, steps: list[Change], leaf_id: str | None) -> events.Event:
+def _opening_event(journal: events.Journal, plan: Plan, steps: list[Change], leaf_id: str | None) -> events.Event:
     if plan.action == "undo" and not plan.resumes:
         projects = {project for turn in journal.turns[plan.keep :] for project in turn.heads}
         return events.Undoing(plan.keep, steps, leaf_id, {project: git.head(project) for project in projects})
-    # What others have put there since the undo is about to be replaced, so the way back must now lead to that.
+    # This plan replaces files that others have changed since the undo. The undo's steps must now name those
+    # versions, or reversing it later would not bring them back.
     known = journal.undos[-1].steps
     doubted = {step.path for step in plan.steps if step.doubt}
-    news = [step for step in steps if step.path in doubted or step.path not in known]
+    updated = [step for step in steps if step.path in doubted or step.path not in known]
     if plan.action == "redo":
-        news = [Change(step.path, step.after, step.before) for step in news]
-    return events.Resuming(news)
+        updated = [Change(step.path, step.after, step.before) for step in updated]
+    return events.Resuming(updated)
 
 
 def finish(recorder: Recorder, plan: Plan) -> None:

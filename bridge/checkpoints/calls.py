@@ -29,13 +29,17 @@ class Command:
         return bool(_PUSH.search(self.text))
 
     def names(self, change: Change) -> bool:
-        """Whether its text has the file's name, or that of a folder which went with the file in it."""
+        """Whether its text has the file's name, or the name of a folder that was removed with the file in it."""
         path, name = os.path.split(change.path)
-        while name not in self._words and (_WORD.fullmatch(name) or name not in self.text):
+        while not self._has(name):
             if change.after or os.path.lexists(path) or not name:
                 return False
             path, name = os.path.split(path)
         return bool(name)
+
+    def _has(self, name: str) -> bool:
+        """A name with a space or a quote in it is no single word of the command."""
+        return name in self._words if _WORD.fullmatch(name) else name in self.text
 
 
 @dataclass(eq=False)
@@ -46,13 +50,16 @@ class Write:
     before: dict[str, State | None] = field(default_factory=dict)  # The file, and the folders that it needs made.
 
 
-def attribute(change: Change, commands: Sequence[Command], now: float, *, company: bool) -> Change:
-    """Give it to the running commands that may have made it, and add its doubt. `company`: another thread was busy."""
+def attribute(change: Change, commands: Sequence[Command], now: float, *, with_others: bool) -> Change:
+    """Give the change to the running commands that may have made it, and return it with its doubt.
+
+    `with_others` says that another thread was changing files in the workspace too.
+    """
     naming = [command for command in commands if command.names(change)]
     brief = bool(commands) and all(now - command.began < BRIEF_S for command in commands)
     for command in naming or commands:
         command.changes.append(change)
-    if company:
+    if with_others:
         return change._replace(doubt="maybe_thread")
     if not naming and not brief and not is_folder(change.before or change.after):
         return change._replace(doubt="maybe_user")

@@ -23,8 +23,9 @@ from bridge.checkpoints.others import Others
 from bridge.checkpoints.planner import Plan, Planner
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.recovery import recover
-from bridge.checkpoints.state import MB, combine, is_folder
+from bridge.checkpoints.state import MB, combine
 from bridge.checkpoints.store import Store
+from bridge.checkpoints.words import printable
 from bridge.markdown import one_line
 
 _PRUNE_AFTER_BYTES = 64 * MB
@@ -60,8 +61,10 @@ def _log_failure(future: "Future[None]") -> None:
 
 
 class Checkpoints:
-    """Owns a session's two threads. One does all the recording, strictly in the order of the calls here. The other
-    takes the first snapshot and prunes, so that only what needs that snapshot waits for it.
+    """Owns a session's two worker threads.
+
+    One does all the recording, strictly in the order of the calls here. The other takes the first snapshot and prunes,
+    so that only what needs that snapshot waits for it.
 
     Make it on the event loop; that touches no file. `notice` is called on the loop, once for each text, with Markdown.
     """
@@ -82,18 +85,19 @@ class Checkpoints:
         self._noticed: set[str] = set()
         self._loop = asyncio.get_running_loop()
         self._closing = threading.Event()
-        self._main = ThreadPoolExecutor(1, "checkpoints")
-        self._side = ThreadPoolExecutor(1, "first-snapshot")
-        self._first: Future[None] | None = None
+        self._recording = ThreadPoolExecutor(1, "checkpoints")
+        self._background = ThreadPoolExecutor(1, "first-snapshot")
+        self._first_scan: Future[None] | None = None
         self._others = Others()
         self._bytes_when_pruned = 0
 
     def begin_turn(self, prompt: str) -> None:
         """Returns at once, as do `place_turn` and `end_turn`. It starts the first snapshot."""
-        title = diffs.printable(one_line(prompt))
+        title = printable(one_line(prompt))
         self._later(lambda: self._recorder.begin_turn(title))
-        if self._first and self._first.done() and (self._first.exception() or self._recorder.coverage.worth_trying()):
-            self._first = None
+        first = self._first_scan
+        if first and first.done() and (first.exception() or self._recorder.coverage.worth_trying()):
+            self._first_scan = None
         self._first_snapshot()
 
     def place_turn(self, entry_id: str, parent_id: str | None) -> None:
@@ -142,7 +146,7 @@ class Checkpoints:
     def holds(self, *paths: str) -> bool:
         """Whether deleting these files or whole folders could be undone. Blocks for a snapshot: call it on a thread."""
         self._first_snapshot().result()
-        return self._main.submit(lambda: self._recorder.holds(paths)).result()
+        return self._recording.submit(lambda: self._recorder.holds(paths)).result()
 
     async def diff(self, *, last_turn: bool = False) -> Diff:
         def make() -> Diff:
@@ -156,7 +160,7 @@ class Checkpoints:
         def summarise() -> list[TurnSummary]:
             summaries = []
             for number, turn in enumerate(self._recorder.journal.turns, 1):
-                files = sum(any(s and not is_folder(s) for s in (c.before, c.after)) for c in combine(turn.changes))
+                files = sum(change.is_of_a_file for change in combine(turn.changes))
                 uncovered = [self._recorder.coverage.spell(root) for root in (turn.ran.uncovered if turn.ran else ())]
                 summaries.append(
                     TurnSummary(number, turn.title, turn.entry_id, turn.parent_id, files, turn.is_recorded, uncovered)
@@ -216,9 +220,9 @@ class Checkpoints:
         with anyio.CancelScope(shield=True):
             await self._run(lambda: self._recorder.end_turn() if "_recorder" in vars(self) else None)
             self._closing.set()
-            await _result(self._side.submit(lambda: None))
-        self._main.shutdown(wait=False)
-        self._side.shutdown(wait=False)
+            await _result(self._background.submit(lambda: None))
+        self._recording.shutdown(wait=False)
+        self._background.shutdown(wait=False)
 
     @cached_property
     def _recorder(self) -> Recorder:
@@ -229,10 +233,12 @@ class Checkpoints:
         return recorder
 
     def _first_snapshot(self) -> "Future[None]":
-        if not self._first:
-            made = self._main.submit(lambda: self._recorder)
-            self._first = self._side.submit(lambda: made.result().coverage.start(made.result().journal.thread))
-        return self._first
+        if not self._first_scan:
+            made = self._recording.submit(lambda: self._recorder)
+            self._first_scan = self._background.submit(
+                lambda: made.result().coverage.start(made.result().journal.thread)
+            )
+        return self._first_scan
 
     def _tell(self, text: str) -> None:
         if text not in self._noticed and not self._closing.is_set():
@@ -241,11 +247,11 @@ class Checkpoints:
                 self._loop.call_soon_threadsafe(self._notice, text)
 
     async def _run(self, work: Callable[[], _T]) -> _T:
-        return await _result(self._main.submit(work))
+        return await _result(self._recording.submit(work))
 
     def _later(self, work: Callable[[], None]) -> None:
         if not self._closing.is_set():
-            self._main.submit(work).add_done_callback(_log_failure)
+            self._recording.submit(work).add_done_callback(_log_failure)
 
     @asynccontextmanager
     async def _between(self, begin: Callable[[], None], end: Callable[[], None]) -> AsyncIterator[None]:
@@ -267,10 +273,11 @@ class Checkpoints:
     def _end_turn(self) -> None:
         recorder = self._recorder
         recorder.end_turn()
-        added = recorder.objects.bytes_added + sum(s.objects.bytes_added for s in recorder.coverage.scanners.values())
+        added = sum(scanner.objects.bytes_added for scanner in recorder.coverage.scanners.values())
+        added += recorder.objects.bytes_added
         if added and (added - self._bytes_when_pruned > _PRUNE_AFTER_BYTES or self._store.is_prune_due()):
             self._bytes_when_pruned = added
-            self._side.submit(self._prune)
+            self._background.submit(self._prune)
 
     def _prune(self) -> None:
         try:

@@ -7,19 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from bridge.checkpoints import git
-from bridge.checkpoints.diffs import printable
-from bridge.checkpoints.planner import WHY_UNKEPT
 from bridge.checkpoints.scanner import Scanner, TooMany, Uncovered
 from bridge.checkpoints.state import Change
 from bridge.checkpoints.store import Lease, Store
+from bridge.checkpoints.words import WHY_UNKEPT, cause, printable
 from bridge.markdown import code
 from bridge.workspace.paths import is_below
 
 _NAMES_IN_NOTICE = 5
-
-
-def cause(error: Exception) -> str:
-    return (error.strerror if isinstance(error, OSError) else None) or str(error)
 
 
 class Coverage:
@@ -42,13 +37,13 @@ class Coverage:
         self._env = env
         self._notice = notice
         self._stop = stop
-        self._named: set[str] = set()
+        self._named: set[str] = set()  # The unkept paths of which the user has been told.
         self._too_large: set[str] = set()
 
     def spell(self, path: str) -> str:
         """A real path as the editor knows it."""
         for root in self.roots:
-            if path == root or path.startswith(os.path.join(root, "")):
+            if is_below(path, [root]):
                 return printable(self._spelled[root].rstrip(os.sep) + path[len(root) :] or os.sep)
         return printable(path)
 
@@ -61,7 +56,7 @@ class Coverage:
         return Scanner(root, self._store.project(root), program, self._ours, self._stop)
 
     def worth_trying(self) -> list[str]:
-        """A disk may have room again, and git may have been installed. Counting a huge folder again is just slow."""
+        """The uncovered roots. A disk may have room again, or git may be there now, but a huge root stays huge."""
         return [root for root in self.roots if root not in self.scanners and root not in self._too_large]
 
     def start(self, thread: str) -> None:
@@ -105,13 +100,15 @@ class Coverage:
         return found
 
     def is_whole(self) -> bool:
-        gaps = (kept.unkept for scanner in self.scanners.values() for kept in scanner.unkept().values())
+        """Whether every root is covered, with nothing left out for lack of room."""
+        gaps = (state.unkept for scanner in self.scanners.values() for state in scanner.unkept().values())
         return len(self.scanners) == len(self.roots) and not any(why in ("unstored", "crowded") for why in gaps)
 
     def projects(self) -> set[str]:
         """The git repositories that the roots lie in or hold."""
         unkept = (item for scanner in self.scanners.values() for item in scanner.unkept().items())
-        return git.enclosing_projects(self.roots) | {os.path.dirname(p) for p, kept in unkept if kept.unkept == "git"}
+        nested = {os.path.dirname(path) for path, state in unkept if state.unkept == "git"}
+        return git.enclosing_projects(self.roots) | nested
 
     def _name_unkept(self, scanner: Scanner) -> None:
         unkept = scanner.unkept()
@@ -119,7 +116,7 @@ class Coverage:
             # With a full disk every new file would get a notice of its own.
             if why == "unstored" and any(unkept[path].unkept == why for path in self._named & unkept.keys()):
                 continue
-            if paths := sorted(path for path, kept in unkept.items() if kept.unkept == why and path not in self._named):
+            if paths := sorted({path for path, state in unkept.items() if state.unkept == why} - self._named):
                 self._named.update(paths)
                 names = ", ".join(code(self.spell(path)) for path in paths[:_NAMES_IN_NOTICE])
                 if len(paths) > _NAMES_IN_NOTICE:

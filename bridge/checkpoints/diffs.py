@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from bridge.checkpoints.objects import Objects
-from bridge.checkpoints.planner import WHY_UNKEPT
 from bridge.checkpoints.state import MB, Change, State, blob_of, combine, is_folder
+from bridge.checkpoints.words import COPY_GONE, WHY_UNKEPT, printable
 from bridge.conversation.file_change import FileChange
 from bridge.workspace.guarded import is_secret_path
 
@@ -31,13 +31,13 @@ class Diff:
 
 
 class _NoText(Exception):
-    pass
+    """The message says why a file's text is not shown."""
 
 
 def diff(changes: Iterable[Change], objects: Objects, spell: Callable[[str], str], limits: Limits) -> Diff:
     shown, room = Diff(), limits.chars
     for change in combine(changes):
-        before, after = (None if is_folder(s) or (s and s.unkept == "git") else s for s in change[1:3])
+        before, after = _as_file(change.before), _as_file(change.after)
         if before == after:
             continue
         if len(shown.files) < limits.files:
@@ -48,6 +48,11 @@ def diff(changes: Iterable[Change], objects: Objects, spell: Callable[[str], str
                 continue
         shown.more.append(spell(change.path))
     return shown
+
+
+def _as_file(state: State | None) -> State | None:
+    """Folders and `.git` have no diff, so they count as absent."""
+    return None if is_folder(state) or (state and state.unkept == "git") else state
 
 
 def _show(path: str, change: Change, objects: Objects) -> FileChange:
@@ -78,11 +83,6 @@ def _show(path: str, change: Change, objects: Objects) -> FileChange:
     return FileChange(path, old if before else None, new, first_line, " ".join(remarks))
 
 
-def printable(name: str) -> str:
-    """A name need not be UTF-8, but what goes to the editor must be."""
-    return name.encode(errors="backslashreplace").decode()
-
-
 def _text(state: State | None, objects: Objects) -> str:
     if state and state.unkept:
         raise _NoText(WHY_UNKEPT[state.unkept])
@@ -93,7 +93,7 @@ def _text(state: State | None, objects: Objects) -> str:
         if b"\0" not in content:
             return content.decode("utf-8-sig").replace("\r\n", "\n")
     except OSError:
-        raise _NoText("its copy is no longer in the store") from None
+        raise _NoText(COPY_GONE) from None
     except UnicodeDecodeError:
         pass
     raise _NoText("it is not UTF-8 text")
@@ -101,8 +101,8 @@ def _text(state: State | None, objects: Objects) -> str:
 
 def _changed_part(old_text: str, new_text: str) -> tuple[str, str, int]:
     old, new = old_text.split("\n"), new_text.split("\n")
-    start = _alike(old, new)
-    end = max(_alike(old[start:][::-1], new[start:][::-1]) - _CONTEXT_LINES, 0)
+    start = _common_lines(old, new)
+    end = max(_common_lines(old[start:][::-1], new[start:][::-1]) - _CONTEXT_LINES, 0)
     start = max(start - _CONTEXT_LINES, 0)
     old_text, new_text = ("\n".join(lines[start : len(lines) - end]) for lines in (old, new))
     if len(old_text) + len(new_text) > _FILE_CHARS:
@@ -110,5 +110,7 @@ def _changed_part(old_text: str, new_text: str) -> tuple[str, str, int]:
     return old_text, new_text, start + 1
 
 
-def _alike(old: list[str], new: list[str]) -> int:
-    return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+def _common_lines(old: list[str], new: list[str]) -> int:
+    """How many lines at their start are the same."""
+    differing = (number for number, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
+    return next(differing, min(len(old), len(new)))

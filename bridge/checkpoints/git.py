@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bridge.checkpoints.state import MB, read_file
 from bridge.host.files import make_private_folder, write_atomically
+from bridge.host.programs import first_program, path_folders
 from bridge.workspace.paths import is_below
 
 _ANSWER_S = 20
@@ -19,15 +20,15 @@ _USUALLY_IGNORED = b"node_modules/\n__pycache__/\n.venv/\n"
 
 def find_git(env: Mapping[str, str], roots: Sequence[str]) -> str | None:
     """A git that the project cannot have supplied."""
-    for folder in filter(os.path.isabs, env.get("PATH", os.defpath).split(os.pathsep)):
-        program = os.path.realpath(os.path.join(folder, "git.exe" if sys.platform == "win32" else "git"))
-        if is_below(program, roots) or is_below(os.path.realpath(folder), roots):
-            continue
-        if sys.platform == "darwin" and program == "/usr/bin/git" and not any(map(os.path.exists, _APPLE_TOOLS)):
-            continue  # That stub only opens a dialog which offers to install the developer tools.
-        if os.path.isfile(program) and os.access(program, os.X_OK):
-            return program
-    return None
+    name = "git.exe" if sys.platform == "win32" else "git"
+    folders = (folder for folder in path_folders(env) if not is_below(os.path.realpath(folder), roots))
+    programs = (os.path.realpath(os.path.join(folder, name)) for folder in folders)
+    return first_program(path for path in programs if not (is_below(path, roots) or _is_apple_stub(path)))
+
+
+def _is_apple_stub(program: str) -> bool:
+    """Without the developer tools, macOS's git only opens a dialog that offers to install them."""
+    return sys.platform == "darwin" and program == "/usr/bin/git" and not any(map(os.path.exists, _APPLE_TOOLS))
 
 
 def make_repository(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""A thread's turns, their changes and its undos, as a file that is only ever added to."""
+"""A thread's turns, their changes and its undos, as a file that is only ever added to. See spec/checkpoints.md."""
 
 import json
 import os
@@ -49,6 +49,8 @@ class Earlier(_Event):
 
 
 class Heads(_Event):
+    """The branch and commit of each git repository, before the turn changed anything."""
+
     heads: dict[str, str]
 
 
@@ -71,6 +73,8 @@ class Watching(_Event):
 
 
 class Told(_Event):
+    """The model has heard that someone else put these files in these states."""
+
     files: dict[str, State | None]
 
 
@@ -153,9 +157,9 @@ class Journal:
         self.undos: list[Undo] = []
         self.watching = Watching()
         self.told: dict[str, State | None] = {}
-        self.revision = 0
+        self.revision = 0  # It grows with each event that could change a plan.
         self._unwritten: list[Event] = []
-        self._refusal = ""
+        self._refusal = ""  # Why the file must not be written.
         try:
             lines = self.path.read_bytes().split(b"\n")
         except FileNotFoundError:

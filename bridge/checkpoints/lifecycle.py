@@ -6,7 +6,7 @@ from pathlib import Path
 from bridge.checkpoints import git
 from bridge.checkpoints.journal import FILE, Forked, Journal
 from bridge.checkpoints.objects import Objects
-from bridge.checkpoints.state import blob_of
+from bridge.checkpoints.state import blobs_in
 from bridge.checkpoints.store import Lease, Store, new_id
 from bridge.host.files import write_atomically
 
@@ -38,13 +38,12 @@ def fork_checkpoints(source: Path, target: Path, store_folder: Path, before_entr
     except OSError:
         (target / FILE).unlink()  # Two sessions must never share a repository: deleting one would empty it.
         raise
-    sides = (side for turn in journal.turns for change in turn.changes for side in (change.before, change.after))
     lease = Lease(store, journal.thread, [])
     try:
         git.make_repository(store.thread(journal.thread))
         ours = Objects(store.thread(journal.thread))
-        for blob in set(map(blob_of, sides)):
-            if blob and theirs.has(blob):
+        for blob in blobs_in(change for turn in journal.turns for change in turn.changes):
+            if theirs.has(blob):
                 ours.take(blob, theirs)
     finally:
         lease.release()

@@ -11,25 +11,10 @@ from bridge.checkpoints import git
 from bridge.checkpoints.journal import Journal, Turn
 from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.state import Change, Sight, State, blob_of, combine, is_folder, look
+from bridge.checkpoints.words import COPY_GONE, FILES_STAY, WHY_DOUBTED, WHY_UNKEPT
 from bridge.errors import BridgeError
 from bridge.workspace.paths import folded, is_below
 
-WHY_UNKEPT = {
-    "ignored": "it is ignored, so no copy was kept",
-    "large": "it is too large to keep",
-    "crowded": "it holds too many files to keep",
-    "git": "git's own files are never touched",
-    "special": "it is not a file, a folder or a link",
-    "unreadable": "it could not be read",
-    "unstored": "there was no room to keep a copy",
-}
-_WHY_DOUBTED = {
-    "changed_since": "someone else has changed it since",
-    "maybe_user": "it changed while a command or job ran, so the change may be yours",
-    "maybe_thread": "another thread was at work, so the change may be that thread's",
-    "interrupted": "the bridge was stopped while it could change, so the change may be yours",
-}
-FILES_STAY = "the folder holds files that stay"
 _NEW_FOLDER = State("folder", 0o755, "")
 
 
@@ -55,9 +40,10 @@ class Plan:
     pushed: bool  # One of the turns ran `git push`, which nothing takes back.
     unrecorded: int  # How many of the turns have no checkpoints.
     resumes: bool  # It finishes or reverses an undo or redo that was cut short.
-    steps: list[Change]  # The rest is for `apply`.
-    keep: int
-    revision: int
+    # The rest is for `apply`.
+    steps: list[Change]
+    keep: int  # How many turns stay.
+    revision: int  # The journal's, by which a plan is known to be out of date.
 
     @property
     def paths(self) -> list[str]:
@@ -79,29 +65,29 @@ class Planner:
         if begun := self._journal.cut_short:
             if number is not None:
                 raise BridgeError("invalid_params", "An undo was cut short. Finish it with /undo, or use /redo.")
-            self._consider(begun.steps.values(), midway=True)
-            return self._plan("undo", begun.turns, begun.heads, len(turns), True)
+            self._find_steps(begun.steps.values(), midway=True)
+            return self._plan("undo", begun.turns, begun.heads, keep=len(turns), resumes=True)
         if not turns:
             raise BridgeError("invalid_params", "There is no turn to undo.")
         if number is not None and not 1 <= number <= len(turns):
             raise BridgeError("invalid_params", f"There is no turn {number}. Choose one from 1 to {len(turns)}.")
         keep = (number or len(turns)) - 1
         going = turns[keep:]
-        self._consider(map(_reversed, combine(change for turn in going for change in turn.changes)), midway=False)
+        self._find_steps(map(_reversed, combine(change for turn in going for change in turn.changes)), midway=False)
         heads = {project: head for turn in reversed(going) for project, head in turn.heads.items()}
-        return self._plan("undo", going, heads, keep, False)
+        return self._plan("undo", going, heads, keep=keep, resumes=False)
 
     def redo(self) -> Plan:
         if not self._journal.undos:
             raise BridgeError("invalid_params", "There is nothing to redo. An undo can be redone until the next turn.")
         undo = self._journal.undos[-1]
-        self._consider(map(_reversed, undo.steps.values()), midway=undo.midway)
-        return self._plan("redo", undo.turns, undo.heads, len(self._journal.turns), undo.midway)
+        self._find_steps(map(_reversed, undo.steps.values()), midway=undo.midway)
+        return self._plan("redo", undo.turns, undo.heads, keep=len(self._journal.turns), resumes=undo.midway)
 
-    def _consider(self, wishes: Iterable[Change], *, midway: bool) -> None:
-        """A wish leads from the state that we expect to find to the one that is wanted."""
-        wanted = {wish.path: wish for wish in wishes}
-        going = {folded(path): path for path, wish in wanted.items() if wish.after is None}
+    def _find_steps(self, changes: Iterable[Change], *, midway: bool) -> None:
+        """Each change leads from the state that we expect to find to the one that is wanted."""
+        wanted = {change.path: change for change in changes}
+        going = {folded(path): path for path, change in wanted.items() if change.after is None}
         for path, (_, expected, target, doubt) in wanted.items():
             if expected and expected.unkept == "git":
                 self._cannot[path] = WHY_UNKEPT["git"]
@@ -118,13 +104,17 @@ class Planner:
             elif expected and expected.unkept and is_folder(now) and not is_folder(target):
                 self._cannot[path] = WHY_UNKEPT[expected.unkept]
             elif (blob := blob_of(target)) and not self._objects.has(blob):
-                self._cannot[path] = "its copy is no longer in the store"
-            elif sight.matches(expected) or (midway and _is_between(now, expected, target)):
+                self._cannot[path] = COPY_GONE
+            elif sight.matches(expected) or (midway and _is_half_done(now, expected, target)):
                 self._steps[path] = Change(path, now, target, doubt)
             else:
                 self._steps[path] = Change(path, now, target, "changed_since")
+        self._add_folder_steps()
+
+    def _add_folder_steps(self) -> None:
+        """Make the folders that restored files need, and spare those that other files still need."""
         for step in sorted(self._steps.values()):
-            if step.after and step.path in self._steps and not self._make_way(os.path.dirname(step.path)):
+            if step.after and step.path in self._steps and not self._ensure_folder(os.path.dirname(step.path)):
                 self._give_up(step.path, "a file or a link has taken the place of its folder")
         for step in sorted(self._steps.values(), reverse=True):
             if is_folder(step.before) and not is_folder(step.after) and not self._will_be_empty(step.path):
@@ -139,8 +129,8 @@ class Planner:
         del self._steps[path]
         self._cannot[path] = why
 
-    def _make_way(self, folder: str) -> bool:
-        """See to it that `folder` will be a real folder, if that harms nothing."""
+    def _ensure_folder(self, folder: str) -> bool:
+        """Add the steps after which `folder` is a real folder. False if a file or a link that stays is in the way."""
         if step := self._steps.get(folder):
             if step.after is None and is_folder(step.before):
                 del self._steps[folder]
@@ -152,7 +142,7 @@ class Planner:
             return True
         if now := look(folder, blob_id).state:
             return is_folder(now)
-        if not self._make_way(os.path.dirname(folder)):
+        if not self._ensure_folder(os.path.dirname(folder)):
             return False
         self._steps[folder] = Change(folder, None, _NEW_FOLDER)
         return True
@@ -168,11 +158,12 @@ class Planner:
         action: Literal["undo", "redo"],
         turns: list[Turn],
         heads: Mapping[str, str],
+        *,
         keep: int,
         resumes: bool,
     ) -> Plan:
         steps = sorted(self._steps.values())
-        doubts = [Remark(self._spell(step.path), _WHY_DOUBTED[step.doubt]) for step in steps if step.doubt]
+        doubts = [Remark(self._spell(step.path), WHY_DOUBTED[step.doubt]) for step in steps if step.doubt]
         cannot = [Remark(self._spell(path), why) for path, why in sorted(self._cannot.items())]
         runs = [turn.ran for turn in turns if turn.ran and action == "undo"]
         for root in sorted({root for run in runs for root in run.uncovered}):
@@ -202,18 +193,15 @@ class Planner:
         )
 
 
-def draft_name(thread: str) -> str:
-    """A file is restored under this name and then renamed. It is always the same, so a leftover can be found."""
-    return f".rpi-acp-{thread}.tmp"
-
-
 def _reversed(change: Change) -> Change:
     return change._replace(before=change.after, after=change.before)
 
 
-def _is_between(now: State | None, one: State | None, other: State | None) -> bool:
-    """A folder gets its mode last, and a folder cannot change places with a file in one step."""
-    return is_folder(now) and (is_folder(one) or is_folder(other)) if now else is_folder(one) != is_folder(other)
+def _is_half_done(now: State | None, one: State | None, other: State | None) -> bool:
+    """Whether a step from one state to the other, killed half way, can have left `now`."""
+    if now is None:  # A file is removed before a folder can take its place, and the other way round.
+        return is_folder(one) != is_folder(other)
+    return is_folder(now) and (is_folder(one) or is_folder(other))  # A folder gets its mode last.
 
 
 def _is_alias(path: str, going: str) -> bool:

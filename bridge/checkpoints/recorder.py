@@ -9,14 +9,14 @@ from pathlib import Path
 from bridge.checkpoints import git, snapshot
 from bridge.checkpoints import journal as events
 from bridge.checkpoints.calls import Command, Write, attribute
-from bridge.checkpoints.coverage import Coverage, cause
+from bridge.checkpoints.coverage import Coverage
 from bridge.checkpoints.journal import Journal
 from bridge.checkpoints.objects import Objects, blob_id
-from bridge.checkpoints.planner import WHY_UNKEPT
 from bridge.checkpoints.scanner import Scanner, Uncovered
 from bridge.checkpoints.snapshot import Snapshot
-from bridge.checkpoints.state import Change, Doubt, State, blob_of, look
+from bridge.checkpoints.state import Change, Doubt, State, blobs_in, look
 from bridge.checkpoints.store import Lease, Store
+from bridge.checkpoints.words import WHY_UNKEPT, cause
 from bridge.markdown import code
 
 
@@ -31,14 +31,14 @@ class Recorder:
         self.objects = Objects(self._repository)
         self._notice = notice
         self._lease: Lease | None = None
-        self._attached: set[Scanner] = set()
+        self._attached: set[Scanner] = set()  # Those checked against pruning since the lease was taken.
         self._in_turn = False
-        self._unlisted: events.Began | None = None
+        self._unlisted: events.Began | None = None  # The running turn, until it is in the journal.
         self._commands: list[Command] = []
         self._writes: list[Write] = []
         self._jobs = 0
         self._scanned_at = 0.0
-        self._saved: dict[str, Snapshot] = {}
+        self._saved: dict[str, Snapshot] = {}  # Each root's baseline, as it is on the disk.
 
     @property
     def is_busy(self) -> bool:
@@ -46,7 +46,7 @@ class Recorder:
 
     @property
     def _is_watching(self) -> bool:
-        """Between turns a change is far more likely the user's than a job's, so a job counts only within them."""
+        """Whether a change counts as the agent's. Between turns it is far more likely the user's than a job's."""
         return bool(self._commands) or (self._in_turn and self._jobs > 0)
 
     def begin_turn(self, title: str) -> None:
@@ -65,7 +65,7 @@ class Recorder:
             self._flush()
 
     def _list_turn(self) -> None:
-        """A turn that neither reaches the conversation nor touches a file is none, and does not end the redo."""
+        """A turn is listed once it reaches the conversation or touches a file. Until then, a redo stays possible."""
         if self._unlisted:
             self.journal.add(self._unlisted)
             self._unlisted = None
@@ -77,7 +77,7 @@ class Recorder:
                 self._in_turn = False
         self._in_turn, self._unlisted = False, None
         self._flush()
-        self._rest()
+        self._release_if_idle()
 
     def begin_command(self, command: Command) -> None:
         with self._working():
@@ -179,9 +179,9 @@ class Recorder:
             if self._lease:
                 self._lease.set_busy(self.is_busy or self._is_watching)
             if not self._in_turn:
-                self._rest()
+                self._release_if_idle()
 
-    def _rest(self) -> None:
+    def _release_if_idle(self) -> None:
         if self._lease and not self.is_busy:
             for scanner in self._attached:
                 with suppress(OSError):
@@ -195,6 +195,7 @@ class Recorder:
             self._lease = None
 
     def _save_watch(self) -> None:
+        """Store how things stood before the running calls, for `recovery` to compare with after a kill."""
         scanners = self.coverage.scanners if self._is_watching else {}
         for root, scanner in scanners.items():
             if self._saved.get(root) is not scanner.latest:
@@ -238,11 +239,11 @@ class Recorder:
         found = self.coverage.scan(follow_rules=not self._is_watching)
         if not found or not self._is_watching:
             return
-        company = self._lease is not None and self._lease.had_company(since)
+        with_others = self._lease is not None and self._lease.others_were_busy(since)
         taken = {path for write in self._writes for path in write.before}  # A write accounts for its own.
         for scanner, changes in found:
             ours = [
-                attribute(change, self._commands, now, company=company)
+                attribute(change, self._commands, now, with_others=with_others)
                 for change in changes
                 if change.path not in taken
             ]
@@ -250,7 +251,8 @@ class Recorder:
             self.keep(ours, scanner)
 
     def keep(self, changes: list[Change], scanner: Scanner) -> None:
-        for blob in {blob for change in changes for side in change[1:3] if (blob := blob_of(side))}:
+        """Record changes that a snapshot found, with the thread's own copies of their contents."""
+        for blob in blobs_in(changes):
             try:
                 self.objects.take(blob, scanner.objects)
             except OSError as error:
@@ -282,8 +284,9 @@ class Recorder:
     def _note_command(self, command: Command) -> None:
         if self.journal.turns:
             known = self.journal.turns[-1].ran
-            uncovered = {*self.coverage.roots} - self.coverage.scanners.keys() | {*(known.uncovered if known else ())}
-            ran = events.Ran(bool((known and known.pushed) or command.pushes), sorted(uncovered))
+            so_far = known or events.Ran(pushed=False, uncovered=[])
+            uncovered = set(self.coverage.roots).difference(self.coverage.scanners).union(so_far.uncovered)
+            ran = events.Ran(so_far.pushed or command.pushes, sorted(uncovered))
             if ran != known:
                 self.journal.add(ran)
 

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from bridge.checkpoints import snapshot
-from bridge.checkpoints.coverage import cause
-from bridge.checkpoints.planner import draft_name
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.restore import remove_drafts
 from bridge.checkpoints.scanner import Uncovered
 from bridge.checkpoints.store import Store
+from bridge.checkpoints.words import cause
 from bridge.markdown import code
 
 
@@ -35,7 +34,7 @@ def recover(recorder: Recorder, store: Store, notice: Callable[[str], None]) -> 
                 f"/diff shows the changes, and /rewind {len(journal.turns)} takes them back."
             )
     if journal.cut_short:
-        remove_drafts(journal.cut_short.steps, draft_name(journal.thread))
+        remove_drafts(journal.cut_short.steps, journal.thread)
 
 
 def _compare(recorder: Recorder, root: str) -> None:

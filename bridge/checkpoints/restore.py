@@ -9,20 +9,25 @@ from contextlib import suppress
 
 from bridge.checkpoints import state
 from bridge.checkpoints.objects import Objects, blob_id
-from bridge.checkpoints.planner import FILES_STAY
 from bridge.checkpoints.state import Change, State, is_folder, look
+from bridge.checkpoints.words import FILES_STAY, cause
 from bridge.host import no_follow
 from bridge.host.files import patiently
 from bridge.host.no_follow import open_parent
 
 
-def remove_drafts(paths: Iterable[str], draft: str) -> None:
+def _draft_name(thread: str) -> str:
+    """A file is restored under this name and then renamed. It is always the same, so a leftover can be found."""
+    return f".rpi-acp-{thread}.tmp"
+
+
+def remove_drafts(paths: Iterable[str], thread: str) -> None:
     for parent in {os.path.dirname(path) for path in paths}:
-        with suppress(OSError), open_parent(os.path.join(parent, draft)) as (folder, name):
+        with suppress(OSError), open_parent(os.path.join(parent, _draft_name(thread))) as (folder, name):
             patiently(lambda: os.unlink(name, dir_fd=folder))
 
 
-def restore(steps: Sequence[Change], objects: Objects, draft: str) -> dict[str, str]:
+def restore(steps: Sequence[Change], objects: Objects, thread: str) -> dict[str, str]:
     """Gives the paths that could not be restored, each with its reason. One such path does not stop the others."""
     failed: dict[str, str] = {}
 
@@ -33,9 +38,9 @@ def restore(steps: Sequence[Change], objects: Objects, draft: str) -> dict[str, 
                     act(step)
             except OSError as error:
                 holds_files = error.errno == errno.ENOTEMPTY
-                failed[step.path] = FILES_STAY if holds_files else error.strerror or str(error)
+                failed[step.path] = FILES_STAY if holds_files else cause(error)
 
-    def clear(step: Change) -> None:
+    def remove(step: Change) -> None:
         if not is_folder(step.before):
             _expect(step.path, step.before)
         if blob := state.blob_of(step.after):
@@ -50,28 +55,33 @@ def restore(steps: Sequence[Change], objects: Objects, draft: str) -> dict[str, 
     def put(step: Change) -> None:
         assert step.after
         if not is_folder(step.after):
-            _put_file(step.path, None if is_folder(step.before) else step.before, step.after, objects, draft)
+            _put_file(step.path, None if is_folder(step.before) else step.before, step.after, objects, thread)
         elif not is_folder(step.before):
             with open_parent(step.path) as (folder, name):
                 os.mkdir(name, 0o700, dir_fd=folder)
 
-    def open_up(step: Change) -> None:
+    def make_writable(step: Change) -> None:
         assert step.before
         _expect(step.path, step.before)
         if step.before.mode & stat.S_IRWXU != stat.S_IRWXU:
-            _set_folder_mode(step.path, step.before.mode | stat.S_IRWXU)
+            no_follow.set_folder_mode(step.path, step.before.mode | stat.S_IRWXU)
 
-    def close_up(step: Change) -> None:
+    def set_mode(step: Change) -> None:
         assert step.after
-        _set_folder_mode(step.path, step.after.mode)
+        no_follow.set_folder_mode(step.path, step.after.mode)
 
-    down = sorted(steps)
-    up = down[::-1]
-    each((step for step in down if is_folder(step.before)), open_up)
-    each((s for s in up if s.before and (not s.after or is_folder(s.before) != is_folder(s.after))), clear)
-    each((step for step in down if step.after), put)
-    each((step for step in up if is_folder(step.after)), close_up)
+    parents_first = sorted(steps)
+    children_first = parents_first[::-1]
+    each((step for step in parents_first if is_folder(step.before)), make_writable)
+    each(filter(_is_in_the_way, children_first), remove)
+    each((step for step in parents_first if step.after), put)
+    each((step for step in children_first if is_folder(step.after)), set_mode)
     return failed
+
+
+def _is_in_the_way(step: Change) -> bool:
+    """A file or a link can be replaced in one step, but not by a folder, nor a folder by one of them."""
+    return bool(step.before) and (not step.after or is_folder(step.before) != is_folder(step.after))
 
 
 def _expect(path: str, planned: State | None) -> None:
@@ -86,23 +96,9 @@ def _unprotect(name: str) -> None:
         os.chmod(name, stat.S_IWRITE)
 
 
-def _set_folder_mode(path: str, mode: int) -> None:
-    if sys.platform != "win32":
-        with open_parent(path) as (folder, name):
-            try:
-                opened = os.open(name, no_follow.FOLDER_FLAGS, dir_fd=folder)
-            except PermissionError:  # A link fails in another way, so this is a folder that may not be read.
-                os.chmod(name, mode, dir_fd=folder)
-                return
-            try:
-                os.fchmod(opened, mode)
-            finally:
-                os.close(opened)
-
-
-def _put_file(path: str, planned: State | None, wanted: State, objects: Objects, draft_name: str) -> None:
+def _put_file(path: str, planned: State | None, wanted: State, objects: Objects, thread: str) -> None:
     with open_parent(path) as (folder, name):
-        draft = os.path.join(os.path.dirname(name), draft_name)
+        draft = os.path.join(os.path.dirname(name), _draft_name(thread))
         try:
             if wanted.kind == "link":
                 os.symlink(wanted.data, draft, dir_fd=folder)

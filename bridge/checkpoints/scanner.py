@@ -70,8 +70,8 @@ class Scanner:
         self.ours = ours  # The store and the session's folder, in case they lie in the workspace.
         self.stop = stop
         self._generation = ""
-        self._shared: Snapshot = {}
-        self._judged_by: dict[str, State] | None = None
+        self._shared: Snapshot = {}  # As the repository's file has it.
+        self._judged_by: dict[str, State] | None = None  # The `.gitignore` files that `latest` goes by.
 
     def attach(self) -> None:
         """Call under a new lease. While we had none the repository may have been pruned."""
@@ -118,9 +118,10 @@ class Scanner:
         return _Walk(self, old, judge_all, enter_new=False).run()
 
     def unkept(self) -> dict[str, State]:
-        return {path: kept for listing in self.latest.values() for path, kept in listing.unkept.items()}
+        return {path: found for listing in self.latest.values() for path, found in listing.unkept.items()}
 
     def holds(self, path: str) -> bool:
+        """Whether the latest snapshot has a copy of all that is at this path."""
         parent, name = os.path.split(path)
         found = self.latest[parent].states.get(name) if parent in self.latest else None
         if not found:  # Where case does not count, a name that we do not know may still lead to a file.
@@ -140,7 +141,10 @@ def _rules(taken: Snapshot) -> dict[str, State]:
 
 
 class _Walk:
-    """One pass over a root. It goes level by level, so that one run of git judges all the new names of a level."""
+    """One pass over a root. It goes level by level, so that one run of git judges all the new names of a level.
+
+    With `judge_all`, git judges the known names again too. Without `enter_new`, new folders count as too crowded.
+    """
 
     def __init__(self, scanner: Scanner, old: Snapshot, judge_all: bool, enter_new: bool) -> None:
         self._scanner = scanner
@@ -148,10 +152,10 @@ class _Walk:
         self._judge_all = judge_all
         self._enter_new = enter_new
         self._new: Snapshot = {}
-        self._to_judge: list[_Entry] = []
+        self._to_judge: list[_Entry] = []  # git is to say whether these are ignored.
         self._to_read: list[_Entry] = []
         self._entries = 0
-        self._git_would_hang = False
+        self._git_would_hang = False  # A `.gitignore` is a named pipe.
         self._now_ns = time.time_ns()
 
     def run(self) -> Snapshot:
@@ -172,7 +176,7 @@ class _Walk:
         try:
             statuses = _list(path)
         except OSError as error:
-            self._lose(path, error)
+            self._note_unlisted(path, error)
             return None
         self._entries += len(statuses)
         if self._entries > MAX_ENTRIES:
@@ -189,7 +193,8 @@ class _Walk:
             self._place(listing, name, status, old.states.get(name), stamps[name] == old.stamps.get(name))
         return listing
 
-    def _lose(self, path: str, error: OSError) -> None:
+    def _note_unlisted(self, path: str, error: OSError) -> None:
+        """For a folder that its parent lists, but that has gone or cannot be read."""
         if path == self._scanner.root:
             if not self._old or not is_absence(error):
                 raise Uncovered(f"it cannot be read ({error.strerror})")
@@ -207,6 +212,7 @@ class _Walk:
         vars(listing).pop("subfolders", None)  # It was worked out before we knew this.
 
     def _place(self, listing: Listing, name: str, status: os.stat_result, was: State | None, same: bool) -> None:
+        """Give the entry its state, or queue it to be judged or read. `same` says that its stamp is as it was."""
         entry = (listing, name, status)
         if name.lower() == ".git":
             listing.states[name] = State("special", 0, "", "git")

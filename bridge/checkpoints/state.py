@@ -31,7 +31,12 @@ class Change(NamedTuple):
     path: str
     before: State | None
     after: State | None
-    doubt: Doubt = ""
+    doubt: Doubt = ""  # Why it may not be the agent's.
+
+    @property
+    def is_of_a_file(self) -> bool:
+        """False if it only makes, removes or changes a folder."""
+        return any(state and not is_folder(state) for state in (self.before, self.after))
 
 
 def is_folder(state: State | None) -> bool:
@@ -40,6 +45,10 @@ def is_folder(state: State | None) -> bool:
 
 def blob_of(state: State | None) -> str | None:
     return state.data if state and state.kind == "file" and not state.unkept else None
+
+
+def blobs_in(changes: Iterable[Change]) -> set[str]:
+    return {blob for change in changes for state in (change.before, change.after) if (blob := blob_of(state))}
 
 
 def combine(changes: Iterable[Change]) -> list[Change]:
@@ -63,8 +72,9 @@ def stamp(status: os.stat_result) -> int:
 
 
 def is_settled(status: os.stat_result, now_ns: int) -> bool:
-    """A file's times move in ticks, so a second change within the same tick would leave its stamp as it is."""
+    """Whether the stamp can be trusted. A file's times move in ticks, so a second change in the same tick hides."""
     latest = max(status.st_ctime_ns, status.st_mtime_ns)
+    # A round time betrays a file system with a coarse clock, such as FAT's of two seconds.
     tick_ns = 50_000_000 if status.st_ctime_ns % 10_000_000 else 2_500_000_000
     return now_ns - latest > tick_ns
 
@@ -75,6 +85,7 @@ def mode_of(status: os.stat_result) -> int:
 
 
 def unkept(status: os.stat_result, why: Unkept) -> State:
+    """The state of something of which we have no copy."""
     mode, mark = mode_of(status), str(stamp(status))
     if stat.S_ISDIR(status.st_mode):
         return State("folder", mode, mark, why)
@@ -118,6 +129,8 @@ def capture(name: str, status: os.stat_result, keep: Callable[[bytes], str], fol
 
 
 class Sight(NamedTuple):
+    """A path's state as `look` found it, with what tells later whether it still holds."""
+
     state: State | None
     stamp: int = 0
     settled: bool = False

@@ -16,7 +16,7 @@ from bridge.checkpoints import snapshot
 from bridge.checkpoints.objects import Objects
 from bridge.checkpoints.state import MB
 from bridge.host.files import make_private_folder, write_atomically
-from bridge.workspace.paths import is_below
+from bridge.workspace.paths import overlap
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -97,14 +97,18 @@ class Store:
         return self.thread(thread) / f"before-{project.name}.jsonl"
 
     def drop_dead_leases(self, thread: str | None = None) -> None:
-        """One that was killed while busy stays, unless it is of `thread`. One that a busy thread may ask about too."""
+        """Remove the leases that nobody holds. All of `thread`'s go, but of other threads' two kinds stay.
+
+        One whose thread was killed while busy keeps that thread's baseline from being pruned. And while any thread is
+        busy, the released ones tell it who else has been changing files.
+        """
         with self.locked():
             leases = [
                 (lease, claim, _is_held(lease), _age_s(lease / "busy") < UNUSED_S) for lease, claim in self.leases()
             ]
-            asked_about = any(held and busy for _, _, held, busy in leases)
+            anyone_busy = any(held and busy for _, _, held, busy in leases)
             for lease, claim, held, busy in leases:
-                if not held and (claim.thread == thread or not (busy or asked_about)):
+                if not held and (claim.thread == thread or not (busy or anyone_busy)):
                     shutil.rmtree(lease, ignore_errors=True)
 
     def _is_in_use(self, repository: Path) -> bool:
@@ -114,6 +118,7 @@ class Store:
         )
 
     def join(self, thread: str, root: str) -> None:
+        """Note that the thread uses this root's repository."""
         write_atomically(self.project(root) / "threads" / thread, b"")
 
     def forget(self, thread: str) -> None:
@@ -126,9 +131,9 @@ class Store:
             with self.locked():
                 if not any(mark.parent.iterdir()) and not self._is_in_use(project):
                     _remove(project)
-            self._sweep(project)
+            self._drop_unneeded(project)
 
-    def _sweep(self, project: Path) -> None:
+    def _drop_unneeded(self, project: Path) -> None:
         """Drop the contents that a project's latest snapshot does not need. Threads have their own links to theirs.
 
         A thread that was killed during a command still needs its baseline, to learn what that command did.
@@ -146,7 +151,7 @@ class Store:
         """Drop what has long been unused, and then the least recently used until the store is within its cap."""
         write_atomically(self.folder / "pruned", b"")
         for project in self.folder.glob("projects/*"):
-            self._sweep(project)
+            self._drop_unneeded(project)
         repositories = [*self.folder.glob("projects/*"), *self.folder.glob("threads/*")]
         excess = sum(size for repository in repositories for _, size, _ in _weigh(repository)) - CAP_BYTES
         for repository in sorted(repositories, key=_age_s, reverse=True):
@@ -220,12 +225,10 @@ class Lease:
                 os.replace(self._folder / "busy", self._folder / "idle")
                 os.utime(self._folder / "idle", (time.time(),) * 2)
 
-    def had_company(self, since: float) -> bool:
+    def others_were_busy(self, since: float) -> bool:
         """Whether another thread may have changed files in our roots at some moment after `since`."""
-        ours = self._claim.roots
         for lease, claim in self._store.leases():
-            near = any(is_below(root, ours) for root in claim.roots) or any(is_below(r, claim.roots) for r in ours)
-            if claim.thread == self._claim.thread or not near:
+            if claim.thread == self._claim.thread or not overlap(claim.roots, self._claim.roots):
                 continue
             with suppress(OSError):
                 if (lease / "busy").exists() and _is_held(lease):

@@ -22,7 +22,7 @@ from bridge.tools.toolbox import Toolbox
 from bridge.workspace.paths import Workspace
 
 _MAX_NAMED = 30
-# A client that answers by kind gets the careful way for "once".
+# Some clients pick an option by its kind, so the careful one is `allow_once`.
 _LEAVE = Choice("leave", "Go on, but leave these files as they are", "allow_once")
 _ALL = Choice("all", "Go on, and replace them too", "allow_always")
 _STOP = Choice("stop", "Change nothing", "reject_once")
@@ -72,7 +72,7 @@ class Undo:
         if not (outcome := await self._apply(rpi, plan)):
             return "You chose to change nothing."
         missed = [f"{self._workspace.label(each.path)}: {each.reason}." for each in (*plan.cannot, *outcome.failed)]
-        if missed := [*_lasting(plan), *missed]:
+        if missed := [*_out_of_reach(plan), *missed]:
             self._editor.notice("The rewind could not take everything back.", " ".join(missed))
         return None
 
@@ -88,7 +88,7 @@ class Undo:
             raise BridgeError("command_failed", f"The prompt was not sent. {_SETTLE_FIRST}")
 
     async def _refuse_if_cut_short(self) -> None:
-        """Until then, the list of turns does not tell what is in the files."""
+        """Until that undo is finished or reversed, the list of turns does not tell what is in the files."""
         if await self._toolbox.checkpoints.is_cut_short():
             raise BridgeError("command_failed", _SETTLE_FIRST)
 
@@ -97,7 +97,8 @@ class Undo:
         checkpoints = self._toolbox.checkpoints
         turns = await checkpoints.turns()
         first = next((turn for turn in turns if turn.entry_id), None)
-        if (first and not (first.parent_id and first.is_recorded)) or await checkpoints.is_cut_short():
+        is_complete = first and (first.parent_id is None or not first.is_recorded)  # No prompt can lie before it.
+        if is_complete or await checkpoints.is_cut_short():
             return turns
         earlier, parent_id = [], None
         for message in await rpi.latest_messages():
@@ -140,7 +141,7 @@ class Undo:
     async def _undo(self, runner: Runner, arguments: str) -> None:
         if arguments:
             raise BridgeError("command_failed", "/undo takes back one turn. Use /rewind to go back further.")
-        await self._turns(runner.rpi)
+        await self._turns(runner.rpi)  # The last turn may be one that has no checkpoints.
         await self._carry_out(runner.rpi, await self._toolbox.checkpoints.plan_undo())
 
     async def _redo(self, runner: Runner, arguments: str) -> None:
@@ -169,7 +170,7 @@ class Undo:
         self._editor.say(self._report(plan, outcome) if outcome else "Nothing was changed.")
 
     async def _apply(self, rpi: RpiClient, plan: Plan) -> Outcome | None:
-        """None if the user has doubts too."""
+        """Ask about the plan's doubts, if it has any, and apply it. None if the user chooses to change nothing."""
         files, doubts, leave = self._toolbox.files, list(plan.doubts), set[str]()
         unsaved = [path for path in plan.paths if await files.has_unsaved_text(path)]
         doubts += [Remark(path, "it has unsaved text in the editor") for path in unsaved]
@@ -206,7 +207,7 @@ class Undo:
         if missed := [*plan.cannot, *outcome.failed]:
             parts.append(f"Left as it is:\n\n{self._remarks(missed)}")
         if plan.action == "undo":
-            parts += _lasting(plan)
+            parts += _out_of_reach(plan)
             if plan.ran_commands:
                 parts.append("What commands changed inside ignored folders or outside the workspace stays as it is.")
             unseen = "The model no longer sees that part of this thread. " if plan.navigates else ""
@@ -221,7 +222,7 @@ class Undo:
         return _bullets(lines, len(remarks))
 
 
-def _lasting(plan: Plan) -> list[str]:
+def _out_of_reach(plan: Plan) -> list[str]:
     """What an undo cannot reach, besides single files."""
     sentences = []
     if plan.unrecorded:
@@ -242,4 +243,6 @@ def _bullets(lines: list[str], total: int) -> str:
 
 
 def _count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s" if number else f"no {noun}s"
+    if number == 0:
+        return f"no {noun}s"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

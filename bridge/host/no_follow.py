@@ -37,3 +37,18 @@ def open_parent(path: str) -> Iterator[tuple[int | None, str]]:
             yield folder, name
         finally:
             os.close(folder)
+
+
+def set_folder_mode(path: str, mode: int) -> None:
+    """Windows' folders have no mode."""
+    if sys.platform != "win32":
+        with open_parent(path) as (parent, name):
+            try:
+                folder = os.open(name, FOLDER_FLAGS, dir_fd=parent)
+            except PermissionError:  # A link fails in another way, so this is a folder that may not be read.
+                os.chmod(name, mode, dir_fd=parent)
+                return
+            try:
+                os.fchmod(folder, mode)
+            finally:
+                os.close(folder)

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from bridge.environment import is_on
 from bridge.host.programs import first_program, path_folders
 from bridge.sandbox.bubblewrap import Bubblewrap
 from bridge.sandbox.seatbelt import SANDBOX_EXEC, Seatbelt
@@ -46,8 +45,6 @@ def _find(name: str, package: str, env: Mapping[str, str], roots: Collection[str
 
 def choose(env: Mapping[str, str], roots: Collection[str]) -> Choice:
     """Raises `Unavailable`. The roots have no links in them."""
-    if is_on(env, "RPI_ACP_NO_SANDBOX"):
-        raise Unavailable("RPI_ACP_NO_SANDBOX turns the sandbox off. Unset it to have commands confined.")
     if sys.platform == "linux":
         bwrap, nsenter = _find("bwrap", "bubblewrap", env, roots), _find("nsenter", "util-linux", env, roots)
         return Choice((bwrap, nsenter), lambda folder: Bubblewrap(bwrap, nsenter, folder), _ON_LINUX)

@@ -99,6 +99,7 @@ class Bubblewrap:
         return [word for path in sorted(mounts) for word in mounts[path]] + sealed + _pins(view)
 
     def _index_copies(self, view: View) -> dict[str, list[str]]:
+        """The mounts that give git an index in which the files that it cannot see count as unchanged."""
         mounts, shown = {}, [*view.readable, *view.writable]
         for worktree, git_folder in view.repositories.items():
             start, index = len(worktree) + 1, f"{git_folder}/index"
@@ -118,9 +119,10 @@ def _inside(folder: str, paths: list[str]) -> list[str]:
 
 
 def _pins(view: View) -> list[str]:
-    """Linux refuses to rename a folder that is a mount point, even by way of another bind that is out of sight.
+    """The mounts that keep the view's pinned folders from being renamed or removed.
 
-    A mount on the folder's usual path would also stop files being moved and linked across it.
+    Linux refuses that for a folder that is a mount point. But a mount on the folder's usual path would also stop files
+    being moved and linked across it. So the mounts go on a second bind of the workspace, which is then hidden.
     """
     words, pinned = [], view.pinned
     for number, root in enumerate(view.writable):

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from bridge.host.files import make_private_folder
 from bridge.host.tree import Launch
 from bridge.sandbox.environment import cache_folder, confined_environment
-from bridge.sandbox.repositories import enclosing_worktree, git_folders
+from bridge.sandbox.repositories import enclosing_worktree, git_files_above, git_folders
 from bridge.sandbox.set_aside import open_up
 from bridge.sandbox.survey import Survey
 from bridge.sandbox.toolchains import CACHED_PROGRAMS, find_settings, find_toolchains, user_cache
-from bridge.sandbox.view import Backend, Confinement, Unavailable, View, links_in, outermost, parents
+from bridge.sandbox.view import Backend, Confinement, Unavailable, View, links_in, outermost
 from bridge.workspace.guarded import is_secret
 from bridge.workspace.links import files_run_through
 from bridge.workspace.paths import is_below
@@ -40,17 +40,17 @@ class Confiner:
         if wide := next(filter(self._is_above_home, self.roots), None):
             raise Unavailable(f"The workspace {wide} holds the home folder. Open a project's own folder instead.")
         self._hidden = {os.path.realpath(path) for path in (*hidden, folder)}
-        if os.access("/etc/shadow", os.R_OK):  # A command of root's keeps the rights of these files' owner.
+        if os.access("/etc/shadow", os.R_OK):  # Even with no capabilities, root can read the files that it owns.
             self._hidden.update(map(os.path.realpath, _SYSTEM_SECRETS))
         self._user_env = env
         self._env = confined_environment(env, self.temp)
         self._links = {link: target for path in (home, *roots) for link, target in links_in(path).items()}
-        self._toolchains = self._shown([*filter(os.path.exists, backend.system_folders), *find_toolchains(env, home)])
+        self._toolchains = self._resolve_tools(
+            [*filter(os.path.exists, backend.system_folders), *find_toolchains(env, home)]
+        )
         self._toolchain_secrets = [path for folder in self._toolchains for path in _secrets_in(folder)]
         self._enclosing = [top for root in self.roots if (top := enclosing_worktree(root, self._home))]
-        above = {folder for root in self.roots for folder in parents(root) if is_below(folder, self._enclosing)}
-        git_files = (f"{folder}/{name}" for folder in above for name in (".git", ".gitignore", ".gitattributes"))
-        self._git_files_above = [path for path in git_files if os.path.isfile(path) and not os.path.islink(path)]
+        self._git_files_above = git_files_above(self.roots, self._enclosing)
         self._readable: list[str] = []
         self._closed_by_user: set[str] = set()  # Folders that could not be listed before any command ran.
         self._run_by_others: set[str] = set()  # Ordinary names to which a guarded folder leads, such as linked hooks.
@@ -65,16 +65,20 @@ class Confiner:
         folder, _, name = path.rpartition("/")
         return path in self._hidden or (folder == self._home and (name.startswith(".") or name in _PROGRAM_DATA))
 
-    def _parts(self, roots: Iterable[str]) -> list[str]:
+    def _visible_parts(self, roots: Iterable[str]) -> list[str]:
+        """The roots themselves, but of the home folder only those entries that are not left out."""
         parts = [root for root in roots if root != self._home and os.path.exists(root)]
         if self._home in roots:
             with os.scandir(self._home) as entries:
                 parts += [entry.path for entry in entries if not (entry.is_symlink() or self._is_left_out(entry.path))]
         return parts
 
-    def _shown(self, paths: Iterable[str]) -> list[str]:
-        """Where these paths really are. None may lead to the whole home folder, or through a link of the project's."""
-        shown, workspace = [], self._parts(self.roots)
+    def _resolve_tools(self, paths: Iterable[str]) -> list[str]:
+        """The real paths of toolchains or their settings. The links on the way to them are noted for the view.
+
+        One that leads to the whole home folder, or through a link that a confined command could have made, is dropped.
+        """
+        shown, workspace = [], self._visible_parts(self.roots)
         for path in paths:
             real, links = os.path.realpath(path), links_in(path)
             too_wide = real == "/tmp" or (is_below(self._home, [real]) and path not in self.backend.system_folders)
@@ -101,6 +105,7 @@ class Confiner:
                 link.symlink_to(real)
 
     def refresh(self, *, whole: bool = False) -> None:
+        """Raises `Unavailable` if there are too many folders, unless the survey must be `whole`."""
         self.survey.refresh(outermost([*self.roots, *self._readable]), limit=None if whole else MAX_FOLDERS)
 
     def _guarded_names(self) -> list[str]:
@@ -108,7 +113,7 @@ class Confiner:
         return outermost(path for path in names if is_below(path, self.roots))
 
     def _find_run_by_others(self) -> None:
-        """Only while all guarded names are the user's, or a command's new link would make any file count as guarded."""
+        """Call it only while all guarded names are the user's. A command's new link could make any file guarded."""
         self._run_by_others = set()
         for name in self._guarded_names():
             targets = map(os.path.realpath, files_run_through(name))
@@ -159,19 +164,19 @@ class Confiner:
 
     def view(self, confinement: Confinement) -> View:
         """The survey must be fresh."""
-        settings = self._shown(find_settings(self._user_env, self._spelled_home))
-        workspace = self._parts(self.roots)
+        settings = self._resolve_tools(find_settings(self._user_env, self._spelled_home))
+        workspace = self._visible_parts(self.roots)
         writable = workspace if confinement == "workspace" else []
         names = self._guarded_names()
         worktrees = [os.path.dirname(path) for path in names if path.endswith("/.git")] + self._enclosing
         repositories = {worktree: git_folders(f"{worktree}/.git") for worktree in worktrees}
         git = [folder for folders in repositories.values() for folder in folders if not is_below(self._home, [folder])]
-        fixed = [*self._toolchains, *settings, *git, *self._git_files_above]
-        shown = self._outermost([*fixed, *self._parts(self._readable), *workspace])
-        # A link cannot be covered, so what it leads to is. A bare repository is known by its HEAD.
+        read_only = [*self._toolchains, *settings, *git, *self._git_files_above]
+        shown = self._outermost([*read_only, *self._visible_parts(self._readable), *workspace])
+        # No mount can lie on a link, so its target is covered. A bare repository is listed by its HEAD.
         guarded = [os.path.dirname(path) if path.lower().endswith("/head") else _real(path) for path in names]
-        unseen = {*self.secrets(), *self._toolchain_secrets, *self._hidden, *self.survey.closed}
-        unseen = {path for path in (*unseen, *self.survey.paths("pipe")) if is_below(path, shown)}
+        secrets = (*self.secrets(), *self._toolchain_secrets, *self._hidden)
+        unseen = {path for path in (*secrets, *self.survey.closed, *self.survey.paths("pipe")) if is_below(path, shown)}
         folders = outermost(filter(os.path.isdir, unseen))
         return View(
             home=self._home,
@@ -180,7 +185,7 @@ class Confiner:
             writable=writable,
             guarded=outermost(
                 path
-                for path in (*guarded, *fixed)
+                for path in (*guarded, *read_only)
                 if is_below(path, writable) and os.path.exists(path) and not is_below(path, folders)
             ),
             secret_files=[path for path in unseen if not is_below(path, folders) and os.path.exists(path)],

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 import msgspec
 
 from bridge.host.files import make_private_folder, write_atomically
-from bridge.workspace.paths import is_below
+from bridge.workspace.paths import is_below, overlap
 
 _DYING_S = 2  # A killed bridge's commands outlive its last note by a moment.
 
@@ -89,8 +89,8 @@ class Journal:
                 with path.open("r+b") as note:
                     _lock(note, wait=False)
                     run = _read_run(note)
-                    near = any(is_below(ours, [its]) or is_below(its, [ours]) for ours in roots for its in run.roots)
-                    if near and os.fstat(note.fileno()).st_nlink:  # Its bridge may have removed it just now.
+                    is_removed = not os.fstat(note.fileno()).st_nlink  # Its bridge has finished with it just now.
+                    if overlap(roots, run.roots) and not is_removed:
                         yield path, run
             except (OSError, ValueError):
                 continue

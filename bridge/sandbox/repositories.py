@@ -15,6 +15,7 @@ _ASSUME_UNCHANGED, _MORE_FLAGS = 0x80, 0x40
 
 
 def _named_in(file: str, prefix: str = "") -> str | None:
+    """The real path that the first line of one of git's pointer files names."""
     if os.path.isfile(file):
         with suppress(OSError), open(file, "rb") as opened:
             line = os.fsdecode(opened.readline(4096)).rstrip("\r\n")
@@ -39,6 +40,13 @@ def enclosing_worktree(root: str, home: str) -> str | None:
     """The repository of which the workspace is a sub-folder. One that holds the home folder does not count."""
     top = next((folder for folder in (root, *parents(root)) if os.path.lexists(f"{folder}/.git")), root)
     return None if top == root or is_below(home, [top]) else top
+
+
+def git_files_above(roots: list[str], worktrees: list[str]) -> list[str]:
+    """What git reads in the folders between the roots and the tops of the worktrees that enclose them."""
+    above = {folder for root in roots for folder in parents(root) if is_below(folder, worktrees)}
+    files = (f"{folder}/{name}" for folder in above for name in (".git", ".gitignore", ".gitattributes"))
+    return [path for path in files if os.path.isfile(path) and not os.path.islink(path)]
 
 
 def _entries(index: bytes, digest_size: int) -> Iterator[tuple[int, bytes]]:

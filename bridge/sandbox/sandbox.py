@@ -11,6 +11,7 @@ from typing import Protocol, TypeVar
 import anyio
 import anyio.to_thread
 
+from bridge.environment import is_on
 from bridge.host.tasks import Signal, background
 from bridge.host.tree import Launch
 from bridge.sandbox.backends import Choice, choose
@@ -30,6 +31,8 @@ T = TypeVar("T")
 
 
 def _proven_choice(env: Mapping[str, str], roots: Collection[Path]) -> Choice:
+    if is_on(env, "RPI_ACP_NO_SANDBOX"):
+        raise Unavailable(SWITCHED_OFF)
     choice = choose(env, [os.path.realpath(root) for root in roots])
     if problem := self_test(choice, env):
         raise Unavailable(problem)

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bridge.host.files import make_private_folder
-from bridge.host.no_follow import open_parent
+from bridge.host.no_follow import open_parent, set_folder_mode
 from bridge.sandbox.journal import Journal
 from bridge.sandbox.view import outermost, parents
 from bridge.workspace.paths import is_below
@@ -45,7 +45,7 @@ def open_up(folder: str, roots: Collection[str]) -> None:
         with suppress(OSError):
             mode = os.lstat(step).st_mode
             if is_below(step, roots) and stat.S_ISDIR(mode) and mode & stat.S_IRWXU != stat.S_IRWXU:
-                os.chmod(step, stat.S_IMODE(mode) | stat.S_IRWXU)
+                set_folder_mode(step, stat.S_IMODE(mode) | stat.S_IRWXU)
 
 
 class Guard:

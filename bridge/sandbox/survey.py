@@ -22,7 +22,7 @@ Kind = Literal["guarded", "secret_file", "secret_folder", "pipe"]
 
 @dataclass(slots=True)
 class _Listing:
-    stamp: tuple[int, int] | None = None
+    stamp: tuple[int, int] | None = None  # None if the folder must be listed again.
     folders: dict[str, int] = field(default_factory=dict)  # With their inodes.
     found: dict[Kind, list[str]] = field(default_factory=dict)
     closed: bool = False  # It cannot be listed, so anything may be in it.
@@ -92,7 +92,7 @@ class Survey:
                 continue
             if arrived:
                 self._arrived.add(f"{folder}/{name}")
-            if folder not in stale and (not is_file or self._matters(folder, name)):
+            if folder not in stale and (not is_file or self._affects_listing(folder, name)):
                 stale.add(folder)
         if lost or not self.is_all_watched:
             for folder, listing in self._listings.items():
@@ -104,7 +104,7 @@ class Survey:
                         stale.add(folder)
         return stale
 
-    def _matters(self, folder: str, name: str) -> bool:
+    def _affects_listing(self, folder: str, name: str) -> bool:
         """Whether a change to this file can change the folder's listing."""
         if is_guarded(name) or is_secret(name) or is_secret_folder(name) or name.lower() in _GIT_PARTS:
             return True

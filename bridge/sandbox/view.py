@@ -61,6 +61,7 @@ def parents(path: str) -> Iterator[str]:
 
 
 def outermost(paths: Iterable[str]) -> list[str]:
+    """Those that lie in none of the others, sorted."""
     unique = set(paths)
     return sorted(path for path in unique if unique.isdisjoint(parents(path)))
 

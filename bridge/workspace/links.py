@@ -28,6 +28,7 @@ def _hooks_paths(git_folder: str) -> list[str]:
 
 
 def small_text(path: str) -> str:
+    """The start of a settings file, or nothing if it cannot be read."""
     if links_to_server(path) or not os.path.isfile(path):  # Opening a named pipe would wait for ever.
         return ""
     try:
@@ -54,6 +55,7 @@ def entries_in(folder: str) -> Iterator[os.DirEntry[str]]:
 
 
 def entries_below(folder: str, skipped: Sequence[str] = ()) -> Iterator[os.DirEntry[str]]:
+    """At any depth. Links, and folders with a name in `skipped`, are given but not entered."""
     waiting = [] if links_to_server(folder) else [folder]
     while waiting:
         for entry in entries_in(waiting.pop()):

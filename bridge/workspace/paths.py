@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePath
@@ -83,6 +83,11 @@ def _as_prefix(folder: str) -> str:
 def is_below(path: str, folders: Iterable[str]) -> bool:
     """Whether the path is one of the folders, or lies in one. All are absolute and normalised."""
     return os.path.normcase(path + os.sep).startswith(tuple(map(_as_prefix, folders)))
+
+
+def overlap(folders: Collection[str], others: Collection[str]) -> bool:
+    """Whether some file could lie both in one of `folders` and in one of `others`."""
+    return any(is_below(folder, others) for folder in folders) or any(is_below(other, folders) for other in others)
 
 
 def relative_to(path: str, folder: str) -> str | None:

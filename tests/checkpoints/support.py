@@ -1,7 +1,6 @@
 """A session's checkpoints on a scratch project, driven from plain functions."""
 
 import os
-import stat
 import subprocess
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -13,29 +12,13 @@ from bridge.host.bash import find_bash
 from tests.support.home import SYSTEM_VARIABLES
 
 
-def tree(folder):
-    """Every path below `folder`, with its mode and its bytes or target."""
-    found = {}
-    for parent, folders, files in os.walk(folder):
-        for name in folders + files:
-            path = os.path.join(parent, name)
-            mode = os.lstat(path).st_mode
-            if stat.S_ISLNK(mode):
-                value = ("link", 0, os.readlink(path))
-            elif stat.S_ISREG(mode):
-                with open(path, "rb") as file:
-                    value = ("file", stat.S_IMODE(mode), file.read())
-            else:
-                value = ("folder" if stat.S_ISDIR(mode) else "special", stat.S_IMODE(mode), None)
-            found[os.path.relpath(path, folder)] = value
-    return found
-
-
 def names(paths):
     return sorted(os.path.basename(getattr(path, "path", path)) for path in paths)
 
 
 class Thread:
+    """Owns a `Checkpoints` and the event loop that it needs. `shell` acts as the user, and the rest as the agent."""
+
     def __init__(self, base, name="session", roots=None, **env):
         self.project, self.folder, self.store = base / "project", base / name, base / "store"
         self.project.mkdir(exist_ok=True)
@@ -53,6 +36,7 @@ class Thread:
         return self._portal.call(partial(function, *args, **named))
 
     def ask(self, method, *args, **named):
+        """Call a method of `Checkpoints`, and wait for its result."""
         return self.call(getattr(self.checkpoints, method), *args, **named)
 
     def during(self, method, argument, *more):
@@ -92,6 +76,7 @@ class Thread:
             path.write_bytes(content)
 
     def do(self, script):
+        """A whole turn of one command."""
         with self.turn():
             return self.run(script)
 

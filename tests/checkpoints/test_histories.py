@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from bridge.checkpoints.store import Store
-from tests.checkpoints.support import Thread, tree
+from tests.checkpoints.support import Thread
+from tests.support.undoing import tree
 
 POSIX = os.name == "posix"  # Windows has no modes, no `*` in a name, and links only for some users.
 NAMES = st.sampled_from(["a", "b", "é *" if POSIX else "é ["])

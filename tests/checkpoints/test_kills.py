@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from bridge.checkpoints.store import Store
-from tests.checkpoints.support import Thread, tree
+from tests.checkpoints.support import Thread
+from tests.support.undoing import tree
 
 pytestmark = pytest.mark.posix
 

@@ -1,3 +1,5 @@
+"""What snapshots cover and show, and how the store copes with limits, damage and pruning."""
+
 import errno
 import os
 import shutil
@@ -11,7 +13,8 @@ import pytest
 from bridge.checkpoints import diffs, git, journal, objects, scanner, state, store
 from bridge.checkpoints.lifecycle import delete_checkpoints, fork_checkpoints
 from bridge.errors import BridgeError
-from tests.checkpoints.support import names, tree
+from tests.checkpoints.support import names
+from tests.support.undoing import tree
 
 
 def kept(agent, content):

@@ -1,10 +1,13 @@
+"""What an undo and a redo bring back, what they doubt, and what they leave alone."""
+
 import os
 
 import pytest
 
 from bridge.checkpoints import calls
 from bridge.errors import BridgeError
-from tests.checkpoints.support import names, tree
+from tests.checkpoints.support import names
+from tests.support.undoing import tree
 
 START = r"""
 mkdir -p src/deep empty; printf 'one\r\ntwo' > a; printf '\0\377' > src/bin; echo x > src/deep/x; ln -s a link

@@ -9,15 +9,12 @@ from tests.support.editor import eventually, selected
 from tests.support.home import write
 from tests.support.model import call
 from tests.support.processes import started_in
+from tests.support.undoing import tree
 
 pytestmark = pytest.mark.posix
 
 OLD, NEW = "old line\n" * 20_000, "new line\n" * 20_000
 NAMES = [f"file{number}.txt" for number in range(4)]
-
-
-def tree(folder):
-    return {str(file.relative_to(folder)): file.read_text() for file in folder.rglob("*") if file.is_file()}
 
 
 def take_everything_back(question):

@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio
 import pytest
 
+from tests.sandbox.conftest import Place
 from tests.support.editor import eventually
 from tests.support.home import write
 from tests.support.shell import survivors, text, until
@@ -203,7 +204,7 @@ async def test_a_sessions_commands_share_a_loopback_on_linux_and_have_none_on_ma
     await until(lambda: up.exists() and up.read_text())
     fetch = f"head -1 < /dev/tcp/127.0.0.1/{int(up.read_text())}"
     assert await box.output(fetch, "read-only") == "served\n"
-    async with type(box)(box.root / "second").opened() as second:
+    async with Place(box.root / "second").opened() as second:
         assert (await second.run(fetch)).failed
     assert "Job 1 was stopped" in text(await box.shell.stop_job(result.job.number))
     assert (await box.run(fetch)).failed

@@ -9,6 +9,7 @@ import pytest
 from bridge.host import inotify
 from tests.support.home import write
 from tests.support.shell import text, until
+from tests.support.undoing import tree
 
 pytestmark = pytest.mark.anyio
 WAIT = "until [ -e go ]; do sleep 0.01; done"
@@ -27,19 +28,15 @@ def names(box, files):
     return sorted(str(file.path.relative_to(box.project)) for file in files)
 
 
-def everything(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
-
-
 async def test_existing_names_cannot_be_changed_moved_or_removed(box):
     for name in (".git/hooks/sample", ".envrc", "a/b/.git/config", "a/b/.vscode/tasks.json"):
         write(box.project / name, "kept")
-    before = everything(box.project)
+    before = tree(box.project)
     attempts = ["echo x > .git/hooks/pre-commit", "mv .git old", "rm -rf .git", "echo x >> .envrc", "rm .envrc"]
     attempts += ["ln .envrc hard", "echo x > a/b/.git/config", "mv a/b a/c", "mv a z", "chmod +x .envrc"]
     for attempt in attempts:
         assert (await box.run(attempt)).failed, attempt
-    assert everything(box.project) == before
+    assert tree(box.project) == before
 
 
 async def test_files_still_move_between_the_folders_around_them(box):
@@ -58,7 +55,7 @@ async def test_new_names_are_set_aside_and_can_be_put_back(box):
     result = await box.run(made)
     assert names(box, result.set_aside) == [".rpi", ".vscode", "a/.envrc", "a/b/.ZED"]
     assert f"{box.project}/a/.envrc" in text(result)
-    assert sorted(everything(box.project)) == [box.project / "a", box.project / "a/b"]
+    assert sorted(tree(box.project)) == ["a", "a/b"]
     for file in result.set_aside:
         await box.sandbox.put_back(file)
     assert (box.project / ".rpi/settings.json").read_text() + (box.project / "a/.envrc").read_text() == "1\n2\n"
@@ -186,13 +183,13 @@ async def test_a_git_folder_that_lies_elsewhere_is_readable_and_guarded(place, f
     else:
         (root / ".git").rename(real)
         (root / ".git").symlink_to("store") if form == "link" else write(root / ".git", "gitdir: store\n")
-    before = everything(real)
+    before = tree(real)
     async with place.opened(root):
         assert await place.output("git log --format=%s") == "First\n"
         for attempt in (f"touch {real}/hooks/pre-commit", "git config a.b c", "echo x > .git", f"mv {real} moved"):
             assert (await place.run(attempt)).failed, attempt
         assert "SECRET" not in text(await place.run(f"cat {place.project}/private"))
-    assert everything(real) == before
+    assert tree(real) == before
 
 
 async def test_a_git_file_cannot_name_a_private_folder(place):

@@ -26,13 +26,21 @@ def say(thread, command, answer=None):
 
 
 def tree(folder):
-    """Each path's mode, and its bytes or its link's target."""
-
-    def entry(path):
-        content = os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
-        return stat.filemode(path.lstat().st_mode), content
-
-    return {str(path.relative_to(folder)): entry(path) for path in folder.rglob("*")}
+    """Every path below `folder`, with its mode and its bytes or target."""
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        for name in folders + files:
+            path = os.path.join(parent, name)
+            mode = os.lstat(path).st_mode
+            if stat.S_ISLNK(mode):
+                value = ("link", 0, os.readlink(path))
+            elif stat.S_ISREG(mode):
+                with open(path, "rb") as file:
+                    value = ("file", stat.S_IMODE(mode), file.read())
+            else:
+                value = ("folder" if stat.S_ISDIR(mode) else "special", stat.S_IMODE(mode), None)
+            found[os.path.relpath(path, folder)] = value
+    return found
 
 
 def diffs(thread):
