@@ -26,7 +26,7 @@ def _fail(message: str) -> NoReturn:
 
 
 def _command_in(text: str) -> str:
-    """People paste a command as a label or a message shows it."""
+    """People paste a command from a button or a list, with the backquotes and the "…" that those show."""
     text = text.strip()
     if len(text) > 2 and text[0] == text[-1] == "`" and text.count("`") == 2:
         text = text[1:-1]
@@ -40,16 +40,19 @@ def rules_for(arguments: str, *, allow: bool, situation: Situation) -> list[Rule
     if command.startswith("-"):
         _fail("The only option is --everywhere, and it goes before the command.")
     rules = _allowing(command, situation) if allow else _rejecting(command, situation)
-    if flag and not all(rule.lasts for rule in rules):
+    if flag and not all(rule.lasts for rule in rules):  # A rule about reading would end with the session.
         rules = [situation.allowing("command", command)]
     return [structs.replace(rule, everywhere=bool(flag)) for rule in rules]
 
 
 def _allowing(command: str, situation: Situation) -> list[Rule]:
-    """What "always allow" would add, if the command asked."""
+    """What "always allow" would add, if there were no rules yet.
+
+    `auto` and `plan` run most commands unasked, but the user wants a rule. So the second try is one that does ask.
+    """
     for mode in (situation.mode, "plan" if situation.mode == "plan" else "ask"):
-        unruled = replace(situation, mode=mode, rules=(), has_sandbox=situation.has_sandbox and mode == "auto")
-        ruling = decide(RunCommand(command), unruled)
+        without_rules = replace(situation, mode=mode, rules=(), has_sandbox=situation.has_sandbox and mode == "auto")
+        ruling = decide(RunCommand(command), without_rules)
         if ruling.verdict == "ask":
             return list((ruling.always_allow or _fail("That command is too long to remember.")).rules)
     _fail("That command only reads, so it needs no rule.")
@@ -61,10 +64,10 @@ def _rejecting(command: str, situation: Situation) -> list[Rule]:
     analysis = analyse(command, situation)
     parts = analysis.parts
     if not analysis.unclear and len(parts) == 1 and parts[0].family and " " in parts[0].family:
-        return [Rule("prefix", parts[0].family, False)]
+        return [Rule("prefix", parts[0].family, allow=False)]
     if re.fullmatch(r"[\w./][\w./:+-]*(?: +\w[\w:-]*)*", command):  # A program, and perhaps its subcommands.
-        return [Rule("prefix", " ".join(command.split()), False)]
-    return [Rule("command", parts[0].text if len(parts) == 1 else command, False)]
+        return [Rule("prefix", " ".join(command.split()), allow=False)]
+    return [Rule("command", parts[0].text if len(parts) == 1 else command, allow=False)]
 
 
 def explain(arguments: str, situation: Situation) -> str:

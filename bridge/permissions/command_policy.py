@@ -1,30 +1,23 @@
 """The ruling on a command. The principle: it may do unasked what the file tools may do unasked."""
 
-from dataclasses import dataclass, field, replace
+import re
+from dataclasses import replace
 
 from msgspec import structs
 
-from bridge.permissions import places
 from bridge.permissions.actions import ForeignCommand, RunCommand
 from bridge.permissions.effects import Effects
 from bridge.permissions.labels import BYPASSED, offer, refused_by
+from bridge.permissions.needed_rules import ASKS_TO_LEAVE, NeededRules
 from bridge.permissions.rejections import rejection_of
-from bridge.permissions.ruling import Confinement, Offer, Rule, Ruling
+from bridge.permissions.ruling import Rule, Ruling
 from bridge.permissions.shell.analysis import analyse
 from bridge.permissions.shell.parts import Part
 from bridge.permissions.shell.spellings import rough_spellings
 from bridge.permissions.situation import Situation
 
-_ASKS_TO_LEAVE = "it asks to run outside the sandbox"
-
-
-@dataclass
-class _Need:
-    """Why a part cannot run unasked, and the rules that would let it. None if only the whole command would do."""
-
-    part: Part
-    why: str
-    rules: list[Rule] | None = field(default_factory=list)
+# These lead to the scratch folder in the sandbox, and to other people's files outside it.
+_TEMPORARY_FILES = re.compile("TMPDIR|/tmp|mktemp")
 
 
 def decide_command(action: RunCommand | ForeignCommand, situation: Situation) -> Ruling:
@@ -33,10 +26,9 @@ def decide_command(action: RunCommand | ForeignCommand, situation: Situation) ->
     outside = inside = Effects(action.command, situation)
     if situation.mode == "bypass":
         return Ruling("allow", BYPASSED, changes_files=not outside.only_reads)
-    # These two names lead to the scratch folder in the sandbox, and to other people's files outside it.
-    if situation.has_sandbox and ("TMPDIR" in action.command or "/tmp" in action.command):
+    if situation.has_sandbox and _TEMPORARY_FILES.search(action.command):
         inside = Effects(action.command, situation.in_sandbox())
-    if rejection := rejection_of(action.command, outside.parts, situation):
+    if rejection := rejection_of(action.command, outside.parts, situation) or inside.rejected_file():
         return refused_by(rejection)
     ruling = _ruling(action, situation, inside, outside)
     if ruling.verdict == "ask" and situation.mode in ("ask", "acceptEdits") and situation.has_sandbox:
@@ -46,35 +38,49 @@ def decide_command(action: RunCommand | ForeignCommand, situation: Situation) ->
 
 
 def _ruling(action: RunCommand, situation: Situation, inside: Effects, outside: Effects) -> Ruling:
-    """The table of docs/approvals.md, row by row."""
-    mode, has_sandbox = situation.mode, situation.has_sandbox
-    wants_out = action.outside_sandbox and has_sandbox
-    confines = has_sandbox and mode in ("auto", "plan")
-    if rejection := inside.rejected_file():
-        return refused_by(rejection)
-    # Where all other commands run unconfined, a temporary file must be looked for, and left, where they have it.
-    fits = confines or inside.parts == outside.parts or (outside.only_reads and inside.finds_its_drafts())
-    if not wants_out and fits and inside.reads_freely(confined=has_sandbox):
+    """The table of docs/approvals.md, below its row for rejections.
+
+    `inside` is what the command would do in the sandbox, and `outside` what it would do unconfined.
+    """
+    has_sandbox = situation.has_sandbox
+    asks_to_leave = action.outside_sandbox and has_sandbox
+    mode_confines = has_sandbox and situation.mode in ("auto", "plan")
+    # In the other modes, the commands before and after this one run unconfined, and so have the real /tmp.
+    # This one may be confined only if it neither misses a file of theirs, nor leaves one where they will not look.
+    may_be_confined = (
+        mode_confines or inside.parts == outside.parts or (outside.only_reads and inside.scratch_files_exist())
+    )
+    if not asks_to_leave and may_be_confined and inside.reads_freely(confined=has_sandbox):
         return Ruling("allow", "The command only reads.", confinement="read-only" if has_sandbox else None)
-    why = ""
-    if not confines or (why := _ASKS_TO_LEAVE if wants_out else inside.why_leave()):
-        if inside is not outside and (rejection := outside.rejected_file()):
-            return refused_by(rejection)
-        case = _Case(action, outside, situation)
-        return case.by_rules(case.needs(leaving=confines and mode == "auto"), None, why)
-    if mode == "plan":
-        return Ruling("allow", "The command runs in the sandbox, which lets it change nothing.", None, "read-only")
-    case = _Case(action, inside, situation)
+    if not mode_confines:
+        return _unconfined(action, situation, outside)
+    if why := ASKS_TO_LEAVE if asks_to_leave else inside.why_leave():
+        return _unconfined(action, situation, outside, why)
+    if situation.mode == "plan" or inside.only_reads:
+        why = "The command runs in the sandbox, which lets it change nothing."
+        return Ruling("allow", why, confinement="read-only")
+    return _confined_in_auto(action, situation, inside)
+
+
+def _unconfined(action: RunCommand, situation: Situation, effects: Effects, why: str = "") -> Ruling:
+    if rejection := effects.rejected_file():
+        return refused_by(rejection)
+    return NeededRules(action, effects, situation, confinement=None).for_everything(why)
+
+
+def _confined_in_auto(action: RunCommand, situation: Situation, effects: Effects) -> Ruling:
+    """The command may write the workspace unasked, as long as the file tools may and `/undo` can take it back."""
+    needed = NeededRules(action, effects, situation, confinement="workspace")
     if not situation.has_snapshots:
-        ruling = case.by_rules(case.needs(leaving=False), "workspace", "no checkpoint could undo its changes")
-        return structs.replace(ruling, confinement=None) if ruling.verdict == "ask" else ruling  # As in `acceptEdits`.
+        ruling = needed.for_everything("no checkpoint could undo its changes")
+        # What the user allows then runs unconfined, as it does in `acceptEdits`.
+        return structs.replace(ruling, confinement=None) if ruling.verdict == "ask" else ruling
     if situation.rejection("edits"):
-        return case.by_rules(case.needs(leaving=False), "workspace", "it could edit, and a rule rejects edits")
-    deletions = [case.exactly(part, why, False) for part in inside.parts if (why := inside.lost_for_good(part))]
-    if deletions:
-        return case.by_rules([need for need in deletions if need], "workspace")
+        return needed.for_everything("it could edit, and a rule rejects edits")
+    if deletions := [(part, why) for part in effects.parts if (why := effects.why_not_undoable(part))]:
+        return needed.for_parts(deletions)
     why = "The command runs in the sandbox, and a checkpoint can undo its changes."
-    return Ruling("allow", why, confinement="workspace", changes_files=not inside.only_reads)
+    return Ruling("allow", why, confinement="workspace", changes_files=True)
 
 
 def _decide_foreign(command: str, situation: Situation) -> Ruling:
@@ -91,82 +97,5 @@ def _decide_foreign(command: str, situation: Situation) -> Ruling:
         "Another program's tool would run this command, so there is no telling what it does.",
         changes_files=True,
         always_allow=offer([situation.allowing("command", command, leaving=leaving)], has_sandbox=leaving),
-        always_reject=offer([Rule("command", command, False)]),
+        always_reject=offer([Rule("command", command, allow=False)]),
     )
-
-
-class _Case:
-    """Owns the question of which rules a command needs, and whether the user has given them."""
-
-    def __init__(self, action: RunCommand, effects: Effects, situation: Situation) -> None:
-        self._command = action.command
-        self._wants_out = action.outside_sandbox and situation.has_sandbox
-        self._effects = effects
-        self._situation = situation
-        self._bounds = situation.bounds
-
-    def by_rules(self, needs: list[_Need], confinement: Confinement | None, why: str = "") -> Ruling:
-        situation = self._situation
-        leaving = situation.mode == "auto" and situation.has_sandbox and confinement is None
-        changes_files = not self._effects.only_reads
-        if not needs or situation.allows("command", self._command, leaving=leaving):
-            return Ruling("allow", "Rules allow all that the command does.", None, confinement, changes_files)
-        allow = None
-        if all(need.rules is not None for need in needs):
-            allow = self._offer([rule for need in needs for rule in need.rules or ()])
-        is_for_leaving = leaving or any(part.leaves for part in self._effects.parts)
-        allow = allow or self._offer([situation.allowing("command", self._command, leaving=is_for_leaving)])
-        reject = offer(rule for need in needs for rule in self._rejecting(need))
-        reject = reject or offer([Rule("command", self._command, False)])
-        why = f"The command needs approval because {why or needs[0].why}."
-        return Ruling("ask", why, None, confinement, changes_files, allow, reject)
-
-    def _offer(self, rules: list[Rule]) -> Offer | None:
-        return offer(rules, has_sandbox=self._situation.has_sandbox)
-
-    def _rejecting(self, need: _Need) -> list[Rule]:
-        if need.rules and all(not rule.lasts for rule in need.rules):
-            return [Rule(rule.reach, rule.value, False) for rule in need.rules]
-        if need.part.family and need.part.does_more:
-            return [Rule("prefix", need.part.family, False)]
-        return [Rule("command", need.part.text, False)]
-
-    def needs(self, *, leaving: bool) -> list[_Need]:
-        """What rules must cover for the command to run unconfined."""
-        whole = Part(self._command)
-        if self._effects.doubt:
-            return [_Need(whole, self._effects.doubt, None)]
-        needs = [need for part in self._effects.parts if (need := self._need(part, leaving))]
-        if self._wants_out and self._effects.reads_freely(confined=True):
-            return [_Need(whole, _ASKS_TO_LEAVE, None)]
-        return needs
-
-    def _need(self, part: Part, leaving: bool) -> _Need | None:
-        situation = self._situation
-        if part.exact and situation.allows("command", part.exact, leaving=leaving):
-            return None
-        closed = self._effects.closed(part, confined=False)
-        why = self._effects.does_more(part) or (self._effects.why_closed(closed[0]) if closed else "")
-        # No rule about reading reaches below a folder, and none about a program reaches the files that it is told
-        # to write.
-        if any(reading.search for reading in closed) or self._effects.changes(part):
-            return self.exactly(part, why, leaving)
-        if not part.does_more:
-            reaches = [places.reading_reach(r.file, self._bounds, is_folder=r.is_folder) for r in closed]
-            rules = [situation.allowing(*reach) for reach in reaches if not situation.allows(*reach)]
-            return _Need(part, why, rules) if rules else None
-        # `pytest …` is about the project's code. The scratch folder holds what the model wrote without asking.
-        if closed or not all(places.in_workspace(reading.file.real, self._bounds) for reading in part.readings):
-            return self.exactly(part, why, leaving)
-        if any(situation.allows("prefix", prefix, leaving=leaving) for prefix in part.covered_by):
-            return None
-        if not part.prefix:
-            return self.exactly(part, why, leaving)
-        return _Need(part, why, [situation.allowing("prefix", part.prefix, leaving=leaving or bool(part.leaves))])
-
-    def exactly(self, part: Part, why: str, leaving: bool) -> _Need | None:
-        if part.exact is None or self._effects.doubt:
-            return _Need(part, why, None)
-        if self._situation.allows("command", part.exact, leaving=leaving):
-            return None
-        return _Need(part, why, [self._situation.allowing("command", part.exact, leaving=leaving or bool(part.leaves))])

@@ -14,12 +14,15 @@ _MAX_SEARCHED_FOLDERS = 200
 
 
 class Effects:
-    """Owns one command's analysis, for one view of the disk: the sandbox's, or the machine's own."""
+    """Owns one command's analysis, for one view of the disk: the sandbox's, or the machine's own.
+
+    Each reason that it gives completes the sentence "The command needs approval because …".
+    """
 
     def __init__(self, command: str, situation: Situation) -> None:
         analysis = analyse(command, situation)
         self.parts = analysis.parts
-        self.unclear = analysis.unclear
+        self._unclear = analysis.unclear
         self.doubt = analysis.unclear or analysis.doubt
         self._situation = situation
         self._bounds = situation.bounds
@@ -28,25 +31,27 @@ class Effects:
     def rejected_file(self) -> Rule | None:
         situation = self._situation
         for part in self.parts:
-            closed = self.closed(part, confined=situation.has_sandbox)
-            rejections = [places.reading_rejection(reading.file, situation) for reading in closed]
+            asking = self.readings_that_ask(part, confined=situation.has_sandbox)
+            rejections = [places.reading_rejection(reading.file, situation) for reading in asking]
             rejections += [places.change_rejection(file, situation) for file in part.writes]
             if rejection := next(filter(None, rejections), None):
                 return rejection
         return None
 
     def reads_freely(self, *, confined: bool) -> bool:
-        return self.only_reads and not any(self.closed(part, confined=confined) for part in self.parts)
+        return self.only_reads and not any(self.readings_that_ask(part, confined=confined) for part in self.parts)
 
-    def finds_its_drafts(self) -> bool:
+    def scratch_files_exist(self) -> bool:
         """Whether all that it reads in the scratch folder is there."""
         paths = (reading.file.real for part in self.parts for reading in part.readings)
         return all(self._situation.disk.exists(path) for path in paths if places.in_scratch(path, self._bounds))
 
     def changes(self, part: Part) -> list[Place]:
+        """What the part writes outside the scratch folder."""
         return [file for file in part.writes if places.kind_of_change(file, self._situation) != "scratch"]
 
     def does_more(self, part: Part) -> str:
+        """Why the part is not known only to read. It is empty if the part is."""
         if part.does_more:
             return part.does_more
         return next((f"it writes {self._shown(file)}" for file in self.changes(part)), "")
@@ -54,7 +59,7 @@ class Effects:
     def _shown(self, file: Place) -> str:
         return brief(places.shown(file.real, self._bounds))
 
-    def why_closed(self, reading: Reading) -> str:
+    def why_it_asks(self, reading: Reading) -> str:
         if places.holds_secrets(reading.file):
             return f"it reads {self._shown(reading.file)}, which may hold secrets"
         if places.is_freely_readable(reading.file, self._bounds):
@@ -62,13 +67,14 @@ class Effects:
         return f"it reads {self._shown(reading.file)}, outside the workspace"
 
     def why_leave(self) -> str:
-        if self.unclear:
-            return self.unclear
+        """Why the command plainly cannot work in the sandbox. It is empty if the command may."""
+        if self._unclear:
+            return self._unclear
         for part in self.parts:
             if part.leaves:
                 return part.leaves
-            if closed := self.closed(part, confined=True):
-                return self.why_closed(closed[0])
+            if asking := self.readings_that_ask(part, confined=True):
+                return self.why_it_asks(asking[0])
             for file in part.writes:
                 kind = places.kind_of_change(file, self._situation)
                 if kind not in ("scratch", "ordinary"):
@@ -76,29 +82,29 @@ class Effects:
                     return f"it changes {self._shown(file)}, which {where}"
         return ""
 
-    def lost_for_good(self, part: Part) -> str:
-        if part.deletes_unseen:
+    def why_not_undoable(self, part: Part) -> str:
+        if part.deletes_unknown:
             return "it deletes files that are only known when it runs"
         for file in part.deletes:
             if places.in_workspace(file.real, self._bounds) and not self._situation.checkpoint_holds(file.real):
                 return f"it deletes {self._shown(file)}, which no checkpoint holds"
         return ""
 
-    def closed(self, part: Part, *, confined: bool) -> list[Reading]:
+    def readings_that_ask(self, part: Part, *, confined: bool) -> list[Reading]:
         """What the part reads that `read` would ask about."""
-        closed: dict[Reading, None] = {}
+        asking: dict[Reading, None] = {}
         waiting, searched = list(dict.fromkeys(part.readings)), set[str]()
         for reading in waiting:
             if not places.is_freely_readable(reading.file, self._bounds):
-                closed[reading] = None
+                asking[reading] = None
             elif reading.search and reading.file.real not in searched:
                 searched.add(reading.file.real)
                 found = self._found_below(reading, confined) if len(searched) <= _MAX_SEARCHED_FOLDERS else None
                 if found is None:
-                    closed[reading] = None
+                    asking[reading] = None
                 else:
                     waiting += found
-        return list(closed)
+        return list(asking)
 
     def _found_below(self, reading: Reading, confined: bool) -> list[Reading] | None:
         """The secrets and links that a search would come upon. The sandbox hides the secrets by itself."""

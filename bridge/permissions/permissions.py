@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import anyio
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
@@ -19,7 +19,7 @@ from bridge.host.tasks import Signal, background
 from bridge.markdown import one_line, prose
 from bridge.permissions.actions import Action, ChangeFile, LoadProjectCode, RunCommand
 from bridge.permissions.rules import Rules
-from bridge.permissions.ruling import Confinement, Mode, Offer, Ruling
+from bridge.permissions.ruling import Confinement, Mode, Offer, Refusal, Ruling
 from bridge.rpi.tool_names import text_argument
 from bridge.workspace.paths import Place
 
@@ -43,8 +43,6 @@ _ABOUT_AUTO = Topic(
     "Edits in the workspace and commands in the sandbox will run without asking, and `/undo` takes them back. "
     "The network, secrets and everything outside the workspace still ask.",
 )
-
-Refusal = Literal["user", "rule", "plan"]
 
 
 class Expired(Exception):
@@ -76,7 +74,8 @@ class Safeguards(Protocol):
         """The real path of the folder that confined commands have for temporary files."""
 
     @property
-    def has_private_tmp(self) -> bool: ...
+    def has_private_tmp(self) -> bool:
+        """Whether a confined command sees the scratch folder at /tmp."""
 
     async def has_sandbox(self) -> bool: ...
 
@@ -84,7 +83,7 @@ class Safeguards(Protocol):
         """This may wait for the first snapshot."""
 
     def checkpoint_holds(self, path: str) -> bool:
-        """It blocks."""
+        """Whether deleting this file or whole folder could be undone. It blocks."""
 
 
 class Permissions:
@@ -126,14 +125,11 @@ class Permissions:
             chosen = await self._ask(action, subject, ruling)
             if chosen and not chosen.allows:
                 return Decision("user")
-            # A change of mode may have settled it meanwhile, or another window's rule may now reject it.
-            now = await self.rule(action)
-            if chosen and now.verdict != "refuse":
-                ruling = structs.replace(ruling, verdict="allow")
-            elif chosen or self.mode != mode:
-                ruling = now
-            else:
+            if not chosen and self.mode == mode:  # The user dismissed it. A change of mode withdraws it instead.
                 return Decision("user")
+            # The mode may have changed meanwhile, or another window may have added a rule that rejects the action.
+            now = await self.rule(action)
+            ruling = structs.replace(ruling, verdict="allow") if chosen and now.verdict != "refuse" else now
         await checkpoint_if_cancelled()  # An allow that comes after a cancel runs nothing.
         return Decision(ruling.refusal, ruling.why, ruling.confinement, ruling.changes_files, asked)
 
@@ -165,10 +161,10 @@ class Permissions:
 
         safeguards = self.safeguards if isinstance(action, RunCommand) and mode != "bypass" else None
         has_sandbox = safeguards is not None and await safeguards.has_sandbox()
-        ruling = await run_sync(lambda: decide(action, self._situation(mode, has_sandbox, True)))
+        ruling = await run_sync(lambda: decide(action, self._situation(mode, has_sandbox, has_snapshots=True)))
         # Only a command that may write the workspace unasked rests on the first snapshot, so only it waits for that.
         if safeguards and ruling.confinement == "workspace" and not await safeguards.has_snapshots():
-            return await run_sync(lambda: decide(action, self._situation(mode, has_sandbox, False)))
+            return await run_sync(lambda: decide(action, self._situation(mode, has_sandbox, has_snapshots=False)))
         return ruling
 
     def _situation(self, mode: Mode, has_sandbox: bool, has_snapshots: bool) -> "Situation":
@@ -202,7 +198,7 @@ class Permissions:
     async def _question(
         self, subject: ToolCall | Topic, choices: Sequence[Choice], why: str, is_settled: Callable[[], Awaitable[bool]]
     ) -> Choice | None:
-        """It is withdrawn if `is_settled` says so after a change of mode."""
+        """Put the question to the user. It is withdrawn if `is_settled` says so after a change of mode."""
 
         async def follow_mode(mode: Mode) -> None:
             await self._mode_changed.until(lambda: self.mode != mode)
@@ -211,7 +207,10 @@ class Permissions:
                 tasks.cancel_scope.cancel()
 
         if self._editor.client.habits.keeps_one_option_a_kind:  # The first of a kind is always the most careful.
-            choices = [each for each in choices if each is next(first for first in choices if first.kind == each.kind)]
+            firsts: dict[str, Choice] = {}
+            for choice in choices:
+                firsts.setdefault(choice.kind, choice)
+            choices = list(firsts.values())
         chosen, dialog_id = None, f"approval-{uuid.uuid4()}"
         try:
             with anyio.move_on_after(self._config.approval_wait_s) as waiting:
@@ -243,7 +242,7 @@ class Permissions:
 
 
 def _why(action: Action, subject: ToolCall | Topic, ruling: Ruling) -> str:
-    """Markdown. A topic explains itself, and so does an ordinary edit's diff."""
+    """The reason, in Markdown. A topic needs none, and neither does an ordinary edit, which shows its diff."""
     if isinstance(subject, Topic) or (isinstance(action, ChangeFile) and ruling.always_allow):
         return ""
     description = text_argument(subject.arguments, "description") if isinstance(action, RunCommand) else ""

@@ -28,7 +28,10 @@ def locate(path: str, situation: Situation) -> Place:
 
 
 def _in_private_tmp(path: str, situation: Situation) -> str | None:
-    """Models keep their drafts in /tmp. A file that only the real /tmp has is somebody else's."""
+    """Where a path below /tmp leads for a confined command, which has the scratch folder there.
+
+    It is None for a file that only the real /tmp has. The model means that one, so the command must ask to leave.
+    """
     bounds, exists = situation.bounds, situation.disk.exists
     names = os.path.normpath(path).split("/")
     if not (situation.is_confined and situation.private_tmp and bounds.scratch and names[:2] == ["", "tmp"]):
@@ -48,21 +51,21 @@ def _roots(bounds: Bounds) -> list[str]:
 
 
 def _is_below_in_any_case(path: str, folders: Iterable[str]) -> bool:
-    """For what is kept closed: a file system may take `~/.RPI` for `~/.rpi`."""
+    """For what must be protected, since a file system may take `~/.RPI` for `~/.rpi`."""
     return is_below(folded(path), map(folded, folders))
 
 
-def _closed_folders(bounds: Bounds) -> list[str]:
+def _private_folders(bounds: Bounds) -> list[str]:
     # Opening your home folder must not open rpi's credentials. Opening rpi's folder itself is a choice.
     return [folder for folder in bounds.private if not any(is_below(root.real, [folder]) for root in bounds.workspace)]
 
 
 def is_private(path: str, bounds: Bounds) -> bool:
-    return _is_below_in_any_case(path, _closed_folders(bounds))
+    return _is_below_in_any_case(path, _private_folders(bounds))
 
 
 def holds_private(folder: str, bounds: Bounds) -> bool:
-    return any(_is_below_in_any_case(private, [folder]) for private in _closed_folders(bounds))
+    return any(_is_below_in_any_case(private, [folder]) for private in _private_folders(bounds))
 
 
 def in_workspace(path: str, bounds: Bounds) -> bool:
@@ -73,7 +76,7 @@ def in_scratch(path: str, bounds: Bounds) -> bool:
     return bounds.scratch is not None and is_below(path, [bounds.scratch])
 
 
-def _names(file: Place, folders: list[str]) -> list[str]:
+def _names_on_the_way(file: Place, folders: list[str]) -> list[str]:
     """The names on the way to the file, below whichever of the folders hold it."""
     rests = (relative_to(path, folder) for path in (file.spelled, file.real) for folder in folders)
     return [name for rest in rests if rest for name in rest.split(os.sep)]
@@ -104,7 +107,7 @@ def reading_reach(file: Place, bounds: Bounds, *, is_folder: bool = False) -> tu
 
 
 def reading_rejection(file: Place, situation: Situation) -> Rule | None:
-    """For a file or folder that is not free to read."""
+    """The rule that rejects reading a file or folder which is not free to read."""
     rejection = situation.rejection
     folder = os.path.dirname(file.real)
     return rejection("secret", file.real) or rejection("folder", folder) or rejection("folder", file.real)
@@ -119,12 +122,12 @@ def change_rejection(file: Place, situation: Situation) -> Rule | None:
 def kind_of_change(file: Place, situation: Situation) -> Change:
     bounds = situation.bounds
     if bounds.scratch and in_scratch(file.real, bounds):
-        return "guarded" if any(map(is_guarded, _names(file, [bounds.scratch]))) else "scratch"
+        return "guarded" if any(map(is_guarded, _names_on_the_way(file, [bounds.scratch]))) else "scratch"
     if not in_workspace(file.real, bounds):
         return "outside"
     if (
         _is_below_in_any_case(file.real, bounds.private)
-        or any(map(is_guarded, _names(file, _roots(bounds))))
+        or any(map(is_guarded, _names_on_the_way(file, _roots(bounds))))
         or _is_users_setting(file.real, situation)
         or _has_guarded_name_elsewhere(file.real, situation)
     ):

@@ -55,7 +55,7 @@ def _by_rule(reach: Reach, value: str, why_ask: str, situation: Situation, title
         "ask",
         why_ask,
         always_allow=offer([allowing], title=title),
-        always_reject=offer([Rule(reach, value, False)], title=title),
+        always_reject=offer([Rule(reach, value, allow=False)], title=title),
     )
 
 
@@ -83,7 +83,7 @@ def _decide_change(file: Place, situation: Situation) -> Ruling:
             "secret": "The file may hold secrets.",
             "outside": "The file lies outside the workspace.",
         }[kind]
-        return Ruling("ask", why, changes_files=True, always_reject=offer([Rule("file", file.real, False)]))
+        return Ruling("ask", why, changes_files=True, always_reject=offer([Rule("file", file.real, allow=False)]))
     if situation.mode != "ask":
         return Ruling("allow", "This mode accepts edits inside the workspace.", changes_files=True)
     ruling = _by_rule("edits", "", "This mode asks before edits.", situation)

@@ -11,6 +11,7 @@ from bridge.permissions.situation import Situation
 
 @lru_cache(maxsize=4096)
 def _words(value: str) -> tuple[str, ...]:
+    """The words of a rejected command. `shlex` is slow, so a long command is only ever compared as text."""
     try:
         words = shlex.split(value) if len(value) < 2000 else []
     except ValueError:

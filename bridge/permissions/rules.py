@@ -17,7 +17,8 @@ from bridge.permissions.ruling import Rule
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-# It stands among the projects' paths, because 1.0.0 keeps other projects when it writes, and drops unknown fields.
+# The rules for every project are stored under this key, as if it were a project's path.
+# A field of their own would be dropped whenever 1.0.0 writes the file.
 _EVERYWHERE = "*"
 _LOCK_WAIT_S = 10
 
@@ -42,17 +43,17 @@ class Rules:
         self._for_session: list[Rule] = []
         self._stored: list[Rule] = []
         self._stamp: tuple[int, ...] | None = None
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def all(self) -> list[Rule]:
-        with self._turn:
+        with self._lock:
             self._refresh()
             return list(dict.fromkeys(self._stored + self._for_session))
 
     def add(self, rules: Iterable[Rule]) -> None:
         """If they cannot be stored, they hold for this session, and a BridgeError says so."""
         rules = list(rules)
-        with self._turn:
+        with self._lock:
             self._for_session += [rule for rule in rules if not rule.lasts]
             lasting = [rule for rule in rules if rule.lasts]
             try:
@@ -63,7 +64,7 @@ class Rules:
 
     def remove(self, rules: Iterable[Rule]) -> None:
         unwanted = set(rules)
-        with self._turn:
+        with self._lock:
             self._for_session = [rule for rule in self._for_session if rule not in unwanted]
             self._refresh()
             self._store(removed=unwanted.intersection(self._stored))

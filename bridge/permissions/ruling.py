@@ -15,8 +15,10 @@ MODES: dict[Mode, tuple[str, str]] = {
     "bypass": ("Bypass", "Run every tool without asking"),
 }
 
+# What a rule is about. `labels.py` says each in words.
 Reach = Literal["prefix", "command", "extensions", "edits", "file", "folder", "secret", "tool"]
 Confinement = Literal["read-only", "workspace"]
+Refusal = Literal["user", "rule", "plan"]
 
 
 class Rule(Struct, frozen=True, rename="camel"):
@@ -25,9 +27,9 @@ class Rule(Struct, frozen=True, rename="camel"):
     reach: Reach
     value: str
     allow: bool
-    in_plan_mode: bool = False
+    in_plan_mode: bool = False  # It was given in `plan`, so it counts there too.
     outside_sandbox: bool = False  # It was given for leaving the sandbox, so it lets a command out in `auto`.
-    everywhere: bool = False
+    everywhere: bool = False  # It holds in every project.
 
     @property
     def lasts(self) -> bool:
@@ -45,7 +47,7 @@ class Offer(Struct, frozen=True):
 class Ruling(Struct, frozen=True):
     verdict: Literal["allow", "ask", "refuse"]
     why: str  # One plain-text sentence. It may quote the model's words, so escape it for Markdown.
-    refusal: Literal["rule", "plan"] | None = None
+    refusal: Refusal | None = None
     confinement: Confinement | None = None  # How a command runs, at once or when the user has allowed it.
     changes_files: bool = False
     always_allow: Offer | None = None

@@ -80,11 +80,11 @@ class Situation:
         return self.environment.get("HOME") or self.environment.get("USERPROFILE", "")
 
     @cached_property
-    def _answers(self) -> dict[tuple[Reach, str], list[Rule]]:
-        answers: dict[tuple[Reach, str], list[Rule]] = {}
+    def _rules_by_subject(self) -> dict[tuple[Reach, str], list[Rule]]:
+        by_subject: dict[tuple[Reach, str], list[Rule]] = {}
         for rule in self.rules:
-            answers.setdefault((rule.reach, rule.value), []).append(rule)
-        return answers
+            by_subject.setdefault((rule.reach, rule.value), []).append(rule)
+        return by_subject
 
     @cached_property
     def repository(self) -> Callable[[str, str], Repository | None]:
@@ -100,13 +100,13 @@ class Situation:
         return cache(self.disk.guarded_targets)
 
     def rejection(self, reach: Reach, value: str = "") -> Rule | None:
-        return next((rule for rule in self._answers.get((reach, value), ()) if not rule.allow), None)
+        return next((rule for rule in self._rules_by_subject.get((reach, value), ()) if not rule.allow), None)
 
     def allows(self, reach: Reach, value: str = "", *, leaving: bool = False) -> bool:
         """In `plan` only what was allowed in `plan` counts, and for `leaving` only what was allowed for that."""
         return any(
             rule.allow and (rule.in_plan_mode or self.mode != "plan") and (rule.outside_sandbox or not leaving)
-            for rule in self._answers.get((reach, value), ())
+            for rule in self._rules_by_subject.get((reach, value), ())
         )
 
     def allowing(self, reach: Reach, value: str = "", *, leaving: bool = False) -> Rule:

@@ -31,16 +31,14 @@ class Trust:
         """Read the project and the stored answer afresh."""
 
         def read() -> tuple[Project, list[bool]]:
-            rules = self._permissions.rules.all()
-            return inspect_project(self._config, self._cwd), [
-                rule.allow for rule in rules if rule.reach == "extensions"
-            ]
+            answers = [rule.allow for rule in self._permissions.rules.all() if rule.reach == "extensions"]
+            return inspect_project(self._config, self._cwd), answers
 
         self.project, answers = await run_sync(read)
         self._answer = all(answers) if answers else None
 
     async def settle(self) -> None:
-        """Before a prompt. A session asks once, and only if the project has something more to offer."""
+        """Ask before a prompt, if need be. A session asks once, and only if the project has something more to offer."""
         await self.look()
         for problem in self.project.problems:
             self._editor.notice_once(problem)

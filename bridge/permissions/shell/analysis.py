@@ -12,16 +12,18 @@ from bridge.permissions.shell.catalogue import is_installed
 from bridge.permissions.shell.expansion import expand, expand_value
 from bridge.permissions.shell.nodes import Node, Redirect, Simple, Unclear, Word
 from bridge.permissions.shell.parts import Argument, Part, Site
-from bridge.permissions.shell.prefixes import OWN_VARIABLE, is_harmless, wrapper_length
 from bridge.permissions.shell.spellings import SHELLS, program_name, rough_spellings, spellings
 from bridge.permissions.shell.syntax import parse
+from bridge.permissions.shell.wrappers import OWN_VARIABLE, is_harmless, wrapper_length
 from bridge.permissions.situation import Situation
 
 MAX_PARTS = 1_000  # A loop's body counts once for each round.
 MAX_ARGUMENTS = 20_000
 _MAX_STATES = 16
+_MAX_PIPED_CHARS = 10_000
+_MAX_WRAPPERS = 10
 
-# The rest of bash's builtins. Each can change what the parts after it mean.
+# In a use that is not known to be safe, each of these builtins can change what the parts after it mean.
 _CHANGE_THE_SHELL = frozenset(
     "alias bind break builtin caller command compgen complete compopt continue declare dirs enable eval exec export "
     "fc getopts hash history let local logout mapfile popd printf pushd read readarray readonly return set shift "
@@ -32,6 +34,8 @@ _SHELL_OPTIONS = re.compile(r"(?:[-+][eux]+ |[-+][eux]*o (?:pipefail|errexit|nou
 
 @dataclass(frozen=True)
 class _State:
+    """What a part inherits from the parts before it."""
+
     folder: str  # As bash spells it, which is how `cd ..` leaves it.
     variables: frozenset[tuple[str, Argument]] = frozenset()
 
@@ -71,45 +75,55 @@ class _Walk:
         self._situation = situation
         self._arguments = 0
 
-    def follow(self, node: Node, states: _States, fed: str | None) -> tuple[_States, _States]:
-        """The states after success, and after failure. `fed` is the pipe into it, or None if that has no one text."""
+    def follow(self, node: Node, states: _States, piped: str | None) -> tuple[_States, _States]:
+        """The states after success, and after failure.
+
+        `piped` is the text of the pipeline before the node, such as `curl x | `, which a word-for-word rule includes.
+        It is None where no such text says all that the node gets, so that only the whole command can be remembered.
+        """
         if len(states) > _MAX_STATES:
             self._doubt("it may run in too many folders")
             states = frozenset([min(states, key=repr)])
         match node:
             case Simple():
                 ends = [
-                    self._simple(node, state, fed if len(states) == 1 else None) for state in sorted(states, key=repr)
+                    self._simple(node, state, piped if len(states) == 1 else None) for state in sorted(states, key=repr)
                 ]
                 return frozenset(end[0] for end in ends), frozenset(state for end in ends for state in end[1])
             case nodes.Sequence(steps):
-                good = bad = states
+                succeeded = failed = states
                 for step in steps:
-                    good, bad = self.follow(step, good | bad, fed)
-                return good, bad
+                    succeeded, failed = self.follow(step, succeeded | failed, piped)
+                return succeeded, failed
             case nodes.Chain(first, rest):
-                good, bad = self.follow(first, states, fed)
+                succeeded, failed = self.follow(first, states, piped)
                 for operator, step in rest:
-                    then_good, then_bad = self.follow(step, good if operator == "&&" else bad, fed)
-                    good, bad = (then_good, bad | then_bad) if operator == "&&" else (good | then_good, then_bad)
-                return good, bad
+                    then_succeeded, then_failed = self.follow(step, succeeded if operator == "&&" else failed, piped)
+                    succeeded, failed = (
+                        (then_succeeded, failed | then_failed)
+                        if operator == "&&"
+                        else (succeeded | then_succeeded, then_failed)
+                    )
+                return succeeded, failed
             case nodes.Pipeline(members):
                 for member in members:
-                    self.follow(member, states, fed if isinstance(member, Simple) or not fed else None)
-                    is_plain = fed is not None and isinstance(member, Simple) and len(fed) < 10_000
-                    fed = f"{fed}{member.source} | " if is_plain and isinstance(member, Simple) else None
+                    self.follow(member, states, piped if isinstance(member, Simple) or not piped else None)
+                    if piped is not None and isinstance(member, Simple) and len(piped) < _MAX_PIPED_CHARS:
+                        piped += f"{member.source} | "
+                    else:
+                        piped = None
             case nodes.Negated(body):
-                good, bad = self.follow(body, states, fed)
-                return bad, good
+                succeeded, failed = self.follow(body, states, piped)
+                return failed, succeeded
             case nodes.Subshell(body):
-                self.follow(body, states, fed)
+                self.follow(body, states, piped)
             case nodes.Redirected(body, redirects):
                 self.follow(Simple(redirects=redirects), states, None)
-                good, bad = self.follow(body, states, None)
-                return good, bad | states
+                succeeded, failed = self.follow(body, states, None)
+                return succeeded, failed | states
             case nodes.If(condition, then, otherwise):
-                good, bad = self.follow(condition, states, fed)
-                states = frozenset().union(*self.follow(then, good, fed), *self.follow(otherwise, bad, fed))
+                succeeded, failed = self.follow(condition, states, piped)
+                states = frozenset().union(*self.follow(then, succeeded, piped), *self.follow(otherwise, failed, piped))
             case nodes.For():
                 states = frozenset().union(*(self._for(node, state) for state in sorted(states, key=repr)))
             case nodes.While(body):
@@ -130,17 +144,17 @@ class _Walk:
         self.parts.append(Part(text))
         return self.parts[-1]
 
-    def _follow_inner(self, word: Word, state: _State, fed: str | None) -> None:
+    def _follow_inner(self, word: Word, state: _State, piped: str | None) -> None:
         for piece in word.pieces:
             if isinstance(piece, nodes.Substitution):
-                self.follow(piece.script, frozenset([state]), "" if fed == "" else None)
+                self.follow(piece.script, frozenset([state]), "" if piped == "" else None)
             elif isinstance(piece, nodes.Opaque):
                 self.follow(piece, frozenset([state]), None)
 
-    def _expand(self, words: list[Word], state: _State, part: Part, fed: str | None) -> list[Argument]:
+    def _expand(self, words: list[Word], state: _State, part: Part, piped: str | None) -> list[Argument]:
         arguments: list[Argument] = []
         for word in words:
-            self._follow_inner(word, state, fed)
+            self._follow_inner(word, state, piped)
             listed = len(part.readings)
             found = expand(word, dict(state.variables), Site(state.folder, self._situation), part.readings)
             arguments += found
@@ -149,8 +163,8 @@ class _Walk:
                 raise Unclear(f"it has more than {MAX_ARGUMENTS:,} arguments")
         return arguments
 
-    def _value(self, word: Word, state: _State, fed: str | None) -> Argument:
-        self._follow_inner(word, state, fed)
+    def _value(self, word: Word, state: _State, piped: str | None) -> Argument:
+        self._follow_inner(word, state, piped)
         return expand_value(word, dict(state.variables), Site(state.folder, self._situation))
 
     def _for(self, loop: nodes.For, state: _State) -> _States:
@@ -170,38 +184,41 @@ class _Walk:
         return states
 
     def _assign(self, state: _State, name: str, value: Argument) -> _State:
-        """Only a name that means nothing to bash, and that no program will see, is the command's own."""
+        """A variable is the command's own if its name means nothing to bash, and no program will see it."""
         is_exported = name.upper() in map(str.upper, self._situation.environment)
         is_own = not is_exported and OWN_VARIABLE.fullmatch(name) and value.kind != "unknown"
         if not is_own and not is_harmless(name, value):
             self._doubt(f"it sets {brief(name)}")
         return state.setting(name, value)
 
-    def _simple(self, command: Simple, state: _State, fed: str | None) -> tuple[_State, list[_State]]:
+    def _simple(self, command: Simple, state: _State, piped: str | None) -> tuple[_State, list[_State]]:
         """The state after success, and those after failure."""
         part = self._new_part(command.source)
         site = Site(state.folder, self._situation)
         folder = site.locate(".").real
-        if fed is not None and not state.variables:
+        if piped is not None and not state.variables:
             moved = folder != self._situation.bounds.workspace[0].real
             where = f"cd {shlex.quote(places.shown(folder, self._situation.bounds))} && " if moved else ""
-            part.exact = where + fed + part.text
-        arguments = self._expand(command.words, state, part, fed)
+            part.exact = where + piped + part.text
+        arguments = self._expand(command.words, state, part, piped)
         after, settings = state, []
         for name, word in command.assignments:
-            value = self._value(word, after, fed)
+            value = self._value(word, after, piped)
             settings.append((name, value))
             after = after.setting(name, value) if arguments else self._assign(after, name, value)
-        if command.assignments and (not arguments and command.redirects):
+        if command.assignments and command.redirects and not arguments:
             self._doubt("it sets a variable beside a redirection")
         if arguments:
             after = self._run(arguments, settings, state, part)
         for redirect in command.redirects:
-            self._redirect(redirect, state, part, fed)
+            self._redirect(redirect, state, part, piped)
+        # A program that does more than read works on its folder, and a wider rule is only about the workspace.
         if part.does_more and not places.in_workspace(folder, self._situation.bounds):
-            part.narrow("")
+            part.narrow("it runs outside the workspace")
             part.readings.append(site.reading("."))
-        return after, [state, after] if arguments and arguments[0].text != "cd" else [state if arguments else after]
+        if not arguments:  # An assignment takes effect even if a substitution in it fails.
+            return after, [after]
+        return after, [state] if arguments[0].text == "cd" else [state, after]
 
     def _run(
         self, arguments: list[Argument], settings: list[tuple[str, Argument]], state: _State, part: Part
@@ -212,9 +229,9 @@ class _Walk:
         is_literal = all(argument.kind == "literal" for argument in arguments)
         if is_literal and not settings and (after := self._builtin(words, state, part)):
             return after
-        is_plain = True
-        while (length := wrapper_length(arguments)) and len(part.spellings) < 10:
-            is_plain = is_plain and is_installed(arguments[0].text, site)
+        wrappers_are_installed = True
+        while (length := wrapper_length(arguments)) and len(part.spellings) < _MAX_WRAPPERS:
+            wrappers_are_installed = wrappers_are_installed and is_installed(arguments[0].text, site)
             takes_settings, arguments = arguments[0].text == "env", arguments[length:]
             while takes_settings and len(arguments) > 1 and arguments[0].kind == "literal" and "=" in arguments[0].text:
                 name, _, value = arguments[0].text.partition("=")
@@ -223,12 +240,12 @@ class _Walk:
         programs.judge(arguments, part, site)
         part.spellings += spellings([argument.text for argument in arguments])
         if any(program_name(inner[0]) == "rm" for inner in part.spellings) and program_name(arguments[0].text) != "rm":
-            part.deletes_unseen = True
+            part.deletes_unknown = True
         if part.does_more and (arguments[0].kind != "literal" or arguments[0].text in _CHANGE_THE_SHELL):
             self._doubt(part.does_more)
         if unsafe := [name for name, value in settings if not is_harmless(name, value)]:
             part.narrow(f"it sets {brief(unsafe[0])}")
-        if not is_plain:
+        if not wrappers_are_installed:
             part.narrow(f"{brief(words[0])} is not the installed program")
         return state
 
@@ -258,20 +275,20 @@ class _Walk:
                     return state
         return None
 
-    def _redirect(self, redirect: Redirect, state: _State, part: Part, fed: str | None) -> None:
+    def _redirect(self, redirect: Redirect, state: _State, part: Part, piped: str | None) -> None:
         site = Site(state.folder, self._situation)
         operator, is_input = redirect.operator, redirect.operator.startswith("<")
         # With other descriptors, a file that was opened for reading can be opened again, for writing, as /dev/stdout.
         if redirect.descriptor not in (("", "0") if is_input else ("", "1", "2")) or operator in ("<&", "<>"):
             self._doubt("it opens descriptors of its own")
         if operator.startswith("<<"):
-            text = self._value(redirect.body or redirect.target, state, fed)
+            text = self._value(redirect.body or redirect.target, state, piped)
             if text.kind == "unknown":
                 part.narrow("its input holds a variable that may be secret")
             if part.spellings and any(program_name(words[0]) in SHELLS for words in part.spellings):
                 part.spellings += rough_spellings(text.text)
             return
-        match self._expand([redirect.target], state, part, fed):
+        match self._expand([redirect.target], state, part, piped):
             case [Argument("1" | "2" | "-", "literal")] if operator == ">&":
                 pass
             case [Argument("/dev/null", "literal")]:

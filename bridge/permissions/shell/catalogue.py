@@ -16,7 +16,7 @@ FORMS = {
 }
 
 
-def is_key(words: list[str]) -> bool:
+def is_described(words: list[str]) -> bool:
     return " ".join(words) in FORMS and not any(" " in word for word in words)
 
 
@@ -40,6 +40,7 @@ def family_of(words: list[str]) -> list[str]:
 
 
 def installed_path(program: str, site: Site) -> str | None:
+    """The file that `PATH` finds. A relative folder on it is taken from the folder in which the part runs."""
     situation = site.situation
     folders = situation.environment.get("PATH", "").split(os.pathsep)
     if not places.is_untouchable(site.folder, situation.bounds):

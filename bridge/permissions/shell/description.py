@@ -23,10 +23,10 @@ ROLES: dict[str, Callable[[str], object]] = {
     "word": _like(r"[\w@][\w@:./+-]*"),
     "task": _like(r":?\w[\w:.-]*"),
     "path": _like(".*"),
-    "target": _like(".*"),
+    "target": _like(".*"),  # A file that is written.
     "revision": _like("[^-].*"),  # Some of git's subcommands drop `--` before they pass the rest on.
     "message": _like(".*"),  # It may be another command's output.
-    "skipped": _like(".*"),
+    "skipped": _like(".*"),  # A pattern for the names of the files that a search does not open.
     "input": _like(r"[^-@+][^=]*|[^-@+][^=]*::.*"),  # For a tool that takes settings or a file of flags as operands.
     "package": _like(r"\.|\./[\w./-]*"),
     "remote": _like(r"\w[\w-]*"),
@@ -55,7 +55,9 @@ class Form:
     takes a value ends in `=` (text), `#` (a number), `<` (a file), `?` (only after `=`) or `:role`. If `flags` is
     None, the form only says what the program does, and no wider rule is offered for it.
 
-    `operands` lists their roles. The last one repeats if it ends in `*`.
+    `operands` lists their roles, which are the keys of `ROLES`. The last one repeats if it ends in `*`.
+
+    `effect` is `runs` for what works in the sandbox, such as a build, and `leaves` for what cannot.
     """
 
     effect: Effect
@@ -66,8 +68,8 @@ class Form:
     names_task: bool = False  # The first operand belongs to the wider rule, as in `npm run test`.
     searches: Literal["", "names", "files", "links"] = ""  # What it takes from below a folder that it is given.
     searches_with: str = ""  # It does so only with one of these flags.
-    follows_with: str = ""
-    skips_hidden_without: str = ""
+    follows_with: str = ""  # With one of these flags, its search follows links.
+    skips_hidden_without: str = ""  # Its search passes over dot-files, unless it has one of these flags.
     lists_folder: bool = False  # With no path, it takes the current folder.
     no_flag_acts: bool = False  # None of its flags, described or not, writes or runs anything.
 
@@ -97,7 +99,7 @@ class Call:
 
 
 def take_flag(form: Form, ahead: list[Argument], call: Call) -> bool:
-    """Move the flag at the end of `ahead`, with its value, to the call. False if it is not described."""
+    """Move the next flag, with its value, to the call. False if it is not described. `ahead` is in reverse order."""
     argument = ahead.pop()
     text, roles = argument.text, form.roles_of_flags
     attached: str | None
@@ -136,6 +138,7 @@ def take_flag(form: Form, ahead: list[Argument], call: Call) -> bool:
 
 
 def fit(form: Form, arguments: list[Argument]) -> Call | None:
+    """None unless the form describes every argument."""
     if form.flags is None:
         return None
     call, operands = Call(), list[Argument]()
@@ -155,25 +158,32 @@ def fit(form: Form, arguments: list[Argument]) -> Call | None:
             operands.append(ahead.pop())
         elif argument.may_be_flag or not take_flag(form, ahead, call):
             return None
-    roles = form.operands.split()
     has_late_flag = len(call.after_operand) >= len(operands) > 0
     if has_late_flag and form.operands in ("path", "target*"):  # The BSD version would write a file of that name.
         return None
+    roles = form.operands.split()
     if roles and roles[0] in _SCRIPT_ROLES and any(role == roles[0] for role, _ in call.values):
         if not has_early_script:  # The BSD version would take the first operand for the script.
             return None
         roles = roles[1:]  # A flag gave the script.
+    if not _take_operands(operands, roles, call) or (form.needs and not call.has(form.needs)):
+        return None
+    return call
+
+
+def _take_operands(operands: list[Argument], roles: list[str], call: Call) -> bool:
+    """Give each operand its role. False if one has none, or does not suit it."""
     for place, operand in enumerate(operands):
-        if place >= len(roles) and not form.operands.endswith("*"):
-            return None
+        if place >= len(roles) and not (roles and roles[-1].endswith("*")):
+            return False
         role = roles[min(place, len(roles) - 1)]
         # A pattern can match more files by the time that it runs, so it may only stand where any number can.
         if operand.kind == "match" and not (role.endswith("*") or role == "pattern"):
-            return None
+            return False
         role = role.rstrip("*")
         if not ROLES[role](operand.text) or (operand.kind == "match" and role not in (*PATH_ROLES, "pattern", "text")):
-            return None
+            return False
         if operand.may_be_flag and role == "revision":
-            return None
+            return False
         call.operands.append((role, operand))
-    return call if not form.needs or call.has(form.needs) else None
+    return True

@@ -63,7 +63,10 @@ def expand_value(word: Word, variables: Variables, site: Site) -> Argument:
 
 
 def _matched(word: Word, variables: Variables) -> list[Argument]:
-    """A loop's variable stands for any file that its pattern matches by the time that the loop runs."""
+    """The values of the word's variables that come from a loop over a pattern.
+
+    Each stands for any file that the pattern matches by the time that the loop runs.
+    """
     values = (variables.get(piece.name) for piece in word.pieces if isinstance(piece, Variable))
     return [value for value in values if value and value.kind == "match"]
 

@@ -35,7 +35,7 @@ class Search:
     follows_links: bool = False
     skips_hidden: bool = False
     only_names: tuple[str, ...] = ()  # Patterns. If there are any, other files are not opened.
-    skipped_names: tuple[str, ...] = ()
+    skipped_names: tuple[str, ...] = ()  # Patterns of the files that are not opened.
 
     def opens(self, name: str) -> bool:
         if any(fnmatchcase(name, pattern) for pattern in self.skipped_names):
@@ -47,7 +47,7 @@ class Search:
 class Reading:
     file: Place
     is_folder: bool = False
-    search: Search | None = None
+    search: Search | None = None  # For a folder, if the program goes through all that lies below it.
 
 
 @dataclass
@@ -61,8 +61,8 @@ class Part:
     readings: list[Reading] = field(default_factory=list)
     writes: list[Place] = field(default_factory=list)
     deletes: list[Place] = field(default_factory=list)
-    deletes_unseen: bool = False
-    prefix: str | None = None  # The wider rule to offer.
+    deletes_unknown: bool = False  # It deletes files that are only known when it runs.
+    prefix: str | None = None  # The wider rule to offer, such as `cargo test`.
     covered_by: list[str] = field(default_factory=list)  # The allowed prefixes that would cover it.
     family: str | None = None  # The program and its subcommand, for a rejection.
     spellings: list[list[str]] = field(default_factory=list)  # It, and the commands that it may run.

@@ -6,12 +6,16 @@ from dataclasses import replace
 from bridge.permissions import places
 from bridge.permissions.labels import brief
 from bridge.permissions.shell import git_commands, reading_programs, working_programs
-from bridge.permissions.shell.catalogue import FORMS, installed_path, is_installed, is_key, why_it_leaves
-from bridge.permissions.shell.description import PATH_ROLES, Call, Form, fit, take_flag
-from bridge.permissions.shell.parts import Argument, Part, Search, Site
-from bridge.permissions.shell.spellings import program_name
+from bridge.permissions.shell.call_paths import add_paths
+from bridge.permissions.shell.catalogue import FORMS, installed_path, is_described, is_installed, why_it_leaves
+from bridge.permissions.shell.description import Call, Form, fit, take_flag
+from bridge.permissions.shell.find import judge_find
+from bridge.permissions.shell.parts import Argument, Part, Site
+from bridge.permissions.shell.spellings import canonical, program_name
 from bridge.permissions.shell.undescribed import judge_undescribed
 from bridge.workspace.paths import is_below
+
+_MAX_LAUNCHED_WORDS = 200  # A launcher can launch a launcher, and each costs a level of recursion.
 
 
 def judge(arguments: list[Argument], part: Part, site: Site) -> None:
@@ -42,69 +46,84 @@ def _judge_described(program: str, arguments: list[Argument], part: Part, site: 
     if name in ("test", "["):
         return _judge_test(arguments, part, site)
     if name == "find":
-        return _judge_find(arguments, part, site)
-    if launcher := next(
-        (key for key in (name, " ".join([name, *texts[:1]])) if key in working_programs.LAUNCHERS), None
-    ):
-        return _judge_launched(program, launcher, arguments, part, site)
+        return judge_find(arguments, part, site)
+    for launcher in (name, " ".join([name, *texts[:1]])):
+        if launcher in working_programs.LAUNCHERS:
+            return _judge_launched(program, launcher, arguments, part, site)
+    return _judge_by_form(program, arguments, part, site)
 
-    ahead, leading = arguments[::-1], Call()
-    while name in working_programs.LEADING_FLAGS and ahead and ahead[-1].text.startswith("-"):
-        if ahead[-1].kind != "literal" or not take_flag(working_programs.LEADING_FLAGS[name], ahead, leading):
-            return False
-    arguments = ahead[::-1]
+
+def _take_flags(form: Form, arguments: list[Argument], call: Call) -> list[Argument] | None:
+    """What follows the flags at the start. None if one of those is not described."""
+    ahead = arguments[::-1]
+    while ahead and ahead[-1].text.startswith("-"):
+        if ahead[-1].kind != "literal" or not take_flag(form, ahead, call):
+            return None
+    return ahead[::-1]
+
+
+def _fitting_form(name: str, arguments: list[Argument]) -> tuple[list[str], Form, Call] | None:
+    """The subcommands with which the arguments start, and the first of their forms that the rest fits."""
     words = [argument.text if argument.kind == "literal" else "?" for argument in arguments[:2]]
     if words:
-        words[0] = working_programs.ALIASES.get(f"{name} {words[0]}", words[0])
-    depth = next((n for n in (2, 1, 0) if is_key([name, *words[:n]]) and n <= len(words)), None)
-    if depth is None:
+        words[0] = canonical(name, words[0])
+    subcommands = next((words[:n] for n in (2, 1, 0) if is_described([name, *words[:n]])), None)
+    if subcommands is None:
+        return None
+    for form in FORMS[" ".join([name, *subcommands])]:
+        if call := fit(form, arguments[len(subcommands) :]):
+            if form.names_task and call.operands:
+                subcommands.append(call.operands[0][1].text)
+            return subcommands, form, call
+    return None
+
+
+def _judge_by_form(program: str, arguments: list[Argument], part: Part, site: Site) -> bool:
+    name, leading = program_name(program), Call()
+    leading_form = working_programs.LEADING_FLAGS.get(name)
+    rest = _take_flags(leading_form, arguments, leading) if leading_form else arguments
+    if rest is None or not (fitting := _fitting_form(name, rest)):
         return False
-    for form in FORMS[" ".join([name, *words[:depth]])]:
-        if call := fit(form, arguments[depth:]):
-            break
-    else:
-        return False
-    task = [call.operands[0][1].text] if form.names_task and call.operands else []
-    subcommands = [*words[:depth], *task]
-    found = Part(part.text)
+    subcommands, form, call = fitting
+    why_not_reading = ""
     if name == "git":
-        for _, folder in leading.values:
+        for _, folder in leading.values:  # Each is from a `-C`.
             site = replace(site, folder=site.locate(folder.text).real)
-        if not _judge_repository(call, form, found, site):
+        if (found := _judge_repository(call, site)) is None:
             return False
+        why_not_reading = found
     else:
         call.values += leading.values
-    _add_paths(form, call, found, site)
-    part.readings += found.readings
-    part.writes += found.writes
+    add_paths(form, call, part, site)
     part.family = " ".join([name, *subcommands])
-    if form.effect == "reads" and not found.does_more:
+    if form.effect == "reads" and not why_not_reading:
         return True
-    part.does_more = found.does_more or f"{part.family} does more than read"
+    part.does_more = why_not_reading or f"{part.family} does more than read"
     if form.effect == "leaves":
         part.leaves = why_it_leaves(part.family)
     # A bare `make` or `npm run` would make a rule that looks as if it covered every task.
-    is_named = (task or not form.names_task) and not re.search(r"\s", program)
+    is_named = (call.operands or not form.names_task) and not re.search(r"\s", program)
     # A test runner is often the project's own copy. A `git` of the project's is not the one that a rule meant.
     if is_named and (form.effect == "runs" or is_installed(program, site)):
         part.prefix = " ".join([program, *subcommands])
-        # 1.0.0 stored the first words as they stood, such as `npm t` or `git tag v1`.
-        stored = (" ".join([program, *texts[:n]]) for n in (1, 2) if n >= len(subcommands) and not leading.flags)
-        part.covered_by = [part.prefix, *stored]
+        part.covered_by = [part.prefix]
+        if not leading.flags:  # 1.0.0 stored the first words as they stood, such as `npm t` or `git tag v1`.
+            texts = [argument.text for argument in arguments[:2]]
+            part.covered_by += [" ".join([program, *texts[:n]]) for n in (1, 2) if n >= len(subcommands)]
     return True
 
 
 def _judge_launched(program: str, launcher: str, arguments: list[Argument], part: Part, site: Site) -> bool:
+    """For `uv run pytest` and the like. The launched tool must be one for which a wider rule is offered."""
     words = launcher.split()[1:]
-    ahead = arguments[len(words) :][::-1]
-    while ahead and ahead[-1].text.startswith("-"):
-        if ahead[-1].kind != "literal" or not take_flag(working_programs.LAUNCHERS[launcher], ahead, Call()):
-            return False
+    launched = _take_flags(working_programs.LAUNCHERS[launcher], arguments[len(words) :], Call())
     # `npx tsc@1` or `npx ./tsc` would be another program.
-    if not ahead or not re.fullmatch(r"[a-z][a-z\d_-]*", ahead[-1].text) or len(arguments) > 200 or " " in program:
+    if not launched or not re.fullmatch(r"[a-z][a-z\d_-]*", launched[0].text):
+        return False
+    if len(arguments) > _MAX_LAUNCHED_WORDS or " " in program:
         return False
     inner = Part(part.text)
-    if not _judge_described(ahead[-1].text, ahead[-2::-1], inner, site) or not inner.prefix or inner.leaves:
+    if not _judge_described(launched[0].text, launched[1:], inner, site) or not inner.prefix or inner.leaves:
         return False
     part.readings += inner.readings
     part.does_more = inner.does_more
@@ -113,58 +132,34 @@ def _judge_launched(program: str, launcher: str, arguments: list[Argument], part
     return True
 
 
-def _add_paths(form: Form, call: Call, part: Part, site: Site) -> None:
-    search = None
-    if form.searches and (not form.searches_with or call.has(form.searches_with)):
-        names = tuple(value.text for role, value in call.values if role == "names")
-        skipped = tuple(value.text for role, value in call.values if role == "skipped")
-        # An exclusion, a folder or braces change which files the other patterns let through.
-        is_plain = not call.has("--iglob -t --type") and not re.search(r"[!/{\[\\]", "".join(names + skipped))
-        search = Search(
-            opens_files=form.searches != "names",
-            follows_links=form.searches == "links" or call.has(form.follows_with),
-            skips_hidden=bool(form.skips_hidden_without) and not call.has(form.skips_hidden_without),
-            only_names=names if is_plain and not skipped else (),
-            skipped_names=skipped if is_plain and not names else (),
-        )
-    paths = [operand.text for role, operand in call.operands if role in PATH_ROLES or operand.kind == "match"]
-    if (search or form.lists_folder) and not any(role in PATH_ROLES for role, _ in call.operands):
-        paths.append(".")
-    paths += [value.text for role, value in call.values if role in PATH_ROLES]
-    if form.effect == "reads" and form.operands.rstrip("*").endswith("path"):
-        paths += [argument.text for argument in call.after_operand if site.exists(site.locate(argument.text))]
-    for role, argument in call.operands + call.values:
-        if role == "revision" and ":" in argument.text:  # As in `HEAD:.env`.
-            paths.append(argument.text.rpartition(":")[2].rpartition(")")[2].lstrip("/!^"))
-        elif role == "target" and argument.text != "/dev/null":
-            part.writes.append(site.locate(argument.text))
-    part.readings += [site.reading(path, search) for path in dict.fromkeys(paths) if path != "/dev/null"]
+def _judge_repository(call: Call, site: Site) -> str | None:
+    """git obeys the repository that it finds, and an archive or a clone can bring one along.
 
-
-def _judge_repository(call: Call, form: Form, part: Part, site: Site) -> bool:
-    """git obeys the repository that it finds, and an archive or a clone can bring one along."""
+    Returns why even git's reading commands may do more there, or "". It is None if no description holds there at all.
+    """
     situation, bounds = site.situation, site.situation.bounds
     folder = site.locate(".").real
     program = installed_path("git", site)
     if not places.in_workspace(folder, bounds) or not program or not is_installed("git", site):
-        return False
+        return None
     repository = situation.repository(folder, program)
     if repository is None:
-        return False
+        return None
     for role, operand in call.operands:
         # git takes a remote that it does not know for a folder, and compares any two folders outside a repository.
         if role == "remote" and any(site.exists(site.locate(operand.text + end)) for end in ("", ".git")):
-            return False
+            return None
         if role == "revision" and not (repository.top and is_below(site.locate(operand.text).real, [repository.top])):
-            return False
+            return None
     if not repository.top:
-        return True
+        return ""
     if not git_commands.runs_nothing(repository):
-        part.does_more = "this repository's settings can make git run other programs"
-        return any(is_below(root.real, [repository.top]) for root in bounds.workspace)
+        # A rule such as `git commit …` trusts the project's own repository, and not one that lies in a sub-folder.
+        is_the_projects = any(is_below(root.real, [repository.top]) for root in bounds.workspace)
+        return "this repository's settings can make git run other programs" if is_the_projects else None
     if not places.in_workspace(repository.top, bounds) or places.holds_private(repository.top, bounds):
-        part.does_more = "the repository reaches beyond the workspace"
-    return True
+        return "the repository reaches beyond the workspace"
+    return ""
 
 
 def _judge_test(arguments: list[Argument], part: Part, site: Site) -> bool:
@@ -176,49 +171,3 @@ def _judge_test(arguments: list[Argument], part: Part, site: Site) -> bool:
         return False
     part.readings += [site.reading(argument.text) for argument in arguments]
     return True
-
-
-def _judge_find(arguments: list[Argument], part: Part, site: Site) -> bool:
-    ahead, starts = arguments[::-1], []
-    while ahead and ahead[-1].is_known and not ahead[-1].may_be_flag and ahead[-1].text[:1] not in "-(!":
-        starts.append(ahead.pop().text)
-    if any(argument.kind != "literal" for argument in ahead):
-        return False
-    words = [argument.text for argument in ahead]
-    inner = Part(part.text)
-    names: list[str] = []
-    search, all_must_hold = Search(), True
-    while words:
-        word = words.pop()
-        if word in reading_programs.FIND_SWITCHES:
-            all_must_hold = all_must_hold and word not in ("!", "-not", "-o", "-or")
-        elif word in reading_programs.FIND_TESTS and words:
-            value = words.pop()
-            if word == "-name" and not search.opens_files and not re.search(r"[\[\\]", value):
-                names.append(value)
-        elif word == "-newer" and words:
-            inner.readings.append(site.reading(words.pop()))
-        elif word == "-exec" and _judge_executed(words, inner, site):
-            search = Search(opens_files=True, follows_links=True)
-        else:
-            return False
-    search = replace(search, only_names=tuple(names) if all_must_hold else ())
-    part.readings += inner.readings + [site.reading(start, search) for start in starts or ["."]]
-    return True
-
-
-def _judge_executed(ahead: list[str], part: Part, site: Site) -> bool:
-    """Take the command of `find -exec` from `ahead`. It must be a plain reader, with `{}` as its last file."""
-    words: list[str] = []
-    while ahead and ahead[-1] != ";" and words[-1:] != ["{}"]:
-        words.append(ahead.pop())
-    if len(words) < 2 or words.pop() != "{}" or not ahead or ahead.pop() not in (";", "+") or "{}" in "".join(words):
-        return False
-    form, found = FORMS.get(words[0], (Form("runs"),))[0], Argument("/dev/null")
-    call = fit(form, [*map(Argument, words[1:]), found])
-    if not call or not form.no_flag_acts or call.operands[-1:] != [("path", found)] or call.has(form.searches_with):
-        return False
-    if form.searches and not form.searches_with:
-        return False
-    _add_paths(form, call, part, site)
-    return is_installed(words[0], site)

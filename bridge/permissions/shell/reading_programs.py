@@ -4,6 +4,7 @@ from bridge.permissions.shell.description import Form
 
 
 def _plain(flags: str, operands: str = "path*") -> Form:
+    """A program that has no flag at all with which it would write or run something."""
     return Form("reads", flags, operands, no_flag_acts=True)
 
 
@@ -153,11 +154,4 @@ TELL_THEIR_VERSION = frozenset(
 )
 SHORT_VERSION_FLAGS = frozenset(["node -v", "python -V", "ruby -v", "php -v", "java -version"])
 
-FIND_SWITCHES = frozenset(
-    "( ) ! -not -o -or -a -and -print -print0 -prune -quit -empty -ls -depth -xdev -executable -readable -true".split()
-)
-FIND_TESTS = frozenset(
-    "-name -iname -path -ipath -wholename -regex -iregex -regextype -type -maxdepth -mindepth -size -mtime -mmin "
-    "-ctime -cmin -atime -amin -newermt -perm -user -group -links -printf".split()
-)
 TEST_OPERATORS = frozenset("-a -o -d -e -f -h -L -r -s -w -x -n -z -eq -ne -lt -le -gt -ge -nt -ot".split())

@@ -8,11 +8,13 @@ from bridge.permissions.shell.working_programs import ALIASES
 _MAX_STARTS = 200
 _MAX_WORDS = 20_000
 
+# These take a command as text.
 SHELLS = frozenset("sh bash zsh dash ksh fish eval watch ssh su env cmd powershell pwsh trap".split())
 _RUNNERS = SHELLS | frozenset(
     "sudo doas xargs parallel find fd time timeout nice ionice nohup setsid stdbuf flock chroot unshare strace "
     "command builtin exec busybox npx bunx pnpx uvx pipx pnpm yarn wsl start winpty call".split()
 )
+# A launcher runs other programs only with one of these words, as in `uv run`.
 _RUNNING_WORDS = frozenset("run exec x dlx -m foreach".split())
 _LAUNCHERS = frozenset("python uv poetry pipenv pdm hatch bundle npm bun conda direnv mise coverage".split())
 _BREAKS = re.compile(r"[;&|(){}`\n]")
@@ -59,7 +61,8 @@ def rough_spellings(text: str) -> Iterator[list[str]]:
             return
 
 
-def _canonical(name: str, word: str) -> str:
+def canonical(name: str, word: str) -> str:
+    """The full name of a program's subcommand, such as `install` for npm's `i`."""
     return ALIASES.get(f"{name} {word}", word)
 
 
@@ -68,16 +71,17 @@ def starts_with(words: list[str], prefix: list[str]) -> bool:
     name = program_name(prefix[0])
     if program_name(words[0]) != name:
         return False
-    places = {1}
+    # We do not know which flags take a value, so the next subcommand may be in any of several places.
+    starts = {1}
     for wanted in prefix[1:]:
-        following, reach = set(), 0
-        for at in range(min(places, default=len(words)), len(words)):
-            if at in places or at <= reach:
-                if _canonical(name, words[at]) == _canonical(name, wanted):
-                    following.add(at + 1)
+        next_starts, last_after_flags, last_start = set(), 0, max(starts, default=0)
+        for at in range(min(starts, default=len(words)), len(words)):
+            if at in starts or at <= last_after_flags:
+                if canonical(name, words[at]) == canonical(name, wanted):
+                    next_starts.add(at + 1)
                 elif words[at].startswith(("-", "+")):  # The next word may be this flag's value.
-                    reach = max(reach, at + (1 if "=" in words[at] else 2))
-            elif at > max(places):
+                    last_after_flags = max(last_after_flags, at + (1 if "=" in words[at] else 2))
+            elif at > last_start:
                 break
-        places = following
-    return bool(places)
+        starts = next_starts
+    return bool(starts)

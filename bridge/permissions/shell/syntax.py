@@ -35,6 +35,8 @@ def parse(command: str) -> Node:
 
 
 class _Grammar:
+    """Owns the tokens that are still to be read, in reverse order. Each method reads one of bash's constructs."""
+
     def __init__(self, tokens: list[Token], depth: int) -> None:
         self._ahead = tokens[::-1]
         self._depth = depth

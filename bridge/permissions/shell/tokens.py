@@ -12,14 +12,14 @@ from functools import cache
 import tree_sitter
 import tree_sitter_bash
 
-from bridge.permissions.shell.documents import read_document, without_documents
+from bridge.permissions.shell.here_documents import read_document, without_documents
 from bridge.permissions.shell.nodes import Node, Opaque, Piece, Redirect, Substitution, Text, Unclear, Variable, Word
 
 Token = str | Word | Redirect | Opaque  # A string is an operator or a line break.
 
 MAX_TOKENS = 5_000
 MAX_SYNTAX_CHARS = 100_000
-_MAX_MARKS = 1_000
+_MAX_PIPES_OR_BRACKETS = 1_000
 
 _STATEMENTS = frozenset(
     "program list pipeline redirected_statement command negated_command subshell compound_statement do_group "
@@ -53,8 +53,8 @@ def _parse(text: str) -> tree_sitter.Node:
     # With one byte for each character, the parser's offsets are ours.
     shown = re.sub(r"[^\x00-\x7f]", "%", without_documents(text))
     # The parser's time and memory grow with the square of a pipeline or a pattern that ends badly.
-    if any(shown.count(mark) > _MAX_MARKS for mark in "|([{"):
-        raise Unclear(f"it has more than {_MAX_MARKS:,} pipes or brackets")
+    if any(shown.count(mark) > _MAX_PIPES_OR_BRACKETS for mark in "|([{"):
+        raise Unclear(f"it has more than {_MAX_PIPES_OR_BRACKETS:,} pipes or brackets")
     if len(shown) - shown.count(" ") > MAX_SYNTAX_CHARS:
         raise Unclear(f"it is longer than {MAX_SYNTAX_CHARS:,} characters, not counting here-documents")
     return tree_sitter.Parser(_language()).parse(shown.encode()).root_node
@@ -138,7 +138,7 @@ class Scanner:
             self._add("\n")
 
     def _add_operator(self, descriptor: str, start: int, end: int) -> int:
-        """Where it ends."""
+        """Returns where the operator ends."""
         found = _OPERATOR.match(self._text, start)
         assert found
         if found[0] in ("<<", "<<-"):  # The parser was shown a single `<`.
@@ -210,6 +210,7 @@ class Scanner:
         return pieces
 
     def _read_quoted(self, at: int, end: int, pieces: list[Piece], plain: re.Pattern[str]) -> int:
+        """Read what is in double quotes or in a here-document. Returns where that ends."""
         text = self._text
         while at < end:
             if found := plain.match(text, at, end):
@@ -276,6 +277,8 @@ def _is_not_followed(node: tree_sitter.Node) -> bool:
 
 
 def _c_quoted(source: str) -> Piece:
+    """What `$'…'` stands for. It is opaque if it has an escape that we do not know."""
+
     def character(escape: re.Match[str]) -> str:
         if escape[3]:
             return _C_LETTERS[escape[3]]

@@ -47,9 +47,9 @@ def judge_undescribed(arguments: list[Argument], part: Part, site: Site) -> None
         if _may_be_path(target) and target.text != "/dev/null":
             _add_target(target.text, form.effect == "deletes", part, site)
         elif form.effect == "deletes":
-            part.deletes_unseen = True
+            part.deletes_unknown = True
     if name == "find" and "-delete" in words:
-        part.deletes_unseen = True
+        part.deletes_unknown = True
     for argument in set(arguments[1:]).difference(targets):
         if _may_be_path(argument) and (reading := _mention(argument.text, site)):
             part.readings.append(reading)

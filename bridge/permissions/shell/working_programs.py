@@ -13,6 +13,7 @@ def _runs(flags: str, operands: str = "input*") -> Form:
 
 
 def _each(program: str, subcommands: str, form: Form) -> dict[str, Form]:
+    """An underscore stands for the space in a subcommand of two words."""
     return {f"{program} {name}".replace("_", " "): form for name in subcommands.split()}
 
 

@@ -6,6 +6,7 @@ from bridge.permissions.shell.parts import Argument
 
 # Each runs the words after it as they are.
 _WRAPPER = re.compile(r"(?:timeout (?:-k [\d.]+[smh]? )?[\d.]+[smh]?|nice(?: -n \d+)?|env|command|stdbuf -[oe][L0]) ")
+# Names that mean nothing to bash, so that a command can use them for values of its own.
 OWN_VARIABLE = re.compile(r"[a-z][a-z\d_]*|[A-Z]|FILES?|DIR|ROOT|SRC|OUT|NAME|COUNT|TARGET|PATTERN")
 # Setting one of these changes how a program reports, and not what it runs.
 _HARMLESS_VARIABLES = frozenset(
@@ -22,6 +23,7 @@ def is_harmless(name: str, value: Argument) -> bool:
 
 
 def wrapper_length(arguments: list[Argument]) -> int:
+    """How many words at the start belong to a wrapper, such as the two of `timeout 5`."""
     head = [a.text if a.kind == "literal" and " " not in a.text else "?" for a in arguments[:5]]
     wrapper = _WRAPPER.match(" ".join(head))
     length = wrapper[0].count(" ") if wrapper else 0
