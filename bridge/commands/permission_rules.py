@@ -5,6 +5,7 @@ from anyio.to_thread import run_sync
 from bridge.commands.command import Runner, SlashCommand
 from bridge.editor.protocol import Editor
 from bridge.errors import BridgeError
+from bridge.markdown import literal
 from bridge.permissions import by_hand
 from bridge.permissions.labels import rule_line
 from bridge.permissions.permissions import Permissions
@@ -32,6 +33,8 @@ def permissions_command(editor: Editor, permissions: Permissions) -> SlashComman
         elif arguments:
             raise BridgeError("command_failed", f"Use /permissions alone to list the rules, or with: {_HINT}")
         lines = [f"{number}. {rule_line(rule)}" for number, rule in enumerate(await run_sync(rules.all), 1)]
+        if rules.problem:
+            editor.say(f"{literal(rules.problem)}\n\n")
         editor.say("\n".join([*lines, "", _ADVICE]) if lines else "No answers are remembered for this project.")
 
     return SlashCommand("List, add or remove rules, or check a command", _HINT, run)

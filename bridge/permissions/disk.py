@@ -1,21 +1,27 @@
 """The real disk, as the policy asks about it. Every call may wait."""
 
+import errno
 import os
+import re
 import stat
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
+from bridge.permissions.places import unresolved
 from bridge.permissions.repository import inspect_repository
 from bridge.permissions.situation import Repository, Survey
 from bridge.workspace.guarded import is_guarded, is_secret, is_secret_folder
-from bridge.workspace.links import entries_below, entries_in, files_run_through, is_link
+from bridge.workspace.links import entries_below, entries_in, files_run_through, is_link, small_text
 from bridge.workspace.paths import is_below, links_to_server
 
 MAX_ENTRIES = 200_000
 _MAX_LINKS = 40
 # A search for secrets skips these. They are large, and a key in a published package is a fixture for its tests.
 _NOT_SEARCHED = ("node_modules", "site-packages", ".git")
+_IGNORE_FILES = (".gitignore", ".ignore", ".rgignore", ".git/info/exclude")
+_UNIGNORED_NAME = re.compile(r"^\ufeff?!(?:.*/)?([^/\s][^/\n]*)", re.MULTILINE)
 
 
 class LocalDisk:
@@ -24,21 +30,8 @@ class LocalDisk:
             with suppress(OSError, ValueError):
                 if not links_to_server(path):
                     return os.path.realpath(path)
-            return f"\0{path}"  # It lies in no folder, and so outside all bounds.
-        # `os.path.realpath` would follow /proc/self, which leads elsewhere for a command than it does for us.
-        real, links = "/", 0
-        names = path.split("/")[::-1]
-        while names:
-            real = os.path.normpath(os.path.join(real, names.pop()))
-            if links > _MAX_LINKS:
-                return f"\0{path}"
-            if real in ("/proc", "/dev/fd"):
-                return "/".join([real, *reversed(names)])
-            if os.path.islink(real):
-                target = os.readlink(real)
-                names += target.split("/")[::-1]
-                real, links = "/" if target.startswith("/") else os.path.dirname(real), links + 1
-        return real
+            return unresolved(path)
+        return _posix_real_path(path)
 
     def exists(self, path: str) -> bool:
         return links_to_server(path) or os.path.lexists(path)
@@ -77,6 +70,19 @@ class LocalDisk:
                 secrets.append(entry.path)
         return Survey(secrets, links, skipped)
 
+    def unignored(self, folder: str) -> list[str]:
+        files = (above / name for above in (Path(folder), *Path(folder).parents) for name in _IGNORE_FILES)
+        names = (name.strip() for file in files for name in _UNIGNORED_NAME.findall(small_text(str(file))))
+        # Braces, brackets and escapes do not mean the same to every program, so such a pattern may match anything.
+        return ["*" if re.search(r"[{}\[\]\\]", name) else name for name in names]
+
+    def toolchains(self, environment: Mapping[str, str], home: str) -> list[str]:
+        from bridge.sandbox.toolchains import find_toolchains  # Only a machine with a sandbox gets here.
+
+        # A folder on PATH can be the home folder itself, which the sandbox hides all the same.
+        paths = map(self.real_path, find_toolchains(environment, home))
+        return [path for path in paths if not is_below(self.real_path(home), [path])]
+
     def guarded_targets(self, folder: str) -> list[str]:
         targets = []
         for entry in entries_in(folder):
@@ -89,3 +95,36 @@ class LocalDisk:
 
     def repository(self, folder: str, git: str, environment: Mapping[str, str]) -> Repository | None:
         return inspect_repository(folder, git, environment, self.real_path)
+
+
+def _posix_real_path(path: str) -> str:
+    """`os.path.realpath` would follow /proc/self, which leads elsewhere for a command than it does for us."""
+    ahead, names = path.split("/")[::-1], list[str]()
+    existing = links = 0  # The first `existing` of the names are on the disk. Below a missing one there is no link.
+    while ahead:
+        name = ahead.pop()
+        if name == "..":
+            del names[-1:]
+            existing = min(existing, len(names))
+        elif name not in ("", "."):
+            names.append(name)
+        if len(names) != existing + 1:
+            continue
+        here = "/" + "/".join(names)
+        if here in ("/proc", "/dev/fd"):
+            return "/".join([here, *reversed(ahead)])
+        try:
+            target = os.readlink(here) if stat.S_ISLNK(os.lstat(here).st_mode) else None
+        except (OSError, ValueError) as error:
+            if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:  # A command may get there by a link.
+                return unresolved(path)
+            continue
+        if target is None:
+            existing += 1
+        elif (links := links + 1) > _MAX_LINKS:
+            return unresolved(path)
+        else:
+            ahead += target.split("/")[::-1]
+            names = [] if target.startswith("/") else names[:-1]
+            existing = len(names)
+    return "/" + "/".join(names)

@@ -1,6 +1,7 @@
 """What a command would read, change and delete, in the terms by which the file tools are judged."""
 
 import os
+from fnmatch import fnmatchcase
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
@@ -8,7 +9,7 @@ from bridge.permissions.ruling import Rule
 from bridge.permissions.shell.analysis import analyse
 from bridge.permissions.shell.parts import Part, Reading, Site
 from bridge.permissions.situation import Situation
-from bridge.workspace.paths import Place, relative_to
+from bridge.workspace.paths import Place
 
 _MAX_SEARCHED_FOLDERS = 200
 
@@ -73,11 +74,14 @@ class Effects:
         for part in self.parts:
             if part.leaves:
                 return part.leaves
-            if asking := self.readings_that_ask(part, confined=True):
-                return self.why_it_asks(asking[0])
+            for reading in self.readings_that_ask(part, confined=True):
+                # A folder that is free to read is here only because it is too large to check. The sandbox suffices.
+                is_free = places.is_freely_readable(reading.file, self._bounds)
+                if not is_free and not places.is_installed_software(reading.file, self._situation):
+                    return self.why_it_asks(reading)
             for file in part.writes:
                 kind = places.kind_of_change(file, self._situation)
-                if kind not in ("scratch", "ordinary"):
+                if kind not in ("scratch", "ordinary") and file.spelled not in places.STREAMS:
                     where = "lies outside the workspace" if kind == "outside" else "the sandbox protects"
                     return f"it changes {self._shown(file)}, which {where}"
         return ""
@@ -87,7 +91,7 @@ class Effects:
             return "it deletes files that are only known when it runs"
         for file in part.deletes:
             if places.in_workspace(file.real, self._bounds) and not self._situation.checkpoint_holds(file.real):
-                return f"it deletes {self._shown(file)}, which no checkpoint holds"
+                return f"it may delete {self._shown(file)}, which no checkpoint holds in full"
         return ""
 
     def readings_that_ask(self, part: Part, *, confined: bool) -> list[Reading]:
@@ -123,6 +127,14 @@ class Effects:
         if search.follows_links:
             paths += [*survey.links, *survey.skipped]
         if search.skips_hidden:
-            paths = [path for path in paths if f"{os.sep}." not in os.sep + (relative_to(path, folder) or "")]
+            paths = [path for path in paths if not self._is_hidden(path, folder)]
         found = (site.reading(path, search) for path in paths)
         return [each for each in found if each.is_folder or search.opens(os.path.basename(each.file.spelled))]
+
+    def _is_hidden(self, path: str, searched: str) -> bool:
+        """ripgrep passes over a dot-file, unless an ignore file makes an exception for it, as in `!.env.test`."""
+        while len(path) > len(searched):
+            path, name = os.path.split(path)
+            if name.startswith(".") and not any(fnmatchcase(name, each) for each in self._situation.unignored(path)):
+                return True
+        return False

@@ -41,7 +41,7 @@ _CONFIRM_AUTO = (Choice("auto", "Switch to Auto", "allow_once"), Choice("stay", 
 _ABOUT_AUTO = Topic(
     "Switch this thread to Auto mode?",
     "Edits in the workspace and commands in the sandbox will run without asking, and `/undo` takes them back. "
-    "The network, secrets and everything outside the workspace still ask.",
+    "The network, secrets, your other files and any change outside the workspace still ask.",
 )
 
 

@@ -11,6 +11,16 @@ from bridge.workspace.paths import Place, folded, is_below, relative_to
 
 Change = Literal["scratch", "ordinary", "guarded", "secret", "outside"]
 
+MAX_PATH_CHARS = 4096  # Linux opens no longer path.
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/nix", "/System", "/Library")
+STREAMS = ("/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/0", "/dev/fd/1", "/dev/fd/2")
+_SYSTEM_FILES = (*STREAMS, "/dev/zero", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo")
+
+
+def unresolved(path: str) -> str:
+    """What stands for the real path if there is no telling. It lies in no folder, and so outside all bounds."""
+    return f"\0{path}"
+
 
 def is_untouchable(path: str, bounds: Bounds) -> bool:
     """Merely looking at a UNC path makes Windows log in to its host. And no file has a NUL in its name."""
@@ -21,9 +31,11 @@ def is_untouchable(path: str, bounds: Bounds) -> bool:
 
 def locate(path: str, situation: Situation) -> Place:
     """Where an absolute path leads. Its `..` are taken as the system takes them, after links."""
+    if len(path) > MAX_PATH_CHARS:
+        return Place(os.path.normpath(path), unresolved(path))
     if is_untouchable(path, situation.bounds):
         plain = os.path.normpath(path) if os.name == "nt" else path
-        return Place(plain, f"\0{path}" if "\0" in path else plain)
+        return Place(plain, unresolved(path) if "\0" in path else plain)
     return Place(os.path.normpath(path), situation.disk.real_path(_in_private_tmp(path, situation) or path))
 
 
@@ -99,6 +111,17 @@ def is_freely_readable(file: Place, bounds: Bounds) -> bool:
     return is_below(file.spelled, bounds.readable) and not planted and not is_private(file.real, bounds)
 
 
+def is_installed_software(file: Place, situation: Situation) -> bool:
+    """Every confined command can read the system and the user's toolchains."""
+    if holds_secrets(file) or is_private(file.real, situation.bounds):
+        return False
+    return (
+        file.spelled in _SYSTEM_FILES
+        or is_below(file.real, SYSTEM_FOLDERS)
+        or is_below(file.real, situation.toolchains)
+    )
+
+
 def reading_reach(file: Place, bounds: Bounds, *, is_folder: bool = False) -> tuple[Literal["secret", "folder"], str]:
     """What an "always" about reading this covers."""
     if holds_secrets(file) or is_private(file.real, bounds) or is_untouchable(file.real, bounds):
@@ -156,4 +179,4 @@ def _has_guarded_name_elsewhere(path: str, situation: Situation) -> bool:
 
 
 def shown(path: str, bounds: Bounds) -> str:
-    return relative_to(path, bounds.workspace[0].real) or path
+    return relative_to(path, bounds.workspace[0].real) or path.lstrip("\0")

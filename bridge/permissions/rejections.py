@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from bridge.permissions.ruling import Rule
 from bridge.permissions.shell.parts import Part
-from bridge.permissions.shell.spellings import program_name, starts_with
+from bridge.permissions.shell.spellings import canonical, program_name, starts_with
 from bridge.permissions.situation import Situation
 
 
@@ -24,18 +24,21 @@ def rejection_of(command: str, parts: list[Part], situation: Situation) -> Rule 
         if rule := situation.rejection("command", text):
             return rule
     exact: dict[tuple[str, ...], Rule] = {}
-    prefixes: dict[str, list[tuple[list[str], Rule]]] = {}
+    prefixes: dict[tuple[str, ...], list[Rule]] = {}  # By their program, and their first subcommand if they have one.
     for rule in situation.rules:
         if not rule.allow and rule.reach == "command":
             exact[_words(rule.value)] = rule
         elif not rule.allow and rule.reach == "prefix" and (prefix := rule.value.split()):
-            prefixes.setdefault(program_name(prefix[0]), []).append((prefix, rule))
+            name = program_name(prefix[0])
+            prefixes.setdefault((name, *(canonical(name, word) for word in prefix[1:2])), []).append(rule)
     if not exact and not prefixes:
         return None
     for words in (words for part in parts for words in part.spellings):
         name = program_name(words[0])
         if rule := exact.get((name, *words[1:])):
             return rule
-        if rule := next((rule for prefix, rule in prefixes.get(name, ()) if starts_with(words, prefix)), None):
-            return rule
+        for key in [(name,), *((name, canonical(name, word)) for word in dict.fromkeys(words[1:]))]:
+            for rule in prefixes.get(key, ()):
+                if starts_with(words, rule.value.split()):
+                    return rule
     return None

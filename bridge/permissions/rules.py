@@ -1,6 +1,5 @@
 """The user's "always" answers. Those that last are kept outside the project, where its files cannot change them."""
 
-import logging
 import os
 import threading
 from collections.abc import Iterable
@@ -12,9 +11,8 @@ from msgspec.structs import replace
 
 from bridge.errors import BridgeError
 from bridge.host.files import make_private_folder, write_atomically
+from bridge.markdown import one_line
 from bridge.permissions.ruling import Rule
-
-log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 # The rules for every project are stored under this key, as if it were a project's path.
@@ -23,12 +21,16 @@ _EVERYWHERE = "*"
 _LOCK_WAIT_S = 10
 
 
-class _Damaged(Exception):
-    pass
+class _Unusable(Exception):
+    """The message tells the user what to do about the file."""
 
 
-class _LaterVersion(Exception):
-    pass
+class _Damaged(_Unusable):
+    """The next write sets the file aside."""
+
+
+class _LaterVersion(_Unusable):
+    """The file is never written."""
 
 
 class Rules:
@@ -38,6 +40,7 @@ class Rules:
     """
 
     def __init__(self, file: Path, project: str) -> None:
+        self.problem = ""  # What the user must know about the file, as of the last `all`. It is plain text.
         self._file = file
         self._project = project
         self._for_session: list[Rule] = []
@@ -75,36 +78,40 @@ class Rules:
             stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             if stamp == self._stamp:
                 return
-            self._stored, self._stamp = [], stamp
+            self._stored, self._stamp, self.problem = [], stamp, ""
             projects = self._read()["projects"]
-        except (_Damaged, _LaterVersion) as error:
-            log.warning("%s allows nothing: %r", self._file, error)
+        except FileNotFoundError:
+            self._stored, self._stamp, self.problem = [], None, ""
         except OSError as error:
             self._stored, self._stamp = [], None
-            if not isinstance(error, FileNotFoundError):
-                log.warning("%s allows nothing: %s", self._file, error)
+            self.problem = f"No rule in {self._file} holds, because it cannot be read: {error.strerror}."
+        except _Unusable as error:
+            self.problem = f"No rule in {self._file} holds, not even one that rejects. {error}"
         else:
-            found = (_rule(entry, key) for key in (self._project, _EVERYWHERE) for entry in _entries(projects, key))
+            entries = [(entry, key) for key in (self._project, _EVERYWHERE) for entry in _entries(projects, key)]
+            found = [_rule(entry, key) for entry, key in entries]
             self._stored = [rule for rule in found if rule]
+            if None in found:
+                entry = one_line(repr(entries[found.index(None)][0]), 200)
+                self.problem = (
+                    f"{self._file} has a rule that cannot be read, and so does not hold: {entry}. "
+                    'It needs a "reach" of "prefix" or "command", a "value", and an "allow" of true or false.'
+                )
 
     def _read(self) -> dict[str, Any]:
         """The file as plain values, so that whatever we do not understand is written back as it was."""
-        data = self._file.read_bytes()
         try:
-            document = msgspec.json.decode(data)
-        except (ValueError, RecursionError):
-            import json5  # Somebody edited it by hand. This reader is slow, and takes comments and stray commas.
-
-            try:
-                document = json5.loads(data.decode("utf-8-sig"))
-            except (ValueError, RecursionError) as error:
-                raise _Damaged(str(error)) from error
+            document = _decode(self._file.read_bytes().decode("utf-8-sig"))
+        except UnicodeDecodeError as error:
+            raise _Damaged("Save it as UTF-8.") from error
+        except (ValueError, RecursionError) as error:
+            raise _Damaged(f"Correct its JSON: {str(error).replace('<string>:', 'line ')}.") from error
         match document:
             case {"version": int(version)} if version > FORMAT_VERSION:
-                raise _LaterVersion(version)
+                raise _LaterVersion("It was written by a later version of rpi-acp-bridge. Update this one.")
             case {"version": 1} if isinstance(document.setdefault("projects", {}), dict):
                 return dict(document)
-        raise _Damaged("it is not a file of rules")
+        raise _Damaged('It must be an object with "version": 1, and with an object as its "projects".')
 
     def _store(self, added: Iterable[Rule] = (), removed: Iterable[Rule] = ()) -> None:
         added, removed = list(added), set(removed)
@@ -139,6 +146,15 @@ class Rules:
         return {"version": FORMAT_VERSION, "projects": {}}
 
 
+def _decode(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except ValueError:
+        import json5  # Somebody edited the file by hand. This reader is slow, and takes comments and stray commas.
+
+        return json5.loads(text)
+
+
 def _entries(projects: dict[str, Any], key: str) -> list[Any]:
     entries = projects.get(key, [])
     return entries if isinstance(entries, list) else [entries]
@@ -149,6 +165,8 @@ def _rule(entry: object, key: str) -> Rule | None:
         rule = replace(msgspec.convert(entry, Rule), everywhere=key == _EVERYWHERE)
     except msgspec.ValidationError:
         return None
+    if rule.reach == "prefix":  # By hand, it may have been pasted with odd spaces, or with the "…" that lists show.
+        rule = replace(rule, value=" ".join(rule.value.replace("…", " ").split()))
     # Trust is given to one project at a time.
     return rule if rule.lasts and not (rule.everywhere and rule.reach == "extensions") else None
 

@@ -44,6 +44,12 @@ class Disk(Protocol):
 
     def survey(self, folder: str) -> Survey | None: ...
 
+    def unignored(self, folder: str) -> Sequence[str]:
+        """Patterns for at least the names in this folder that an ignore file, here or above, lets through with `!`."""
+
+    def toolchains(self, environment: Mapping[str, str], home: str) -> Sequence[str]:
+        """The real paths of those that the sandbox shows."""
+
     def guarded_targets(self, folder: str) -> Sequence[str]:
         """Where the guarded names directly in this folder lead, if they are or hold links."""
 
@@ -94,6 +100,14 @@ class Situation:
     @cached_property
     def survey(self) -> Callable[[str], Survey | None]:
         return cache(self.disk.survey)
+
+    @cached_property
+    def unignored(self) -> Callable[[str], Sequence[str]]:
+        return cache(self.disk.unignored)
+
+    @cached_property
+    def toolchains(self) -> Sequence[str]:
+        return self.disk.toolchains(self.environment, self.home)
 
     @cached_property
     def guarded_targets(self) -> Callable[[str], Sequence[str]]:

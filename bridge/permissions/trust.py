@@ -40,7 +40,7 @@ class Trust:
     async def settle(self) -> None:
         """Ask before a prompt, if need be. A session asks once, and only if the project has something more to offer."""
         await self.look()
-        for problem in self.project.problems:
+        for problem in filter(None, [*self.project.problems, self._permissions.rules.problem]):
             self._editor.notice_once(problem)
         if self._asked or not self.project.should_ask(self._answer):
             return

@@ -49,6 +49,12 @@ class PlainDisk:
     def survey(self, folder):
         return Survey()
 
+    def unignored(self, folder):
+        return []
+
+    def toolchains(self, environment, home):
+        return []
+
     def guarded_targets(self, folder):
         return []
 

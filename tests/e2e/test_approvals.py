@@ -1,15 +1,14 @@
-"""Approvals and modes, on real rpi with our real gate."""
+"""Approvals and modes, on real rpi with our real plugin."""
 
 import json
 import re
 
 import pytest
 
-from tests.support.editor import LATER, ZED, Failure, choose, selected, shown_text
+from tests.support.approvals import ASK, outcome, put, sh
+from tests.support.editor import LATER, Failure, choose, selected, shown_text
 from tests.support.home import write
 from tests.support.model import Pause, call
-
-ASK = "session/request_permission"
 
 
 def asks_about(thread, model, *calls):
@@ -18,14 +17,6 @@ def asks_about(thread, model, *calls):
     assert thread.prompt("go") == "end_turn"
     asked = {question["toolCall"]["toolCallId"] for question in thread.asked}
     return [place for place, each in enumerate(calls) if each.id in asked]
-
-
-def sh(command):
-    return call("bash", command=command)
-
-
-def put(path):
-    return call("write", path=str(path), content="new")
 
 
 def fail(params):
@@ -220,7 +211,7 @@ def test_a_change_of_mode_settles_an_open_request(thread, model, home, mode, run
 
 
 @pytest.mark.parametrize("how", [{"args": ["--bypass"]}, {"env": {"RPI_ACP_NO_PERMISSION_GATE": "1"}}])
-def test_bypass_asks_nothing_but_the_gate_is_still_there(start, model, home, how):
+def test_bypass_asks_nothing_but_the_plugin_is_still_there(start, model, home, how):
     thread = start(*how.get("args", ()), env=how.get("env")).open()
     assert thread.state["modes"]["currentModeId"] == "bypass"
     assert asks_about(thread, model, sh("touch a"), put("../b")) == []
@@ -229,7 +220,7 @@ def test_bypass_asks_nothing_but_the_gate_is_still_there(start, model, home, how
     assert asks_about(thread, model, sh("./run")) == [0]
 
 
-def test_without_the_gate_there_is_no_session_unless_bypass_is_on(start, model, home):
+def test_without_the_plugin_there_is_no_session_unless_bypass_is_on(start, model, home):
     failure = start("--no-extensions").failure("session/new", cwd=str(home.project), mcpServers=[])
     assert failure.kind == "extension_setup_error"
     assert "Remove --no-extensions" in str(failure)
@@ -240,15 +231,6 @@ def test_without_the_gate_there_is_no_session_unless_bypass_is_on(start, model, 
     assert thread.editor.failure("session/set_mode", sessionId=thread.id, modeId="ask").code == -32602
     assert asks_about(thread, model, sh("true"), call("update_plan", entries=[])) == []
     assert [each["status"] for each in thread.tool_calls] == ["completed"] * 2
-
-
-def test_an_approval_that_expires_ends_the_turn_with_a_note(start, model, home):
-    thread = start(can=ZED, env={"RPI_ACP_APPROVAL_TIMEOUT": "1"}).open()
-    thread.editor.handlers[ASK] = lambda params: LATER
-    model.script([sh("touch a"), sh("touch b")])
-    assert thread.prompt("go") == "end_turn"
-    assert "Nobody answered the approval in time" in thread.text
-    assert (len(model.requests), list(home.project.iterdir())) == (1, [])
 
 
 def test_the_published_gate_does_not_ask_a_second_time(start, model, install_extension):
@@ -274,8 +256,10 @@ def test_another_extensions_permission_dialog_keeps_its_own_options(start, model
         assert (home.project / "a").exists() == made
 
 
-def test_a_damaged_permissions_file_allows_nothing_and_is_kept(thread, model, home):
-    file = write(home.agent / "acp" / "permissions.json", '{"version": 1, "projects": {oops')
-    thread.editor.handlers[ASK] = choose("allow_always")
-    assert asks_about(thread, model, sh("./x"), sh("./x")) == [0]
-    assert [each.read_text() for each in file.parent.glob("*unreadable*")] == ['{"version": 1, "projects": {oops']
+def test_bypass_is_for_new_threads_only(start, thread, model):
+    thread.set("mode", "plan")
+    thread.prompt("hi")
+    thread.editor.close()
+    editor = start("--bypass")
+    assert outcome(editor.load(thread), model, put("a")) == "refused"
+    assert outcome(editor.open(), model, put("a")) == "runs"

@@ -2,12 +2,12 @@
 
 import pytest
 
+from tests.support.approvals import ASK, sh
 from tests.support.editor import LATER, choose
+from tests.support.home import write
 from tests.support.mcp import sdk_server
 from tests.support.model import call
 from tests.support.undoing import diffs
-
-ASK = "session/request_permission"
 
 
 def open_thread(start, **params):
@@ -16,14 +16,25 @@ def open_thread(start, **params):
     return editor.open(**params)
 
 
+def allow_only_the_first(thread):
+    thread.editor.handlers[ASK] = lambda params: LATER if thread.asked[1:] else choose("allow_once")(params)
+
+
 def check_expires(thread, model, requests):
     assert thread.prompt("go") == "end_turn"
     assert ("Nobody answered the approval in time" in thread.text, len(model.requests)) == (True, requests)
 
 
+def test_commands(start, model, home):
+    thread = open_thread(start)
+    model.script([sh("touch a"), sh("touch b")])
+    check_expires(thread, model, 1)
+    assert not list(home.project.iterdir())
+
+
 def test_a_servers_request_for_the_model(start, model):
     thread = open_thread(start, mcpServers=[sdk_server()])
-    thread.editor.handlers[ASK] = lambda params: LATER if thread.asked[1:] else choose("allow_once")(params)
+    allow_only_the_first(thread)
     model.script(call("mcp__sdk__haiku"))
     check_expires(thread, model, 1)
     assert thread.prompt("again") == "end_turn"
@@ -37,8 +48,7 @@ def test_a_plan(start, model):
 
 
 def test_trusting_a_project(start, model, home):
-    (home.project / ".rpi").mkdir()
-    (home.project / ".rpi" / "settings.json").write_text('{"defaultModel": "other"}')
+    write(home.project / ".rpi" / "settings.json", {"defaultModel": "other"})
     check_expires(open_thread(start), model, 0)
 
 
@@ -46,7 +56,7 @@ def test_trusting_a_project(start, model, home):
 def test_files_that_were_set_aside(start, model, home):
     thread = open_thread(start)
     thread.set("mode", "auto")
-    model.script(call("bash", command="sh -c 'echo > .envrc'"))
+    model.script(sh("sh -c 'echo > .envrc'"))
     check_expires(thread, model, 1)
     thread.editor.handlers[ASK] = choose("allow_once")
     thread.prompt("again")
@@ -55,7 +65,7 @@ def test_files_that_were_set_aside(start, model, home):
 
 def test_a_command_that_ran_beside_the_question_shows_what_it_changed(start, model, home):
     thread = open_thread(start)
-    thread.editor.handlers[ASK] = lambda params: LATER if thread.asked[1:] else choose("allow_once")(params)
-    model.script([call("bash", command="echo a > a.txt; sleep 100"), call("bash", command="touch b.txt")])
+    allow_only_the_first(thread)
+    model.script([sh("echo a > a.txt; sleep 100"), sh("touch b.txt")])
     check_expires(thread, model, 1)
     assert diffs(thread) == {"a.txt": (None, "a\n")}

@@ -6,9 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.support.approvals import outcome, sh
+from tests.support.approvals import outcome, put, sh
 from tests.support.home import write
-from tests.support.model import call
 
 
 @pytest.fixture
@@ -19,10 +18,6 @@ def rules_file(home):
 def said(thread, command):
     thread.prompt(f"/permissions {command}")
     return thread.text
-
-
-def put(path):
-    return call("write", path=path, content="new")
 
 
 def test_an_allowed_subcommand_covers_only_its_safe_flags(thread, model, home):
@@ -113,10 +108,49 @@ def test_rejecting_edits_outweighs_the_mode(thread, model, home):
     assert not (home.project / "a").exists()
 
 
-def test_bypass_is_for_new_threads_only(start, thread, model):
-    thread.set("mode", "plan")
-    thread.prompt("hi")
-    thread.editor.close()
-    editor = start("--bypass")
-    assert outcome(editor.load(thread), model, put("a")) == "refused"
-    assert outcome(editor.open(), model, put("a")) == "runs"
+def test_a_damaged_file_of_rules_is_reported_and_kept(thread, model, rules_file):
+    damaged = '{"version": 1,\n"projects": {oops'
+    write(rules_file, damaged)
+    assert outcome(thread, model, "touch a") == "asks"
+    assert "not even one that rejects. Correct its JSON: line 2" in thread.text
+    assert "Correct its JSON" in said(thread, "")
+    assert [outcome(thread, model, "touch a", "allow_always") for _ in range(2)] == ["asks", "runs"]
+    assert [each.read_text() for each in rules_file.parent.glob("*unreadable*")] == [damaged]
+    assert "JSON" not in said(thread, "")
+
+
+@pytest.mark.posix
+def test_auto_asks_before_any_rm_that_could_not_be_undone(start, model, home):
+    subprocess.run(["git", "init", "-q"], cwd=home.project, check=True)
+    for name, content in {".gitignore": "data/\n", "app/data/only-copy": "x", "src/a.orig": "x"}.items():
+        write(home.project / name, content)
+    thread = start("--start-mode", "auto").open()
+    for command in (
+        'cd "$(echo app)" && rm -r data',
+        "pushd app; rm -r data",
+        "bash <<'E'\nrm -r app/data\nE",
+        "find app -name 'only-*' -delete",
+        "find . -name 'only-*' -exec rm {} +",
+    ):
+        assert outcome(thread, model, command) == "asks", command
+    assert (home.project / "app/data/only-copy").exists()
+    assert outcome(thread, model, "find src -name '*.orig' -delete") == "confined"
+    assert not (home.project / "src/a.orig").exists()
+    thread.prompt("/undo")
+    assert (home.project / "src/a.orig").exists()
+
+
+@pytest.mark.linux
+def test_auto_does_not_ask_about_what_works_in_the_sandbox(start, model, home):
+    write(home.root / "home/.cargo/registry/lib.rs", "ok\n")
+    write(home.root / "home/.cargo/notes", "hush\n")
+    thread = start("--start-mode", "auto", env={"CARGO_HOME": None}).open()
+    for command in (
+        "cat ~/.cargo/registry/lib.rs",
+        "test -x /usr/bin/env && echo ok",
+        'd=$(mktemp -d) && cd "$d" && touch a && rm a && rm -r "$d" && echo ok',
+        "mkdir /tmp/r && cd /tmp/r && git init -q && git add . && echo ok",
+        "cat > run.sh <<E\necho \\\n  ok\nE\nsh run.sh",
+    ):
+        assert (outcome(thread, model, command), model.heard("tool")[-1].strip()) == ("confined", "ok"), command
+    assert outcome(thread, model, "cat ~/.cargo/notes") == "asks"

@@ -15,18 +15,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from bridge.permissions.shell import git_commands, reading_programs
+from bridge.permissions.shell import catalogue
 from tests.permissions.project import Project
 from tests.permissions.test_reading_commands import DO_MORE, READ_OUTSIDE, READS
 
-MARKER = "zq" + "marker"
+MARKER = "zqmarker"
 FORMS = [
     (key, form)
-    for key, forms in (reading_programs.READERS | git_commands.GIT).items()
-    for form in (forms if isinstance(forms, tuple) else [forms])
-    if form.effect == "reads"
-    and key not in ("sleep", "seq", "wait")
-    and (key.islower() and shutil.which(key.split()[0]))
+    for key, forms in catalogue.FORMS.items()
+    for form in forms
+    if form.effect == "reads" and key not in ("sleep", "seq", "wait") and shutil.which(key.split()[0])
 ]
 VALUES = (
     "a.txt b.txt src . .. 1 2 p x m HEAD - -- link door door/marker ../outside ../outside/marker .env * .* l* src/* "
@@ -104,29 +102,16 @@ def contents(project):
 
 
 def run_confined(command, project):
-    system = [
-        word
-        for name in ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives")
-        for word in ("--ro-bind-try", name, name)
-    ]
-    walls = [
-        "--unshare-all",
-        "--die-with-parent",
-        "--new-session",
-        "--cap-drop",
-        "ALL",
-        "--dev",
-        "/dev",
-        "--proc",
-        "/proc",
-    ]
+    shown = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives")
+    system = [word for name in shown for word in ("--ro-bind-try", name, name)]
+    walls = "--unshare-all --die-with-parent --new-session --cap-drop ALL --dev /dev --proc /proc".split()
     folders = ["--bind", project.base, project.base, "--chdir", project.root]
     argv = [shutil.which("bwrap"), *walls, *system, *folders, "timeout", "-s", "KILL", "1", "bash", "-c", command]
     done = subprocess.run(argv, env=project.environment, stdin=subprocess.DEVNULL, capture_output=True)
     return (done.stdout + done.stderr).decode(errors="replace")
 
 
-def fuzz(seconds, seed):
+def fuzz(seconds=120, seed=0):
     rng, seen, ran, faults = random.Random(seed), set(), 0, 0
     with tempfile.TemporaryDirectory() as folder:
         project = make_project(Path(folder, "0"))
@@ -153,5 +138,4 @@ def fuzz(seconds, seed):
 
 
 if __name__ == "__main__":
-    numbers = [int(argument) for argument in sys.argv[1:]]
-    sys.exit(1 if fuzz(*numbers, *[120, 0][len(numbers) :]) else 0)
+    sys.exit(1 if fuzz(*map(int, sys.argv[1:])) else 0)

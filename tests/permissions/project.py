@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 from bridge.permissions.actions import ChangeFile, ReadFile, RunCommand
 from bridge.permissions.disk import LocalDisk
@@ -52,9 +53,13 @@ class Project:
             "bounds": bounds,
             "disk": LocalDisk(),
             "has_snapshots": True,
-            "checkpoint_holds": lambda path: "ignored" not in os.path.basename(path),
+            "checkpoint_holds": self._checkpoint_holds,
         }
         return Situation(mode, self.rules, environment=self.environment, has_sandbox=sandbox, **fields | changes)
+
+    def _checkpoint_holds(self, path):
+        """Everything is held, except what is named `ignored…`."""
+        return not os.path.basename(path).startswith("ignored") and not any(Path(path).rglob("ignored*"))
 
     def run(self, command, mode="ask", *, outside=False, **changes):
         """The ruling only. Nothing is run."""

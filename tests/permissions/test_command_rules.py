@@ -1,4 +1,4 @@
-"""What the modes make of commands, and how far an "always" reaches. No command is run."""
+"""How far an "always" reaches, and what `/permissions` makes of a command. No command is run."""
 
 import pytest
 
@@ -9,96 +9,6 @@ from bridge.permissions.labels import rule_line
 from bridge.permissions.policy import decide
 from bridge.permissions.ruling import Rule
 from tests.bench.approvals import print_ask_rates
-
-ASK = ("ask", None)
-
-
-@pytest.mark.parametrize(
-    ("command", "mode", "confined", "unconfined"),
-    [
-        *(("ls", mode, ("allow", "read-only"), ("allow", None)) for mode in ("ask", "acceptEdits", "auto", "plan")),
-        *(("git commit -m x", mode, ASK, ASK) for mode in ("ask", "acceptEdits", "auto", "plan")),
-        ("cargo test", "ask", ASK, ASK),
-        ("echo x > m", "acceptEdits", ASK, ASK),
-        ("cargo test", "auto", ("allow", "workspace"), ASK),
-        ("cargo test", "plan", ("allow", "read-only"), ASK),
-        ("git push -f", "bypass", ("allow", None), ("allow", None)),
-        ("echo 'open", "auto", ASK, ASK),
-    ],
-)
-def test_the_table(project, command, mode, confined, unconfined):
-    rulings = [project.run(command, mode, sandbox=sandbox) for sandbox in (True, False)]
-    assert [(ruling.verdict, ruling.confinement) for ruling in rulings] == [confined, unconfined]
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "python src/main.py | tail -3",
-        "sed -i '/x/d' a.txt",
-        "mkdir -p a/{b,c} && mv a.txt a/",
-        "rm a.txt; rm -f ignored-and-gone",
-        "curl -s http://localhost:3000/api",
-        "case $x in a) make;; esac",
-        "while read line; do echo $line; done < a.txt",
-        "/usr/bin/python3 x.py /api/users",
-        "source .venv/bin/activate && pytest",
-        "python - <<'E'\nprint(1)\nE",
-        "echo .env >> .gitignore",
-    ],
-)
-def test_auto_confines_ordinary_work(project, command):
-    ruling = project.auto(command)
-    assert (ruling.verdict, ruling.confinement, ruling.changes_files) == ("allow", "workspace", True), ruling.why
-    assert project.run(command, sandbox=True).auto_would_allow
-    assert not project.run(command).auto_would_allow
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "git commit -m x",
-        "git -c a=b commit",
-        "npm install",
-        "npm i left-pad",
-        "python3 -m pip install x",
-        "timeout 9 curl https://example.com",
-        "cp a.txt ../outside/",
-        "echo x > .git/config",
-        "sed -i s/a/b/ ../outside/marker",
-        "touch .vscode/tasks.json",
-        "python ../outside/marker",
-        "cd ../outside && make",
-        "cat ~/notes",
-    ],
-)
-def test_what_plainly_needs_to_leave_asks_at_once(project, command):
-    ruling = project.auto(command)
-    assert (ruling.verdict, ruling.confinement) == ASK
-    assert not project.run(command, sandbox=True).auto_would_allow
-    project.always_allow(ruling)
-    assert (project.auto(command).verdict, project.auto(command).confinement) == ("allow", None)
-
-
-@pytest.mark.parametrize("command", ["rm ignored", "rm -r ign*", "rm $(ls)", "ls | xargs rm", "find . -delete"])
-def test_deleting_what_no_checkpoint_holds_asks(project, command):
-    project.write("ignored")
-    ruling = project.auto(command)
-    assert (ruling.verdict, ruling.confinement) == ("ask", "workspace")
-
-
-def test_auto_writes_unasked_only_what_could_be_undone_and_edited(project):
-    assert project.auto("make test", has_snapshots=False).verdict == "ask"
-    project.rules.append(Rule("edits", "", False))
-    assert [project.auto(c).verdict for c in ("make test", "echo x > a.txt", "ls")] == ["ask", "refuse", "allow"]
-
-
-@pytest.mark.posix
-def test_drafts_in_a_private_tmp_stay_confined(project):
-    command = "echo x > /tmp/no-such-draft.py && python /tmp/no-such-draft.py"
-    assert project.auto(command, private_tmp=True).confinement == "workspace"
-    assert project.auto(command).verdict == "ask"
-    assert project.auto("cat ../outside/marker", private_tmp=True).verdict == "ask"
 
 
 def test_in_auto_only_a_rule_for_leaving_lets_code_out(project):
@@ -128,10 +38,15 @@ def test_in_plan_only_rules_given_in_plan_count(project):
             "git push origin main",
             ["git push", "git push -u origin HEAD:topic 2>&1 | tail -3"],
             [
-                f"git push {rest}"
-                for rest in "origin +main|origin :topic|--mirror|-f|-uf|--del origin a|src main|ext::sh|--repo=x".split(
-                    "|"
-                )
+                "git push origin +main",
+                "git push origin :topic",
+                "git push --mirror",
+                "git push -f",
+                "git push -uf",
+                "git push --del origin a",
+                "git push src main",
+                "git push ext::sh",
+                "git push --repo=x",
             ],
         ),
         (
@@ -146,9 +61,13 @@ def test_in_plan_only_rules_given_in_plan_count(project):
         ),
         (
             "python -m pytest tests",
-            ["python -m pytest -xq tests/test_a.py::test_b -k 'a or b'", "CI=1 timeout 60 python -m pytest"],
+            [
+                "python -m pytest -xq tests/test_a.py::test_b -k 'a or b'",
+                "CI=1 timeout 60 python -m pytest --cov-report=term-missing",
+            ],
             [
                 "python -m pytest -p evil",
+                "python -m pytest --cov-report=xml:.envrc",
                 "python -m pytest --basetemp=src",
                 "python -m pytest $TMPDIR/draft.py",
                 "python -m pytest ../outside",
@@ -160,9 +79,31 @@ def test_in_plan_only_rules_given_in_plan_count(project):
         ),
         (
             "npm run test",
-            ["npm run test -- a.test.ts"],
-            ["npm run deploy", "npm run test --script-shell=x", 'npm run test -t "$(echo --x)"'],
+            ["npm run test -- a.test.ts", "npm run -s -w app test -- --grep x"],
+            [
+                "npm run deploy",
+                "npm run test --script-shell=x",
+                'npm run test -t "$(echo --x)"',
+                "npm run --grep deploy test",
+                "npm run -t deploy test",
+            ],
         ),
+        ("npm test", ["npm -w app test"], ["npm --filter install test"]),
+        ("pnpm run test", ["pnpm run --filter app test"], ["pnpm run -w deploy test"]),
+        ("pnpm vitest run", ["pnpm vitest run -t name"], ["pnpm vitest --config x"]),
+        ("node --test", ["node --test tests"], ["node --test --import=x"]),
+        ("python manage.py test", ["python manage.py test app.tests -v 2"], ["python manage.py flush"]),
+        ("coverage run -m pytest", ["coverage run -m pytest -q tests"], ["coverage run src/main.py"]),
+        ("bash -n a.txt", ["bash -n b.txt"], ["bash -n +n b.txt"]),
+        ("cargo run", ["cargo run --release"], ["cargo run --config x"]),
+        ("go run .", ["go run ./src"], ["go run example.com/x@latest"]),
+        ("go env GOPATH", ["go env GOROOT"], ["go env -w GOFLAGS=x"]),
+        ("mvn clean test", ["mvn clean test -q"], ["mvn clean deploy"]),
+        ("./gradlew :app:test", ["./gradlew :app:test --tests A"], ["./gradlew :app:test -I x"]),
+        ("docker compose logs web", ["docker compose logs --tail=20 db"], ["docker compose down"]),
+        ("gh pr view 1", ["gh pr view 2 --json title -q .title"], ["gh pr view 2 --json title -q env"]),
+        ("git restore --staged a.txt", ["git restore --staged b.txt"], ["git restore --staged --worktree b.txt"]),
+        ("git merge main", ["git merge --ff-only topic"], ["git merge -s x topic"]),
         ("uv run pytest", ["uv run --frozen pytest -q"], ["uv run python x.py", "uv run --with x pytest"]),
         ("go test ./...", ["go test -run X -v ./src"], ["go test -exec sh ./...", "go test example.com/x"]),
         (
@@ -296,9 +237,8 @@ def test_another_tools_command_is_only_ever_known_word_for_word(project):
     ],
 )
 def test_rules_by_hand(project, arguments, allow, line):
-    assert list(
-        map(rule_line, rules_for(arguments, allow=allow, situation=project.situation("auto", sandbox=True)))
-    ) == [line]
+    rules = rules_for(arguments, allow=allow, situation=project.situation("auto", sandbox=True))
+    assert [rule_line(rule) for rule in rules] == [line]
 
 
 @pytest.mark.parametrize("arguments", ["", "--everywhere", "--global make", "ls"])
@@ -319,4 +259,5 @@ def test_the_bench_counts_what_an_always_allowing_user_is_asked(tmp_path, capsys
     (tmp_path / "commands").write_text("".join(f'{{"project": 1, "command": "{c}"}}\n' for c in commands))
     print_ask_rates(tmp_path / "commands")
     lines = capsys.readouterr().out.splitlines()
-    assert (lines[0].endswith("1 of 4 ask (25.0%)"), lines[-1].endswith("2 of 4 ask (50.0%)")) == (True, True)
+    assert lines[0].endswith("1 of 4 ask (25.0%)")
+    assert lines[-1].endswith("2 of 4 ask (50.0%)")

@@ -1,11 +1,16 @@
+"""The rulings on reads, edits, other tools and trust."""
+
 import os
 import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bridge.permissions.actions import Harmless, LoadProjectCode, UseTool
+from bridge.permissions.disk import LocalDisk
 from bridge.permissions.policy import decide
 from bridge.permissions.ruling import MODES
 from bridge.workspace.guarded import is_secret
@@ -41,7 +46,7 @@ def test_a_file_that_becomes_a_command_always_asks(project, name):
     assert (ruling.verdict, ruling.always_allow, ruling.auto_would_allow) == ("ask", None, False)
 
 
-def test_under_any_name_that_reaches_it(project):
+def test_a_guarded_file_asks_under_any_name_that_reaches_it(project):
     for name in (".zed/tasks.json", "settings/tasks.json", "scripts/hook", "scripts/env", ".mcp.json"):
         project.write(name)
     (project.root / "alias").symlink_to(".zed")
@@ -94,6 +99,24 @@ def test_a_path_that_cannot_be_resolved_asks(project):
     assert project.read("loop").verdict == project.read("a\0b").verdict == project.edit("a\0b").verdict == "ask"
 
 
+@pytest.mark.posix
+def test_paths_are_resolved_as_the_system_resolves_them(project):
+    for name, target in {
+        "up": "..",
+        "door": project.base / "outside",
+        "src/near": "../door/deep",
+        "gone": "x/y",
+    }.items():
+        (project.root / name).symlink_to(target)
+
+    @given(st.lists(st.sampled_from("up door near gone src project outside deep marker x .. . /".split()), max_size=8))
+    def check(names):
+        path = "/".join([str(project.root), *names])
+        assert LocalDisk().real_path(path) == os.path.realpath(path)
+
+    check()
+
+
 def test_secret_names():
     secret = ".env .env.local prod.env id_rsa id_ed25519_work server.key key.pem privkey.pem a.p12 .netrc .env~"
     public = ".env.example .env.local.sample example.env id_rsa.pub cacert.pem fullchain.pem env.py keys.py .envrc"
@@ -101,7 +124,7 @@ def test_secret_names():
     assert [name for name in public.split() if is_secret(name)] == []
 
 
-def test_tools(project):
+def test_a_tool_asks_unless_it_is_harmless_or_a_rule_allows_it(project):
     tool = UseTool("mcp_1", "Search `issues`")
     assert decide(Harmless(), project.situation("plan")).verdict == "allow"
     label = project.always_allow(decide(tool, project.situation("auto")))

@@ -54,6 +54,9 @@ git -C src show HEAD:a.txt
 git branch -a; git branch --show-current; git tag -l 'v*'; git remote -v; git stash list
 git grep -n foo -- '*.py'
 git blame -L 1,5 a.txt
+git clean -nd; git clean --dry-run; git submodule; git submodule status
+jq -r --arg n x '.[$n]' a.txt; jq --argjson n 1 . a.txt
+join a.txt b.txt; expr 1 + 2; ruby -v
 """.strip().splitlines(),
     "ls \\\n  -l \\\n  src",
     "ls &&\n  pwd\n\ncat a.txt\n",
@@ -158,6 +161,14 @@ git reflog expire --all
 git remote add a b
 git symbolic-ref HEAD refs/heads/x
 git - status
+git clean -d -- -n
+git clean -n --no-dry-run
+git submodule foreach ls
+git config --list
+jq --arg n . env a.txt
+jq --arg n "$API_KEY" . a.txt
+expr $API_KEY
+ruby -v a.txt
 cargo --version
 """.strip().splitlines(),
     "cat <<EOF\n`touch m`\nEOF",
@@ -176,6 +187,7 @@ cargo --version
 READ_OUTSIDE = r"""
 cat ../outside/marker
 cat /etc/passwd
+cat /usr/bin/env
 cat ~/.rpi/auth.json
 cat $HOME/x
 cat < ../outside/marker
@@ -199,6 +211,7 @@ cat /proc/self/environ
 cat self/a.txt
 cat >/dev/null ../outside/marker
 head a.txt -n 5 ../outside/marker
+join a.txt ../outside/marker
 grep -R one .
 grep one* a.txt link
 diff . src
@@ -257,6 +270,22 @@ def test_a_search_asks_only_if_it_would_open_a_secret(project):
     project.rules.clear()
     project.always_allow(project.run("grep -r x ."))
     assert project.run("grep -ri y .").verdict == project.read(".env").verdict == "allow"
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "verdict"),
+    [
+        (".gitignore", ".env*\n!.env.example\n", "allow"),
+        (".gitignore", ".env*\r\n!.env.test\r\n", "ask"),
+        ("src/.ignore", "!/.env.*", "ask"),
+        (".rgignore", "!src/.env.{test,ci}", "ask"),
+        (".git/info/exclude", "!.*", "ask"),
+    ],
+)
+def test_ripgrep_opens_a_hidden_secret_that_an_ignore_file_lets_through(project, file, text, verdict):
+    project.write("src/.env.test")
+    project.write(file, text)
+    assert project.run("rg KEY").verdict == project.run("rg KEY src").verdict == verdict
 
 
 def test_a_program_of_the_project_is_not_the_one_that_is_described(project):
@@ -331,6 +360,9 @@ def test_long_input_is_judged_and_longer_input_asks(project):
         ("ls|" * 400, "does not parse"),
         ("ls|" * 30_000, "pipes"),
         ("ls " + "x" * 100_000, "here-documents"),
+        ("for i in " + "a " * 500 + "; do cat <<'E'\n" + "x" * 100_000 + "\nE\ndone", "expanded"),
+        ("a=" + "x" * 50_000 + "; echo" + " $a" * 1_000, "expanded"),
+        ("cat " + "a/" * 45_000, "outside"),
         ("ls;" * 1_001, "parts"),
         ("ls" + " a" * 5_001, "words"),
         ("echo " + '"$(echo ' * 20 + ')"' * 20, "too many"),
@@ -339,6 +371,10 @@ def test_long_input_is_judged_and_longer_input_asks(project):
         ruling = project.auto(command)
         assert ruling.verdict == "ask"
         assert why in ruling.why
+
+
+def test_a_variable_that_doubles_is_given_up_on(project):
+    assert project.run("a=xx; " + "a=$a$a; " * 100 + "ls").verdict == "ask"
 
 
 FRAGMENTS = (

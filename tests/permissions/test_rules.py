@@ -1,3 +1,5 @@
+"""Storing rules in permissions.json."""
+
 import json
 import shutil
 import subprocess
@@ -76,6 +78,7 @@ def test_what_cannot_be_read_costs_only_itself_and_is_kept(file):
     file.write_text(json.dumps(document))
     rules, added = Rules(file, "/a"), Rule("command", "x", False)
     assert rules.all() == [MAKE]
+    assert "cannot be read, and so does not hold: {'reach': 'future'" in rules.problem
     rules.add([added])
     rules.remove([added])
     assert json.loads(file.read_text()) == document
@@ -86,6 +89,12 @@ def test_a_file_edited_by_hand_opens(file):
         f'\ufeff// mine\r\n{{"version": 1, "projects": {{"/项目": [{json.dumps(STORED)},]}}}}\r\n'.encode()
     )
     assert Rules(file, "/项目").all() == [MAKE]
+
+
+@pytest.mark.parametrize("value", [" make  test ", "make\u00a0test", "make test …"])
+def test_a_prefix_typed_by_hand_is_understood(file, value):
+    file.write_text(json.dumps({"version": 1, "projects": {"/a": [STORED | {"value": value}]}}))
+    assert Rules(file, "/a").all() == [MAKE]
 
 
 def test_a_later_version_allows_nothing_and_is_never_replaced(file):
@@ -100,12 +109,23 @@ def test_a_later_version_allows_nothing_and_is_never_replaced(file):
     assert (rules.all(), file.read_text()) == ([], text)
 
 
-@pytest.mark.parametrize("data", [b"", b'{"version": 1, "proj', b"[]", b"\xff\xfe", b'{"version": 1, "projects": []}'])
-def test_a_damaged_file_is_set_aside(file, data):
+@pytest.mark.parametrize(
+    ("data", "remedy"),
+    [
+        (b"", "Correct its JSON"),
+        (b'{"version": 1,\n"proj', "Correct its JSON: line 2"),
+        ("{}".encode("utf-16"), "Save it as UTF-8"),
+        (b"[]", "It must be an object"),
+        (b'{"version": 1, "projects": []}', "It must be an object"),
+    ],
+)
+def test_a_damaged_file_is_reported_and_set_aside(file, data, remedy):
     file.write_bytes(data)
     rules = Rules(file, "/a")
     assert rules.all() == []
+    assert remedy in rules.problem
     rules.add([MAKE])
+    assert (rules.all(), rules.problem) == ([MAKE], "")
     assert Rules(file, "/a").all() == [MAKE]
     assert [kept.read_bytes() for kept in file.parent.glob("*.unreadable-*")] == [data]
 

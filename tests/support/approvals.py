@@ -10,6 +10,10 @@ def sh(command, **more):
     return call("bash", command=command, **more)
 
 
+def put(path):
+    return call("write", path=str(path), content="new")
+
+
 def outcome(thread, model, step, answer="reject_once"):
     """`asks`, `refused`, `confined` or `runs`. A string is a command."""
     thread.editor.handlers[ASK] = choose(answer)

@@ -12,13 +12,14 @@ from bridge.permissions.shell.catalogue import is_installed
 from bridge.permissions.shell.expansion import expand, expand_value
 from bridge.permissions.shell.nodes import Node, Redirect, Simple, Unclear, Word
 from bridge.permissions.shell.parts import Argument, Part, Site
-from bridge.permissions.shell.spellings import SHELLS, program_name, rough_spellings, spellings
+from bridge.permissions.shell.spellings import SHELLS, deletes, program_name, rough_spellings, spellings
 from bridge.permissions.shell.syntax import parse
 from bridge.permissions.shell.wrappers import OWN_VARIABLE, is_harmless, wrapper_length
 from bridge.permissions.situation import Situation
 
 MAX_PARTS = 1_000  # A loop's body counts once for each round.
 MAX_ARGUMENTS = 20_000
+MAX_EXPANDED_CHARS = 10_000_000
 _MAX_STATES = 16
 _MAX_PIPED_CHARS = 10_000
 _MAX_WRAPPERS = 10
@@ -38,12 +39,32 @@ class _State:
 
     folder: str  # As bash spells it, which is how `cd ..` leaves it.
     variables: frozenset[tuple[str, Argument]] = frozenset()
+    is_guess: bool = False  # The shell may have left the folder in a way that we do not follow.
 
     def setting(self, name: str, value: Argument) -> "_State":
         return replace(self, variables=frozenset({**dict(self.variables), name: value}.items()))
 
+    def forgetting(self, names: set[str]) -> "_State":
+        return replace(self, variables=frozenset(pair for pair in self.variables if pair[0] not in names))
+
 
 _States = frozenset[_State]
+
+
+def _in_order(states: _States) -> list[_State]:
+    return sorted(states, key=lambda state: state.folder)
+
+
+def _guessing(states: _States) -> _States:
+    return frozenset(replace(state, is_guess=True) for state in states)
+
+
+def _after_unfollowed(before: _States, after: _States) -> _States:
+    """The states after commands that may have run any number of times, if one run would lead to `after`."""
+    moved = {(state.folder, state.is_guess) for state in after} != {(state.folder, state.is_guess) for state in before}
+    old, new = ({pair for state in states for pair in state.variables} for states in (before, after))
+    changed = {name for name, _ in old ^ new}
+    return frozenset(state.forgetting(changed) for state in (_guessing(before) if moved else before))
 
 
 @dataclass(frozen=True)
@@ -74,6 +95,7 @@ class _Walk:
         self.doubt = ""
         self._situation = situation
         self._arguments = 0
+        self._characters = 0
 
     def follow(self, node: Node, states: _States, piped: str | None) -> tuple[_States, _States]:
         """The states after success, and after failure.
@@ -83,12 +105,10 @@ class _Walk:
         """
         if len(states) > _MAX_STATES:
             self._doubt("it may run in too many folders")
-            states = frozenset([min(states, key=repr)])
+            states = _guessing(frozenset(_in_order(states)[:1]))
         match node:
             case Simple():
-                ends = [
-                    self._simple(node, state, piped if len(states) == 1 else None) for state in sorted(states, key=repr)
-                ]
+                ends = [self._simple(node, state, piped if len(states) == 1 else None) for state in _in_order(states)]
                 return frozenset(end[0] for end in ends), frozenset(state for end in ends for state in end[1])
             case nodes.Sequence(steps):
                 succeeded = failed = states
@@ -125,15 +145,30 @@ class _Walk:
                 succeeded, failed = self.follow(condition, states, piped)
                 states = frozenset().union(*self.follow(then, succeeded, piped), *self.follow(otherwise, failed, piped))
             case nodes.For():
-                states = frozenset().union(*(self._for(node, state) for state in sorted(states, key=repr)))
+                states = frozenset().union(*(self._for(node, state) for state in _in_order(states)))
             case nodes.While(body):
-                if frozenset().union(*self.follow(body, states, None)) != states:
+                after = frozenset().union(*self.follow(body, states, None))
+                if after != states:
                     self._doubt("a loop changes its folder or its variables")
+                states = _after_unfollowed(states, after)
             case nodes.Opaque(commands):
                 self._doubt("it uses shell syntax that is not followed")
-                for command in commands:
-                    self.follow(command, states, None)
+                for command in commands:  # They may run in any order. Those of a function run later, and anywhere.
+                    known = len(self.parts)
+                    after = frozenset().union(*self.follow(command, states, None))
+                    states = _after_unfollowed(states, after)
+                    for part in self.parts[known:]:
+                        part.deletes_unknown = part.deletes_unknown or any(map(deletes, part.spellings))
         return states, states
+
+    def _site(self, state: _State) -> Site:
+        return Site(state.folder, self._situation, state.is_guess)
+
+    def _count(self, text: str) -> None:
+        """A loop repeats its text, and `a=$a$a` doubles it, so a short command can stand for a huge one."""
+        self._characters += len(text)
+        if self._characters > MAX_EXPANDED_CHARS:
+            raise Unclear(f"it is longer than {MAX_EXPANDED_CHARS:,} characters once it is expanded")
 
     def _doubt(self, why: str) -> None:
         self.doubt = self.doubt or why
@@ -141,6 +176,7 @@ class _Walk:
     def _new_part(self, text: str) -> Part:
         if len(self.parts) >= MAX_PARTS:
             raise Unclear(f"it has more than {MAX_PARTS:,} parts")
+        self._count(text)
         self.parts.append(Part(text))
         return self.parts[-1]
 
@@ -153,10 +189,13 @@ class _Walk:
 
     def _expand(self, words: list[Word], state: _State, part: Part, piped: str | None) -> list[Argument]:
         arguments: list[Argument] = []
+        variables, site = dict(state.variables), self._site(state)
         for word in words:
             self._follow_inner(word, state, piped)
             listed = len(part.readings)
-            found = expand(word, dict(state.variables), Site(state.folder, self._situation), part.readings)
+            found = expand(word, variables, site, part.readings)
+            for argument in found:
+                self._count(argument.text)
             arguments += found
             self._arguments += len(found) + len(part.readings) - listed
             if self._arguments > MAX_ARGUMENTS:
@@ -165,7 +204,9 @@ class _Walk:
 
     def _value(self, word: Word, state: _State, piped: str | None) -> Argument:
         self._follow_inner(word, state, piped)
-        return expand_value(word, dict(state.variables), Site(state.folder, self._situation))
+        value = expand_value(word, dict(state.variables), self._site(state))
+        self._count(value.text)
+        return value
 
     def _for(self, loop: nodes.For, state: _State) -> _States:
         part = self._new_part(" ".join(["for", loop.variable, "in", *(word.source for word in loop.words)]))
@@ -194,7 +235,7 @@ class _Walk:
     def _simple(self, command: Simple, state: _State, piped: str | None) -> tuple[_State, list[_State]]:
         """The state after success, and those after failure."""
         part = self._new_part(command.source)
-        site = Site(state.folder, self._situation)
+        site = self._site(state)
         folder = site.locate(".").real
         if piped is not None and not state.variables:
             moved = folder != self._situation.bounds.workspace[0].real
@@ -223,7 +264,7 @@ class _Walk:
     def _run(
         self, arguments: list[Argument], settings: list[tuple[str, Argument]], state: _State, part: Part
     ) -> _State:
-        site = Site(state.folder, self._situation)
+        site = self._site(state)
         words = [argument.text for argument in arguments]
         part.spellings = [words]
         is_literal = all(argument.kind == "literal" for argument in arguments)
@@ -239,14 +280,16 @@ class _Walk:
             part.spellings.append([argument.text for argument in arguments])
         programs.judge(arguments, part, site)
         part.spellings += spellings([argument.text for argument in arguments])
-        if any(program_name(inner[0]) == "rm" for inner in part.spellings) and program_name(arguments[0].text) != "rm":
-            part.deletes_unknown = True
         if part.does_more and (arguments[0].kind != "literal" or arguments[0].text in _CHANGE_THE_SHELL):
             self._doubt(part.does_more)
         if unsafe := [name for name, value in settings if not is_harmless(name, value)]:
             part.narrow(f"it sets {brief(unsafe[0])}")
         if not wrappers_are_installed:
             part.narrow(f"{brief(words[0])} is not the installed program")
+        if arguments[0].text in ("cd", "pushd", "popd"):
+            return replace(state, is_guess=True)
+        if part.does_more and arguments[0].text in _CHANGE_THE_SHELL:  # Such as `read f` or `export f=x`.
+            return state.forgetting({word.partition("=")[0] for word in words})
         return state
 
     def _builtin(self, words: list[str], state: _State, part: Part) -> _State | None:
@@ -258,13 +301,13 @@ class _Walk:
             case ["cd", path] | ["cd", "--", path] if path and not path.startswith("-"):
                 if environment.get("CDPATH") and not re.match(r"/|\.\.?(?:/|$)", path):
                     return None
-                site = Site(state.folder, self._situation)
+                site = self._site(state)
                 file = site.locate(path)
                 # bash takes `..` by its spelling, and by the disk only if that leads nowhere.
                 if site.locate(file.spelled).real != file.real:
                     return None
                 part.readings.append(replace(site.reading(path), is_folder=True))
-                return replace(state, folder=file.spelled)
+                return replace(state, folder=file.spelled, is_guess=state.is_guess and not os.path.isabs(path))
             case ["set", *options] if _SHELL_OPTIONS.fullmatch(" ".join(options) + " ") and " " not in "".join(options):
                 return state
             case ["export", *settings] if settings:
@@ -276,7 +319,7 @@ class _Walk:
         return None
 
     def _redirect(self, redirect: Redirect, state: _State, part: Part, piped: str | None) -> None:
-        site = Site(state.folder, self._situation)
+        site = self._site(state)
         operator, is_input = redirect.operator, redirect.operator.startswith("<")
         # With other descriptors, a file that was opened for reading can be opened again, for writing, as /dev/stdout.
         if redirect.descriptor not in (("", "0") if is_input else ("", "1", "2")) or operator in ("<&", "<>"):
@@ -286,7 +329,9 @@ class _Walk:
             if text.kind == "unknown":
                 part.narrow("its input holds a variable that may be secret")
             if part.spellings and any(program_name(words[0]) in SHELLS for words in part.spellings):
-                part.spellings += rough_spellings(text.text)
+                script = list(rough_spellings(text.text))
+                part.spellings += script
+                part.deletes_unknown = part.deletes_unknown or any(map(deletes, script))
             return
         match self._expand([redirect.target], state, part, piped):
             case [Argument("1" | "2" | "-", "literal")] if operator == ">&":

@@ -21,10 +21,9 @@ def is_described(words: list[str]) -> bool:
 
 
 def why_it_leaves(family: str) -> str:
-    needs = (
-        "to write .git or reach the network" if family.startswith("git ") else "the network or the rest of the machine"
-    )
-    return f"{brief(family)} needs {needs}"
+    if family.startswith("git "):
+        return f"{brief(family)} needs to write .git or reach the network"
+    return f"{brief(family)} needs the network or the rest of the machine"
 
 
 @cache

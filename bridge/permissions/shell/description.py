@@ -33,6 +33,7 @@ ROLES: dict[str, Callable[[str], object]] = {
     "branch": _like(r"\w[\w./-]*"),
     "refspec": _like(r"\w[\w./-]*(?::\w[\w./-]*)?"),
     "identity": _like(r"user\.(?:name|email)|remote\.[\w-]+\.url|init\.defaultBranch"),
+    "report": _like(r"[\w-]+(?::skip-covered)?"),  # Any other word after the colon names a file to write.
     "format": _like(r"\+.*"),
     "names": _like(".*"),  # A pattern for the names of the files that a search opens.
     "pattern": _like(".*"),
@@ -66,11 +67,13 @@ class Form:
     needs: str = ""  # One of these flags must be there.
     whole_flags: bool = False  # `-run` is one flag, and not three.
     names_task: bool = False  # The first operand belongs to the wider rule, as in `npm run test`.
+    flags_before_task: str | None = None  # If it is given, only these of the flags may come before that operand.
     searches: Literal["", "names", "files", "links"] = ""  # What it takes from below a folder that it is given.
     searches_with: str = ""  # It does so only with one of these flags.
     follows_with: str = ""  # With one of these flags, its search follows links.
     skips_hidden_without: str = ""  # Its search passes over dot-files, unless it has one of these flags.
     lists_folder: bool = False  # With no path, it takes the current folder.
+    stays_with: str = ""  # It `leaves`, but with one of these words it only looks, which works in the sandbox.
     no_flag_acts: bool = False  # None of its flags, described or not, writes or runs anything.
 
     @cached_property
@@ -153,6 +156,8 @@ def fit(form: Form, arguments: list[Argument]) -> Call | None:
             ahead.pop()
         elif flags_ended or not argument.text.startswith("-") or argument.text == "-":
             if not operands:
+                if form.flags_before_task is not None and not call.flags <= set(form.flags_before_task.split()):
+                    return None
                 call.after_operand = ahead[-2::-1]
                 has_early_script = any(role in _SCRIPT_ROLES for role, _ in call.values)
             operands.append(ahead.pop())

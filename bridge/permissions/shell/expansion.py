@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-from bridge.permissions.shell.nodes import Substitution, Text, Variable, Word
+from bridge.permissions.shell.nodes import Node, Sequence, Simple, Substitution, Text, Variable, Word
 from bridge.permissions.shell.parts import Argument, Reading, Site
 
 MAX_MATCHES = 5_000
 _MAX_BRACED = 64
+_MAX_VALUES_CHARS = 1_000_000  # Of all the variables in one word.
 
 # Any other variable may hold a secret.
 _PUBLIC_VARIABLES = frozenset(
@@ -74,7 +75,7 @@ def _matched(word: Word, variables: Variables) -> list[Argument]:
 def _join(word: Word, variables: Variables, site: Site, *, splits: bool = True) -> tuple[str, str] | Argument:
     """The word's text and its mask, or else as much as can be said about it."""
     unknown = Argument(word.source, "unknown")
-    texts, masks, has_output = [], [], False
+    texts, masks, has_output, length = [], [], False, 0
     for piece in word.pieces:
         value: str | None
         match piece:
@@ -84,8 +85,8 @@ def _join(word: Word, variables: Variables, site: Site, *, splits: bool = True) 
                 continue
             case Substitution(as_file=True) if len(word.pieces) == 1:
                 return Argument("/dev/null")  # A pipe, whose writer is judged by itself.
-            case Substitution(as_file=False, quoted=quoted):
-                value = None
+            case Substitution(script, quoted, as_file=False):
+                value = _temporary_file(script, site)
             case Variable(name, quoted) if name in variables and variables[name].kind != "unknown":
                 value = variables[name].text if variables[name].is_known else None
             case Variable(name) if name in variables:
@@ -98,6 +99,8 @@ def _join(word: Word, variables: Variables, site: Site, *, splits: bool = True) 
                 value = site.situation.environment[name]
             case _:
                 return unknown
+        if (length := length + len(value or "")) > _MAX_VALUES_CHARS:
+            return unknown
         if splits and not quoted and (value is None or re.search(r"[\s*?\[\]\\]", value)):
             return unknown
         has_output = has_output or value is None
@@ -114,6 +117,17 @@ def _join(word: Word, variables: Variables, site: Site, *, splits: bool = True) 
     if re.search("[=:]~", mask) and re.match(r"\w+[=+\[]", mask):  # It looks like an assignment, so bash expands it.
         return unknown
     return text, mask
+
+
+def _temporary_file(script: Node, site: Site) -> str | None:
+    """For `$(mktemp)` in the sandbox, a path that stands for the one that it will print. Otherwise None."""
+    situation = site.situation
+    match script:
+        # macOS, which has no private /tmp, has a `mktemp` that prefers another folder to $TMPDIR.
+        case Sequence([Simple() as command]) if situation.is_confined and situation.private_tmp:
+            if command.source in ("mktemp", "mktemp -d"):
+                return f"{situation.bounds.scratch}/tmp.XXXXXXXXXX"
+    return None
 
 
 def _is_pattern(mask: str) -> bool:

@@ -17,6 +17,7 @@ _TESTS = frozenset(
     "-name -iname -path -ipath -wholename -regex -iregex -regextype -type -maxdepth -mindepth -size -mtime -mmin "
     "-ctime -cmin -atime -amin -newermt -perm -user -group -links -printf".split()
 )
+_PLAIN_RM = re.compile(r"rm(?: -[rfv]+)*")
 
 
 def _split(arguments: list[Argument]) -> tuple[list[str], list[Argument]]:
@@ -44,7 +45,7 @@ def judge_find(arguments: list[Argument], part: Part, site: Site) -> bool:
                 names.append(value)
         elif word == "-newer" and words:
             inner.readings.append(site.reading(words.pop()))
-        elif word == "-exec" and _judge_executed(words, inner, site):
+        elif word == "-exec" and (command := _take_command(words)) and _judge_executed(command, inner, site):
             search = Search(opens_files=True, follows_links=True)
         else:
             return False
@@ -53,13 +54,41 @@ def judge_find(arguments: list[Argument], part: Part, site: Site) -> bool:
     return True
 
 
-def _judge_executed(ahead: list[str], part: Part, site: Site) -> bool:
-    """Take the command of `find -exec` from `ahead`. It must be a plain reader, with `{}` as its last file."""
+def add_deleted(arguments: list[Argument], part: Part, site: Site) -> bool:
+    """For a `find` with `-delete` or `-exec rm {}`, which may delete anything below its folders.
+
+    False if it has neither, or may also delete elsewhere.
+    """
+    starts, expression = _split(arguments)
+    if site.is_guess or any(argument.kind != "literal" for argument in expression):
+        return False
+    words = [argument.text for argument in reversed(expression)]
+    deletes = False
+    while words:
+        word = words.pop()
+        if word in _TESTS and words:
+            words.pop()
+        elif word == "-delete" or (word == "-exec" and _PLAIN_RM.fullmatch(" ".join(_take_command(words)))):
+            deletes = True
+        elif word not in _SWITCHES:
+            return False
+    if deletes:
+        part.deletes += [file for file in map(site.locate, starts) if site.exists(file)]
+    return deletes
+
+
+def _take_command(ahead: list[str]) -> list[str]:
+    """Take the command of `-exec` from `ahead`, without its `{}`. It is empty unless `{}` comes last and only there."""
     words: list[str] = []
     while ahead and ahead[-1] != ";" and words[-1:] != ["{}"]:
         words.append(ahead.pop())
     if len(words) < 2 or words.pop() != "{}" or not ahead or ahead.pop() not in (";", "+") or "{}" in "".join(words):
-        return False
+        return []
+    return words
+
+
+def _judge_executed(words: list[str], part: Part, site: Site) -> bool:
+    """The command of `-exec` must be a plain reader, which takes what is found for one more file to read."""
     form, found = FORMS.get(words[0], (Form("runs"),))[0], Argument("/dev/null")
     call = fit(form, [*map(Argument, words[1:]), found])
     if not call or not form.no_flag_acts or call.operands[-1:] != [("path", found)] or call.has(form.searches_with):

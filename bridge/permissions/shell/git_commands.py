@@ -35,7 +35,9 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
     "git status": _reads("-sbvz -u? --short --branch --long --porcelain? --untracked-files? --ignored? --show-stash"),
     "git diff": _reads(f"{_DIFF} --cached --staged --merge-base"),
     **dict.fromkeys(["git log", "git show", "git reflog show", "git stash list", "git stash show"], _LOG),
-    "git reflog": (_reads(_COMMITS, ""), Form("leaves")),
+    "git reflog": _reads(_COMMITS, ""),
+    **dict.fromkeys(["git reflog expire", "git reflog delete", "git reflog drop"], Form("leaves")),
+    **dict.fromkeys(["git bisect log", "git lfs ls-files", "git notes list", "git notes show"], Form("runs")),
     "git shortlog": _reads("-sne --summary --numbered --email --all --no-merges --since= --until="),
     "git rev-list": _reads(f"{_COMMITS} --count --max-parents?"),
     "git rev-parse": _reads(
@@ -65,24 +67,28 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
     "git cherry": _reads("-v"),
     "git show-branch": _reads("-ar --all --remotes --current"),
     "git range-diff": _reads("-s --no-patch --no-color"),
+    "git submodule": (_reads("", ""), Form("leaves")),
     "git submodule status": _reads("--cached --recursive", ""),
     "git clean": (Form("reads", "-ndxX --dry-run", "revision*", needs="-n --dry-run"), Form("leaves")),
     "git check-ignore": _reads("-vqn --verbose"),
     "git count-objects": _reads("-vH", ""),
     "git worktree list": _reads("--porcelain", ""),
     "git symbolic-ref": (_reads("-q --short", "branch"), Form("leaves")),
-    "git config": (_reads("--get --local", "identity"), Form("leaves")),
+    "git config": (
+        _reads("--get --local", "identity"),
+        Form("leaves", stays_with="--get --get-all --get-regexp --list -l get list"),
+    ),
     "git remote": (_reads("-v --verbose", ""), Form("leaves")),
     "git remote get-url": _reads("--push --all", "remote"),
     "git branch": (
         _reads(_BRANCHES, ""),
         Form("reads", _BRANCHES, "text*", needs=f"--list {_FILTERS}"),
-        Form("leaves", "", "branch branch"),
+        Form("leaves", "", "branch branch", stays_with=f"-a -r -v -vv --all --remotes --list --sort {_FILTERS}"),
     ),
     "git tag": (
         _reads(f"-l -n? {_REFS}", ""),
         Form("reads", f"-l -n? {_REFS}", "text*", needs=f"-l --list {_FILTERS}"),
-        Form("leaves", "-a -m:message --annotate --message:message", "branch branch"),
+        Form("leaves", "-a -m:message --annotate --message:message", "branch branch", stays_with="-l --list --sort"),
     ),
     "git add": Form("leaves", "-AuvnN --all --update --verbose --dry-run --intent-to-add", "path*"),
     "git commit": Form(
@@ -106,9 +112,11 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
     **{
         f"git {name}": Form("leaves")
         for name in "am bisect cherry-pick clone filter-branch gc init lfs ls-remote maintenance mv notes "
-        "prune rebase repack reset revert rm sparse-checkout submodule update-index update-ref worktree".split()
+        "prune rebase repack reset revert rm sparse-checkout update-index update-ref worktree".split()
     },
 }
+# The other subcommands that leave the sandbox do so only to write `.git`.
+NEED_THE_NETWORK = frozenset("clone fetch lfs ls-remote pull push submodule".split())
 
 _HARMLESS_SETTING = re.compile(
     r"core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf"

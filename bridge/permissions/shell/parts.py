@@ -79,6 +79,7 @@ class Site:
 
     folder: str
     situation: Situation
+    is_guess: bool = False  # An earlier part may have gone to a folder that we cannot know.
 
     def locate(self, path: str) -> Place:
         if places.is_untouchable(path, self.situation.bounds):

@@ -32,6 +32,11 @@ def runs_others(words: list[str]) -> bool:
     return name in _RUNNERS or (name in _LAUNCHERS and not _RUNNING_WORDS.isdisjoint(words[1:6]))
 
 
+def deletes(words: list[str]) -> bool:
+    name = program_name(words[0])
+    return name == "rm" or (name == "find" and "-delete" in words)
+
+
 def spellings(words: list[str]) -> Iterator[list[str]]:
     """The command, and if its program runs others, each command that may be hidden in its arguments."""
     yield words

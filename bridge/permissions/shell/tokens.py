@@ -172,13 +172,15 @@ class Scanner:
 
     def _read_document(self, redirect: Redirect, start: int) -> None:
         document = read_document(self._text, start, redirect.operator, redirect.target.source)
-        if not document or (not document.is_literal and "\\\n" in document.body):
-            raise Unclear("bash may end its here-document elsewhere")
-        # In a substitution, bash also ends it at a line that only starts with the delimiter. And bash 3.2, which
-        # macOS has, ends the substitution at the first spare bracket.
-        if self._is_inner and (document.has_near_ending or ")" in _BRACKETED.sub("", document.body)):
-            raise Unclear("bash may end its here-document elsewhere")
-        pieces: list[Piece] = []
+        if not document:
+            raise Unclear("its here-document does not end")
+        # bash joins the continued lines of an unquoted document before it looks for the end. In a substitution, it also
+        # ends one at a line that only starts with the delimiter, and macOS's bash 3.2 ends the substitution at the
+        # first spare bracket. Our reading is nearly always right all the same, so it is kept, but not relied on.
+        may_end_elsewhere = (not document.is_literal and "\\\n" in document.body) or (
+            self._is_inner and (document.has_near_ending or ")" in _BRACKETED.sub("", document.body))
+        )
+        pieces: list[Piece] = [Opaque()] if may_end_elsewhere else []
         if document.is_literal:
             pieces.append(Text(document.body, True))
         else:

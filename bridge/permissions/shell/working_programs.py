@@ -22,7 +22,7 @@ _LEAVES = Form("leaves")
 _PYTEST = _runs(
     "-vqxsl -kmr= -n:word --verbose --quiet --exitfirst --tb= --maxfail# --lf --ff --last-failed --failed-first --sw "
     "--co --collect-only --no-header --no-summary --disable-warnings --showlocals --durations# --timeout# --color= "
-    "--capture= --ignore< --deselect= --cov? --no-cov --cov-report:task --cov-fail-under# --doctest-modules "
+    "--capture= --ignore< --deselect= --cov? --no-cov --cov-report:report --cov-fail-under# --doctest-modules "
     "--strict-markers --runxfail --log-cli-level= --asyncio-mode= --snapshot-update --markers --fixtures"
 )
 _RUFF_CHECK = _runs(
@@ -65,16 +65,19 @@ _JS_TEST_FLAGS = (
     "-u -t= --run --coverage --silent --verbose --bail? --ci --runInBand --no-coverage --passWithNoTests --no-color "
     "--watch? --watchAll? --testNamePattern= --testPathPattern= --grep= --reporter:task --update"
 )
-_PACKAGE_FLAGS = "-s --silent --if-present --workspaces -w:word --workspace:word --filter:word --prefix<"
-_SCRIPT_FLAGS = f"{_JS_TEST_FLAGS} {_PACKAGE_FLAGS} --fix --noEmit --check --quiet --max-warnings#"
+_NPM_FLAGS = "-s --silent --if-present --workspaces -w:word --workspace:word --prefix<"
+_SCRIPT_FLAGS = f"{_JS_TEST_FLAGS} {_NPM_FLAGS} --filter:word --fix --noEmit --check --quiet --max-warnings#"
 _SCRIPT = _runs(_SCRIPT_FLAGS)
-_NAMED_SCRIPT = Form("runs", _SCRIPT_FLAGS, "task input*", names_task=True)
+# A package manager takes a flag that it does not know for a switch: `npm run --grep deploy test` runs `deploy`.
+# So only its own flags may come before the script's name.
+_NAMED_SCRIPT = Form("runs", _SCRIPT_FLAGS, "task input*", names_task=True, flags_before_task="-s --silent")
 _INSTALL = Form("leaves", "--frozen-lockfile --immutable --no-audit --no-fund --ignore-scripts --silent --offline")
 _TSC = _runs("-b -p< --build --project< --noEmit --skipLibCheck --strict --pretty --incremental --listFiles")
 _JS_RUNNER = _runs(f"{_JS_TEST_FLAGS} -i -g= --no-cache --detectOpenHandles --forceExit --project:task --workers#")
 _JAVASCRIPT: dict[str, Form] = {
-    **{f"{manager} run": _NAMED_SCRIPT for manager in ("npm", "pnpm", "yarn")},
-    "bun run": _NAMED_SCRIPT,
+    "npm run": replace(_NAMED_SCRIPT, flags_before_task="-s --silent --if-present -w --workspace --prefix"),
+    "pnpm run": replace(_NAMED_SCRIPT, flags_before_task="-s --silent --if-present --filter"),
+    **dict.fromkeys(["yarn run", "bun run"], _NAMED_SCRIPT),
     **_each("npm", "test start", _SCRIPT),
     **_each("pnpm", "test start build dev lint check typecheck format", _SCRIPT),
     **_each("yarn", "test start build dev lint check typecheck format", _SCRIPT),
@@ -152,6 +155,7 @@ _OTHERS: dict[str, Form | tuple[Form, ...]] = {
     "cmake --build": _runs("-v -j# --parallel? --config:task", "input"),
     **dict.fromkeys(["bash -n", "sh -n", "node --check", "ruby -c", "php -l"], _runs("", "input")),
     **_each("rails", "test routes", _runs("-bfv -ngc=")),
+    **_each("helm", "lint template", Form("runs")),
     **_each("terraform", "fmt validate", Form("runs", "-check -diff -recursive -no-color", whole_flags=True)),
     **_each(
         "docker",
@@ -197,7 +201,7 @@ TOOLS = {**_PYTHON, **_JAVASCRIPT, **_OTHERS}
 # The flags that may stand before a subcommand.
 LEADING_FLAGS = {
     "git": Form("reads", "-P -C< --no-pager --no-optional-locks"),
-    "npm": Form("runs", _PACKAGE_FLAGS),
+    "npm": Form("runs", _NPM_FLAGS),
     "pnpm": Form("runs", "-rs -C< -F:word --recursive --silent --filter:word --dir<"),
     "cargo": Form("runs", "-q --quiet --locked --offline"),
 }

@@ -1,71 +1,12 @@
-"""Project trust, and the dialogs and tools of real extensions."""
+"""The dialogs and tools of real extensions."""
 
 import pytest
 
+from tests.support.approvals import ASK
 from tests.support.editor import LATER, ZED, choose, selected, shown_text
-from tests.support.home import write
 from tests.support.model import call
 
-ASK = "session/request_permission"
 COLOURS = {"question": "Which colour?", "options": [{"title": "Red"}, {"title": "Blue", "description": "calm"}]}
-
-
-@pytest.mark.parametrize("how", ["folder", "extensions", "extensionDirs"])
-def test_a_projects_code_loads_only_once_it_is_trusted(start, model, home, install_extension, how):
-    install_extension("rpi-todo", home.project / (".rpi/extensions" if how == "folder" else "plugins"))
-    if how != "folder":
-        write(home.project / ".rpi" / "settings.json", f'// ours\r\n{{"{how}": ["plugins"]}}')
-    thread = start().open()
-    assert "todos" not in thread.commands
-    assert not thread.asked
-    thread.editor.handlers[ASK] = choose("allow_always")
-    thread.prompt("go")
-    assert len(thread.asked) == 1
-    assert "todo" in model.tools
-
-    later = start().open()
-    assert "todos" in later.commands
-    later.prompt("go")
-    assert not later.asked
-    later.prompt("/permissions clear")
-    later.editor.handlers[ASK] = choose("reject_once")
-    later.prompt("go")
-    assert "todo" not in model.tools
-
-
-def test_an_untrusted_project_keeps_everything_but_its_code(start, model, home, install_extension):
-    install_extension("rpi-todo", home.project / ".rpi" / "extensions")
-    install_extension("rpi-ask-user")
-    install_extension("rpi-plan-mode", home.root / "mine")
-    home.settings(extensions=[str(home.root / "mine")], skills=[str(home.root / "my skills")])
-    write(home.project / "AGENTS.md", "project rules")
-    for folder, name in (
-        (home.project / ".rpi/skills", "aa"),
-        (home.agent / "skills", "bb"),
-        (home.root / "my skills", "cc"),
-    ):
-        write(folder / name / "SKILL.md", f"---\ndescription: skill {name}\n---\nbody")
-    thread = start().open()
-    thread.editor.handlers[ASK] = choose("reject_always")
-    thread.prompt("go")
-    assert {"ask_user", "plan_mode_start"} <= model.tools.keys()
-    assert "todo" not in model.tools
-    assert all(words in model.system_prompt for words in ("project rules", "skill aa", "skill bb", "skill cc"))
-    later = thread.editor.open()
-    later.prompt("go")
-    assert not later.asked
-
-
-def test_a_package_registry_counts_as_code_and_a_dismissed_question_is_not_trust(start, home):
-    write(home.project / ".rpi" / "packages.json", {"packages": [{"name": "tool"}]})
-    write(home.project / ".rpi" / "packages" / "tool" / "extensions" / "libtool.so", "")
-    for _ in range(2):
-        thread = start().open()
-        thread.editor.handlers[ASK] = lambda params: {"outcome": {"outcome": "cancelled"}}
-        thread.prompt("one")
-        assert len(thread.asked) == 1
-        thread.prompt("two")
-        assert not thread.asked
 
 
 @pytest.fixture

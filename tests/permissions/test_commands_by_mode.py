@@ -1,0 +1,166 @@
+"""What the modes make of commands. None of them is run."""
+
+import pytest
+
+from bridge.permissions.ruling import Rule
+
+ASK = ("ask", None)  # It asks, and then runs unconfined.
+
+
+@pytest.mark.parametrize(
+    ("command", "mode", "confined", "unconfined"),
+    [
+        *(("ls", mode, ("allow", "read-only"), ("allow", None)) for mode in ("ask", "acceptEdits", "auto", "plan")),
+        *(("git commit -m x", mode, ASK, ASK) for mode in ("ask", "acceptEdits", "auto", "plan")),
+        ("cargo test", "ask", ASK, ASK),
+        ("echo x > m", "acceptEdits", ASK, ASK),
+        ("cargo test", "auto", ("allow", "workspace"), ASK),
+        ("cargo test", "plan", ("allow", "read-only"), ASK),
+        ("git push -f", "bypass", ("allow", None), ("allow", None)),
+        ("echo 'open", "auto", ASK, ASK),
+    ],
+)
+def test_the_table(project, command, mode, confined, unconfined):
+    rulings = [project.run(command, mode, sandbox=sandbox) for sandbox in (True, False)]
+    assert [(ruling.verdict, ruling.confinement) for ruling in rulings] == [confined, unconfined]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python src/main.py | tail -3",
+        "sed -i '/x/d' a.txt",
+        "mkdir -p a/{b,c} && mv a.txt a/",
+        "rm a.txt; rm -f ignored-and-gone",
+        "curl -s http://localhost:3000/api",
+        "case $x in a) make;; esac",
+        "while read line; do echo $line; done < a.txt",
+        "/usr/bin/python3 x.py /api/users",
+        "source .venv/bin/activate && pytest",
+        "python - <<'E'\nprint(1)\nE",
+        "echo .env >> .gitignore",
+        "terraform fmt -check; helm lint chart",
+        "aws --version; pip install --help; git rebase -h",
+        "git config --get core.hooksPath; git branch -vv --no-abbrev; git reflog -5 main; git notes list",
+        'curl "http://localhost:$PORT/items/$id"; nc -z localhost 5432',
+        "make | tee /dev/stderr",
+        "cat > run.sh <<E\ncc a.c \\\n  -o a\nE",
+        "out=$(python - <<'E'\nprint(len([f(1)]))\nE\n)",
+        "find src -name '*.orig' -delete; find src -name '*.rej' -exec rm -f {} +",
+        "source .venv/bin/activate && cd src && rm main.py",
+    ],
+)
+def test_auto_confines_ordinary_work(project, command):
+    ruling = project.auto(command)
+    assert (ruling.verdict, ruling.confinement, ruling.changes_files) == ("allow", "workspace", True), ruling.why
+    assert project.run(command, sandbox=True).auto_would_allow
+    assert not project.run(command).auto_would_allow
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git commit -m x",
+        "git -c a=b commit",
+        "npm install",
+        "npm i left-pad",
+        "python3 -m pip install x",
+        "timeout 9 curl https://example.com",
+        "cp a.txt ../outside/",
+        "echo x > .git/config",
+        "sed -i s/a/b/ ../outside/marker",
+        "touch .vscode/tasks.json",
+        "python ../outside/marker",
+        "cd ../outside && make",
+        "cat ~/notes",
+        "git config user.name x",
+        "git reflog expire --all",
+        'curl "http://localhost:$PORT@example.com"',
+    ],
+)
+def test_what_plainly_needs_to_leave_asks_at_once(project, command):
+    ruling = project.auto(command)
+    assert (ruling.verdict, ruling.confinement) == ASK
+    assert not project.run(command, sandbox=True).auto_would_allow
+    project.always_allow(ruling)
+    assert (project.auto(command).verdict, project.auto(command).confinement) == ("allow", None)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm src/ignored",
+        "rm -r src/ign*",
+        "rm -r src",
+        "rm $(ls)",
+        "ls | xargs rm",
+        "find . -delete",
+        "find src -name x -exec rm {} +",
+        "find tests -exec rm src/ignored {} +",
+        "find tests -follow -delete",
+        "sh -c 'find src -delete'",
+        "bash <<'E'\nrm src/ignored\nE",
+        'cd "$(echo src)" && rm ignored',
+        "pushd src && rm ignored",
+        "pushd src && find . -delete",
+        "case a in a) cd src;; esac; rm ignored",
+        "while cd src; do :; done; rm ignored",
+        "clean() { rm ignored; }; cd src; clean",
+        "f=a.txt; read f; rm $f",
+        "f=a.txt; while true; do f=src/ignored; done; rm $f",
+        "rm -r -- -old",
+    ],
+)
+def test_deleting_what_no_checkpoint_holds_asks(project, command):
+    project.write("src/ignored")
+    project.write("-old/ignored")
+    ruling = project.auto(command)
+    assert (ruling.verdict, ruling.confinement) == ("ask", "workspace")
+
+
+def test_auto_writes_unasked_only_what_could_be_undone_and_edited(project):
+    assert project.auto("make test", has_snapshots=False).verdict == "ask"
+    project.rules.append(Rule("edits", "", False))
+    assert [project.auto(c).verdict for c in ("make test", "echo x > a.txt", "ls")] == ["ask", "refuse", "allow"]
+
+
+@pytest.mark.posix
+def test_drafts_in_a_private_tmp_stay_confined(project):
+    command = "echo x > /tmp/no-such-draft.py && python /tmp/no-such-draft.py"
+    assert project.auto(command, private_tmp=True).confinement == "workspace"
+    assert project.auto(command).verdict == "ask"
+    assert project.auto("cat ../outside/marker", private_tmp=True).verdict == "ask"
+
+
+@pytest.mark.posix
+def test_the_temporary_folder_is_judged_as_the_command_will_see_it(project):
+    project.environment["TMPDIR"] = str(project.base / "outside")
+    assert project.auto("cat $TMPDIR/marker; touch $TMPDIR/new").confinement == "workspace"
+    assert project.run("cat $TMPDIR/draft.py", sandbox=True).confinement == "read-only"
+    project.rules.append(Rule("prefix", "git add", True, outside_sandbox=True))
+    assert project.auto("git add a.txt").verdict == "allow"
+    for command in ("git add a.txt; cat $TMPDIR/marker", "git add a.txt > $TMPDIR/marker"):
+        assert project.auto(command).verdict == project.run(command, sandbox=True).verdict == "ask"
+
+
+@pytest.mark.posix
+def test_work_in_the_scratch_folder_stays_confined(project):
+    command = 'd=$(mktemp -d) && cd "$d" && git init && git commit -m x && rm -rf "$d"'
+    assert project.auto(command, private_tmp=True).verdict == "allow"
+    assert project.auto(command).verdict == project.run(command, sandbox=True, private_tmp=True).verdict == "ask"
+    for command in ('cd "$(mktemp -d)" && git push', 'rm -r "$(mktemp -d -p .)"', 'cd "$(mktemp -d)"; git init'):
+        assert project.auto(command, private_tmp=True).verdict == "ask", command
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("mode", ["auto", "plan"])
+def test_the_system_and_toolchains_are_read_confined(project, mode):
+    for name in (".cargo/registry/lib.rs", ".cargo/registry/server.key", ".cargo/notes", "notes"):
+        project.write(f"../home/{name}")
+    project.environment["PATH"] += f":{project.home}"
+    for command in ("ls /usr/include", "grep -r x ~/.cargo/registry", "head -c 8 /dev/urandom | od"):
+        ruling = project.run(command, mode, sandbox=True)
+        assert (ruling.verdict, ruling.confinement) == ("allow", "read-only"), command
+        assert project.run(command, mode).verdict == project.run(command, sandbox=True).verdict == "ask"
+    for command in ("cat ~/.cargo/registry/server.key", "cat ~/.cargo/notes", "cat ~/notes", "touch /usr/x"):
+        assert project.run(command, mode, sandbox=True).verdict == "ask", command
