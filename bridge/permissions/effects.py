@@ -2,6 +2,7 @@
 
 import os
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
@@ -89,10 +90,21 @@ class Effects:
     def why_not_undoable(self, part: Part) -> str:
         if part.deletes_unknown:
             return "it deletes files that are only known when it runs"
-        for file in part.deletes:
-            if places.in_workspace(file.real, self._bounds) and not self._situation.checkpoint_holds(file.real):
-                return f"it may delete {self._shown(file)}, which no checkpoint holds in full"
-        return ""
+        files = self._deleted_in_workspace(part)
+        if not files or self._all_deleted_is_held or self._situation.checkpoint_holds([file.real for file in files]):
+            return ""
+        more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
+        return f"it may delete {self._shown(files[0])}{more}, and no checkpoint holds all of that"
+
+    def _deleted_in_workspace(self, part: Part) -> list[Place]:
+        return [file for file in part.deletes if places.in_workspace(file.real, self._bounds)]
+
+    @cached_property
+    def _all_deleted_is_held(self) -> bool:
+        """Each question to the checkpoints costs a look at the whole workspace, so a loop of `rm` starts with one."""
+        return self._situation.checkpoint_holds(
+            [f.real for part in self.parts for f in self._deleted_in_workspace(part)]
+        )
 
     def readings_that_ask(self, part: Part, *, confined: bool) -> list[Reading]:
         """What the part reads that `read` would ask about."""

@@ -181,7 +181,11 @@ class Permissions:
         situation = Situation(mode, self.rules.all(), bounds, LocalDisk(), config.env, has_sandbox, has_snapshots)
         if not safeguards:
             return situation
-        return replace(situation, checkpoint_holds=safeguards.checkpoint_holds, private_tmp=safeguards.has_private_tmp)
+        return replace(
+            situation,
+            checkpoint_holds=lambda paths: all(map(safeguards.checkpoint_holds, paths)),
+            private_tmp=safeguards.has_private_tmp,
+        )
 
     async def _ask(self, action: Action, subject: ToolCall | Topic, ruling: Ruling) -> Choice | None:
         async def is_settled() -> bool:

@@ -73,7 +73,7 @@ class Situation:
     environment: Mapping[str, str]  # The one that an unconfined command gets.
     has_sandbox: bool = False
     has_snapshots: bool = False
-    checkpoint_holds: Callable[[str], bool] = lambda path: False  # A file, or everything in a folder.
+    checkpoint_holds: Callable[[Sequence[str]], bool] = lambda paths: False  # All these files and whole folders.
     private_tmp: bool = False  # A confined command sees the scratch folder at /tmp.
     is_confined: bool = False  # Paths mean what they do to a confined command.
 

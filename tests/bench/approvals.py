@@ -72,7 +72,7 @@ def questions(commands, **setting):
             disk=PlainDisk(),
             environment={"HOME": "/home/user", "PATH": "/usr/bin", "TMPDIR": "/scratch"},
             has_snapshots=True,
-            checkpoint_holds=lambda path: IGNORED.isdisjoint(path.split("/")),
+            checkpoint_holds=lambda paths: IGNORED.isdisjoint("/".join(paths).split("/")),
             **setting,
         )
         ruling = decide(RunCommand(command), situation)

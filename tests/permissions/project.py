@@ -57,9 +57,9 @@ class Project:
         }
         return Situation(mode, self.rules, environment=self.environment, has_sandbox=sandbox, **fields | changes)
 
-    def _checkpoint_holds(self, path):
+    def _checkpoint_holds(self, paths):
         """Everything is held, except what is named `ignored…`."""
-        return not os.path.basename(path).startswith("ignored") and not any(Path(path).rglob("ignored*"))
+        return not any(path.name.startswith("ignored") or any(path.rglob("ignored*")) for path in map(Path, paths))
 
     def run(self, command, mode="ask", *, outside=False, **changes):
         """The ruling only. Nothing is run."""

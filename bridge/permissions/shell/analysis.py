@@ -13,6 +13,7 @@ from bridge.permissions.shell.expansion import expand, expand_value
 from bridge.permissions.shell.nodes import Node, Redirect, Simple, Unclear, Word
 from bridge.permissions.shell.parts import Argument, Part, Site
 from bridge.permissions.shell.spellings import SHELLS, deletes, program_name, rough_spellings, spellings
+from bridge.permissions.shell.state import State, States, after_unfollowed, guessing, in_order
 from bridge.permissions.shell.syntax import parse
 from bridge.permissions.shell.wrappers import OWN_VARIABLE, is_harmless, wrapper_length
 from bridge.permissions.situation import Situation
@@ -34,40 +35,6 @@ _SHELL_OPTIONS = re.compile(r"(?:[-+][eux]+ |[-+][eux]*o (?:pipefail|errexit|nou
 
 
 @dataclass(frozen=True)
-class _State:
-    """What a part inherits from the parts before it."""
-
-    folder: str  # As bash spells it, which is how `cd ..` leaves it.
-    variables: frozenset[tuple[str, Argument]] = frozenset()
-    is_guess: bool = False  # The shell may have left the folder in a way that we do not follow.
-
-    def setting(self, name: str, value: Argument) -> "_State":
-        return replace(self, variables=frozenset({**dict(self.variables), name: value}.items()))
-
-    def forgetting(self, names: set[str]) -> "_State":
-        return replace(self, variables=frozenset(pair for pair in self.variables if pair[0] not in names))
-
-
-_States = frozenset[_State]
-
-
-def _in_order(states: _States) -> list[_State]:
-    return sorted(states, key=lambda state: state.folder)
-
-
-def _guessing(states: _States) -> _States:
-    return frozenset(replace(state, is_guess=True) for state in states)
-
-
-def _after_unfollowed(before: _States, after: _States) -> _States:
-    """The states after commands that may have run any number of times, if one run would lead to `after`."""
-    moved = {(state.folder, state.is_guess) for state in after} != {(state.folder, state.is_guess) for state in before}
-    old, new = ({pair for state in states for pair in state.variables} for states in (before, after))
-    changed = {name for name, _ in old ^ new}
-    return frozenset(state.forgetting(changed) for state in (_guessing(before) if moved else before))
-
-
-@dataclass(frozen=True)
 class Analysis:
     parts: list[Part]
     unclear: str = ""  # Why it could not be taken apart.
@@ -81,14 +48,14 @@ def analyse(command: str, situation: Situation) -> Analysis:
     start = inherited if os.path.isabs(inherited) and places.locate(inherited, situation).real == root else root
     walk = _Walk(situation)
     try:
-        walk.follow(parse(command), frozenset([_State(start)]), "")
+        walk.follow(parse(command), frozenset([State(start)]), "")
     except Unclear as error:
         return Analysis([*walk.parts, Part(command, spellings=list(rough_spellings(command)))], unclear=str(error))
     return Analysis(walk.parts, doubt=walk.doubt)
 
 
 class _Walk:
-    """Owns the parts found so far. We cannot know which commands fail, so it follows every state that may arise."""
+    """Owns the parts found so far, while it follows every state that may arise."""
 
     def __init__(self, situation: Situation) -> None:
         self.parts: list[Part] = []
@@ -97,7 +64,7 @@ class _Walk:
         self._arguments = 0
         self._characters = 0
 
-    def follow(self, node: Node, states: _States, piped: str | None) -> tuple[_States, _States]:
+    def follow(self, node: Node, states: States, piped: str | None) -> tuple[States, States]:
         """The states after success, and after failure.
 
         `piped` is the text of the pipeline before the node, such as `curl x | `, which a word-for-word rule includes.
@@ -105,10 +72,10 @@ class _Walk:
         """
         if len(states) > _MAX_STATES:
             self._doubt("it may run in too many folders")
-            states = _guessing(frozenset(_in_order(states)[:1]))
+            states = guessing(frozenset(in_order(states)[:1]))
         match node:
             case Simple():
-                ends = [self._simple(node, state, piped if len(states) == 1 else None) for state in _in_order(states)]
+                ends = [self._simple(node, state, piped if len(states) == 1 else None) for state in in_order(states)]
                 return frozenset(end[0] for end in ends), frozenset(state for end in ends for state in end[1])
             case nodes.Sequence(steps):
                 succeeded = failed = states
@@ -145,23 +112,23 @@ class _Walk:
                 succeeded, failed = self.follow(condition, states, piped)
                 states = frozenset().union(*self.follow(then, succeeded, piped), *self.follow(otherwise, failed, piped))
             case nodes.For():
-                states = frozenset().union(*(self._for(node, state) for state in _in_order(states)))
+                states = frozenset().union(*(self._for(node, state) for state in in_order(states)))
             case nodes.While(body):
                 after = frozenset().union(*self.follow(body, states, None))
                 if after != states:
                     self._doubt("a loop changes its folder or its variables")
-                states = _after_unfollowed(states, after)
+                states = after_unfollowed(states, after)
             case nodes.Opaque(commands):
                 self._doubt("it uses shell syntax that is not followed")
                 for command in commands:  # They may run in any order. Those of a function run later, and anywhere.
                     known = len(self.parts)
                     after = frozenset().union(*self.follow(command, states, None))
-                    states = _after_unfollowed(states, after)
+                    states = after_unfollowed(states, after)
                     for part in self.parts[known:]:
                         part.deletes_unknown = part.deletes_unknown or any(map(deletes, part.spellings))
         return states, states
 
-    def _site(self, state: _State) -> Site:
+    def _site(self, state: State) -> Site:
         return Site(state.folder, self._situation, state.is_guess)
 
     def _count(self, text: str) -> None:
@@ -180,14 +147,14 @@ class _Walk:
         self.parts.append(Part(text))
         return self.parts[-1]
 
-    def _follow_inner(self, word: Word, state: _State, piped: str | None) -> None:
+    def _follow_inner(self, word: Word, state: State, piped: str | None) -> None:
         for piece in word.pieces:
             if isinstance(piece, nodes.Substitution):
                 self.follow(piece.script, frozenset([state]), "" if piped == "" else None)
             elif isinstance(piece, nodes.Opaque):
                 self.follow(piece, frozenset([state]), None)
 
-    def _expand(self, words: list[Word], state: _State, part: Part, piped: str | None) -> list[Argument]:
+    def _expand(self, words: list[Word], state: State, part: Part, piped: str | None) -> list[Argument]:
         arguments: list[Argument] = []
         variables, site = dict(state.variables), self._site(state)
         for word in words:
@@ -202,13 +169,13 @@ class _Walk:
                 raise Unclear(f"it has more than {MAX_ARGUMENTS:,} arguments")
         return arguments
 
-    def _value(self, word: Word, state: _State, piped: str | None) -> Argument:
+    def _value(self, word: Word, state: State, piped: str | None) -> Argument:
         self._follow_inner(word, state, piped)
         value = expand_value(word, dict(state.variables), self._site(state))
         self._count(value.text)
         return value
 
-    def _for(self, loop: nodes.For, state: _State) -> _States:
+    def _for(self, loop: nodes.For, state: State) -> States:
         part = self._new_part(" ".join(["for", loop.variable, "in", *(word.source for word in loop.words)]))
         states = frozenset([state])
         values = self._expand(list(loop.words), state, part, None)
@@ -224,7 +191,7 @@ class _Walk:
             self.follow(nodes.Opaque((loop.body,)), states, None)
         return states
 
-    def _assign(self, state: _State, name: str, value: Argument) -> _State:
+    def _assign(self, state: State, name: str, value: Argument) -> State:
         """A variable is the command's own if its name means nothing to bash, and no program will see it."""
         is_exported = name.upper() in map(str.upper, self._situation.environment)
         is_own = not is_exported and OWN_VARIABLE.fullmatch(name) and value.kind != "unknown"
@@ -232,7 +199,7 @@ class _Walk:
             self._doubt(f"it sets {brief(name)}")
         return state.setting(name, value)
 
-    def _simple(self, command: Simple, state: _State, piped: str | None) -> tuple[_State, list[_State]]:
+    def _simple(self, command: Simple, state: State, piped: str | None) -> tuple[State, list[State]]:
         """The state after success, and those after failure."""
         part = self._new_part(command.source)
         site = self._site(state)
@@ -261,9 +228,7 @@ class _Walk:
             return after, [after]
         return after, [state] if arguments[0].text == "cd" else [state, after]
 
-    def _run(
-        self, arguments: list[Argument], settings: list[tuple[str, Argument]], state: _State, part: Part
-    ) -> _State:
+    def _run(self, arguments: list[Argument], settings: list[tuple[str, Argument]], state: State, part: Part) -> State:
         site = self._site(state)
         words = [argument.text for argument in arguments]
         part.spellings = [words]
@@ -292,7 +257,7 @@ class _Walk:
             return state.forgetting({word.partition("=")[0] for word in words})
         return state
 
-    def _builtin(self, words: list[str], state: _State, part: Part) -> _State | None:
+    def _builtin(self, words: list[str], state: State, part: Part) -> State | None:
         """The state after one of the builtins whose changes we follow."""
         environment = self._situation.environment
         match words:
@@ -318,7 +283,7 @@ class _Walk:
                     return state
         return None
 
-    def _redirect(self, redirect: Redirect, state: _State, part: Part, piped: str | None) -> None:
+    def _redirect(self, redirect: Redirect, state: State, part: Part, piped: str | None) -> None:
         site = self._site(state)
         operator, is_input = redirect.operator, redirect.operator.startswith("<")
         # With other descriptors, a file that was opened for reading can be opened again, for writing, as /dev/stdout.
