@@ -85,12 +85,12 @@ class _Walk:
             case nodes.Chain(first, rest):
                 succeeded, failed = self.follow(first, states, piped)
                 for operator, step in rest:
-                    then_succeeded, then_failed = self.follow(step, succeeded if operator == "&&" else failed, piped)
-                    succeeded, failed = (
-                        (then_succeeded, failed | then_failed)
-                        if operator == "&&"
-                        else (succeeded | then_succeeded, then_failed)
-                    )
+                    if operator == "&&":
+                        succeeded, then_failed = self.follow(step, succeeded, piped)
+                        failed |= then_failed
+                    else:
+                        then_succeeded, failed = self.follow(step, failed, piped)
+                        succeeded |= then_succeeded
                 return succeeded, failed
             case nodes.Pipeline(members):
                 for member in members:
