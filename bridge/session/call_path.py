@@ -5,6 +5,10 @@ There are three kinds of tool, and they differ in who runs the call:
 - Ours (`read`, `write`, `edit`, `bash`) pass the gate at once. rpi hands them to us, and they ask from within.
 - An external tool gets only 60 s from rpi. So it runs while the gate holds its call, and the result waits for rpi.
 - Any other tool is run by rpi, if the gate lets it.
+
+Calls stand in a line, in the model's order. Most keep their place at its front until they have ended. A command of ours
+leaves when it starts, and `tools/running_commands.py` says which calls then wait for it. A call that rpi runs leaves
+too: it may be a sub-agent, whose own calls come through this line.
 """
 
 from collections.abc import Awaitable, Callable
@@ -39,12 +43,13 @@ from bridge.store.call_outcomes import is_worth_keeping, keep_outcome
 from bridge.store.folder import SessionFolder
 from bridge.tools import plan_tools
 from bridge.tools.tool import ToolOutput
-from bridge.tools.toolbox import Toolbox
+from bridge.tools.toolbox import TOOL_NAMES, Toolbox
 
 _HARMLESS = frozenset({"docs", "ask_user", "todo", "plan_mode_start", "plan_mode_complete"})
 _HARMLESS_EXTERNAL = frozenset({UPDATE_PLAN, PROPOSE_PLAN, MCP_SEARCH})
 _MAX_RESULT_TEXT_BYTES = 256 * 1024  # More would fit rpi's line, but crowd the model's context.
 _REPORT_WAIT_S = 0.25
+_HAND_OVER_WAIT_S = 0.25
 _GATE_HOLDS_S = 11_000  # A little less than the plugin's chain of handlers waits.
 
 
@@ -69,6 +74,7 @@ class ToolCalls:
         self._notes = notes
         self._folder = folder
         self._approved: WeakKeyDictionary[ToolCall, Action] = WeakKeyDictionary()  # By the user, as foreign calls.
+        self._places_kept: WeakKeyDictionary[ToolCall, PlaceInLine] = WeakKeyDictionary()
         self._line = anyio.Semaphore(1, fast_acquire=True)
         self.reported = Signal()  # rpi has said more about its calls.
 
@@ -87,15 +93,12 @@ class ToolCalls:
                 output = await self._outcome(call, requests, partial(self._run_external, call, supervision, deadline))
                 await requests.release_with(held, output)
             else:
-                await self._let_rpi_run(call, held, supervision, requests)
+                await self._let_rpi_run(call, held, place, supervision, requests)
 
     async def serve_unheld(self, handed: events.PluginCall | events.ExternalCall, requests: Requests) -> None:
         """A call that the gate did not take for ours: there is no gate, or we had no proof yet of whose it is."""
         if isinstance(handed, events.PluginCall):
-            call = self._thread.conversation.calls.find(handed.id) or ToolCall(handed.id, handed.name)
-            supervision = CallSupervision(call, self._permissions, self._thread, self._editor)
-            supervision.approved_as = self._approved.pop(call, None)
-            await self._run_ours(call, handed, supervision, requests)
+            await self._run_ours_after_all(handed, requests)
         elif not requests.rpi.has_plugin and (tool := self._external.by_name.get(handed.tool_name)):
             await self._external.keep_title(meant_tool(tool.name, handed.arguments))
             try:
@@ -120,6 +123,17 @@ class ToolCalls:
         call.arguments = handed.arguments
         requests.give(handed, await self._outcome(call, requests, partial(self._toolbox.run, call, supervision)))
 
+    async def _run_ours_after_all(self, handed: events.PluginCall, requests: Requests) -> None:
+        """The gate has let this call go as another tool's, and now rpi hands it to us."""
+        call = self._thread.conversation.calls.find(handed.id) or ToolCall(handed.id, handed.name)
+        if not (place := self._places_kept.pop(call, None)):
+            place = PlaceInLine(self._line)
+            await place.reach_front()
+        with place:
+            supervision = CallSupervision(call, self._permissions, self._thread, self._editor, place.leave)
+            supervision.approved_as = self._approved.pop(call, None)
+            await self._run_ours(call, handed, supervision, requests)
+
     async def _run_external(self, call: ToolCall, supervision: CallSupervision, deadline: float) -> ToolOutput:
         if call.name == PROPOSE_PLAN and self._permissions.mode == "plan":
             return await plan_tools.propose(call, self._permissions)
@@ -136,7 +150,12 @@ class ToolCalls:
         return ToolOutput(["The call was stopped after three hours. It may have done part of its work."], failed=True)
 
     async def _let_rpi_run(
-        self, call: ToolCall, held: events.HeldCall, supervision: CallSupervision, requests: Requests
+        self,
+        call: ToolCall,
+        held: events.HeldCall,
+        place: PlaceInLine,
+        supervision: CallSupervision,
+        requests: Requests,
     ) -> None:
         action: Action = UseTool(call.name)
         if call.name in _HARMLESS:
@@ -158,8 +177,17 @@ class ToolCalls:
                 requests.decline(held)
                 return
             requests.release(held)
-            supervision.let_others_start()
+            await self._leave_unless_ours(call, place)
             await self.reported.until(lambda: call.ended)
+
+    async def _leave_unless_ours(self, call: ToolCall, place: PlaceInLine) -> None:
+        """A tool with the name of one of ours may turn out to be ours. Then its call must keep its place."""
+        self._places_kept[call] = place
+        if call.name in TOOL_NAMES:
+            with anyio.move_on_after(_HAND_OVER_WAIT_S):
+                await self.reported.until(lambda: call.ended)
+        if self._places_kept.pop(call, None):
+            place.leave()
 
     async def _outcome(
         self, call: ToolCall, requests: Requests, run: Callable[[], Awaitable[ToolOutput]]

@@ -35,9 +35,9 @@ async def edit(arguments: Arguments, files: Files, approver: Approver) -> ToolOu
         except DoesNotApply as reason:
             raise CannotApply(str(reason)) from None
 
-    async with files.turn_at(path, existing=True) as place:
-        success = f"Successfully replaced {len(pairs)} block(s) in {path}."
-        return await change_file(files, approver, place, path=path, work_out=work_out, success=success)
+    place = await files.locate(path, existing=True)
+    success = f"Successfully replaced {len(pairs)} block(s) in {path}."
+    return await change_file(files, approver, place, path=path, work_out=work_out, success=success)
 
 
 def replacements(arguments: Arguments) -> list[tuple[str, str]]:

@@ -3,11 +3,10 @@
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
-from weakref import WeakValueDictionary
 
 import anyio
 from anyio.to_thread import run_sync
@@ -49,7 +48,7 @@ class Snapshot:
 
 
 class Files:
-    """Owns what is known of each file's text in the editor and on the disk, and the order of calls on a file.
+    """Owns what is known of each file's text in the editor and on the disk. One call uses it at a time.
 
     The editor is always given a file's real path. Zed keeps a second buffer for a link, and never reloads that one.
     """
@@ -71,9 +70,6 @@ class Files:
         self._histories: dict[str, History] = {}  # The one used last comes last.
         self._past_commands: list[tuple[int, int]] = []  # When each started and ended.
         self._running_commands: list[int] = []
-        self._arriving = anyio.Lock()
-        self._writing = anyio.Lock()  # Two paths can name one file: by a hard link, or in another letter case.
-        self._turns: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
     @contextmanager
     def command_running(self) -> Iterator[None]:
@@ -89,7 +85,7 @@ class Files:
     async def has_unsaved_text(self, path: str) -> bool:
         """Whether the editor holds text for this path that the disk has never had, or may do so."""
         try:
-            place = await self._locate(path, existing=False)
+            place = await self.locate(path, existing=False)
             if self.workspace.is_remote(place.real):
                 return False
             snapshot = await self.look(place)
@@ -97,15 +93,9 @@ class Files:
             return False
         return snapshot.standing not in (Standing.DISK_ONLY, Standing.SAME, Standing.BEHIND)
 
-    @asynccontextmanager
-    async def turn_at(self, path: str, *, existing: bool) -> AsyncIterator[Place]:
-        """Resolve a model's path. Calls on one file go in the order of their arrival, each seeing the last's work."""
-        async with self._arriving:
-            place = await self._locate(path, existing=existing)
-        async with self._turns.setdefault(place.real, anyio.Lock()):
-            yield place
+    async def locate(self, path: str, *, existing: bool) -> Place:
+        """Resolve a model's path. With `existing`, a name that differs only as models mistype names will do."""
 
-    async def _locate(self, path: str, *, existing: bool) -> Place:
         def find() -> Place:
             place = locate(path, self.workspace, existing=existing)
             # A command's /tmp/x is the model's too. Any other path under /tmp means what it says.
@@ -254,9 +244,8 @@ class Files:
         return after
 
     async def _write_to_disk(self, before: Snapshot, text: str) -> Snapshot:
-        async with self._writing:
-            with self.command_running():  # To the editor, this is no different.
-                await run_sync(lambda: disk.replace(before.place.real, forms.encode(text), before.stamp))
+        with self.command_running():  # To the editor, this is no different.
+            await run_sync(lambda: disk.replace(before.place.real, forms.encode(text), before.stamp))
         if before.in_editor is not None:
             self._history(before.place).saved.add(hash(forms.plain(text)))
         return Snapshot(before.place, text, text, None)

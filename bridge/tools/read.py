@@ -47,17 +47,17 @@ class _Read(Struct):
 @reporting_failure
 async def read(arguments: Arguments, files: Files, approver: Approver) -> ToolOutput:
     call = parse_arguments("read", arguments, _Read)
-    async with files.turn_at(call.path, existing=True) as place:
-        await approver.approve_read(place)
-        if output := await run_sync(_read_unless_for_editor, place, call):
-            return output
-        snapshot = await files.look(place)
-        note = f"\n\n[{_NOTES[snapshot.standing]}]" if snapshot.standing in _NOTES else ""
-        if (text := snapshot.text) is None:
-            raise CallFailed(no_such_file(place.spelled) + note)
-        page = await run_sync(lambda: _page(io.BytesIO(forms.encode(text)), call))
-        files.mark_read(snapshot)
-        return ToolOutput([page + note])
+    place = await files.locate(call.path, existing=True)
+    await approver.approve_read(place)
+    if output := await run_sync(_read_unless_for_editor, place, call):
+        return output
+    snapshot = await files.look(place)
+    note = f"\n\n[{_NOTES[snapshot.standing]}]" if snapshot.standing in _NOTES else ""
+    if (text := snapshot.text) is None:
+        raise CallFailed(no_such_file(place.spelled) + note)
+    page = await run_sync(lambda: _page(io.BytesIO(forms.encode(text)), call))
+    files.mark_read(snapshot)
+    return ToolOutput([page + note])
 
 
 def _read_unless_for_editor(place: Place, call: _Read) -> ToolOutput | None:

@@ -1,7 +1,7 @@
 """The tools that take the place of rpi's own, with the sandbox and the checkpoints around them."""
 
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
@@ -15,7 +15,7 @@ from bridge.conversation.terminal_text import Tail
 from bridge.conversation.tool_call import ToolCall
 from bridge.permissions.actions import Action, ChangeFile, ReadFile, RunCommand
 from bridge.permissions.permissions import Decision
-from bridge.rpi.tool_names import as_object
+from bridge.rpi.tool_names import EDITS, as_object
 from bridge.sandbox.sandbox import SWITCHED_OFF, Sandbox
 from bridge.tools import bash
 from bridge.tools.command_output import Show
@@ -24,12 +24,14 @@ from bridge.tools.files import Files
 from bridge.tools.jobs import Job
 from bridge.tools.put_back import SetAsideFiles
 from bridge.tools.read import read
-from bridge.tools.shell import Shell
+from bridge.tools.running_commands import RunningCommands
+from bridge.tools.shell import CommandResult, Shell
 from bridge.tools.tool import ToolOutput, reporting_failure
 from bridge.tools.write import write
 from bridge.workspace.paths import Place
 
 _FILE_TOOLS = {"read": read, "write": write, "edit": edit}
+TOOL_NAMES = frozenset({*_FILE_TOOLS, "bash", bash.STOP_JOB.name})
 
 
 class Supervision(Protocol):
@@ -42,7 +44,7 @@ class Supervision(Protocol):
         """Whether that would run unasked."""
 
     def let_others_start(self) -> None:
-        """The later calls of the batch need not wait for this one any longer."""
+        """The next call of the reply may now be decided."""
 
     def show_output(self, text: str) -> None: ...
 
@@ -75,6 +77,7 @@ class Toolbox:
         self._checkpoints: Checkpoints | None = None
         self._command_prefix = command_prefix
         self._tasks = tasks
+        self._running = RunningCommands()
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -117,6 +120,7 @@ class Toolbox:
     async def run(self, call: ToolCall, supervision: Supervision) -> ToolOutput:
         arguments = as_object(call.arguments)
         if call.name in _FILE_TOOLS:
+            await self._running.wait_for_turn(may_write=call.name in EDITS)
             async with AsyncExitStack() as recording:
                 approver = _FileApprover(call, supervision, self.checkpoints, self._sandbox, recording)
                 return await _FILE_TOOLS[call.name](arguments, self.files, approver)
@@ -126,7 +130,14 @@ class Toolbox:
 
     @asynccontextmanager
     async def changing_files(self, call: ToolCall, title: str) -> AsyncIterator[None]:
-        """Around work that can change any file. The call learns what it did change, even if it is cancelled."""
+        """Around a call of a tool that is not ours, and that can change any file."""
+        await self._running.wait_for_turn(may_write=True)
+        async with self._recording_changes(call, title):
+            yield
+
+    @asynccontextmanager
+    async def _recording_changes(self, call: ToolCall, title: str) -> AsyncIterator[None]:
+        """Afterwards the call holds the changes that were found on the disk, even if it was cancelled."""
         diff = Diff()
         try:
             async with self.checkpoints.command(title) as diff:
@@ -136,25 +147,38 @@ class Toolbox:
             call.changes = [*diff.files, *_summary_of(diff.more)]
 
     async def _run_command(self, call: ToolCall, request: bash.BashRequest, supervision: Supervision) -> ToolOutput:
-        decision = await supervision.approve(RunCommand(request.command, request.outside_sandbox))
+        action = RunCommand(request.command, request.outside_sandbox)
+        # The user can be asked ahead of time. But the policy must judge by the files that the command will find.
+        if self._running.has_writer and await supervision.is_free(action):
+            await self._running.wait_for_turn(may_write=False)
+        decision = await supervision.approve(action)
         call.confined = decision.confinement is not None
-        async with AsyncExitStack() as stack:
-            if decision.changes_files:
-                await stack.enter_async_context(self.changing_files(call, request.command))
+        # To the policy, writing a temporary file changes nothing. A later call may still want to read that file.
+        may_write = decision.changes_files or "/tmp" in request.command or "TMPDIR" in request.command
+        await self._running.wait_for_turn(may_write=may_write)
+        with self._running.counting(may_write=may_write):
             supervision.let_others_start()
-            result = await self.shell.run(
-                request,
-                prefix=self._command_prefix(),
-                confinement=decision.confinement,
-                readable=[Path(folder) for folder in self._readable()],
-                show=stack.enter_context(_showing_output(call, supervision)),
-                caught_up=supervision.caught_up,
-            )
+            result = await self._run_in_shell(call, request, decision, supervision)
+            self._set_aside.waiting += result.set_aside
+            outcome = await self.settle_set_aside()
+        return replace(result, parts=[f"{result.text}\n\n[{outcome}]"]) if outcome else result
+
+    async def _run_in_shell(
+        self, call: ToolCall, request: bash.BashRequest, decision: Decision, supervision: Supervision
+    ) -> CommandResult:
+        async with self._recording_changes(call, request.command) if decision.changes_files else nullcontext():
+            with _showing_output(call, supervision) as show:
+                result = await self.shell.run(
+                    request,
+                    prefix=self._command_prefix(),
+                    confinement=decision.confinement,
+                    readable=[Path(folder) for folder in self._readable()],
+                    show=show,
+                    caught_up=supervision.caught_up,
+                )
             if result.job and decision.changes_files:
                 await self._tasks.start(self._follow_job, result.job)
-        self._set_aside.waiting += result.set_aside
-        outcome = await self.settle_set_aside()
-        return replace(result, parts=[f"{result.text}\n\n[{outcome}]"]) if outcome else result
+        return result
 
     async def _follow_job(self, job: Job, *, task_status: TaskStatus[None]) -> None:
         async with self.checkpoints.job(job.command):

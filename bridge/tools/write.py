@@ -36,9 +36,9 @@ async def write(arguments: Arguments, files: Files, approver: Approver) -> ToolO
         text = _in_form_of(before.text or "", call.content)
         return text
 
-    async with files.turn_at(call.path, existing=False) as place:
-        success = f"Successfully wrote to {call.path}"
-        output = await change_file(files, approver, place, path=call.path, work_out=work_out, success=success)
+    place = await files.locate(call.path, existing=False)
+    success = f"Successfully wrote to {call.path}"
+    output = await change_file(files, approver, place, path=call.path, work_out=work_out, success=success)
     if text == call.content:
         return output
     note = "[The file keeps its own line ends and byte-order mark. Use bash to change those.]"

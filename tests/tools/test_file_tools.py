@@ -201,18 +201,6 @@ def test_an_editor_that_hides_unsaved_text_is_not_written_through(tmp_path):
     assert (file.read_text(), project.editor.unsaved_text(file)) == ("new\n", "old\ntyped\n")
 
 
-def test_calls_on_one_file_keep_their_order(project):
-    calls = [("write", {"content": "0"}), *(("edit", {"oldText": str(n), "newText": str(n + 1)}) for n in range(9))]
-
-    async def batch():
-        async with anyio.create_task_group() as group:
-            for name, arguments in calls:
-                group.start_soon(TOOLS[name], {"path": "f", **arguments}, project.files, project)
-
-    anyio.run(batch)
-    assert ((project.root / "f").read_text(), len(project.asked)) == ("9", 10)
-
-
 # Damage
 
 
