@@ -4,9 +4,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from bridge.tools.text import forms
+from bridge.tools.text import forms, loose
 from bridge.tools.text.differences import hunks
-from bridge.tools.text.loose import fold
+from bridge.tools.text.loose import Folded
 from bridge.tools.text.merge import merge
 from bridge.tools.text.replace import DoesNotApply, apply_edits
 
@@ -56,17 +56,17 @@ def test_an_exact_edit_keeps_every_other_byte(mark, before, after):
     assert edited == f"{mark}{before}NEW{after}"
 
 
-@given(awkward, awkward, awkward, awkward)
-def test_a_loose_edit_keeps_every_byte_that_the_model_did_not_change(before, left, right, after):
-    stored = f"{before}<{left}.OLD.{right}>{after}"
-    old = fold(forms.with_lf(f"<{left}.OLD.{right}>"))
+@given(st.sampled_from([0, 230, 245, 500]), awkward, awkward, awkward, awkward)
+def test_a_loose_edit_keeps_every_byte_that_the_model_did_not_change(column, before, left, right, after):
+    stored = f"{'½' * column}{before}<{left}.OLD.{right}>{after}"
+    old = Folded(forms.with_lf(f"<{left}.OLD.{right}>")).text
     assume(old not in forms.plain(stored))
     assert apply_edits(stored, [(old, old.replace("OLD", "NEW"))], "f") == stored.replace("OLD", "NEW")
 
 
 @given(awkward, st.data())
 def test_any_edit_applies_or_says_why(stored, data):
-    folded = fold(forms.plain(stored))
+    folded = Folded(forms.plain(stored)).text
     start = data.draw(st.integers(0, len(folded)))
     old, new = folded[start : start + data.draw(st.integers(0, 6))], data.draw(st.text("ab \n", max_size=4))
     try:
@@ -81,3 +81,27 @@ def test_any_edit_applies_or_says_why(stored, data):
 def test_part_of_a_character_is_no_match(stored, old):
     with pytest.raises(DoesNotApply, match="Could not find"):
         apply_edits(stored, [(old, "x")], "f")
+
+
+def test_many_loose_edits_of_one_long_line_normalise_each_character_a_few_times(monkeypatch):
+    lengths, normalize = [], loose.unicodedata.normalize
+    monkeypatch.setattr(
+        loose.unicodedata, "normalize", lambda *given: lengths.append(len(given[1])) or normalize(*given)
+    )
+    stored = "".join(f"<{number}> it’s {'é' * 5000}" for number in range(100)) + "\u0301\u0323" * 1000
+    edited = apply_edits(stored, [(f"<{number}> it's", f"<{number}> he's") for number in range(100)], "f")
+    assert edited == stored.replace("it’s", "he’s")
+    assert max(lengths) <= 256
+    assert sum(lengths) < 2 * len(stored)
+
+
+def test_too_many_edits_for_the_size_of_a_file_are_refused_with_the_number_that_fits():
+    with pytest.raises(DoesNotApply, match="at most 8192 replacements"):
+        apply_edits("a" * 2**20, [("b", "c")] * 8193, "f")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+@pytest.mark.parametrize("old", ["x", "x = 1"])
+def test_an_edit_of_wide_characters_names_the_cause(encoding, old):
+    with pytest.raises(DoesNotApply, match="UTF-16"):
+        apply_edits(forms.decode("x = 1\n".encode(encoding)), [(old, "count")], "f")

@@ -6,11 +6,12 @@ no character of the file is ever replaced by its folded form.
 
 import re
 import unicodedata
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from bridge.tools.text.differences import hunks
+from bridge.tools.text.differences import hunks, split_lines
 from bridge.tools.text.forms import printable
 
 _LOOKALIKES = {
@@ -19,36 +20,59 @@ _LOOKALIKES = {
     **dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-"),
 }
 _WORD = re.compile(r"[A-Za-z]+|.", re.DOTALL)
+_PIECE_CHARS = 256  # Normalising sorts each run of accents, in a time that grows with the square of its length.
 
 
 class Splice(NamedTuple):
+    """`text` takes the place of what lies between `start` and `end`."""
+
     start: int
     end: int
     text: str
 
 
-def fold(text: str) -> str:
-    *lines, last = text.split("\n")
-    # In many short steps: one `translate` of a large file would keep every other thread waiting for seconds.
-    folded = "\n".join([*(_decomposed(line.rstrip()) for line in lines), _decomposed(last)])
-    for code, simple in _LOOKALIKES.items():
-        folded = folded.replace(chr(code), simple)
-    return printable(folded)  # As `read` shows bytes that are not UTF-8.
+class Folded:
+    """A text's folded copy, and the way back from a place in the copy to the place in the text."""
+
+    def __init__(self, original: str) -> None:
+        self._original = original
+        self._starts: list[int] = []  # Of each piece, in the original.
+        pieces = []
+        for start, piece in _pieces(original):
+            self._starts.append(start)
+            pieces.append(_decomposed(piece))
+        self._folded_starts = [0, *accumulate(map(len, pieces[:-1]))]
+        folded = "".join(pieces)
+        # Not `translate`, which on a large file would keep every other thread waiting for seconds.
+        for code, simple in _LOOKALIKES.items():
+            folded = folded.replace(chr(code), simple)
+        self.text = printable(folded)  # As `read` shows bytes that are not UTF-8.
+
+    def unfold(self, offset: int) -> int | None:
+        """None for a place within a character, or between a letter and its accent."""
+        if offset < len(self.text) and unicodedata.combining(self.text[offset]):
+            return None
+        number = bisect_right(self._folded_starts, offset) - 1
+        start, column = self._starts[number], offset - self._folded_starts[number]
+        piece = self._original[start : start + _PIECE_CHARS]
+        index = bisect_left(range(len(piece)), column, key=lambda count: len(_decomposed(piece[:count])))
+        return start + index if len(_decomposed(piece[:index])) == column else None
+
+
+def _pieces(text: str) -> Iterator[tuple[int, str]]:
+    """The text without the blanks before its line ends, in short pieces, each with the place where it starts."""
+    start = 0
+    for line in split_lines(text):
+        kept = line.rstrip() + "\n" if line.endswith("\n") else line
+        for column in range(0, len(kept), _PIECE_CHARS):
+            yield start + column, kept[column : column + _PIECE_CHARS]
+        start += len(line)
+    yield start, ""
 
 
 def _decomposed(text: str) -> str:
     """Unlike composing, this treats each character alone, so lengths add up."""
     return unicodedata.normalize("NFKD", text)
-
-
-def unfold(text: str, folded: str, offset: int) -> int | None:
-    """The place in `text` for a place in its folded copy. None within a character, or before its accent."""
-    if offset < len(folded) and unicodedata.combining(folded[offset]):
-        return None
-    column = offset - (folded.rfind("\n", 0, offset) + 1)
-    rest = text.split("\n", folded.count("\n", 0, offset))[-1]
-    index = bisect_left(range(column), column, key=lambda count: len(_decomposed(rest[:count])))
-    return len(text) - len(rest) + index if len(_decomposed(rest[:index])) == column else None
 
 
 def carry_over(old: str, new: str, found: str) -> list[Splice]:
@@ -67,6 +91,7 @@ def carry_over(old: str, new: str, found: str) -> list[Splice]:
 
 
 def _folded_offsets(text: str) -> list[int]:
+    """For each place in the text, the place in its folded copy."""
     *lines, last = text.split("\n")
     widths: list[int] = []
     for line in lines:

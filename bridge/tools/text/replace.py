@@ -7,8 +7,9 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from bridge.tools.text import forms
-from bridge.tools.text.loose import Splice, carry_over, fold, unfold
+from bridge.tools.text.loose import Folded, Splice, carry_over
 
+_MAX_SEARCHED_CHARS = 2**33  # In one call. Each replacement is looked for in the whole file.
 _MAX_MATCHES_SHOWN = 5
 _MAX_LINE_SHOWN = 200
 
@@ -27,6 +28,11 @@ class _Match(NamedTuple):
 def apply_edits(stored: str, edits: Sequence[tuple[str, str]], path: str) -> str:
     """The stored text after the replacements, which are all looked for in the text as it is now."""
     search = _Search(forms.plain(stored), path, alone=len(edits) == 1)
+    if len(edits) * len(stored) > _MAX_SEARCHED_CHARS:
+        most = _MAX_SEARCHED_CHARS // len(stored)
+        raise search.error(f"{path} is so large that one call can make at most {most} replacements. Split the call.")
+    if "\0" in stored and not forms.is_utf8(stored):
+        raise search.error(f"{path} is not UTF-8 text, and holds NUL bytes as UTF-16 does. Use bash for this change.")
     for number, (old, _) in enumerate(edits):
         if not old:
             field = "oldText" if search.alone else f"edits[{number}].oldText"
@@ -70,8 +76,8 @@ class _Search:
         self.alone = alone
 
     @cached_property
-    def _folded(self) -> str:
-        return fold(self.text)
+    def _folded(self) -> Folded:
+        return Folded(self.text)
 
     def error(self, message: str, code: str = "invalid") -> DoesNotApply:
         return DoesNotApply(f"{code}: {message} (path: {self.path})")
@@ -80,9 +86,9 @@ class _Search:
         name = f"edits[{number}]"
         if (start := self._only(self.text, old, name)) >= 0:
             return _Match(start, start + len(old), number, [Splice(start, start + len(old), new)])
-        needle = fold(old)
-        if (start := self._only(self._folded, needle, name)) >= 0:
-            first, last = (unfold(self.text, self._folded, offset) for offset in (start, start + len(needle)))
+        needle = Folded(old).text
+        if (start := self._only(self._folded.text, needle, name)) >= 0:
+            first, last = self._folded.unfold(start), self._folded.unfold(start + len(needle))
             if first is not None and last is not None:
                 splices = carry_over(old, new, self.text[first:last])
                 return _Match(first, last, number, [Splice(first + a, first + b, text) for a, b, text in splices])
@@ -94,13 +100,15 @@ class _Search:
 
     def _only(self, text: str, needle: str, name: str) -> int:
         """Where the needle is, or -1. Raises if it is there more than once."""
-        if (count := text.count(needle)) > 1:
+        start = text.find(needle)
+        if start >= 0 and text.find(needle, start + len(needle)) >= 0:
+            count = text.count(needle)
             raise self.error(
                 f"Found {count} occurrences of {'the text' if self.alone else name} in {self.path}. "
                 "The text must be unique — include more surrounding context to disambiguate.\n"
                 + self._locations(text, needle, count)
             )
-        return text.find(needle)
+        return start
 
     def _locations(self, text: str, needle: str, count: int) -> str:
         lines = self.text.split("\n")
