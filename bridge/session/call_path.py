@@ -121,7 +121,8 @@ class ToolCalls:
         self, call: ToolCall, handed: events.PluginCall, supervision: CallSupervision, requests: Requests
     ) -> None:
         call.arguments = handed.arguments
-        requests.give(handed, await self._outcome(call, requests, partial(self._toolbox.run, call, supervision)))
+        run = partial(self._toolbox.run, call, supervision, self._folder.path)
+        requests.give(handed, await self._outcome(call, requests, run))
 
     async def _run_ours_after_all(self, handed: events.PluginCall, requests: Requests) -> None:
         """The gate has let this call go as another tool's, and now rpi hands it to us."""

@@ -6,10 +6,8 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from bridge.rpi.content import Definition
-from bridge.tools.tool import Arguments, CallFailed
+from bridge.tools.tool import MAX_BYTES, MAX_LINES, Arguments, CallFailed
 
-MAX_LINES = 2000
-MAX_BYTES = 50 * 1024
 MAX_COMMAND_CHARACTERS = 32 * 1024 * 1024
 _DEFAULT_TIMEOUT_S = 120.0
 _MAX_TIMEOUT_S = 2_147_483.647

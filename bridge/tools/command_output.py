@@ -11,8 +11,7 @@ import anyio.to_thread
 from bridge.conversation.terminal_text import Tail
 from bridge.host.files import make_private_folder
 from bridge.host.tasks import Signal
-from bridge.tools.bash import MAX_BYTES, MAX_LINES
-from bridge.tools.tool import format_size
+from bridge.tools.tool import MAX_BYTES, MAX_LINES, format_size
 
 Show = Callable[[str], None]
 CaughtUp = Callable[[], Awaitable[object]]

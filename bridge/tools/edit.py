@@ -4,18 +4,18 @@ from contextlib import suppress
 
 from msgspec import Struct, json
 
-from bridge.tools.changing import CannotApply, change_file, check_encodable
+from bridge.tools.changing import Result, RevealingFailure, change_file, check_encodable
 from bridge.tools.file_calls import Approver, no_such_file
-from bridge.tools.files import Files, Snapshot
+from bridge.tools.file_state import FileState
+from bridge.tools.files import Files
 from bridge.tools.text.replace import DoesNotApply, apply_edits
-from bridge.tools.tool import Arguments, CallFailed, ToolOutput, parse_arguments, reporting_failure
+from bridge.tools.tool import Arguments, CallFailed, ToolOutput, parse_arguments
 
 
 class _Edit(Struct):
     path: str
 
 
-@reporting_failure
 async def edit(arguments: Arguments, files: Files, approver: Approver) -> ToolOutput:
     path = parse_arguments("edit", arguments, _Edit).path
     pairs = replacements(arguments)
@@ -27,17 +27,16 @@ async def edit(arguments: Arguments, files: Files, approver: Approver) -> ToolOu
     for _, new in pairs:
         check_encodable(new)
 
-    def work_out(before: Snapshot) -> str:
+    def work_out(before: FileState) -> Result:
         if before.text is None:
-            raise CannotApply(no_such_file(before.place.spelled))
+            raise RevealingFailure(no_such_file(before.place.spelled))
         try:
-            return apply_edits(before.text, pairs, path)
+            text = apply_edits(before.text, pairs, path)
         except DoesNotApply as reason:
-            raise CannotApply(str(reason)) from None
+            raise RevealingFailure(str(reason)) from None
+        return Result(text, f"Successfully replaced {len(pairs)} block(s) in {path}.")
 
-    place = await files.locate(path, existing=True)
-    success = f"Successfully replaced {len(pairs)} block(s) in {path}."
-    return await change_file(files, approver, place, path=path, work_out=work_out, success=success)
+    return await change_file(files, approver, await files.locate(path, existing=True), path, work_out)
 
 
 def replacements(arguments: Arguments) -> list[tuple[str, str]]:

@@ -19,7 +19,7 @@ _CODES = {
 
 
 class Approver(Protocol):
-    """Decides about one tool call. Whatever it raises passes through the tool."""
+    """Decides about one tool call, and keeps what it replaces. Whatever it raises passes through the tool."""
 
     async def approve_read(self, place: Place) -> None:
         """Raises if the file may not be read."""
@@ -32,6 +32,9 @@ class Approver(Protocol):
 
     async def may_read(self, place: Place) -> bool:
         """Whether a `read` would go unasked. This never asks."""
+
+    async def keep_copy(self, place: Place, data: bytes) -> str:
+        """Keep these bytes of the file for as long as the thread. Gives the path of the copy."""
 
 
 @contextmanager

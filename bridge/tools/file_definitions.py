@@ -3,9 +3,7 @@
 from typing import Any
 
 from bridge.rpi.content import Definition
-
-MAX_READ_LINES = 2000
-MAX_READ_BYTES = 50 * 1024
+from bridge.tools.tool import MAX_BYTES, MAX_LINES
 
 
 def _field(kind: str, description: str) -> dict[str, Any]:
@@ -33,7 +31,7 @@ _EDITS = {
 READ = Definition(
     "read",
     "Read a text file, or look at a picture (JPEG, PNG, GIF, WebP or BMP). One call gives at most "
-    f"{MAX_READ_LINES} lines or {MAX_READ_BYTES // 1024}KB of text, and then says which offset to go on from.",
+    f"{MAX_LINES} lines or {MAX_BYTES // 1024}KB of text, and then says which offset to go on from.",
     _object(
         {"path": _PATH},
         offset=_field("integer", "The first line to give. Lines count from 1."),

@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import shlex
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, BinaryIO
 
@@ -13,12 +14,13 @@ from msgspec import Meta, Struct
 
 from bridge.rpi.content import Picture
 from bridge.tools import disk
+from bridge.tools.buffer_history import BufferState
+from bridge.tools.editor_route import MAX_EDITOR_BYTES
 from bridge.tools.file_calls import Approver, failing_for, no_such_file
-from bridge.tools.file_definitions import MAX_READ_BYTES, MAX_READ_LINES
-from bridge.tools.files import MAX_EDITOR_BYTES, MAX_FILE_BYTES, Files
+from bridge.tools.file_state import MAX_FILE_BYTES
+from bridge.tools.files import Files
 from bridge.tools.text import forms
-from bridge.tools.tool import Arguments, CallFailed, ToolOutput, format_size, parse_arguments, reporting_failure
-from bridge.tools.versions import Standing
+from bridge.tools.tool import MAX_BYTES, MAX_LINES, Arguments, CallFailed, ToolOutput, format_size, parse_arguments
 from bridge.workspace.paths import Place
 
 _CHUNK_BYTES = 1024 * 1024
@@ -31,10 +33,10 @@ _PICTURES = {
     "image/bmp": rb"BM.{12}[\x0c-\x7c]\0\0\0",
 }
 _NOTES = {
-    Standing.MERGED: "This joins the user's unsaved changes with changes made on disk since. Commands see the disk.",
-    Standing.CONFLICT: "This is the text on disk. The user has unsaved changes to the same lines, and must save or "
+    BufferState.MERGED: "This joins the user's unsaved changes with changes made on disk since. Commands see the disk.",
+    BufferState.CONFLICT: "This is the text on disk. The user has unsaved changes to the same lines, and must save or "
     "reload the file before you can change it.",
-    Standing.UNCLEAR: "The editor holds a different text for this path than the disk, which may be unsaved work.",
+    BufferState.UNCLEAR: "The editor holds a different text for this path than the disk, which may be unsaved work.",
 }
 
 
@@ -44,43 +46,43 @@ class _Read(Struct):
     limit: Annotated[int, Meta(ge=0)] | None = None
 
 
-@reporting_failure
 async def read(arguments: Arguments, files: Files, approver: Approver) -> ToolOutput:
     call = parse_arguments("read", arguments, _Read)
     place = await files.locate(call.path, existing=True)
     await approver.approve_read(place)
-    if output := await run_sync(_read_unless_for_editor, place, call):
+    if output := await run_sync(_read_without_editor, place, call):
         return output
-    snapshot = await files.look(place)
-    note = f"\n\n[{_NOTES[snapshot.standing]}]" if snapshot.standing in _NOTES else ""
-    if (text := snapshot.text) is None:
+    state = await files.look(place)
+    note = f"\n\n[{_NOTES[state.buffer]}]" if state.buffer in _NOTES else ""
+    if (text := state.text) is None:
         raise CallFailed(no_such_file(place.spelled) + note)
     page = await run_sync(lambda: _page(io.BytesIO(forms.encode(text)), call))
-    files.mark_read(snapshot)
+    files.mark_read(state)
     return ToolOutput([page + note])
 
 
-def _read_unless_for_editor(place: Place, call: _Read) -> ToolOutput | None:
+def _read_without_editor(place: Place, call: _Read) -> ToolOutput | None:
     """The result for a picture, a binary file or a large one. None for a file that the editor may know better."""
-    with failing_for(place.spelled):
-        try:
-            with disk.opened(place.real) as file:
-                size, head = disk.stamp_of(file.fileno()).size, file.read(_HEAD_BYTES)
-                file.seek(0)
-                for mime_type, start in _PICTURES.items():
-                    if re.match(start, head, re.DOTALL):
-                        if size > MAX_FILE_BYTES:
-                            raise CallFailed(f"{call.path} is over {MAX_FILE_BYTES >> 20} MiB. Make a smaller copy.")
-                        picture = Picture(base64.b64encode(file.read()).decode(), mime_type)
-                        return ToolOutput([f"Read image file [{mime_type}]", picture])
-                if b"\0" in head:
-                    raise CallFailed(
-                        f"{call.path} is neither UTF-8 text nor a picture: it holds NUL bytes, and is "
-                        f"{format_size(size)}. Examine or convert it with bash."
-                    )
-                return ToolOutput([_page(file, call)]) if size > MAX_EDITOR_BYTES else None
-        except FileNotFoundError:
-            return None
+    with failing_for(place.spelled), suppress(FileNotFoundError), disk.opened(place.real) as file:
+        size, head = disk.stamp_of(file.fileno()).size, file.read(_HEAD_BYTES)
+        file.seek(0)
+        if mime_type := _picture_type(head):
+            if size > MAX_FILE_BYTES:
+                raise CallFailed(f"{call.path} is over {MAX_FILE_BYTES >> 20} MiB. Make a smaller copy.")
+            picture = Picture(base64.b64encode(file.read()).decode(), mime_type)
+            return ToolOutput([f"Read image file [{mime_type}]", picture])
+        if b"\0" in head:
+            raise CallFailed(
+                f"{call.path} is neither UTF-8 text nor a picture: it holds NUL bytes, and is "
+                f"{format_size(size)}. Examine or convert it with bash."
+            )
+        if size > MAX_EDITOR_BYTES:
+            return ToolOutput([_page(file, call)])
+    return None
+
+
+def _picture_type(head: bytes) -> str | None:
+    return next((mime_type for mime_type, start in _PICTURES.items() if re.match(start, head, re.DOTALL)), None)
 
 
 def _scan(file: BinaryIO, skipped: int) -> tuple[str, int, int]:
@@ -96,7 +98,7 @@ def _scan(file: BinaryIO, skipped: int) -> tuple[str, int, int]:
         if line_ends < skipped:
             continue
         rest = chunk.split(b"\n", to_skip)[-1] if to_skip > 0 else chunk
-        window += rest[: 2 * MAX_READ_BYTES - len(window)]
+        window += rest[: 2 * MAX_BYTES - len(window)]
         if not first_ended:
             line, end, _ = rest.partition(b"\n")
             first_size, first_ended = first_size + len(line), bool(end)
@@ -104,6 +106,7 @@ def _scan(file: BinaryIO, skipped: int) -> tuple[str, int, int]:
 
 
 def _page(file: BinaryIO, call: _Read) -> str:
+    """The lines that the call asks for, as many as fit, with rpi's words for where to go on."""
     first = call.offset or 1
     window, first_size, total = _scan(file, first - 1)
     if first > total:
@@ -111,25 +114,25 @@ def _page(file: BinaryIO, call: _Read) -> str:
     lines = window.split("\n")[: min(total, call.limit) if call.limit is not None else None]
     text = "\n".join(lines)
     counted = text.removesuffix("\n").split("\n")
-    if len(counted) <= MAX_READ_LINES and len(text.encode()) <= MAX_READ_BYTES:
+    if len(counted) <= MAX_LINES and len(text.encode()) <= MAX_BYTES:
         following = first + len(lines)
         if following > total:
             return text
         return f"{text}\n\n[{total - following + 1} more lines in file. Use offset={following} to continue.]"
 
     shown, size = [], -1  # No line end comes before the first line.
-    for line in counted[:MAX_READ_LINES]:
+    for line in counted[:MAX_LINES]:
         size += len(line.encode()) + 1
-        if size > MAX_READ_BYTES:
+        if size > MAX_BYTES:
             break
         shown.append(line)
-    limit = format_size(MAX_READ_BYTES)
+    limit = format_size(MAX_BYTES)
     if not shown:
         return (
             f"[Line {first} is {format_size(first_size)}, exceeds {limit} limit. "
-            f"Use bash: sed -n '{first}p' {shlex.quote(call.path)} | head -c {MAX_READ_BYTES}]"
+            f"Use bash: sed -n '{first}p' {shlex.quote(call.path)} | head -c {MAX_BYTES}]"
         )
     following = first + len(shown)
-    reason = "" if len(shown) == MAX_READ_LINES else f" ({limit} limit)"
+    reason = "" if len(shown) == MAX_LINES else f" ({limit} limit)"
     hint = f"[Showing lines {first}-{following - 1} of {total}{reason}. Use offset={following} to continue.]"
     return "\n".join([*shown, "", hint])

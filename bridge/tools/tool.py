@@ -14,6 +14,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Arguments = dict[str, Any]
 
+# rpi's limits for the text that one `read` or `bash` gives the model.
+MAX_LINES = 2000
+MAX_BYTES = 50 * 1024
+
 
 class ToolOutput(Struct, frozen=True):
     """Of any size: the session shrinks pictures and spills long text before rpi gets it."""

@@ -1,11 +1,13 @@
 """The tools that take the place of rpi's own, with the sandbox and the checkpoints around them."""
 
+import os
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
 from anyio.abc import TaskGroup, TaskStatus
+from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from bridge.checkpoints.checkpoints import Checkpoints
@@ -13,6 +15,7 @@ from bridge.checkpoints.diffs import Diff
 from bridge.conversation.file_change import FileChange
 from bridge.conversation.terminal_text import Tail
 from bridge.conversation.tool_call import ToolCall
+from bridge.host.files import write_atomically
 from bridge.permissions.actions import Action, ChangeFile, ReadFile, RunCommand
 from bridge.permissions.permissions import Decision
 from bridge.rpi.tool_names import EDITS, as_object
@@ -26,7 +29,7 @@ from bridge.tools.put_back import SetAsideFiles
 from bridge.tools.read import read
 from bridge.tools.running_commands import RunningCommands
 from bridge.tools.shell import CommandResult, Shell
-from bridge.tools.tool import ToolOutput, reporting_failure
+from bridge.tools.tool import MAX_BYTES, ToolOutput, reporting_failure
 from bridge.tools.write import write
 from bridge.workspace.paths import Place
 
@@ -117,12 +120,12 @@ class Toolbox:
         return self._checkpoints is not None and self._checkpoints.holds(path)
 
     @reporting_failure
-    async def run(self, call: ToolCall, supervision: Supervision) -> ToolOutput:
+    async def run(self, call: ToolCall, supervision: Supervision, session_folder: Path) -> ToolOutput:
         arguments = as_object(call.arguments)
         if call.name in _FILE_TOOLS:
             await self._running.wait_for_turn(may_write=call.name in EDITS)
             async with AsyncExitStack() as recording:
-                approver = _FileApprover(call, supervision, self.checkpoints, self._sandbox, recording)
+                approver = _FileApprover(call, supervision, self.checkpoints, self._sandbox, session_folder, recording)
                 return await _FILE_TOOLS[call.name](arguments, self.files, approver)
         if call.name == bash.STOP_JOB.name:
             return await self.shell.stop_job(bash.read_job_number(arguments))
@@ -190,7 +193,7 @@ class Toolbox:
 @contextmanager
 def _showing_output(call: ToolCall, supervision: Supervision) -> Iterator[Show]:
     """However the command ends, the call keeps the end of what was shown, for a replay."""
-    tail = Tail(bash.MAX_BYTES)
+    tail = Tail(MAX_BYTES)
 
     def show(text: str) -> None:
         tail.add(text)
@@ -218,12 +221,14 @@ class _FileApprover:
         supervision: Supervision,
         checkpoints: Checkpoints,
         sandbox: Sandbox,
+        session_folder: Path,
         recording: AsyncExitStack,
     ) -> None:
         self._call = call
         self._supervision = supervision
         self._checkpoints = checkpoints
         self._sandbox = sandbox
+        self._session_folder = session_folder
         self._recording = recording
         self._was_asked = False
 
@@ -240,3 +245,9 @@ class _FileApprover:
 
     async def may_read(self, place: Place) -> bool:
         return await self._supervision.is_free(ReadFile(place))
+
+    async def keep_copy(self, place: Place, data: bytes) -> str:
+        # Not among the spilled texts, which the model may read unasked: the file may hold secrets.
+        copy = self._session_folder / "replaced" / os.urandom(4).hex() / os.path.basename(place.real)
+        await run_sync(lambda: write_atomically(copy, data, durable=True))
+        return str(copy)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+from pathlib import Path
 
 import pytest
 
@@ -148,3 +150,19 @@ def test_with_editor_files_off_only_the_disk_is_used(start, model, home):
     assert results(thread, model, call("read", path="f"), edit("f", "saved", "edited"))[0] == "saved\n"
     assert (file.read_text(), editor.files.unsaved_text(file)) == ("edited\n", "typed\n")
     assert "fs/" not in json.dumps([frame.get("method") for frame in editor.frames])
+
+
+def test_lines_on_disk_that_the_editor_never_had_are_kept_in_a_copy(start, model, home):
+    editor = start(can=REAL_ZED)
+    file = write(home.project / "f", "one\ntwo\n")
+    editor.files.type(file, lambda text: "typed\n" + text)
+    on_disk = b"one\ntwo\nfrom another program\n"
+    write(file, on_disk)
+    thread = editor.open()
+    (result,) = results(thread, model, edit("f", "one", "1"))
+    assert file.read_text() == "typed\n1\ntwo\n"
+    assert "a copy" in shown_text(thread.asked[0]["toolCall"])
+    assert "is kept in" in shown_text(thread.tool_calls[0])
+    thread.prompt("/undo")
+    copy = Path(re.search(r"is kept in (.*) until", result)[1])
+    assert (file.read_text(), copy.read_bytes()) == ("typed\none\ntwo\n", on_disk)

@@ -7,11 +7,12 @@ from bridge.editor.protocol import EditorRefused
 from bridge.tools.edit import edit
 from bridge.tools.files import Files
 from bridge.tools.read import read
+from bridge.tools.tool import reporting_failure
 from bridge.tools.write import write
 from bridge.workspace.paths import Workspace
 from tests.support.buffers import Refused
 
-TOOLS = {"read": read, "write": write, "edit": edit}
+TOOLS = {tool.__name__: reporting_failure(tool) for tool in (read, write, edit)}
 
 
 class Rejected(Exception):
@@ -27,6 +28,7 @@ class Project:
         self.editor = make_editor(root) if make_editor else None
         self.asked = []
         self.while_asked = []
+        self.copies = []
         workspace = Workspace(str(root), str(root), str(root.parent / "home"))
         habits = habits_of(self.editor.name if self.editor else "")
         self.files = Files(workspace, lambda: [str(root)], lambda: self if self.editor else None, habits)
@@ -62,6 +64,10 @@ class Project:
 
     async def may_read(self, place):
         return place.real.startswith(str(self.root))
+
+    async def keep_copy(self, place, data):
+        self.copies.append(data)
+        return "a copy"
 
     def _ask(self, about):
         self.asked.append(about)

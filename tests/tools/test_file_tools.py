@@ -8,18 +8,15 @@ from functools import partial
 import anyio
 import pytest
 
-from bridge.tools import disk, files
+from bridge.tools import files
 from bridge.tools.edit import replacements
 from tests.support.buffers import EDITORS, CodeCompanion, Refused, WellBehaved, Zed
 from tests.support.file_tools import TOOLS, Project, Rejected
 from tests.support.home import write
 
+pytestmark = pytest.mark.usefixtures("no_waiting")
+
 LINES = "".join(f"line {number}\n" for number in range(1, 10))
-
-
-@pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(files, "CATCH_UP_S", 0)
 
 
 @pytest.fixture(params=[None, *EDITORS], ids=lambda editor: editor.name if editor else "disk")
@@ -30,11 +27,6 @@ def project(request, tmp_path):
 @pytest.fixture
 def zed(tmp_path):
     return Project(tmp_path / "project", Zed)
-
-
-@pytest.fixture
-def bare(tmp_path):
-    return Project(tmp_path / "project")
 
 
 def reject():
@@ -104,6 +96,28 @@ def test_a_file_first_met_after_a_command_changed_it_keeps_both_texts(zed):
     assert zed.editor.unsaved_text(file) == "typed\n" + LINES
 
 
+@pytest.mark.parametrize("tool", ["edit", "write"])
+@pytest.mark.parametrize("on_disk", [LINES + "added\n", LINES.replace("line 8", "changed"), "line 9\n" + LINES[:-7]])
+def test_what_another_program_wrote_before_the_file_was_met_is_kept_in_a_copy(zed, tool, on_disk):
+    file = write(zed.root / "f", LINES)
+    zed.editor.type(file, lambda text: "typed\n" + text)
+    write(file, on_disk)
+    zed.text("read", path="f")
+    assert "is kept in a copy" in zed.text(tool, path="f", oldText="line 5", newText="five", content="line 5 five")
+    zed.editor.type(file, lambda text: text.replace("five", "5"))
+    zed.edit("f", "line 1" if tool == "edit" else "line", "one")
+    assert zed.copies == [on_disk.encode()]
+
+
+@pytest.mark.parametrize(("read_first", "typed"), [(True, LINES.replace("line 1", "one")), (False, "typed\n" + LINES)])
+def test_no_copy_is_kept_if_the_editor_has_had_every_line(zed, read_first, typed):
+    file = write(zed.root / "f", LINES)
+    if read_first:
+        zed.text("read", path="f")
+    zed.editor.type(file, lambda _: typed)
+    assert (zed.edit("f", "line 5", "five"), zed.copies) == ("Successfully replaced 1 block(s) in f.", [])
+
+
 def test_typing_on_after_a_save_is_unsaved_work(zed):
     file = write(zed.root / "f", LINES)
     zed.text("read", path="f")
@@ -125,7 +139,10 @@ def test_a_change_waits_for_the_editor_to_catch_up(tmp_path, monkeypatch, read_f
     monkeypatch.setattr(files, "CATCH_UP_S", 60)
     zed = Project(tmp_path, partial(Zed, lag=2))
     file = write(zed.root / "f", LINES)
-    zed.text("read", path="f") if read_first else zed.editor.read(file)
+    if read_first:
+        zed.text("read", path="f")
+    else:
+        zed.editor.read(file)
     zed.append(file, b"appended\n")
     assert zed.edit("f", "appended", "edited") == "Successfully replaced 1 block(s) in f."
     assert (file.read_text(), zed.editor.written) == (LINES + "edited\n", [file])
@@ -168,7 +185,8 @@ def test_what_the_user_saves_during_an_approval_is_asked_about(project):
 
     def save():
         write(file, "old\nsaved\n")
-        project.editor and project.editor.catch_up()
+        if project.editor:
+            project.editor.catch_up()
 
     project.while_asked = [save, reject]
     with pytest.raises(Rejected):
@@ -265,30 +283,6 @@ def test_the_model_is_told_if_the_editor_does_not_save(tmp_path):
     project.editor._write = lambda path, text: project.editor.type(path, lambda _: text)
     assert "has not saved" in project.edit("f", "old", "new")
     assert (file.read_text(), project.text("read", path="f")) == ("old\n", "new\n")
-
-
-@pytest.mark.posix
-def test_a_write_keeps_the_mode_and_hard_links(bare):
-    script, first = write(bare.root / "run", "old"), write(bare.root / "first", "a longer old text")
-    script.chmod(0o751)
-    os.link(first, bare.root / "second")
-    bare.edit("run", "old", "new")
-    assert script.stat().st_mode & 0o777 == 0o751
-    for content in ("short", "much longer than it ever was"):
-        bare.text("write", path="first", content=content)
-        assert (bare.root / "second").read_text() == content
-    assert sorted(os.listdir(bare.root)) == ["first", "run", "second"]
-
-
-def test_a_write_that_fails_leaves_the_file_and_no_draft(bare, monkeypatch):
-    def full(*_, **__):
-        raise OSError(28, "No space left on device")
-
-    file = write(bare.root / "f", "old")
-    monkeypatch.setattr(disk.os, "replace", full)
-    for path in ("f", "new/folder/g"):
-        assert "No space left" in bare.failure("write", path=path, content="new")
-    assert (file.read_text(), os.listdir(bare.root)) == ("old", ["f"])
 
 
 def test_a_cancel_during_the_approval_writes_nothing(project):
@@ -402,7 +396,7 @@ def test_a_file_of_50_mb(zed):
     assert zed.text("read", path="f", offset=400_001, limit=1).startswith(f"{400_000:099}\n\n[100000 more lines")
     output = zed.call("edit", path="f", oldText=f"{400_000:099}", newText="new")
     assert "\nnew\n" in output.change.new_text
-    assert len(output.change.old_text) < 2000 > len(output.details["patch"])
+    assert max(len(output.change.old_text), len(output.details["patch"])) < 2000
     assert (output.change.first_line, file.stat().st_size) == (400_001, 50_000_000 - 96)
 
 

@@ -10,16 +10,12 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from bridge.tools import files
 from tests.support.buffers import EDITORS, Toad, Zed, with_lf
 from tests.support.file_tools import Project
 
+pytestmark = pytest.mark.usefixtures("no_waiting")
+
 rows = st.integers(0, 30)
-
-
-@pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(files, "CATCH_UP_S", 0)
 
 
 class OneFile(RuleBasedStateMachine):

@@ -31,6 +31,12 @@ def split_lines(text: str) -> list[str]:
     return [*ended, last] if last else ended
 
 
+def is_subsequence(items: Sequence[str], larger: Sequence[str]) -> bool:
+    """Whether `larger` has all the items, in their order."""
+    rest = iter(larger)
+    return all(item in rest for item in items)
+
+
 def hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
     whole = _trimmed(old, new, 0, len(old), 0, len(new))
     found, budget = [], _MAX_COST

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from bridge.tools.text.differences import Hunk, hunks, split_lines
+from bridge.tools.text.differences import Hunk, hunks, is_subsequence, split_lines
 
 
 def merge(base: str, one: str, other: str) -> str | None:
@@ -14,10 +14,7 @@ def merge(base: str, one: str, other: str) -> str | None:
     for start, end, group in _touching([hunks(lines, side) for side in sides]):
         before = lines[start:end]
         first, second = (
-            side[own[0].new_start - (own[0].old_start - start) : own[-1].new_end + (end - own[-1].old_end)]
-            if own
-            else before
-            for side, own in zip(sides, group, strict=True)
+            _version(side, own, start, end) if own else before for side, own in zip(sides, group, strict=True)
         )
         if _includes(before, first, second):
             merged += lines[done:start] + first
@@ -44,10 +41,15 @@ def _touching(sides: list[list[Hunk]]) -> Iterator[tuple[int, int, list[list[Hun
         yield start, end, group
 
 
+def _version(side: list[str], own: list[Hunk], start: int, end: int) -> list[str]:
+    """What one side has made of the base's lines from `start` to `end`, in which its hunks are `own`."""
+    unchanged_above, unchanged_below = own[0].old_start - start, end - own[-1].old_end
+    return side[own[0].new_start - unchanged_above : own[-1].new_end + unchanged_below]
+
+
 def _includes(before: list[str], larger: list[str], smaller: list[str]) -> bool:
     """Whether `larger` already has all that `smaller` did to `before`: what it added, and none of what it removed."""
     if smaller == before:
         return True
-    rest = iter(larger)
     removed = Counter(before) - Counter(smaller)
-    return all(line in rest for line in smaller) and not removed & (Counter(larger) - Counter(smaller))
+    return is_subsequence(smaller, larger) and not removed & (Counter(larger) - Counter(smaller))
