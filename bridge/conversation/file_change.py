@@ -32,9 +32,9 @@ def from_result(tool: str, arguments: object, result: ToolResult, workspace: Wor
 
 
 def hunks(patch: str) -> list[tuple[str, str]]:
-    """The old and the new text of each."""
+    """The old and the new text of each hunk of a unified diff."""
     found: list[tuple[list[str], list[str]]] = []
-    sides: tuple[list[str], ...] = ()
+    sides: list[list[str]] = []  # Those that the last line went to.
     for line in _LINE.findall(patch):
         if line.startswith("@@ "):
             found.append(([], []))
@@ -42,7 +42,8 @@ def hunks(patch: str) -> list[tuple[str, str]]:
             for side in sides:
                 side[-1] = side[-1].removesuffix("\n")
         elif found:
-            sides = {"-": found[-1][:1], "+": found[-1][1:]}.get(line[0], found[-1])
+            old, new = found[-1]
+            sides = {"-": [old], "+": [new]}.get(line[0], [old, new])
             for side in sides:
                 side.append(line[1:])
     return [("".join(old), "".join(new)) for old, new in found]

@@ -16,21 +16,21 @@ class ReplyOrder:
 
     def __init__(self) -> None:
         self._kept: deque[Item] = deque()
-        self._known: dict[ToolCall, bool] = {}  # Whether each has been shown.
-        self._undecided: ToolCall | None = None
+        self._is_shown: dict[ToolCall, bool] = {}  # For each call that is shown or kept back.
+        self._last_shown: ToolCall | None = None
 
     def arrange(self, items: Iterable[Item]) -> list[Item]:
         """What can be shown now, of these and of what was kept back."""
         now: list[Item] = []
         for item in items:
-            if isinstance(item, Printed) or (isinstance(item, ToolCall) and self._known.get(item)):
+            if isinstance(item, Printed) or (isinstance(item, ToolCall) and self._is_shown.get(item)):
                 now.append(item)
             elif isinstance(item, ToolCall):
-                if item not in self._known:
+                if item not in self._is_shown:
                     self._kept.append(item)
-                    self._known[item] = False
-                # Its turn has come, whatever became of the calls before it.
-                while item.state in ("held", "running") and not self._known[item]:
+                    self._is_shown[item] = False
+                # A call that is being decided or run must be shown, and so must all that comes before it.
+                while item.state in ("held", "running") and not self._is_shown[item]:
                     now.append(self._release())
             else:
                 self._kept.append(item)
@@ -39,22 +39,22 @@ class ReplyOrder:
         return now
 
     def has_shown(self, call: ToolCall) -> bool:
-        return self._known.get(call, False)
+        return self._is_shown.get(call, False)
 
     def forget(self) -> None:
         """At the end of a turn, when every call has ended and so nothing is kept back."""
-        self._known.clear()
-        self._undecided = None
+        self._is_shown.clear()
+        self._last_shown = None
 
     def _is_blocked(self) -> bool:
         first = self._kept[0]
         # An editor may label a terminal once, from its first title, so a command waits until it is whole.
         if isinstance(first, ToolCall) and first.is_command and first.state == "streaming":
             return True
-        return self._undecided is not None and not self._undecided.has_reached("running")
+        return self._last_shown is not None and not self._last_shown.has_reached("running")
 
     def _release(self) -> Item:
         item = self._kept.popleft()
         if isinstance(item, ToolCall):
-            self._known[item], self._undecided = True, item
+            self._is_shown[item], self._last_shown = True, item
         return item

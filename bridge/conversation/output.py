@@ -12,6 +12,7 @@ _STATUS = re.compile(
     r"(?:\n\n|\A)((?:Command|PowerShell(?: command)?) (?:exited with code (-?\d+)|aborted|timed out [^\n]*))\Z"
 )
 _FOOTER = re.compile(r"\n\n(\[Showing l[^\n]*Full output: [^\n]*\])\Z")
+_LONGEST_REMARK = 5000  # The footer holds a path.
 _ANCHOR_BYTES = 256
 
 
@@ -23,7 +24,7 @@ class Ending(Struct, frozen=True):
 
 
 def _split_off(pattern: re.Pattern[str], text: str) -> tuple[str, re.Match[str] | None]:
-    found = pattern.search(text, max(0, len(text) - 5000))
+    found = pattern.search(text, max(0, len(text) - _LONGEST_REMARK))
     return (text[: found.start()], found) if found else (text, None)
 
 
@@ -37,9 +38,15 @@ def read_ending(result: ToolResult, failed: bool) -> Ending:
     text, footer = _split_off(_FOOTER, text)
     exit_code = result.detail("exit_code")
     if not isinstance(exit_code, int):
-        exit_code = (int(status[2]) if status[2] else None) if status else 0
+        exit_code = _exit_code_in(status)
     remarks = "\n".join(found[1] for found in (footer, status) if found)
     return Ending("" if text == "(no output)" else text, remarks, exit_code, footer is not None)
+
+
+def _exit_code_in(status: re.Match[str] | None) -> int | None:
+    if not status:
+        return 0
+    return int(status[2]) if status[2] else None  # A command that was aborted or timed out has none.
 
 
 def total_bytes(result: ToolResult) -> int | None:
@@ -52,10 +59,11 @@ class Snapshots:
     """Turns snapshots into additions, which is what editors want."""
 
     def __init__(self) -> None:
-        self.total = 0
-        self._anchor = b""
+        self.total = 0  # The bytes that the command has printed so far.
+        self._anchor = b""  # The end of the last snapshot, by which the new text is found in the next.
 
     def advance(self, snapshot: str, total: int | None) -> str:
+        """What is new in this snapshot. `total` is as `total_bytes` gives it."""
         data = snapshot.encode()
         growth = (len(data) if total is None else total) - self.total
         if growth <= 0:

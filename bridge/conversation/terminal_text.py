@@ -38,9 +38,10 @@ class Tail:
     def __init__(self, limit: int = 8000) -> None:
         self._limit = limit
         self._filter = ControlFilter()
-        self._finished = ""
-        self._line = ""
+        self._finished = ""  # The end of the lines that have ended.
+        self._line = ""  # The end of the line that has not.
         self._returned = False  # The cursor is at the start of `_line`, so more text replaces it.
+        # These count what has been cut off too.
         self._finished_lines = 0
         self._finished_length = 0
         self._line_bytes = 0

@@ -54,7 +54,7 @@ _GATE_HOLDS_S = 11_000  # A little less than the plugin's chain of handlers wait
 
 
 class ToolCalls:
-    """Owns the order in which a session's calls are decided: one at a time, as the model gave them."""
+    """Owns the line in which a session's calls are decided: one at a time, as the model gave them."""
 
     def __init__(
         self,
@@ -73,7 +73,8 @@ class ToolCalls:
         self._external = external
         self._notes = notes
         self._folder = folder
-        self._approved: WeakKeyDictionary[ToolCall, Action] = WeakKeyDictionary()  # By the user, as foreign calls.
+        # Of the calls that the gate let go as another tool's: what the user approved, and their places in the line.
+        self._approved: WeakKeyDictionary[ToolCall, Action] = WeakKeyDictionary()
         self._places_kept: WeakKeyDictionary[ToolCall, PlaceInLine] = WeakKeyDictionary()
         self._line = anyio.Semaphore(1, fast_acquire=True)
         self.reported = Signal()  # rpi has said more about its calls.
@@ -106,7 +107,7 @@ class ToolCalls:
             except anyio.get_cancelled_exc_class():
                 self._note_interruption(tool.name, handed.arguments)
                 raise
-            requests.give(handed, await self._fitted(output, requests.rpi))
+            requests.give(handed, await self._fit_to_rpi(output, requests.rpi))
         else:
             refusal = ToolOutput(["It did not pass the gate, so it did not run."], failed=True)
             requests.give(handed, requests.claim_late(handed) or refusal)
@@ -172,7 +173,7 @@ class ToolCalls:
                     await stack.enter_async_context(self._toolbox.changing_files(call, call.name))
             except CallRefused as refusal:  # The gate can only say no, so the reason goes in a note.
                 self._notes.add(f"About your call of `{call.name}`: {refusal}")
-                await self._keep(call)
+                await self._store_for_replay(call)
             await requests.steer_notes(self._notes)
             if call.ended:
                 requests.decline(held)
@@ -196,24 +197,24 @@ class ToolCalls:
         """Run a call, show how it ended, and give what the model is to read."""
         call.run_by_bridge = True
         try:
-            output = await self._fitted(await run(), requests.rpi)
+            output = await self._fit_to_rpi(await run(), requests.rpi)
         except CallRefused as refusal:
             output = ToolOutput([str(refusal)], failed=True)
         except OSError as error:
             output = ToolOutput([f"A file could not be read or written: {error}"], failed=True)
         except BaseException:  # A cancel, or an approval that has expired.
             # After a crash, rpi's own recovery says that a call of ours was interrupted.
-            hides_changes = call.changes and not requests.rpi.process.gone
-            if call.state == "running" and (hides_changes or call.name in self._external.by_name):
+            may_have_changed_files = call.changes and not requests.rpi.process.gone
+            if call.state == "running" and (may_have_changed_files or call.name in self._external.by_name):
                 self._note_interruption(call.name, call.arguments)
             call.end("cancelled", INTERRUPTED)
             self._thread.show(call)
-            await self._keep(call)
+            await self._store_for_replay(call)
             raise
         if not call.ended:
             _take_output(call, output)
         self._thread.show(call)
-        await self._keep(call, output.text)
+        await self._store_for_replay(call, output.text)
         # A message that is queued before the result reaches the model with it, at no extra model call.
         await requests.steer_notes(self._notes)
         return output
@@ -223,12 +224,13 @@ class ToolCalls:
         name = meant_tool(tool, arguments)
         self._notes.add(f"A call of `{name}` had begun when it was interrupted, so it may have taken effect.")
 
-    async def _keep(self, call: ToolCall, result: str = "") -> None:
+    async def _store_for_replay(self, call: ToolCall, result: str = "") -> None:
         if is_worth_keeping(call, result):
             with suppress(OSError), anyio.CancelScope(shield=True):  # Without it, a replay shows what rpi has stored.
                 await run_sync(keep_outcome, self._folder, call, result)
 
-    async def _fitted(self, output: ToolOutput, rpi: RpiClient) -> ToolOutput:
+    async def _fit_to_rpi(self, output: ToolOutput, rpi: RpiClient) -> ToolOutput:
+        """Shrink its pictures, and move text that is too long to a file."""
         draft = Draft(list(output.parts) or ["(no output)"])
         no_pictures = "rpi takes only text for an error" if output.failed else rpi.why_no_pictures
         await pictures.fit(draft, rpi.ready.prompt_content, no_pictures)
@@ -242,8 +244,9 @@ class ToolCalls:
 
 def _take_output(call: ToolCall, output: ToolOutput) -> None:
     remark = call.remark
-    if call.is_command:  # Its output has been shown.
-        call.exit_code, remark = output.exit_code, output.text if output.remark is None else output.remark
+    if call.is_command:  # Its output has been shown. If it never ran, the result says why.
+        call.exit_code = output.exit_code
+        remark = output.text if output.remark is None else output.remark
     else:
         call.result = output.parts
         if call.file:

@@ -16,7 +16,7 @@ class ExternalTools:
     def __init__(self, editor: Editor, folder: SessionFolder, titles: dict[str, str]) -> None:
         self._editor = editor
         self._folder = folder
-        self._unfit: list[dict[str, object]] = []
+        self._refused: list[dict[str, object]] = []  # The definitions that rpi does not take.
         self.titles = titles
         self.by_name: dict[str, ExternalTool] = {}
 
@@ -39,7 +39,7 @@ class ExternalTools:
                 try:
                     await rpi.offer_external_tools([tool.definition])
                 except errors.Refused:
-                    self._unfit.append(tool.definition)
+                    self._refused.append(tool.definition)
             await self._offer(rpi, ours, mcp_tools)
 
     async def keep_title(self, name: str) -> None:
@@ -48,7 +48,7 @@ class ExternalTools:
             await self._folder.save_if_possible(tool_titles=self._folder.record.tool_titles | {name: title})
 
     async def _offer(self, rpi: RpiClient, ours: list[ExternalTool], mcp_tools: list[ExternalTool]) -> None:
-        fitting = within_limits(ours, mcp_tools, self._unfit, len(rpi.tool_names))
+        fitting = within_limits(ours, mcp_tools, self._refused, len(rpi.tool_names))
         tools = {tool.name: tool for tool in fitting if tool.name not in rpi.tool_names}
         await rpi.offer_external_tools([tool.definition for tool in tools.values()])
         self.by_name = tools

@@ -8,7 +8,7 @@ from msgspec import Struct
 from bridge.rpi.content import Definition
 from bridge.tools.tool import MAX_BYTES, MAX_LINES, Arguments, CallFailed
 
-MAX_COMMAND_CHARACTERS = 32 * 1024 * 1024
+_MAX_COMMAND_CHARACTERS = 32 * 1024 * 1024
 _DEFAULT_TIMEOUT_S = 120.0
 _MAX_TIMEOUT_S = 2_147_483.647
 
@@ -78,8 +78,8 @@ def read_request(arguments: Arguments) -> BashRequest:
     command, timeout, description = (arguments.get(name) for name in ("command", "timeout", "description"))
     if not isinstance(command, str):
         raise CallFailed("bash input invalid: `command` is required, and must be a string")
-    if len(command) > MAX_COMMAND_CHARACTERS:
-        raise CallFailed(f"bash input invalid: `command` is over {MAX_COMMAND_CHARACTERS >> 20} MiB; split it up")
+    if len(command) > _MAX_COMMAND_CHARACTERS:
+        raise CallFailed(f"bash input invalid: `command` is over {_MAX_COMMAND_CHARACTERS >> 20} MiB; split it up")
     if "\0" in command:
         raise CallFailed(r"bash input invalid: `command` cannot hold a NUL character; print one with printf '\0'")
     if not isinstance(description, str | None):
@@ -88,8 +88,8 @@ def read_request(arguments: Arguments) -> BashRequest:
         command,
         None if timeout is None else _timeout(timeout),
         description or "",
-        _switch(arguments, "background"),
-        _switch(arguments, "outside_sandbox"),
+        _boolean(arguments, "background"),
+        _boolean(arguments, "outside_sandbox"),
     )
 
 
@@ -113,7 +113,7 @@ def _timeout(value: object) -> float:
     return number
 
 
-def _switch(arguments: Arguments, name: str) -> bool:
+def _boolean(arguments: Arguments, name: str) -> bool:
     value = arguments.get(name)
     if value not in (None, True, False, "true", "false"):
         raise CallFailed(f"bash input invalid: `{name}` must be true or false")

@@ -4,6 +4,7 @@ import codecs
 import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 import anyio.to_thread
@@ -17,14 +18,27 @@ Show = Callable[[str], None]
 CaughtUp = Callable[[], Awaitable[object]]
 
 MAX_LOG_BYTES = 64 * 1024 * 1024
+_MAX_UNWRITTEN_BYTES = 4 * MAX_BYTES
 _MAX_WAITING_CHARACTERS = 256 * 1024
 _SHORTEST_PAUSE_S = 0.004
+
+
+class _Stage(NamedTuple):
+    """Limits on what the editor is sent, in characters."""
+
+    in_all: int  # When this much has been shown, the stage is over.
+    at_once: int
+    per_second: int
+
+
 # An editor keeps all that it is sent. So a flood is first passed on, then sampled, and at last only its end is shown.
-# For each stage: the characters shown in all by its end, the most at once, and the most in a second.
-_STAGES = ((1024 * 1024, _MAX_WAITING_CHARACTERS, 1024 * 1024), (4 * 1024 * 1024, 2048, 2048))
+_STAGES = (
+    _Stage(in_all=1024 * 1024, at_once=_MAX_WAITING_CHARACTERS, per_second=1024 * 1024),
+    _Stage(in_all=4 * 1024 * 1024, at_once=2048, per_second=2048),
+)
 
 
-class Live:
+class LiveOutput:
     """Passes new text to the editor. What comes faster than the editor may have it is merged, and then dropped."""
 
     def __init__(self, show: Show, caught_up: CaughtUp) -> None:
@@ -88,13 +102,16 @@ class Log:
             self._waiting += text.encode()
 
     async def keep(self, *, rolling: bool = False) -> None:
-        """A full log takes no more. A rolling one, for a job whose latest output matters most, starts again."""
+        """Write the file from now on.
+
+        A full log takes no more. A rolling one starts again instead, because a job's latest output matters most.
+        """
         self._kept = True
         self._rolling |= rolling
         await self.flush()
 
     async def flush(self) -> None:
-        if self._kept or len(self._waiting) > 4 * MAX_BYTES:
+        if self._kept or len(self._waiting) > _MAX_UNWRITTEN_BYTES:
             with anyio.CancelScope(shield=True):
                 async with self._writing:
                     data, self._waiting = self._waiting, bytearray()
@@ -120,9 +137,9 @@ class Log:
 class Output:
     """Owns all that one command has printed."""
 
-    def __init__(self, log: Path, live: Live) -> None:
+    def __init__(self, log: Path, live: LiveOutput) -> None:
         self.log = Log(log)
-        self.live: Live | None = live
+        self.live: LiveOutput | None = live
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         # Two more than the limit: the last line's end, and proof that the first line kept is whole.
         self._tail = Tail(MAX_BYTES + 2)
@@ -146,13 +163,13 @@ class Output:
         data, total = self._tail.text.encode().removesuffix(b"\n"), self._tail.total_lines
         lines = data[-MAX_BYTES - 1 :].split(b"\n")
         if len(data) > MAX_BYTES:
-            del lines[0]
+            del lines[0]  # It is cut, or only the end of the line before.
         if lines := lines[-MAX_LINES:]:
             text = b"\n".join(lines).decode()
             shown = f"lines {total - len(lines) + 1}-{total} of {total}"
             if len(lines) < MAX_LINES:
                 shown += f" ({format_size(MAX_BYTES)} limit)"
-        else:
+        else:  # The last line alone is over the limit.
             text = data[-MAX_BYTES:].decode(errors="ignore")
             part, whole = format_size(len(text.encode())), format_size(self._tail.last_line_bytes)
             shown = f"last {part} of line {total} (line is {whole})"

@@ -32,11 +32,11 @@ class Job:
         self.number = 0  # Given when it outlives its call.
         self.exit_code: int | None = None  # The shell's. What the shell has started may still run.
         self.ending: Ending | None = None
-        self.end_is_told = False  # The model has stopped it, and reads of its end in that call's result.
+        self.stopped_by_model = False  # Then that call's result tells of its end, and no note is needed.
         self.shell_done = anyio.Event()  # The shell has exited, or the whole job has ended.
         self.ended = anyio.Event()
         self._timeout_s = timeout_s
-        self._running = anyio.CancelScope()
+        self._waiting = anyio.CancelScope()  # Cancelled to end the command early.
         self._grace_s = 0.0
 
     @property
@@ -57,7 +57,7 @@ class Job:
 
     async def kill(self) -> None:
         """Returns when the processes are gone."""
-        self._running.cancel()
+        self._waiting.cancel()
         await self.ended.wait()
 
     async def follow(self, tree: Tree) -> None:
@@ -74,7 +74,7 @@ class Job:
         try:
             async with background() as tasks:
                 tasks.start_soon(read)
-                with self._running:
+                with self._waiting:
                     ending = await self._wait(tree)
                 await tree.kill(self._grace_s)
                 with anyio.move_on_after(_LAST_OUTPUT_S):

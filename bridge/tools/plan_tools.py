@@ -11,7 +11,7 @@ from bridge.tools.tool import Arguments, ToolOutput
 _STEP = object_schema(
     {"content": {"type": "string"}, "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]}}
 )
-_WAYS: dict[Choice, Mode | None] = {
+_MODE_AFTER: dict[Choice, Mode | None] = {
     Choice("ask", "Yes, and ask before each change", "allow_once"): "ask",
     Choice("acceptEdits", "Yes, and accept edits", "allow_always"): "acceptEdits",
     Choice("auto", "Yes, in Auto mode", "allow_always"): "auto",
@@ -23,7 +23,8 @@ async def _acknowledge(arguments: Arguments, progress: Progress) -> ToolOutput:
     return ToolOutput(["The user sees the new plan."])
 
 
-async def _unasked(arguments: Arguments, progress: Progress) -> ToolOutput:
+async def _outside_plan_mode(arguments: Arguments, progress: Progress) -> ToolOutput:
+    """In plan mode, the session calls `propose` instead."""
     return ToolOutput(["Plan mode is off, so there is nothing to approve. Go on with the work."])
 
 
@@ -39,7 +40,7 @@ PROPOSE_TOOL = ExternalTool(
     "End plan mode by putting your finished plan to the user. They read it, and either have you carry it out at once "
     "or keep planning. Also call it when the user tells you to go ahead. Do not repeat the plan in your reply.",
     object_schema({"plan": {"type": "string", "description": "The whole plan, in Markdown."}}),
-    _unasked,
+    _outside_plan_mode,
 )
 
 
@@ -47,11 +48,11 @@ async def propose(call: ToolCall, permissions: Permissions) -> ToolOutput:
     """`propose_plan` in plan mode. The same turn goes on in the mode that the user chooses."""
     if not text_argument(call.arguments, "plan").strip():
         return ToolOutput(["The plan is empty. Put all of it in `plan`."], failed=True)
-    chosen = await permissions.choose(call, list(_WAYS))
+    chosen = await permissions.choose(call, list(_MODE_AFTER))
     if not chosen:  # The question was dismissed, or the user picked another mode instead of answering.
         call.end("rejected", "The plan was not answered. Say so if you want it carried out.")
         return ToolOutput(["The user has not answered. Change nothing, and end your turn."])
-    if not (mode := _WAYS[chosen]):
+    if not (mode := _MODE_AFTER[chosen]):
         call.end("rejected", "You chose to keep planning.")
         return ToolOutput(
             ["The user wants to keep planning. Change nothing. Ask what should differ, and end your turn."]

@@ -41,7 +41,7 @@ class SetAsideFiles:
         )
 
     async def settle(self, recording: Callable[[], AbstractAsyncContextManager[object]]) -> str:
-        """Ask about all that wait, and give a sentence for the model. They wait on if there is no answer."""
+        """Ask about all that wait, and give a sentence for the model. With no answer, they keep waiting."""
         files, self.waiting = self.waiting, []
         chosen = None
         try:
@@ -85,7 +85,7 @@ class SetAsideFiles:
         if self._sandbox.has_writers:
             parts.append("A confined command is still running, and until it ends it can change what you put back.")
         parts += [f"{code(self._label(path))}{_preview(kept)}" for path, kept in shown[:_MOST_SHOWN]]
-        if shown[_MOST_SHOWN:]:
+        if len(shown) > _MOST_SHOWN:
             parts.append("There are more, in " + ", ".join(code(str(file.kept_at)) for file in files[:_MOST_SHOWN]))
         return "\n\n".join(parts)
 
@@ -110,5 +110,5 @@ def _preview(path: Path) -> str:
             start = file.read(_SHOWN_BYTES + 1)
     except OSError as error:
         return f" cannot be read: {error.strerror}."
-    rest = f"\nThe rest is in {code(str(path))}." if start[_SHOWN_BYTES:] else ""
+    rest = f"\nThe rest is in {code(str(path))}." if len(start) > _SHOWN_BYTES else ""
     return f"\n{fenced(unmistakable(start[:_SHOWN_BYTES].decode(errors='backslashreplace')))}{rest}"

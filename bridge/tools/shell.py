@@ -1,6 +1,5 @@
 """A session's shell: it runs the `bash` tool's commands, and keeps those that go on as jobs."""
 
-import itertools
 import math
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -20,7 +19,7 @@ from bridge.sandbox.sandbox import Sandbox
 from bridge.sandbox.set_aside import SetAside
 from bridge.sandbox.view import Confinement
 from bridge.tools.bash import BashRequest, default_timeout
-from bridge.tools.command_output import CaughtUp, Live, Output, Show
+from bridge.tools.command_output import CaughtUp, LiveOutput, Output, Show
 from bridge.tools.jobs import Ending, Job
 from bridge.tools.tool import ToolOutput
 
@@ -60,12 +59,11 @@ class Shell:
         self._on_job_end = on_job_end
         self._sandbox = sandbox
         self._on_set_aside = on_set_aside
-        self._calls = 0
-        self._bash = ""
+        self._open_calls = 0
+        self._bash = ""  # Its path, once a command has needed it.
         self._trees = Trees()
-        self._running: set[Job] = set()
+        self._running: set[Job] = set()  # Every command, whether or not it has become a job.
         self._jobs: dict[int, Job] = {}
-        self._numbers = itertools.count(1)
         self._closing = anyio.Event()
         self._closed = anyio.Event()
         tasks.start_soon(self._close_at_the_end)
@@ -89,16 +87,16 @@ class Shell:
 
         `readable` names folders outside the workspace that a confined command may read too.
         """
-        live = Live(show, caught_up)
+        live = LiveOutput(show, caught_up)
         output = Output(self._log_folder / f"bash-{os.urandom(6).hex()}.log", live)
         timeout_s = request.timeout_s or (None if request.background else default_timeout(self._env))
         job = Job(request.command, output, timeout_s, confinement)
         script = f"{prefix}\n{request.command}" if prefix else request.command
-        self._calls += 1
+        self._open_calls += 1
         try:
             async with self._sandbox.unconfined() if self._sandbox and not confinement else nullcontext():
                 try:
-                    await self._tasks.start(self._own, job, script, [*readable, self._log_folder])
+                    await self._tasks.start(self._start_and_follow, job, script, [*readable, self._log_folder])
                 except OSError as error:
                     return CommandResult([await self._why_not_started(job, error)], failed=True)
                 async with background() as relaying:
@@ -112,7 +110,7 @@ class Shell:
                     await job.kill()
             raise
         finally:
-            self._calls -= 1
+            self._open_calls -= 1
             output.live = None
             live.flush()
             self._report_set_aside()
@@ -122,7 +120,7 @@ class Shell:
         if not (job := self._jobs.get(number)):
             running = ", ".join(str(job.number) for job in self.jobs if not job.ending) or "none"
             return ToolOutput([f"There is no job {number}. Running jobs: {running}."], failed=True)
-        job.end_is_told = True
+        job.stopped_by_model = True
         await job.stop()
         note = self._confinement_note(job) if job.ending is Ending.EXITED and job.exit_code else ""
         return ToolOutput([_paragraphs(await job.output.for_model(), f"Job {number} {job.status}.", note)])
@@ -150,10 +148,12 @@ class Shell:
 
     def _report_set_aside(self) -> None:
         """While a call is open, its result will carry them instead."""
-        if self._sandbox and not self._calls and (files := self._sandbox.take_set_aside()):
+        if self._sandbox and not self._open_calls and (files := self._sandbox.take_set_aside()):
             self._on_set_aside(files)
 
-    async def _own(self, job: Job, script: str, readable: Collection[Path], *, task_status: TaskStatus[None]) -> None:
+    async def _start_and_follow(
+        self, job: Job, script: str, readable: Collection[Path], *, task_status: TaskStatus[None]
+    ) -> None:
         if self._closing.is_set():
             raise OSError("the session has ended")
         self._running.add(job)
@@ -175,7 +175,7 @@ class Shell:
             self._running.remove(job)
             job.shell_done.set()
             job.ended.set()
-        if job.number and not job.end_is_told and not self._closing.is_set():
+        if job.number and not job.stopped_by_model and not self._closing.is_set():
             self._on_job_end(job)
         self._report_set_aside()
 
@@ -189,41 +189,50 @@ class Shell:
         if job.ending:
             await job.ended.wait()
         else:
-            job.number = next(self._numbers)
-            self._jobs[job.number] = job
-            job.exit_code = None  # The shell's code goes in this result, and says nothing of what it left running.
-            await job.output.log.keep(rolling=True)
-            what = "The command is running" if exit_code is None else "What the command started is still running"
-            notes.append(
-                f"[{what} as job {job.number}. Its output goes to {job.output.log.path}, which you can `read`. "
-                "End it with `stop_job`.]"
-            )
-        status = f"Command exited with code {exit_code}" if exit_code else ""
-        if not job.number and job.ending is not Ending.EXITED:
-            status = "Command aborted" if job.ending is Ending.STOPPED else f"Command {job.status}"
+            notes.append(await self._keep_as_job(job))
+        failure = _failure(job, exit_code)
         printed = await job.output.for_model()
         set_aside: list[SetAside] = []
         if self._sandbox:
             await self._sandbox.sweep()
             if set_aside := self._sandbox.take_set_aside():
                 notes.append(_set_aside_note(set_aside))
-        if status or job.number:
+        if failure or job.number:
             notes.append(self._confinement_note(job))
         goes_on = f"It goes on as job {job.number}. /jobs lists and stops jobs." if job.number else ""
         return CommandResult(
-            [_paragraphs(printed, status, *notes) or "(no output)"],
-            failed=bool(status),
+            [_paragraphs(printed, failure, *notes) or "(no output)"],
+            failed=bool(failure),
             exit_code=exit_code,
-            remark="\n".join(filter(None, (job.output.log.mention if job.output.is_long else "", status, goes_on))),
+            remark="\n".join(filter(None, (job.output.log.mention if job.output.is_long else "", failure, goes_on))),
             confined=bool(job.confinement),
             job=job if job.number else None,
             set_aside=set_aside,
+        )
+
+    async def _keep_as_job(self, job: Job) -> str:
+        """For a command that outlives its call. Gives the note for the model."""
+        what = "The command is running" if job.exit_code is None else "What the command started is still running"
+        job.number = len(self._jobs) + 1
+        self._jobs[job.number] = job
+        job.exit_code = None  # The shell's code goes in the call's result, and says nothing of what it left running.
+        await job.output.log.keep(rolling=True)
+        return (
+            f"[{what} as job {job.number}. Its output goes to {job.output.log.path}, which you can `read`. "
+            "End it with `stop_job`.]"
         )
 
     def _confinement_note(self, job: Job) -> str:
         if not (self._sandbox and job.confinement):
             return ""
         return f"[This command was confined in a sandbox. {self._sandbox.limits(job.confinement)} {_HOW_TO_LEAVE}]"
+
+
+def _failure(job: Job, exit_code: int | None) -> str:
+    """In rpi's words. Empty if the command has not failed."""
+    if job.number or job.ending is Ending.EXITED:
+        return f"Command exited with code {exit_code}" if exit_code else ""
+    return "Command aborted" if job.ending is Ending.STOPPED else f"Command {job.status}"
 
 
 def _set_aside_note(files: list[SetAside]) -> str:

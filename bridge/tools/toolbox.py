@@ -206,6 +206,7 @@ def _showing_output(call: ToolCall, supervision: Supervision) -> Iterator[Show]:
 
 
 def _summary_of(paths: list[str]) -> list[FileChange]:
+    """One entry for the changed files that are too many to show a diff of each."""
     if not paths:
         return []
     others = f" So were {len(paths) - 1:,} more files, which /diff names." if paths[1:] else ""
@@ -230,14 +231,15 @@ class _FileApprover:
         self._sandbox = sandbox
         self._session_folder = session_folder
         self._recording = recording
-        self._was_asked = False
+        self._was_asked = False  # Then a new diff is asked about too, whatever the mode has become.
 
     async def approve_read(self, place: Place) -> None:
         self._call.file = place
         await self._supervision.approve(ReadFile(place))
 
     async def approve_change(self, place: Place, change: FileChange, unsaved: bytes | None) -> None:
-        await self._recording.aclose()  # What others do to the file while the user decides again is not the agent's.
+        # If this is a second approval, stop recording: what others do to the file meanwhile is not the agent's work.
+        await self._recording.aclose()
         self._call.file, self._call.changes = place, [change]
         self._was_asked = (await self._supervision.approve(ChangeFile(place), ask_again=self._was_asked)).asked
         await self._sandbox.expect(Path(place.real))

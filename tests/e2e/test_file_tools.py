@@ -8,12 +8,22 @@ from pathlib import Path
 import pytest
 
 from tests.support.clients import CODECOMPANION, PROFILES, REAL_ZED
-from tests.support.editor import choose, shown_text
+from tests.support.editor import ZED, Failure, choose, shown_text
 from tests.support.home import write
 from tests.support.model import call
+from tests.support.pictures import encoded, screenshot, seen_by
 from tests.support.turns import diffs, edit, results
 
 every_client = pytest.mark.parametrize("client", PROFILES, ids=lambda client: client.name)
+
+
+@pytest.fixture
+def zed(start):
+    return start(can=ZED).open()
+
+
+def refuse(params):
+    raise Failure({"code": -32603, "message": "The user said no"})
 
 
 @every_client
@@ -146,7 +156,7 @@ def test_with_editor_files_off_only_the_disk_is_used(start, model, home):
     file = write(home.project / "f", "saved\n")
     editor.files.type(file, lambda text: "typed\n")
     thread = editor.open()
-    thread.set("editorFiles", "off")
+    assert thread.set("editorFiles", "off")["editorFiles"]["currentValue"] == "off"
     assert results(thread, model, call("read", path="f"), edit("f", "saved", "edited"))[0] == "saved\n"
     assert (file.read_text(), editor.files.unsaved_text(file)) == ("edited\n", "typed\n")
     assert "fs/" not in json.dumps([frame.get("method") for frame in editor.frames])
@@ -166,3 +176,77 @@ def test_lines_on_disk_that_the_editor_never_had_are_kept_in_a_copy(start, model
     thread.prompt("/undo")
     copy = Path(re.search(r"is kept in (.*) until", result)[1])
     assert (file.read_text(), copy.read_bytes()) == ("typed\none\ntwo\n", on_disk)
+
+
+def test_unsaved_text_is_read_and_edited_through_the_editor(zed, model, home):
+    file = write(home.project / "a.txt", "saved\n")
+    zed.editor.files.type(file, lambda text: "one\nunsaved\nthree\n")
+    assert results(zed, model, call("read", path="a.txt", offset=2, limit=1))[0].startswith("unsaved\n")
+    results(zed, model, call("edit", path="a.txt", oldText="unsaved", newText="edited"))
+    assert zed.asked[0]["toolCall"]["content"][0]["oldText"] == "one\nunsaved\nthree\n"
+    assert [each["params"]["content"] for each in zed.received("fs/write_text_file")] == ["one\nedited\nthree\n"]
+
+
+def test_new_folders_are_created_and_unserved_paths_go_to_disk(zed, model, home):
+    outside = write(home.root / "outside.txt", "old")
+    results(
+        zed,
+        model,
+        [call("write", path="a/b/c.txt", content="in"), call("edit", path=str(outside), oldText="old", newText="new")],
+    )
+    assert ((home.project / "a/b/c.txt").read_text(), outside.read_text()) == ("in", "new")
+    assert len(zed.received("fs/write_text_file")) == 1
+
+
+def test_what_the_editor_refuses_does_not_go_to_disk(zed, model, home):
+    write(home.project / ".env", "secret")
+    zed.editor.handlers |= {"fs/write_text_file": refuse, "fs/read_text_file": refuse}
+    heard = results(zed, model, [call("write", path="new/a.txt", content="x"), call("read", path=".env")])
+    assert all("The user said no" in result for result in heard)
+    assert [each.name for each in home.project.iterdir()] == [".env"]
+
+
+def test_an_edit_never_mangles_a_file_that_is_not_utf8(zed, model, home):
+    file = write(home.root / "latin.txt", b"caf\xe9 old")
+    results(zed, model, call("edit", path=str(file), oldText="old", newText="new"))
+    assert (zed.tool_calls[0]["status"], file.read_bytes()) == ("completed", b"caf\xe9 new")
+
+
+def test_the_model_looks_at_images_with_read(zed, model, home):
+    write(home.project / "shot.png", encoded(screenshot()))
+    results(zed, model, call("read", path="shot.png"))
+    assert ([picture.size for picture in seen_by(model)], zed.asked) == ([(2000, 1299)], [])
+
+
+def test_a_large_file_goes_through_the_editor_too(zed, model, home):
+    file = write(home.project / "big.txt", "".join(f"{number} {'x' * 200}\n" for number in range(3000)))
+    _, read = results(
+        zed, model, [call("edit", path="big.txt", oldText="2999 ", newText="last "), call("read", path="big.txt")]
+    )
+    assert "offset=" in read
+    assert ("\nlast x" in file.read_text(), zed.editor.files.written) == (True, [file])
+
+
+def test_lines_after_a_very_long_one_keep_their_numbers(zed, model, home):
+    write(home.project / "min.js", "x" * 900_000 + "\nsecond\nthird\n")
+    first, third = results(zed, model, [call("read", path="min.js"), call("read", path="min.js", offset=3)])
+    assert "Use bash" in first
+    assert third.strip() == "third"
+
+
+def test_an_editor_that_cannot_write_files_is_not_asked_to_read_them(start, model, home):
+    thread = start(can={"fs": {"readTextFile": True}}).open()
+    results(thread, model, call("write", path="a.txt", content="x" * 1_000_000))
+    assert (home.project / "a.txt").stat().st_size == 1_000_000
+    assert not thread.received("fs/read_text_file") + thread.received("fs/write_text_file")
+
+
+def test_a_path_with_backslashes_does_not_leave_the_workspace(zed, model, home):
+    secret = write(home.root / "secret.txt", "hidden words")
+    zed.set("mode", "acceptEdits")
+    paths = ["\\" + str(secret).replace("/", "\\"), f"/{home.project}/..\\secret.txt"]
+    heard = results(
+        zed, model, [*(call("read", path=path) for path in paths), call("write", path=paths[0], content="x")]
+    )
+    assert not any("hidden words" in result for result in heard)
+    assert secret.read_text() == "hidden words"

@@ -14,7 +14,9 @@ def planning(editor, answer):
 
     def choose(params):
         ids = [option["optionId"] for option in params["options"]]
-        return selected(answer if "plan" in ids else ids[0])
+        if "plan" not in ids:
+            return selected(ids[0])
+        return LATER if answer is LATER else selected(answer)
 
     editor.handlers["session/request_permission"] = choose
     thread = editor.open()
@@ -56,8 +58,7 @@ def test_keeping_on_planning_changes_nothing(start, model, home):
 
 @pytest.mark.parametrize("can", [{}, {"plan": {}}])
 def test_the_plan_is_read_before_the_question_and_again_in_a_replay(start, model, can):
-    thread = planning(start(can=can), "ask")
-    thread.editor.handlers["session/request_permission"] = lambda params: LATER
+    thread = planning(start(can=can), LATER)
     model.script(call("propose_plan", plan=PLAN))
     request = thread.start("plan it")
     question = thread.wait_for_question()
@@ -72,8 +73,7 @@ def test_the_plan_is_read_before_the_question_and_again_in_a_replay(start, model
 
 
 def test_picking_another_mode_at_the_question_does_not_approve_the_plan(start, model):
-    thread = planning(start(), "ask")
-    thread.editor.handlers["session/request_permission"] = lambda params: LATER
+    thread = planning(start(), LATER)
     model.script(call("propose_plan", plan=PLAN))
     request = thread.start("plan it")
     thread.wait_for_question()
@@ -83,8 +83,7 @@ def test_picking_another_mode_at_the_question_does_not_approve_the_plan(start, m
 
 
 def test_a_cancel_at_the_question_leaves_plan_mode_on(start, model):
-    thread = planning(start(), "ask")
-    thread.editor.handlers["session/request_permission"] = lambda params: LATER
+    thread = planning(start(), LATER)
     model.script(call("propose_plan", plan=" "), call("propose_plan", plan=PLAN))
     request = thread.start("plan it")
     thread.wait_for_question()

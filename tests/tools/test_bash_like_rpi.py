@@ -1,15 +1,14 @@
 """The same commands through rpi's own `bash` and through ours."""
 
-import json
 import random
 import re
-import subprocess
 
 import anyio
 import pytest
 
 from tests.support.model import call
 from tests.support.shell import open_shell, run, text
+from tests.tools.stock_rpi import run_in_rpi
 
 PREFIX = "greet() { echo hello $1; }"
 PIECES = [
@@ -44,16 +43,8 @@ FIXED = [
 
 
 def from_rpi(home, model, calls):
-    model.script(*(call("bash", **arguments) for arguments in calls), "done")
-    argv = [home.env["RPI_BIN"], "--mode", "rpc"]
-    with subprocess.Popen(argv, cwd=home.project, env=home.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as rpi:
-        try:
-            rpi.stdin.write(b'{"id":"1","type":"prompt","message":"go"}\n')
-            rpi.stdin.flush()
-            next(line for line in rpi.stdout if json.loads(line)["type"] == "agent_end")
-        finally:
-            rpi.kill()
-    return model.heard("tool")
+    ends = run_in_rpi(home, model, [call("bash", **arguments) for arguments in calls])
+    return [end["result"]["content"][0]["text"] for end in ends]
 
 
 async def from_ours(home, calls):

@@ -4,13 +4,13 @@ import json
 import os
 import random
 import re
-import subprocess
 
 import pytest
 
 from tests.support.file_tools import Project
 from tests.support.home import write
 from tests.support.model import Call
+from tests.tools.stock_rpi import run_in_rpi
 
 WORDS = ["alpha", "beta", "gamma", "δέλτα", "日本語", "x = 1", "    return", "{", "}"]
 
@@ -51,24 +51,6 @@ def ordinary_calls(seed):
             arguments = {"path": path, **pick.choice(shapes)}
         calls.append(Call(kind, arguments))
     return start, calls
-
-
-def run_in_rpi(home, model, calls):
-    """The end event of each call. They are made one at a time."""
-    model.script(*calls, "done")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
-    ends = {}
-    with subprocess.Popen(
-        [home.env["RPI_BIN"], "--mode", "rpc", "--no-session"], cwd=home.project, env=home.env, **pipes
-    ) as rpi:
-        rpi.stdin.write(json.dumps({"id": "1", "type": "prompt", "message": "go"}) + "\n")
-        rpi.stdin.flush()
-        for event in map(json.loads, rpi.stdout):
-            if event["type"] == "tool_execution_end":
-                ends[event["toolCallId"]] = event
-            elif event["type"] == "agent_settled":
-                rpi.stdin.close()
-    return [ends[call.id] for call in calls]
 
 
 def contents(folder):

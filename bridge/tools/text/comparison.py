@@ -8,7 +8,7 @@ from bridge.conversation.file_change import FileChange
 from bridge.tools.text import forms
 from bridge.tools.text.differences import Hunk, hunks, split_lines
 
-MAX_WHOLE_CHARS = 8 * 1024 * 1024
+_MAX_WHOLE_CHARS = 8 * 1024 * 1024
 _MAX_EXCERPT_CHARS = 256 * 1024
 _CONTEXT = 4
 _CUT = "[The rest is left out.]\n"
@@ -37,8 +37,8 @@ class Comparison:
             old, remarks = "", [*remarks, "The file is not text, so what it holds now is not shown."]
         elif not forms.is_utf8(self._stored):
             remarks = [*remarks, "The file is not UTF-8, so some of its characters are shown as \ufffd."]
-        if max(len(old), len(new)) > MAX_WHOLE_CHARS:
-            old, new = self._excerpt("+") if old else "", self._excerpt("-")
+        if max(len(old), len(new)) > _MAX_WHOLE_CHARS:
+            old, new = self._excerpt(without="+") if old else "", self._excerpt(without="-")
             remarks = [*remarks, "The file is too large to show whole. These are the parts that change."]
         return FileChange(path, None if self._is_new else old, new, self._first_line, " ".join(remarks))
 
@@ -47,6 +47,7 @@ class Comparison:
         return {"diff": diff, "patch": patch, "first_changed_line": self._first_line}
 
     def _span(self, group: list[Hunk]) -> Hunk:
+        """The lines that the group covers, with their context."""
         first, last = group[0], group[-1]
         above, below = min(_CONTEXT, first.old_start), min(_CONTEXT, len(self._old) - last.old_end)
         return Hunk(first.old_start - above, last.old_end + below, first.new_start - above, last.new_end + below)
@@ -62,6 +63,8 @@ class Comparison:
         yield from _signed(" ", self._old, done, span.old_end)
 
     def _excerpt(self, without: str) -> str:
+        """The changed parts of one text: the old one if the rows with "+" are left out, and the new one for "-"."""
+
         def lines(group: list[Hunk]) -> Iterator[str]:
             yield f"[From line {self._span(group).old_start + 1}]\n"
             yield from (line for sign, _, line in self._rows(group) if sign != without)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-# Costs count pairs of items.
+# A gap costs its length on one side times its length on the other. These are the limits for one, and for all.
 _MAX_GAP_COST = 40_000
 _MAX_COST = 400_000
 
