@@ -49,7 +49,7 @@ _HARMLESS = frozenset({"docs", "ask_user", "todo", "plan_mode_start", "plan_mode
 _HARMLESS_EXTERNAL = frozenset({UPDATE_PLAN, PROPOSE_PLAN, MCP_SEARCH})
 _MAX_RESULT_TEXT_BYTES = 256 * 1024  # More would fit rpi's line, but crowd the model's context.
 _REPORT_WAIT_S = 0.25
-_HAND_OVER_WAIT_S = 0.25
+_HAND_OVER_WAIT_S = 0.25  # If a tool is ours, rpi hands us its call as soon as the gate has let it go.
 _GATE_HOLDS_S = 11_000  # A little less than the plugin's chain of handlers waits.
 
 
