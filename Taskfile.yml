@@ -70,6 +70,7 @@ tasks:
     deps: [plugin]
     env:
       PYI_LOG_LEVEL: ERROR
+      PYTHONNODEBUGRANGES: "1" # Smaller code loads faster. A traceback then marks no columns.
     sources: [bridge/**/*.py, bridge/rpi/plugin.bin, build/*.py, build/freeze.spec, build/requirements.txt]
     generates: ["{{.EXECUTABLE}}"]
     cmds:
@@ -88,6 +89,7 @@ tasks:
       PACK_RPI: "{{.RPI}}"
       PACK_URL: "{{.URL}}"
       PYI_LOG_LEVEL: ERROR
+      PYTHONNODEBUGRANGES: "1"
     cmds:
       - "{{.PY}} -m tests.support.tools smoke"
       - "{{.PY}} build/pack.py {{.EXECUTABLE}} {{.SCRATCH}} dist"

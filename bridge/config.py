@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from bridge.environment import ConfigError, Environment, StartMode
 from bridge.frozen import bundle
 from bridge.rpi_flags import refusal
 
 
-@dataclass(frozen=True)
-class Config:
-    env: Mapping[str, str] = field(repr=False)
+class Config(Struct, frozen=True):
+    env: Mapping[str, str]
     home: Path
     agent_dir: Path
     session_dir: Path
@@ -22,6 +22,9 @@ class Config:
     start_mode: StartMode  # The mode of a new session. It is "bypass" whenever `bypass` is set.
     no_sandbox: bool  # Act as on a system that has no sandbox.
     approval_wait_s: float
+
+    def __repr__(self) -> str:
+        return "Config(…)"  # The variables and the flags hold secrets.
 
     @property
     def permissions_file(self) -> Path:

@@ -2,18 +2,18 @@
 
 import re
 
-_BACKTICKS = re.compile(r"`+")
-_ACTIVE = re.compile(r"[`*\[\]<>\\~&|$]|(?<![^\W_])_|_(?![^\W_])|^\s*(?:[#+=-]|\d+[.)](?: |$))")
+_BACKTICKS = r"`+"
+_ACTIVE = r"[`*\[\]<>\\~&|$]|(?<![^\W_])_|_(?![^\W_])|^\s*(?:[#+=-]|\d+[.)](?: |$))"
 # Control characters and direction overrides can make a command look like another.
-_DECEPTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]")
+_DECEPTIVE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]"
 # Spaces that are not spaces, and characters that draw nothing. Joiners are left where a script or an emoji needs them.
-_UNSEEN = re.compile(
+_UNSEEN = (
     "[\xa0\xad\u034f\u061c\u115f\u1160\u1680\u17b4\u17b5\u180b-\u180f\u2000-\u200a\u200e\u200f\u2028\u2029\u202f"
     "\u205f-\u2065\u206a-\u206f\u2800\u3000\u3164\ufe00-\ufe0e\ufeff\uffa0\ufff0-\ufffb\U000e0000-\U000e0fff]"
     "|(?<![^\x00-\x7f])[\u200c\u200d\ufe0f]"
 )
-_LIST_MARKER = re.compile(r"(?:\d{1,3}\.|-) (?=\S)")  # A list still reads as it was written.
-_CODE_OR_WORD = re.compile(r"(?<!\S)`([^`\n]++)`([.,:;!?)]*+)(?!\S)|\S++")
+_LIST_MARKER = r"(?:\d{1,3}\.|-) (?=\S)"  # A list still reads as it was written.
+_CODE_OR_WORD = r"(?<!\S)`([^`\n]++)`([.,:;!?)]*+)(?!\S)|\S++"
 
 
 def _escaped(found: re.Match[str]) -> str:
@@ -21,12 +21,12 @@ def _escaped(found: re.Match[str]) -> str:
 
 
 def visible(text: str) -> str:
-    return _DECEPTIVE.sub(_escaped, text)
+    return re.sub(_DECEPTIVE, _escaped, text)
 
 
 def unmistakable(text: str) -> str:
     """For what the user approves: every character that would not be seen for what it is, is spelled out."""
-    return _UNSEEN.sub(_escaped, visible(text))
+    return re.sub(_UNSEEN, _escaped, visible(text))
 
 
 def one_line(text: str, limit: int = 80) -> str:
@@ -35,7 +35,7 @@ def one_line(text: str, limit: int = 80) -> str:
 
 
 def _longest_run(text: str) -> int:
-    return max(map(len, _BACKTICKS.findall(text)), default=0) if "`" in text else 0
+    return max(map(len, re.findall(_BACKTICKS, text)), default=0) if "`" in text else 0
 
 
 def code(text: str) -> str:
@@ -47,7 +47,7 @@ def code(text: str) -> str:
 def literal(text: str) -> str:
     """One line that reads well whether or not the editor takes it for Markdown."""
     line = visible(text).replace("\n", " ")
-    return code(line) if _ACTIVE.search(line) else line
+    return code(line) if re.search(_ACTIVE, line) else line
 
 
 def prose(text: str) -> str:
@@ -56,13 +56,13 @@ def prose(text: str) -> str:
     def word(found: re.Match[str]) -> str:
         if found[1]:
             return code(found[1]) + found[2]
-        is_active = _ACTIVE.search(found.string, found.start(), found.end())
+        is_active = re.compile(_ACTIVE).search(found.string, found.start(), found.end())
         return code(found[0]) if is_active else found[0]
 
     def line_of(text: str) -> str:
-        marker = _LIST_MARKER.match(text)
+        marker = re.match(_LIST_MARKER, text)
         lead = marker[0] if marker else ""
-        return lead + _CODE_OR_WORD.sub(word, text[len(lead) :])
+        return lead + re.sub(_CODE_OR_WORD, word, text[len(lead) :])
 
     paragraphs = re.split(r"\n\s*\n", visible(text).strip())
     return "\n\n".join("  \n".join(line_of(line.strip()) for line in each.split("\n")) for each in paragraphs)

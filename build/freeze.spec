@@ -31,7 +31,7 @@ UNUSED = (
 NEEDLESS_HOOKS = {f"pyi_rth_{name}" for name in ("inspect", "pkgutil", "multiprocessing", "cryptography_openssl")}
 # Every glibc system has its own, and an older copy of ours would shadow it.
 FROM_THE_SYSTEM = ("libz.so", "libgcc_s.so", "libstdc++.so", "libuuid.so")
-WITHOUT_DOCSTRINGS = {*sys.stdlib_module_names, "anyio", "msgspec", "typing_extensions"}
+WITHOUT_DOCSTRINGS = {*sys.stdlib_module_names, "msgspec", "typing_extensions"}
 ANYIO_INDEXES = ("anyio/__init__.py", "anyio/abc/__init__.py")
 
 analysis = Analysis(
@@ -42,6 +42,7 @@ analysis = Analysis(
         name for package in ("anyio", "mcp_types") for name in collect_submodules(package) if name not in UNUSED
     ],
     excludes=UNUSED,
+    optimize=2,
 )
 binaries = [entry for entry in analysis.binaries if not entry[0].startswith(FROM_THE_SYSTEM)]
 datas = list(analysis.datas)
@@ -69,8 +70,9 @@ else:
 datas += [(name, str(Path(anyio.__file__).parents[1] / name), "DATA") for name in ANYIO_INDEXES]
 
 # Docstrings cost time and memory. Our own code keeps its asserts, and the MCP SDK's dependencies read docstrings.
+# anyio keeps its own too, because a dataclass with no docstring takes longer to make one up.
 modules = [
-    (name, source, "PYMODULE-2" if name.partition(".")[0] in WITHOUT_DOCSTRINGS else kind)
+    (name, source, kind if name.partition(".")[0] in WITHOUT_DOCSTRINGS else "PYMODULE")
     for name, source, kind in analysis.pure
 ]
 

@@ -1,6 +1,10 @@
 """Where the frozen executable starts."""
 
-from bridge.frozen import bundle, late, leftovers
+import gc
+
+gc.disable()  # As `main` does for serving, but before the first import.
+
+from bridge.frozen import bundle, late, leftovers  # noqa: E402
 
 late.install()
 leftovers.claim()

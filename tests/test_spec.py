@@ -11,6 +11,7 @@ from msgspec.json import encode
 from bridge.cli.arguments import USAGE
 from bridge.conversation.conversation import Conversation
 from bridge.editor.acp_v1 import AcpEditor
+from bridge.jsonrpc.framing import read_as
 from bridge.rpi import events
 from bridge.server.handshake import negotiate
 from bridge.server.methods import Methods
@@ -25,7 +26,7 @@ def items_for(conversation, who, line):
         yield items
         call.advance("running")
         yield conversation.changed(call)
-    elif isinstance(event := events.decoder.decode(line), events.Settled):
+    elif isinstance(event := read_as(events.FromStdout, line), events.Settled):
         yield conversation.end_turn(interrupted=True)
     else:
         yield conversation.live(event)

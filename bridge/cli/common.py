@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-import tempfile
 from typing import TextIO
 
 from bridge.cli.arguments import Arguments, UsageError
@@ -42,7 +41,8 @@ def start_log(config: Config, level: int = logging.INFO) -> None:
 
 
 def _in_temp(name: str) -> str:
-    return os.path.join(tempfile.gettempdir(), name)
+    # Not `tempfile.gettempdir`, which is slow to import and writes a file at every start.
+    return os.path.join(os.environ.get("TEMP" if sys.platform == "win32" else "TMPDIR") or "/tmp", name)
 
 
 def _is_ours(path: str) -> bool:

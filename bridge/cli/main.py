@@ -36,6 +36,10 @@ def _read(argv: list[str]) -> Arguments:
 
 
 def _run(arguments: Arguments) -> int:
+    if arguments.command == "serve":
+        gc.disable()  # Until the server is imported. Importing makes no garbage, only work for the collector.
+    else:
+        gc.enable()
     match arguments.command:
         case "help":
             print(USAGE)
@@ -44,7 +48,6 @@ def _run(arguments: Arguments) -> int:
             print(f"rpi-acp-bridge {__version__}")
             return 0
         case "serve":
-            gc.disable()  # Until the server is imported. Importing makes no garbage, only work for the collector.
             from bridge.cli.greet import run
         case "ask":
             from bridge.cli.ask import run

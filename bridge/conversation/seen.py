@@ -1,7 +1,6 @@
 """Which messages a thread has shown. Only the latest are kept, so that memory does not grow with a session."""
 
 from collections.abc import Callable
-from itertools import islice
 
 _KEPT = 32  # More than the attempts of one retried reply, which rpi does not store.
 
@@ -18,8 +17,9 @@ class Seen:
         self._ids[message_id] = None
 
     def forget_old(self) -> None:
-        if (excess := len(self._ids) - _KEPT) > 0:
-            self._ids, self._has_forgotten = dict(islice(self._ids.items(), excess, None)), True
+        for old in list(self._ids)[:-_KEPT]:
+            del self._ids[old]
+            self._has_forgotten = True
 
     def missing(self) -> Callable[[str], bool]:
         """A test to put to the ids of a history, oldest first: was this message never shown?"""

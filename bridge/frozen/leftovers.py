@@ -30,12 +30,12 @@ def sweep() -> None:
     """Remove the folders beside ours that are provably this program's, this user's and unused."""
     if not UNPACKED:
         return
-    import shutil
-
     with suppress(OSError), os.scandir(os.path.dirname(UNPACKED)) as entries:
         for entry in entries:
             with suppress(OSError):
                 if entry.name.startswith("_MEI") and entry.path != UNPACKED and _is_abandoned(entry):
+                    import shutil  # Most starts find nothing to remove.
+
                     shutil.rmtree(entry.path)
 
 

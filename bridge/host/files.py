@@ -2,9 +2,10 @@
 
 import os
 import sys
-import tempfile
 import time
+import uuid
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -52,15 +53,15 @@ def make_private_folder(folder: Path) -> None:
 def write_atomically(path: Path, data: bytes, *, mode: int = 0o600, durable: bool = False) -> None:
     """Replace `path` in one step. `durable` waits for the disk, for files that we could not make again."""
     make_private_folder(path.parent)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
+    draft = path.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
     try:
-        with open(descriptor, "wb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
             file.write(data)
             if durable:
                 file.flush()
-                os.fsync(descriptor)
+                os.fsync(file.fileno())
         os.chmod(draft, mode)
         patiently(lambda: os.replace(draft, path))
     except BaseException:
-        os.unlink(draft)
+        draft.unlink(missing_ok=True)
         raise

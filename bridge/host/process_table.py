@@ -7,9 +7,9 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
-from typing import NamedTuple
 
 import anyio
+from msgspec import Struct
 
 from bridge.host.tasks import background
 
@@ -20,7 +20,7 @@ _WITHOUT_PIDFD_S = 0.5
 _MOST_WATCHED = 16
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True):
     pid: int
     parent: int
     session: int

@@ -9,8 +9,8 @@ from pathlib import Path
 _SCRIPTS = (".cmd", ".bat")
 _CMD_OPERATORS = frozenset('&|<>^%!"\r\n')
 # The script that Node runs, in the batch files that come with npm, and in those that npm writes for a package.
-_NPM_ITSELF = re.compile(r'^SET "NP[MX]_CLI_JS=%~dp0\\(node_modules\\npm\\bin\\np[mx]-cli\.js)"$', re.MULTILINE)
-_NPM_SHIM = re.compile(r'SET "_prog=node"\n.*\n\)\n\n.* & "%_prog%" +"%dp0%\\([^"%]+)" %\*$', re.MULTILINE)
+_NPM_ITSELF = r'(?m)^SET "NP[MX]_CLI_JS=%~dp0\\(node_modules\\npm\\bin\\np[mx]-cli\.js)"$'
+_NPM_SHIM = r'(?m)SET "_prog=node"\n.*\n\)\n\n.* & "%_prog%" +"%dp0%\\([^"%]+)" %\*$'
 
 
 def as_the_system_reads(env: Mapping[str, str]) -> Mapping[str, str]:
@@ -50,7 +50,7 @@ def windows_command(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> l
     if not program.lower().endswith(_SCRIPTS) or _CMD_OPERATORS.isdisjoint(program + "".join(arguments)):
         return [program, *arguments]
     folder, text = os.path.dirname(program), Path(program).read_text(encoding="utf-8", errors="replace")
-    script = _NPM_ITSELF.search(text) or _NPM_SHIM.search(text)
+    script = re.search(_NPM_ITSELF, text) or re.search(_NPM_SHIM, text)
     if script and (node := find_program("node.exe", [folder, *path_folders(env)])):
         return [node, os.path.normpath(os.path.join(folder, script[1])), *arguments]
     raise OSError(

@@ -1,7 +1,7 @@
 """Small additions to anyio."""
 
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import anyio
@@ -33,6 +33,13 @@ async def background() -> AsyncIterator[TaskGroup]:
     else:
         return
     raise failure
+
+
+async def together(*steps: Callable[[], Awaitable[object]]) -> None:
+    """Run them all to their end, starting in this order. An error comes out bare, not in a group."""
+    async with background(), anyio.create_task_group() as tasks:
+        for step in steps:
+            tasks.start_soon(step)
 
 
 class Signal:

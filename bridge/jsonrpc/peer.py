@@ -19,7 +19,7 @@ from bridge.jsonrpc.pending import Pending
 T = TypeVar("T")
 
 _HIGH_WATER_BYTES = 1024 * 1024
-_LEADING_ID = re.compile(rb'\s*\{(?:\s*"\w+"\s*:\s*"[^"\\]*"\s*,)*?\s*"id"\s*:\s*(-?\d{1,18}|"[^"\\]*")\s*[,}]')
+_LEADING_ID = rb'\s*\{(?:\s*"\w+"\s*:\s*"[^"\\]*"\s*,)*?\s*"id"\s*:\s*(-?\d{1,18}|"[^"\\]*")\s*[,}]'
 
 
 class Peer:
@@ -113,7 +113,7 @@ class Peer:
     def _refuse(self, line: bytes, error: RpcError) -> None:
         """Fail the one request that a bad line belongs to, in whichever direction it went."""
         head = line[:512]
-        found = _LEADING_ID.match(head)
+        found = re.match(_LEADING_ID, head)
         request_id = None
         if found:
             request_id = found[1][1:-1].decode(errors="replace") if found[1].startswith(b'"') else int(found[1])

@@ -11,9 +11,9 @@ from bridge.markdown import one_line
 from bridge.rpi.content import Part, Picture
 from bridge.workspace.paths import path_in_uri
 
-_FILE_OPEN = re.compile(r'^<file uri="([^"\n]*)">\n', re.MULTILINE)
+_FILE_OPEN = r'(?m)^<file uri="([^"\n]*)">\n'
 _FILE_CLOSE = "\n</file>"
-_SKILL_OPEN = re.compile(r'<skill name="([^"\n]*)" location="')
+_SKILL_OPEN = r'<skill name="([^"\n]*)" location="'
 _SKILL_CLOSE = "\n</skill>"
 _NOTE_OPEN, _NOTE_CLOSE = "<editor-note>", "</editor-note>"
 
@@ -119,10 +119,10 @@ def _without_notes(text: str) -> str:
 def as_typed(stored: str) -> Iterator[str | Mention]:
     """A stored prompt as the user wrote it: without our notes, with files as mentions and a skill as its command."""
     text = _without_notes(stored)
-    if (skill := _SKILL_OPEN.match(text)) and (end := text.find(_SKILL_CLOSE)) >= 0:
+    if (skill := re.match(_SKILL_OPEN, text)) and (end := text.find(_SKILL_CLOSE)) >= 0:
         text = f"/skill:{skill[1]} {text[end + len(_SKILL_CLOSE) :].lstrip()}".rstrip()
-    done = 0
-    while (opening := _FILE_OPEN.search(text, done)) and (end := text.find(_FILE_CLOSE, opening.end())) >= 0:
+    done, file_open = 0, re.compile(_FILE_OPEN)
+    while (opening := file_open.search(text, done)) and (end := text.find(_FILE_CLOSE, opening.end())) >= 0:
         if between := text[done : opening.start()].removesuffix("\n"):
             yield between
         yield Mention(opening[1], text[opening.end() : end])

@@ -1,6 +1,7 @@
 """Events that wait for a turn to take them. A backlog is merged, never dropped."""
 
 import anyio
+from msgspec.json import encode
 
 from bridge.rpi.events import Delta, Event, MessageEnd, ToolProgress
 
@@ -9,6 +10,7 @@ from bridge.rpi.events import Delta, Event, MessageEnd, ToolProgress
 # burst we stop passing on a message's deltas, and its `message_end` supplies the rest.
 BURST_FRAMES = 48
 BURST_WINDOW_S = 0.05
+_DELTA = b'{"type":"message_update"'
 
 
 class Backlog:
@@ -20,6 +22,11 @@ class Backlog:
         self._window_start = 0.0
         self._frames = 0
         self._bursting: str | None = None
+        self._burst_ending: bytes | None = None
+
+    def would_drop(self, line: bytes) -> bool:
+        """Spares decoding the thousands of deltas that remain of a burst. rpi puts a delta's message id last."""
+        return bool(self._burst_ending and line.endswith(self._burst_ending) and line.startswith(_DELTA))
 
     def put(self, event: Event, now: float = 0.0) -> None:
         if isinstance(event, Delta):
@@ -59,6 +66,7 @@ class Backlog:
         self._frames += 1
         if self._frames > BURST_FRAMES:
             self._bursting = event.message_id
+            self._burst_ending = b',"messageId":%b}' % encode(event.message_id)
             self._forget_waiting_deltas(event.message_id)
             return
         last = self._events[-1] if self._events else None

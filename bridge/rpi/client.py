@@ -12,6 +12,7 @@ from msgspec import DecodeError, Raw, json
 
 from bridge.config import Config
 from bridge.errors import BridgeError
+from bridge.host.tasks import together
 from bridge.jsonrpc.framing import read_as
 from bridge.rpi import errors, events, messages
 from bridge.rpi.command_line import rpi_arguments
@@ -59,10 +60,13 @@ class RpiClient:
         return None if "image" in self.model.input else f"{self.model.key} takes only text"
 
     async def inspect(self) -> None:
-        await self.read_commands()
-        self.models = (await self._ask("get_available_models", messages.Models)).models
-        self.tool_names = (await self._ask("get_available_tools", messages.Tools)).tools
-        await self.read_state()
+        async def read_models() -> None:
+            self.models = (await self._ask("get_available_models", messages.Models)).models
+
+        async def read_tools() -> None:
+            self.tool_names = (await self._ask("get_available_tools", messages.Tools)).tools
+
+        await together(self.read_commands, read_models, read_tools, self._read_levels, self.read_state)
 
     async def read_commands(self) -> None:
         commands = (await self._ask("get_commands", messages.Commands)).commands
@@ -81,7 +85,10 @@ class RpiClient:
             await self._when_idle("set_model", provider=model.provider, modelId=model.id)
             self.state.provider, self.state.model_id, self.levels = model.provider, model.id, []
         if not self.levels:
-            self.levels = (await self._ask("get_available_thinking_levels", messages.Levels)).levels
+            await self._read_levels()
+
+    async def _read_levels(self) -> None:
+        self.levels = (await self._ask("get_available_thinking_levels", messages.Levels)).levels
 
     async def choose_thinking_level(self, level: str) -> None:
         if level != self.state.thinking_level:

@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
 import anyio.to_thread
+from msgspec import Struct
 
 from bridge.config import Config
 from bridge.host.files import write_atomically
@@ -16,25 +16,20 @@ from bridge.rpi_flags import has_flag
 _APPEND = "--append-system-prompt"
 
 
-@dataclass(frozen=True)
-class SystemPrompt:
+class SystemPrompt(Struct, frozen=True):
     replace: str | None = None
     append: str | None = None
 
 
-@dataclass(frozen=True)
-class Start:
-    """What rpi is told of a project as it starts. When two differ, rpi must be restarted.
-
-    An edited `AGENTS.md` is no reason to restart: rpi's terminal also reads it only once.
-    """
+class Start(Struct, frozen=True):
+    """What rpi is told of a project as it starts."""
 
     trusted: bool
     prompt: SystemPrompt
-    base: str | None = field(default=None, compare=False)  # None keeps rpi's own prompt, with its list of tools.
-    given: tuple[str, ...] = field(default=(), compare=False)  # The user's own `--append-system-prompt` values.
-    rest: str = field(default="", compare=False)
-    flags: tuple[str, ...] = field(default=(), compare=False)
+    base: str | None = None  # None keeps rpi's own prompt, with its list of tools.
+    given: tuple[str, ...] = ()  # The user's own `--append-system-prompt` values.
+    rest: str = ""
+    flags: tuple[str, ...] = ()
 
     @classmethod
     def bare(cls, system_prompt: str, *, trusted: bool) -> "Start":

@@ -3,9 +3,7 @@
 from typing import Any
 
 from msgspec import UNSET, Raw, UnsetType
-from msgspec.json import Decoder
 
-from bridge.jsonrpc.framing import decoder_for
 from bridge.rpi.messages import Message, ToolResult, Wire
 
 
@@ -134,7 +132,7 @@ class Gone(Event):
 
 Request = Dialog | ExternalCall | HeldCall | PluginCall
 
-decoder: "Decoder[Event]" = decoder_for(
+FromStdout = (
     Response
     | Delta
     | MessageEnd

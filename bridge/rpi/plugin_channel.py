@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 CHANNEL_VARIABLE = "RPI_ACP_PLUGIN_CHANNEL"
 MARKER = "rpi-acp-gate"  # The command that the plugin registers last, which proves that it has loaded.
 
-_TOOL_LIST = re.compile(r"^Available tools:\n((?:.+\n)+)", re.MULTILINE)
+_TOOL_LIST = r"(?m)^Available tools:\n((?:.+\n)+)"
 _ONLY_OUR_PLUGIN = b"extensions: loaded 1 plugin(s)"
 
 
@@ -110,7 +110,7 @@ class PluginChannel:
 
     def _complete(self, system_prompt: str) -> dict[str, str]:
         # rpi lists the winning tools' snippets ahead of any text from a project, which could imitate that list.
-        if self._default_system_prompt and (listed := _TOOL_LIST.search(system_prompt)):
+        if self._default_system_prompt and (listed := re.search(_TOOL_LIST, system_prompt)):
             self.proven_tools.update(tool.name for tool in self._offer.tools if tool.snippet in listed[1])
         note = self._offer.standing_note()
         return {"systemPrompt": f"{system_prompt}\n\n{note}"} if note else {}

@@ -15,7 +15,7 @@ from msgspec.json import encode
 from bridge.host.children import Child, open_child
 from bridge.host.rendezvous import Rendezvous
 from bridge.host.tasks import background
-from bridge.jsonrpc.framing import LineSplitter, Oversized, decode, read_as
+from bridge.jsonrpc.framing import LineSplitter, Oversized, decode, decoder_for, read_as
 from bridge.jsonrpc.pending import Pending, Promise
 from bridge.rpi import errors, events
 from bridge.rpi.backlog import Backlog
@@ -43,6 +43,8 @@ class RpiProcess:
         self._program = program
         self._send_line = send_line
         self._greeting: Promise[None] = Promise()
+        self._decoder = decoder_for(events.FromStdout)  # Made here, while rpi is starting.
+        self._is_ready = False
         self._pending: Pending[Raw] = Pending()
         self._backlog: Backlog | None = None
         self._streaming = False
@@ -103,13 +105,13 @@ class RpiProcess:
             self.decline(event)
 
     def take_line(self, line: bytes, now: float = 0.0) -> None:
-        if not self._greeting.settled:
+        if self.gone or (self._backlog and self._backlog.would_drop(line)) or line.startswith(events.REPEATS):
+            return
+        if not self._is_ready:
             self._greet(line)
             return
-        if self.gone or line.startswith(events.REPEATS):
-            return
         try:
-            event = decode(events.decoder, line)
+            event = decode(self._decoder, line)
         except DecodeError as error:
             log.debug("skipped a line from rpi: %s", error)
             return
@@ -135,6 +137,7 @@ class RpiProcess:
             with suppress(DecodeError):
                 self.ready = read_as(Ready, line)
                 if self.ready.supported_commands >= _NEEDED_COMMANDS:
+                    self._is_ready = True
                     self._greeting.settle(None)
                     return
             self.give_up(
@@ -184,7 +187,7 @@ class RpiProcess:
             status = await child.wait()
             with anyio.move_on_after(_LAST_WORDS_S):  # Its last events count, but a grandchild may hold the pipe.
                 await stdout_ended.wait()
-        self.give_up(errors.Exited(status, child.stderr_tail, was_ready=self._greeting.settled))
+        self.give_up(errors.Exited(status, child.stderr_tail, was_ready=self._is_ready))
 
     async def _serve_plugin(self, rendezvous: Rendezvous) -> None:
         await self.plugin.serve(rendezvous, self.deliver)

@@ -13,9 +13,9 @@ from bridge.rpi.settings import Kind, ProjectSettings, Settings
 MAX_FRONT_MATTER_CHARS = 64 * 1024  # PyYAML takes seconds over a megabyte.
 _MAX_HINTS = 32  # YAML's aliases could repeat one long word thousands of times.
 _ODD_SPACES = str.maketrans({"\t": "  ", "\u00a0": " "})  # Typed, or pasted from a web page.
-_FRONT_MATTER = re.compile(r"\A\s*+---[ \t]*+\n(.*?\n)??---[ \t]*+(?:\n|\Z)", re.DOTALL)
-_PLAIN_VALUE_WITH_COLON = re.compile(r"^([\w-]++): ++(?![\"'{|>])(?=.*(?:: |\] \S))(.*)", re.MULTILINE)
-_NAME = re.compile(r"^name:(.*)", re.MULTILINE)
+_FRONT_MATTER = r"(?s)\A\s*+---[ \t]*+\n(.*?\n)??---[ \t]*+(?:\n|\Z)"
+_PLAIN_VALUE_WITH_COLON = r"(?m)^([\w-]++): ++(?![\"'{|>])(?=.*(?:: |\] \S))(.*)"
+_NAME = r"(?m)^name:(.*)"
 
 
 class Resource(Struct, frozen=True):
@@ -62,15 +62,15 @@ def _files(
 
 def skill_name(file: Path, text: str) -> str:
     """Without YAML, for what runs before a session opens."""
-    front = _FRONT_MATTER.match(text)
-    named = _NAME.search(front[1] or "") if front else None
+    front = re.match(_FRONT_MATTER, text)
+    named = re.search(_NAME, front[1] or "") if front else None
     return named[1].strip().strip("\"'") if named else file.parent.name
 
 
 def read_resource(file: Path, default_name: str) -> Resource:
     try:
         text = read_text(file)
-        front = _FRONT_MATTER.match(text)
+        front = re.match(_FRONT_MATTER, text)
         fields = _parse_yaml(front[1], file) if front and front[1] else {}
     except Unusable as problem:
         return Resource(default_name, file, "", "", "", str(problem))
@@ -85,7 +85,7 @@ def _parse_yaml(text: str, file: Path) -> dict[str, str]:
     import yaml
 
     # People write `description: Review: quickly` and `argument-hint: [a] [b]`, which are not YAML; rpi allows it.
-    lenient = _PLAIN_VALUE_WITH_COLON.sub(lambda line: f"{line[1]}: |-\n  {line[2]}", text.translate(_ODD_SPACES))
+    lenient = re.sub(_PLAIN_VALUE_WITH_COLON, lambda line: f"{line[1]}: |-\n  {line[2]}", text.translate(_ODD_SPACES))
     try:
         fields = yaml.load(lenient, yaml.BaseLoader)  # Every scalar stays text: `name: 2024`, `description: no`.
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:  # The last two for `"\UFFFFFFFF"`.

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from msgspec import DecodeError, Struct
-from msgspec.json import Decoder, encode
+from msgspec.json import encode
 
 from bridge.host.files import long_path, write_atomically
-from bridge.jsonrpc.framing import decode
+from bridge.jsonrpc.framing import read_as
 from bridge.rpi.messages import Message, Usage, Wire
 
 
@@ -47,8 +47,6 @@ class Opening(Struct, frozen=True):
 
 _NAME_CHARS = 100  # A time, an id, and the endings of the files beside a transcript.
 _STAND_IN = "00000000-0000-7000-8000-00000000f04c"
-_decoder = Decoder(_Line)
-_link_decoder = Decoder(_Link)
 
 
 def folder_name(cwd: str) -> str:
@@ -74,13 +72,13 @@ def find_transcript(session_folder: str, session_id: str, projects: Sequence[str
 def read_opening(transcript: str) -> Opening | None:
     """None if the file does not start with a header."""
     with suppress(OSError, DecodeError), open(transcript, "rb") as file:
-        header = decode(_decoder, file.readline())
+        header = read_as(_Line, file.readline())
         if header.kind != "header":
             return None
         name = None
         for text in file:
             with suppress(DecodeError):
-                line = decode(_decoder, text)
+                line = read_as(_Line, text)
                 if line.fact == "name":
                     name = line.name
                 elif line.kind == "entry" and line.message:
@@ -98,7 +96,7 @@ def lock_file(transcript: str) -> str:
 def is_unused(transcript: str) -> bool:
     """True only if every line is understood, and none can hold anything that was said."""
     with suppress(OSError, DecodeError), open(transcript, "rb") as file:
-        return all(decode(_decoder, line).kind in ("header", "fact", "lane") for line in file)
+        return all(read_as(_Line, line).kind in ("header", "fact", "lane") for line in file)
     return False
 
 
@@ -115,7 +113,7 @@ def with_stand_in(transcript: bytes) -> bytes:
     leaf, seq, messages = None, 0, set()
     for text in transcript.split(b"\n"):
         with suppress(DecodeError):
-            line = decode(_link_decoder, text)
+            line = read_as(_Link, text)
             seq = max(seq, line.seq)
             if line.kind == "entry" and line.type == "message":
                 messages.add(line.id)
@@ -144,7 +142,7 @@ def without_stand_in(fork: bytes) -> bytes:
     lines, leaf = fork.split(b"\n"), None
     for place, text in enumerate(lines):
         if _STAND_IN.encode() in text:
-            line = decode(_link_decoder, text)
+            line = read_as(_Link, text)
             if _STAND_IN in (line.id, line.leaf_id):
                 leaf = line.parent_id or leaf
                 lines[place] = encode({"kind": "lane", "seq": line.seq, "lane": "main", "leafId": leaf})
@@ -155,6 +153,6 @@ def compaction_cost(transcript: str, entry_id: str) -> float:
     """What the summary cost, which rpi stores but does not report."""
     with suppress(OSError, DecodeError), open(transcript, "rb") as file:
         for text in file:
-            if entry_id.encode() in text and (line := decode(_decoder, text)).id == entry_id and line.usage:
+            if entry_id.encode() in text and (line := read_as(_Line, text)).id == entry_id and line.usage:
                 return line.usage.cost.total
     return 0.0

@@ -4,16 +4,13 @@ import os
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-import anyio.to_thread
-
 from bridge.acp import requests
 from bridge.config import Config
 from bridge.editor.client import Client
 from bridge.editor.config_options import config_options
-from bridge.server import login
+from bridge.server import login, saved_sessions
 from bridge.server.open_sessions import Sessions
 from bridge.server.params import absolute, read_blocks, read_setup
-from bridge.store.listing import list_sessions
 
 Result = dict[str, Any] | None
 
@@ -68,7 +65,7 @@ class Methods:
         cwd = absolute(params.cwd, "cwd") if params.cwd else None
         # Such a client does not say which project its window shows, but it starts us in that folder.
         window = os.getcwd() if self.client.habits.mixes_projects and not cwd else None
-        return await anyio.to_thread.run_sync(list_sessions, self._config, cwd, params.cursor or None, window)
+        return await saved_sessions.list_page(self._config, cwd, params.cursor or None, window)
 
     async def set_title(self, params: requests.SetTitle) -> Result:
         return {"title": await self._sessions.set_title(params.session_id, params.title)}

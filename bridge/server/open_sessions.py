@@ -19,14 +19,13 @@ from bridge.errors import BridgeError, unknown_session
 from bridge.host.tasks import Signal
 from bridge.jsonrpc.peer import Peer
 from bridge.rpi.failures import as_bridge_error
+from bridge.server import saved_sessions
 from bridge.session.session import Session
 from bridge.session.setup import Setup
 from bridge.store import handover
 from bridge.store.folder import SessionFolder, set_saved_title
-from bridge.store.fork import copy_if_from_terminal, fork_saved
 from bridge.store.record import clean_title
-from bridge.store.removal import delete_saved, sweep
-from bridge.store.saved import check_cwd, find_saved
+from bridge.store.saved import check_cwd
 
 log = logging.getLogger(__name__)
 
@@ -113,17 +112,15 @@ class Sessions:
 
     async def fork(self, source_id: str, setup: Setup, before_prompt: str | None) -> State:
         async with self._alone_with(source_id):
-            session_id = await fork_saved(self._config, source_id, setup.cwd)
+            session_id = await saved_sessions.fork(self._config, source_id, setup.cwd)
         async with self._deleting_on_failure(session_id):
-            await run_sync(self._fork_checkpoints, source_id, session_id, setup.cwd, before_prompt)
+            await saved_sessions.copy_checkpoints(self._config, source_id, session_id, setup.cwd, before_prompt)
             folder = await SessionFolder.open(self._root, session_id, setup.cwd)
             return {"sessionId": session_id} | await self._start(folder, setup, before_prompt=before_prompt)
 
     async def reopen(self, session_id: str, setup: Setup, *, show_history: bool) -> State:
         async with self._alone_with(session_id):
-            if session_id not in self._open:
-                await copy_if_from_terminal(self._config, session_id, setup.cwd)
-            saved = await run_sync(find_saved, self._root, session_id)
+            saved = await saved_sessions.find(self._config, session_id, setup.cwd)
             elsewhere = None
             try:
                 await run_sync(check_cwd, saved, setup.cwd)
@@ -154,7 +151,7 @@ class Sessions:
         async with self._alone_with(session_id):
             await self._end(session_id)
             await handover.claim(self._root, session_id)
-            await run_sync(self._delete, session_id)
+            await saved_sessions.delete(self._config, session_id)
 
     async def set_title(self, session_id: str, title: str) -> str:
         title = clean_title(title)
@@ -187,21 +184,8 @@ class Sessions:
             yield
         except BaseException:
             with anyio.CancelScope(shield=True), suppress(OSError, BridgeError):
-                await run_sync(self._delete, session_id)
+                await saved_sessions.delete(self._config, session_id)
             raise
-
-    def _delete(self, session_id: str) -> None:
-        from bridge.checkpoints.lifecycle import delete_checkpoints  # A session opens without these.
-
-        delete_saved(self._root, session_id, lambda folder: delete_checkpoints(folder, self._config.checkpoint_store))
-
-    def _fork_checkpoints(self, source_id: str, session_id: str, cwd: str, before_prompt: str | None) -> None:
-        from bridge.checkpoints.lifecycle import fork_checkpoints
-
-        with suppress(OSError, BridgeError):  # The fork works without them, and a terminal's session has none.
-            source = find_saved(self._root, source_id)
-            check_cwd(source, cwd)  # In another project, an undo must not reach back into the source's files.
-            fork_checkpoints(source.folder, self._root / session_id, self._config.checkpoint_store, before_prompt)
 
     async def _start(
         self,
@@ -231,7 +215,7 @@ class Sessions:
 
     async def _sweep(self) -> None:
         await anyio.sleep(_SWEEP_AFTER_S)
-        await run_sync(sweep, self._root, abandon_on_cancel=True)
+        await saved_sessions.sweep_unused(self._config)
 
     async def _own(self, make: Callable[[TaskGroup], Session], *, task_status: TaskStatus[_Open]) -> None:
         opened = None

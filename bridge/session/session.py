@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from bridge.config import Config
 from bridge.editor.protocol import Editor, Options
 from bridge.errors import BridgeError
-from bridge.frozen import bundle
 from bridge.host.tasks import background
+from bridge.importing import import_in_thread
 from bridge.markdown import one_line
 from bridge.permissions.permissions import Folders, Permissions
 from bridge.permissions.rules import Rules
@@ -45,22 +45,10 @@ _ANNOUNCE_AFTER_S = (0.1, 0.9)
 _IDLE_WAIT_S = 2  # Enough for a change of model. A rewind that waits for the user counts as busy.
 
 
-def _import_assembly() -> "Callable[[Session], PromptPath]":
-    with bundle.late_imports():
-        from bridge.session.assembly import assemble
-    return assemble
-
-
-def _import_replay() -> None:
-    with bundle.late_imports():
-        import bridge.conversation.terminal_text
-        import bridge.session.thread  # noqa: F401
-
-
 async def _import_replay_meanwhile() -> None:
     """rpi takes a while to read a long transcript. The pause lets it be started first."""
     await anyio.sleep(0.01)
-    await run_sync(_import_replay)
+    await import_in_thread("bridge.session.thread", "bridge.conversation.terminal_text")
 
 
 class Session:
@@ -246,10 +234,9 @@ class Session:
 
     async def _path(self) -> "PromptPath":
         if not self._prompt_path:
-            try:
-                assemble = await run_sync(_import_assembly, abandon_on_cancel=True)
-            except bundle.RestartNeeded as error:
-                raise BridgeError("internal_error", f"No prompt can be run: {error}.") from None
+            await import_in_thread("bridge.session.assembly")
+            from bridge.session.assembly import assemble
+
             if not self._prompt_path:
                 self._prompt_path, self._assembled_roots = assemble(self), self.real_roots
         return self._prompt_path

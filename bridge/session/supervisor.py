@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 from anyio.to_thread import run_sync
+from msgspec import Struct
 
 from bridge.config import Config
 from bridge.permissions.trust import Trust
@@ -20,8 +21,21 @@ from bridge.session.setup import Setup, tools_for
 from bridge.store import handover
 from bridge.store.folder import SessionFolder
 
-# How rpi is started, and when its list of models was last changed. It reads both only as it starts.
-_Wanted = tuple[Start, int]
+
+class _Wanted(Struct, frozen=True):
+    """What rpi reads only as it starts."""
+
+    start: Start
+    models_changed: int  # When `models.json` last was.
+
+    def is_met_by(self, running: "_Wanted | None") -> bool:
+        """An edited `AGENTS.md` is no reason to restart: rpi's terminal also reads it only once."""
+        return (
+            running is not None
+            and running.start.trusted == self.start.trusted
+            and running.start.prompt == self.start.prompt
+            and running.models_changed == self.models_changed
+        )
 
 
 class Supervisor:
@@ -69,7 +83,7 @@ class Supervisor:
             if is_alive and not up_to_date:
                 return self.latest
             wanted = await run_sync(self._wanted)
-            if is_alive and wanted == self._started_for and await self._is_still_guarded():
+            if is_alive and wanted.is_met_by(self._started_for) and await self._is_still_guarded():
                 return self.latest
             await self._stop()
             if self.given_up:
@@ -101,7 +115,7 @@ class Supervisor:
         trust, models_changed = self._trust, 0
         with suppress(OSError):
             models_changed = os.stat(self._config.agent_dir / "models.json").st_mtime_ns
-        return trust.project.start(self._setup().full_system_prompt, trusted=trust.is_given), models_changed
+        return _Wanted(trust.project.start(self._setup().full_system_prompt, trusted=trust.is_given), models_changed)
 
     async def _is_still_guarded(self) -> bool:
         """An extension can make rpi load its extensions again."""
@@ -124,7 +138,7 @@ class Supervisor:
     async def _run(self, wanted: _Wanted, *, task_status: TaskStatus[None]) -> None:
         stopped = anyio.Event()
         try:
-            async with self._launch(wanted[0]) as rpi:
+            async with self._launch(wanted.start) as rpi:
                 self._folder.started()
                 await rpi.inspect()
                 if not rpi.has_plugin and not self._may_lack_plugin():

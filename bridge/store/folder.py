@@ -18,14 +18,13 @@ from bridge.errors import BridgeError
 from bridge.host.children import STOP_GRACE_S
 from bridge.host.files import for_any_depth, make_private_folder, write_atomically
 from bridge.rpi.transcripts import folder_name, lock_file
-from bridge.store.listing import opening_title
 from bridge.store.locks import is_locked, try_lock
 from bridge.store.record import Record, merge_record, read_record
-from bridge.store.saved import OPEN_LOCK, Saved, check_cwd, find_saved, mend_torn_end
+from bridge.store.saved import OPEN_LOCK, Saved, check_cwd, find_saved, mend_torn_end, opening_title
 
 log = logging.getLogger(__name__)
 
-_TEXT_KEY = re.compile(r"[0-9a-f]{32}")
+_TEXT_KEY = r"[0-9a-f]{32}"
 _READABLE = ("spill", "logs")
 
 
@@ -173,7 +172,7 @@ class SessionFolder:
 
     def load_text(self, key: str) -> str | None:
         """None if it is missing or damaged. A key comes from a history, so it can be anything."""
-        if _TEXT_KEY.fullmatch(key):
+        if re.fullmatch(_TEXT_KEY, key):
             with suppress(OSError, zlib.error):
                 data = zlib.decompress((self.path / "texts" / key).read_bytes())
                 if _key_of(data) == key:

@@ -11,21 +11,15 @@ from datetime import UTC, datetime
 from bridge.config import Config
 from bridge.errors import BridgeError
 from bridge.host.files import long_path
-from bridge.prompt.blocks import title_from_stored
-from bridge.rpi.transcripts import Opening, find_transcript, folder_name, read_opening
+from bridge.rpi.transcripts import find_transcript, folder_name, read_opening
 from bridge.store.record import read_record
-from bridge.store.saved import SESSION_ID
+from bridge.store.saved import SESSION_ID, opening_title
 from bridge.store.terminal import terminal_sessions
 
 PAGE_SIZE = 50
 _CURSOR = re.compile(rf"(-?\d{{1,20}}):({SESSION_ID.pattern})")
 
 _Entry = tuple[int, str, str]  # Last activity in nanoseconds, id, transcript.
-
-
-def opening_title(opening: Opening) -> str | None:
-    """For a session that has no record of ours, such as one of the Rust bridge."""
-    return opening.name or (title_from_stored(opening.first_prompt.text) if opening.first_prompt else None)
 
 
 def list_sessions(config: Config, cwd: str | None, cursor: str | None, window: str | None = None) -> dict[str, object]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from bridge.errors import BridgeError, unknown_session
 from bridge.host.files import write_atomically
+from bridge.prompt.blocks import title_from_stored
 from bridge.rpi.transcripts import Opening, find_transcript, lock_file, read_opening, torn_bytes
 from bridge.store.locks import try_lock
 
@@ -34,6 +35,11 @@ def find_saved(root: Path, session_id: str) -> Saved:
     if not (opening := read_opening(transcript)):
         raise BridgeError("session_corrupt", f"{transcript} is damaged: it has no header. It was left as it is.")
     return Saved(root / session_id, transcript, opening)
+
+
+def opening_title(opening: Opening) -> str | None:
+    """For a session that has no record of ours, such as one of the Rust bridge."""
+    return opening.name or (title_from_stored(opening.first_prompt.text) if opening.first_prompt else None)
 
 
 def check_cwd(saved: Saved, cwd: str) -> None:
