@@ -1,7 +1,7 @@
 """Small additions to anyio."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 
 import anyio
@@ -35,7 +35,7 @@ async def background() -> AsyncIterator[TaskGroup]:
     raise failure
 
 
-async def together(*steps: Callable[[], Awaitable[object]]) -> None:
+async def together(*steps: Callable[[], Coroutine[object, object, object]]) -> None:
     """Run them all to their end, starting in this order. An error comes out bare, not in a group."""
     async with background(), anyio.create_task_group() as tasks:
         for step in steps:

@@ -36,19 +36,14 @@ from bridge.workspace.paths import Workspace
 
 if TYPE_CHECKING:
     from bridge.session.prompt_path import PromptPath
-    from bridge.session.thread import Thread
+    from bridge.session.thread import Stored, Thread
 
 OpenEditor = Callable[[Workspace, Mapping[str, str], Callable[[], bool]], Editor]
 
 # Zed drops updates for a session that it has not registered yet, even just after our answer.
 _ANNOUNCE_AFTER_S = (0.1, 0.9)
+_SPAWNING_S = 0.004  # Work in another thread before then would only hold up the start of rpi.
 _IDLE_WAIT_S = 2  # Enough for a change of model. A rewind that waits for the user counts as busy.
-
-
-async def _import_replay_meanwhile() -> None:
-    """rpi takes a while to read a long transcript. The pause lets it be started first."""
-    await anyio.sleep(0.01)
-    await import_in_thread("bridge.session.thread", "bridge.conversation.terminal_text")
 
 
 class Session:
@@ -113,18 +108,22 @@ class Session:
         self.setup = replace(setup, cwd=self.setup.cwd, mcp_servers=servers)
         self.real_roots = await run_sync(lambda: [os.path.realpath(root) for root in self.setup.roots])
         await self.trust.look()
-        async with background() as tasks:
-            if not self._is_new:
-                tasks.start_soon(_import_replay_meanwhile)
+        stored = None
+        if self._is_new:
             await self.supervisor.running()
+        else:
+            async with background() as tasks:
+                reading = tasks.start_soon(self._read_stored, show_history)
+                await self.supervisor.running()
+                stored = await reading
         await self._apply_choices()
         rpi = self.supervisor.latest
         if before_prompt is not None:
             await rpi.go_to(await rpi.entry_before(before_prompt))
             await rpi.read_state()
             await self.notes.follow_history(await rpi.latest_messages())
-        if not self._is_new:
-            await self.thread.restore(rpi, show=show_history)
+        if stored:
+            await self.thread.restore(rpi, stored, show=show_history)
             await self.folder.save_if_possible(cost=self.thread.cost)
         await self.folder.save_if_possible(additional_directories=setup.additional)
         if not self.turns.busy:
@@ -183,6 +182,12 @@ class Session:
     async def rename(self, title: str) -> None:
         await self.folder.save(title=title)
         self.editor.show_title(title)
+
+    async def _read_stored(self, show_history: bool) -> "Stored":
+        """While rpi reads the transcript, which takes most of the time of a load."""
+        await anyio.sleep(_SPAWNING_S)
+        await import_in_thread("bridge.session.thread", "bridge.conversation.terminal_text")
+        return await run_sync(self.thread.read_stored, show_history)
 
     def _in_turn(self) -> bool:
         return self.turns.active is not None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import anyio
 from anyio.to_thread import run_sync
+from msgspec import Struct
 
 from bridge.conversation.conversation import Conversation
 from bridge.conversation.items import Item, Plan
@@ -20,6 +21,13 @@ from bridge.store.folder import SessionFolder
 from bridge.workspace.paths import Workspace
 
 _NEARLY_FULL = 0.8
+
+
+class Stored(Struct, frozen=True):
+    """What a replay needs from our own files."""
+
+    first_id: str  # Of the transcript's first message.
+    outcomes: dict[str, Outcome]
 
 
 class Thread:
@@ -80,11 +88,14 @@ class Thread:
         if tool in SHELLS and isinstance(path := result.detail("full_output_path"), str):
             self._named_files.add(await run_sync(os.path.realpath, path.replace("\0", "")))
 
-    async def restore(self, rpi: RpiClient, *, show: bool) -> None:
+    def read_stored(self, with_outcomes: bool) -> Stored:
+        """It blocks."""
+        first = self._folder.saved().opening.first_prompt
+        return Stored(first.entry_id if first else "", read_outcomes(self._folder) if with_outcomes else {})
+
+    async def restore(self, rpi: RpiClient, stored: Stored, *, show: bool) -> None:
         """A resume shows nothing, but goes through the history too: the ids of calls and the cost come from it."""
         folder, editor = self._folder, self._editor
-        saved, outcomes = await run_sync(lambda: (folder.saved(), read_outcomes(folder) if show else {}))
-        first = saved.opening.first_prompt
 
         async def take(messages: list[Message]) -> None:
             items = [item for message in messages for item in replay.take(message)]
@@ -92,12 +103,12 @@ class Thread:
             for message in () if folder.record.from_terminal else messages:
                 await self.note_full_output(message.tool_name, message)
             if show:
-                await self._show_stored(items, outcomes)
+                await self._show_stored(items, stored.outcomes)
 
         async with self.showing:
             conversation, busy = Conversation(self._workspace), self._in_turn()
             replay = Replay(conversation, self.conversation if busy else None, rpi.state.context_used)
-            await rpi.read_history(first.entry_id if first else "", take)
+            await rpi.read_history(stored.first_id, take)
             ending = list(replay.end())
             if not busy and not self._in_turn():
                 self.conversation = conversation
