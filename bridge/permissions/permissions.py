@@ -82,8 +82,8 @@ class Safeguards(Protocol):
     async def has_snapshots(self) -> bool:
         """This may wait for the first snapshot."""
 
-    def checkpoint_holds(self, path: str) -> bool:
-        """Whether deleting this file or whole folder could be undone. It blocks."""
+    def checkpoint_holds(self, paths: Sequence[str]) -> bool:
+        """Whether deleting these files and whole folders could be undone. It blocks."""
 
 
 class Permissions:
@@ -183,7 +183,7 @@ class Permissions:
             return situation
         return replace(
             situation,
-            checkpoint_holds=lambda paths: all(map(safeguards.checkpoint_holds, paths)),
+            checkpoint_holds=safeguards.checkpoint_holds,
             private_tmp=safeguards.has_private_tmp,
         )
 

@@ -96,6 +96,11 @@ class CallSupervision:
     async def is_free(self, action: Action) -> bool:
         return (await self._permissions.rule(action)).verdict == "allow"
 
+    async def rests_on_the_files(self, action: RunCommand) -> bool:
+        ruling = await self._permissions.rule(action)
+        needs_no_judging = ruling.confinement is not None or self._permissions.mode == "bypass"
+        return ruling.verdict == "allow" and not (ruling.changes_files and needs_no_judging)
+
     def let_others_start(self) -> None:
         self._let_others_start()
 

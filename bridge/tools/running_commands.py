@@ -1,8 +1,9 @@
-"""Which calls of one reply may overlap.
+"""Which calls of one reply wait for the commands before them.
 
-rpi starts them all at once, but a model writes them as steps: `make`, and then `read` of what it made. So a call that
-may write runs alone, and only calls that read overlap. The session starts calls one at a time, and only a command
-lets the next call start before it has ended. So it is enough to count the commands. Nothing waits for a job.
+rpi starts them all at once, but a model writes `make`, and then `read` of what it made. So what only reads waits for
+the commands that may write, and a change of a file waits for every command. Other commands run side by side.
+The session starts calls one at a time, and only a command lets the next call start before it has ended. So it is enough
+to count the commands. Nothing waits for a job.
 """
 
 from collections.abc import Iterator

@@ -32,7 +32,6 @@ _FIRST_OUTPUT_S = 0.5  # A job that fails at once, on a port that is taken, is r
 
 
 class CommandResult(ToolOutput, frozen=True):
-    confined: bool = False
     job: Job | None = None  # If the command goes on.
     set_aside: list[SetAside] = field(default_factory=list)  # Ask the user, then call `Sandbox.put_back`.
 
@@ -205,7 +204,6 @@ class Shell:
             failed=bool(failure),
             exit_code=exit_code,
             remark="\n".join(filter(None, (job.output.log.mention if job.output.is_long else "", failure, goes_on))),
-            confined=bool(job.confinement),
             job=job if job.number else None,
             set_aside=set_aside,
         )

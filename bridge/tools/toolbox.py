@@ -1,7 +1,7 @@
 """The tools that take the place of rpi's own, with the sandbox and the checkpoints around them."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Protocol
@@ -45,6 +45,9 @@ class Supervision(Protocol):
 
     async def is_free(self, action: Action) -> bool:
         """Whether that would run unasked."""
+
+    async def rests_on_the_files(self, action: RunCommand) -> bool:
+        """Whether that would run unasked on the strength of what is on the disk now: as a reader, or by a rule."""
 
     def let_others_start(self) -> None:
         """The next call of the reply may now be decided."""
@@ -116,8 +119,8 @@ class Toolbox:
     async def has_snapshots(self) -> bool:
         return await self.checkpoints.covers()
 
-    def checkpoint_holds(self, path: str) -> bool:
-        return self._checkpoints is not None and self._checkpoints.holds(path)
+    def checkpoint_holds(self, paths: Sequence[str]) -> bool:
+        return self._checkpoints is not None and self._checkpoints.holds(*paths)
 
     @reporting_failure
     async def run(self, call: ToolCall, supervision: Supervision, session_folder: Path) -> ToolOutput:
@@ -151,14 +154,14 @@ class Toolbox:
 
     async def _run_command(self, call: ToolCall, request: bash.BashRequest, supervision: Supervision) -> ToolOutput:
         action = RunCommand(request.command, request.outside_sandbox)
-        # The user can be asked ahead of time. But the policy must judge by the files that the command will find.
-        if self._running.has_writer and await supervision.is_free(action):
+        if self._running.has_writer and await supervision.rests_on_the_files(action):
             await self._running.wait_for_turn(may_write=False)
         decision = await supervision.approve(action)
         call.confined = decision.confinement is not None
+        if not decision.changes_files:
+            await self._running.wait_for_turn(may_write=False)
         # To the policy, writing a temporary file changes nothing. A later call may still want to read that file.
         may_write = decision.changes_files or "/tmp" in request.command or "TMPDIR" in request.command
-        await self._running.wait_for_turn(may_write=may_write)
         with self._running.counting(may_write=may_write):
             supervision.let_others_start()
             result = await self._run_in_shell(call, request, decision, supervision)

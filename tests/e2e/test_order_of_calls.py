@@ -1,4 +1,4 @@
-"""The calls of one reply. rpi starts them all at once, but each must find the files as earlier calls left them."""
+"""The calls of one reply. rpi starts them all at once, but a read must find what earlier calls wrote."""
 
 import pytest
 
@@ -33,21 +33,22 @@ def test_each_call_sees_what_the_calls_before_it_wrote(start, model, home, mode,
         slowly("echo two >> f"),
         edit("f", "two", "2"),
         slowly("echo three >> f"),
-        bash("cp f g"),
-        bash("cat g"),
+        bash("cat f"),
         slowly("echo late > g"),
         call("write", path="g", content="last\n"),
     ]
     heard = results(thread, model, batch)
-    assert (heard[1], heard[6]) == ("one\n", "one\n2\nthree\n")
+    assert (heard[1], heard[5]) == ("one\n", "one\n2\nthree\n")
     assert (file.read_text(), (home.project / "g").read_text()) == ("one\n2\nthree\n", "last\n")
     assert diffs(thread.tool_calls[3]) == [("one\ntwo\n", "one\n2\n")]
 
 
-@pytest.mark.parametrize("change", [edit("f", "old", "new"), bash("echo new > f")], ids=["edit", "bash"])
-def test_a_change_waits_for_a_command_that_is_still_reading(thread, model, home, change):
+def test_an_edit_waits_for_a_command_that_is_still_reading(thread, model, home):
     file = write(home.project / "f", "old\n")
-    assert (results(thread, model, [slowly("cat f"), change])[0], file.read_text()) == ("old\n", "new\n")
+    assert (results(thread, model, [slowly("cat f"), edit("f", "old", "new")])[0], file.read_text()) == (
+        "old\n",
+        "new\n",
+    )
 
 
 def test_edits_of_one_file_build_on_each_other(thread, model, home):
@@ -73,6 +74,14 @@ def test_calls_that_only_read_do_not_wait_for_each_other(thread, model, home):
     assert thread.finish(turn) == "cancelled"
 
 
+@pytest.mark.parametrize("mode", ["ask", pytest.param("auto", marks=pytest.mark.posix), "bypass"])
+def test_commands_that_may_write_run_side_by_side(start, model, mode):
+    def meet(own, other):
+        return bash(f"touch {own}; until [ -e {other} ]; do sleep 0.01; done; echo met")
+
+    assert results(start("--start-mode", mode).open(), model, [meet("a", "b"), meet("b", "a")]) == ["met\n"] * 2
+
+
 def test_nothing_waits_for_a_job(thread, model):
     batch = [bash("echo up > f; sleep 600", background=True), call("write", path="g", content="g"), bash("cat g")]
     assert results(thread, model, batch)[-1] == "g"
@@ -90,7 +99,7 @@ def test_a_command_is_judged_by_the_files_that_it_will_find(thread, model, home)
 
 def test_the_next_question_comes_while_a_command_runs_and_a_cancel_drops_what_waits(thread, model, home):
     thread.editor.handlers["session/request_permission"] = lambda params: LATER
-    model.script([bash("touch a; sleep 600"), bash("touch b"), call("write", path="c", content="c")])
+    model.script([bash("touch a; sleep 600"), bash("touch b; sleep 600"), call("write", path="c", content="c")])
     turn = thread.start("go")
     thread.editor.answer(thread.wait_for_question(), selected("allow_once"))
     thread.editor.until(lambda: len(thread.asked) == 2)
@@ -98,7 +107,7 @@ def test_the_next_question_comes_while_a_command_runs_and_a_cancel_drops_what_wa
     thread.editor.until(lambda: statuses(thread)[:2] == ["in_progress"] * 2)
     thread.cancel()
     assert thread.finish(turn) == "cancelled"
-    assert {path.name for path in home.project.iterdir()} <= {"a"}
+    assert {path.name for path in home.project.iterdir()} <= {"a", "b"}
     assert results(thread, model, bash("echo on")) == ["on\n"]
 
 

@@ -41,13 +41,16 @@ def sleepers(home):
 
 
 @with_and_without_terminal
-def test_output_is_live_and_progress_lines_read_properly(start, model, home, client):
+def test_output_is_live_and_a_batch_runs_side_by_side(start, model, home, client):
     thread = start("--bypass", can=client).open()
-    model.script([bash(f"echo first; {wait_for('a')}; exit 3"), bash(rf"printf '1%%\r99%%\n'; {wait_for('b')}")])
+    model.script(
+        [bash(f"echo first; {wait_for('b')}; exit 3"), bash(rf"printf '1%%\r99%%\n'; {wait_for('a')}; touch b")]
+    )
     turn = thread.start("go")
-    for printed, awaited in (("first", "a"), ("99%", "b")):
-        thread.editor.until(lambda printed=printed: any(printed in shown(each) for each in thread.tool_calls))
-        (home.project / awaited).touch()
+    thread.editor.until(
+        lambda: [bool(re.search("first|99%", shown(each))) for each in thread.tool_calls] == [True, True]
+    )
+    (home.project / "a").touch()
     thread.finish(turn)
     failed, done = thread.tool_calls
     assert (failed["status"], done["status"]) == ("failed", "completed")

@@ -43,7 +43,7 @@ async def test_it_writes_the_workspace_only_when_it_may(box):
     await box.output("mkdir sub; echo a > sub/a")
     assert await box.output("cat sub/a", "read-only") == "a\n"
     result = await box.run("echo b > sub/a || rm sub/a || touch b", "read-only")
-    assert (result.failed, result.confined) == (True, True)
+    assert result.failed
     assert "was confined" in text(result)
     assert "`outside_sandbox: true`" in text(result)
     assert [path.read_text() for path in box.project.rglob("*") if path.is_file()] == ["a\n"]
