@@ -14,6 +14,7 @@ class Habits(Struct, frozen=True):
     # It saves a file with the line ends, byte-order mark and encoding that the file had.
     keeps_file_format: bool = False
     # It prints an error's `data` as JSON, shows no words for a failed login, and keeps an old error in its banner.
+    # It draws a prompt's error as Markdown.
     garbles_errors: bool = False
     # It lists every project's sessions together, loads each into the project of its window, and cannot fork.
     mixes_projects: bool = False

@@ -9,7 +9,7 @@ import mcp_types as types
 from mcp import Client
 
 from bridge.errors import BridgeError
-from bridge.markdown import literal, one_line, prose
+from bridge.markdown import one_line
 from bridge.mcp.catalog import all_pages
 from bridge.mcp.connection import CallFailed, Connection
 from bridge.mcp.content import parts_of
@@ -146,12 +146,12 @@ def _as_command(connection: Connection, command: str, prompt: types.Prompt) -> M
         if 0 < len(expected) < len(words):  # The last argument takes the rest of the line.
             values[expected[-1].name] = " ".join(words[len(expected) - 1 :])
         if any(each.required and each.name not in values for each in expected):
-            raise BridgeError("command_failed", f"An argument is missing. Use: {literal(f'/{command} {hint}')}")
+            raise BridgeError("command_failed", f"An argument is missing. Use: /{command} {hint}")
         request = {"name": prompt.name, "arguments": values}
         try:
             output = await connection.use(lambda client: _get_prompt(client, request, lambda text: None))
-        except CallFailed as error:  # It quotes the server, and Zed shows an error as Markdown.
-            raise BridgeError("command_failed", prose(str(error)), server=connection.name) from None
+        except CallFailed as error:
+            raise BridgeError("command_failed", str(error), server=connection.name) from None
         return [*output.parts, text] if text and not expected else output.parts
 
     about = one_line(prompt.description or prompt.title or prompt.name, _MAX_MENU_CHARS)

@@ -15,6 +15,7 @@ _LOG_IN = "Log in from the editor, or run `rpi-acp-bridge --setup` in a terminal
 _AT_START: list[tuple[str, Kind, str]] = [
     (r"No API key", "auth_error", _LOG_IN),
     (r"No model matches|Unknown provider", "invalid_model", "Correct --model or --provider, or rpi's default model."),
+    (r"Invalid provider HTTP/proxy", "agent_unavailable", "`rpi-acp-bridge --doctor` names the setting at fault."),
     (r"already open in another rpi", "session_already_open", "Close the session there, then try again."),
     (r"os error (?:13|28|30|122)\b", "storage_error", "Free some space, or make the session folder writable."),
     (r"Could not open the saved session|[Cc]orrupt", "session_corrupt", "Its files were left as they are."),

@@ -14,6 +14,7 @@ from bridge.errors import BridgeError
 from bridge.jsonrpc.framing import read_as
 from bridge.jsonrpc.messages import Id, Message, RpcError
 from bridge.jsonrpc.peer import Peer
+from bridge.markdown import prose
 from bridge.rpi.failures import as_bridge_error
 from bridge.rpi.plugin_library import plugin_bytes
 from bridge.server.handshake import negotiate
@@ -68,10 +69,15 @@ class _Connection:
                 outcome = {"stopReason": "cancelled"}
             if isinstance(outcome, BridgeError):
                 log.debug("-> %s failed: %s", message.method, outcome.kind)
-                is_plain = self._methods and self._methods.client.habits.garbles_errors
-                self._peer.fail(request_id, RpcError(outcome.code, str(outcome)) if is_plain else outcome)
+                self._peer.fail(request_id, self._for_client(outcome, message.method))
             else:
                 self._peer.respond(request_id, outcome or {})
+
+    def _for_client(self, error: BridgeError, method: str | None) -> RpcError:
+        """An error's words are plain text, and may quote a provider, a server or a file's name."""
+        if not (self._methods and self._methods.client.habits.garbles_errors):
+            return error
+        return RpcError(error.code, prose(str(error)) if method == "session/prompt" else str(error))
 
     async def _call(self, message: Message) -> Result:
         if message.method == "initialize":

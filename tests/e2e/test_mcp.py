@@ -70,7 +70,7 @@ def test_each_transport_with_all_that_a_server_offers_and_asks(start, model, hom
     thread.prompt("/mcp__sdk__review a.py speed and style")
     assert model.heard("user")[-1] == "Review a.py for speed and style"
     assert "/mcp__sdk__review file [focus]" in str(thread.failed_prompt("/mcp__sdk__review"))
-    assert "`![no](file)` `**here**" in str(thread.failed_prompt("/mcp__sdk__review missing"))
+    assert "![no](file) **here**" in str(thread.failed_prompt("/mcp__sdk__review missing"))
 
     log = home.temp / "log"
     model.script(call("mcp__sdk__slow", seconds=600, log=str(log)))
