@@ -7,7 +7,7 @@ _CONTROL = re.compile(
     r"\x1b(?:\[[ -?]{0,64}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[ -/]{0,4}[0-~])"
     r"|[\x00-\x08\x0b\x0c\x0e-\x1f\ufff9-\ufffb]"
 )
-_ANY_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufff9-\ufffb]")
+_CONTROL_CHARACTERS = [chr(code) for code in (*range(32), *range(0xFFF9, 0xFFFC)) if chr(code) not in "\t\n\r"]
 _UNFINISHED = re.compile(r"\x1b(?:\[[ -?]{0,64}|\][^\x07\x1b\n]{0,2048}\x1b?|[ -/]{0,4})\Z")
 _LONGEST_SEQUENCE = 2052
 
@@ -20,7 +20,7 @@ class ControlFilter:
 
     def feed(self, text: str) -> str:
         text, self._held = self._held + text, ""
-        if not _ANY_CONTROL.search(text):
+        if not any(control in text for control in _CONTROL_CHARACTERS):  # Several times as fast as a pattern.
             return text
         if unfinished := _UNFINISHED.search(text, max(0, len(text) - _LONGEST_SEQUENCE)):
             text, self._held = text[: unfinished.start()], unfinished[0]

@@ -91,6 +91,7 @@ def test_the_server_is_imported_without_what_only_a_prompt_needs():
     check += "print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", check], cwd=tools.ROOT, capture_output=True, text=True, check=True)
     later = {"_ssl", "hashlib", "unicodedata", "tree_sitter", "filelock", "PIL", "mcp", "bridge.session.assembly"}
+    later |= {"tempfile", "shutil", "bridge.store.fork", "bridge.store.listing"}
     assert later.isdisjoint(loaded.stdout.split())
 
 

@@ -31,6 +31,23 @@ def test_a_burst_is_left_to_its_message_end_and_the_next_message_streams():
     assert [each.message_id for each in taken([*burst, Delta("text_delta", "m2", 0, "y")], 0.0001)] == ["m2"]
 
 
+def test_only_the_rest_of_the_bursts_own_deltas_goes_undecoded():
+    lines = [
+        b'{"type":"message_update","delta":"x","messageId":"m1"}',
+        b'{"type":"message_update","delta":"x","messageId":"m11"}',
+        b'{"type":"message_update","delta":",\\"messageId\\":\\"m1\\"}","messageId":"m2"}',
+        b'{"type":"message_end","message":{},"messageId":"m1"}',
+    ]
+
+    async def dropped(frames):
+        backlog = Backlog()
+        for _ in range(frames):
+            backlog.put(Delta("text_delta", "m1", 0, "x"), 1)
+        return list(filter(backlog.would_drop, lines))
+
+    assert (anyio.run(dropped, BURST_FRAMES), anyio.run(dropped, BURST_FRAMES + 1)) == ([], lines[:1])
+
+
 def test_only_the_last_snapshot_of_a_command_waits():
     snapshots = [ToolProgress(call, ToolResult(text)) for call, text in (("a", "1"), ("b", "x"), ("a", "12"))]
     assert [(each.tool_call_id, each.partial_result.text) for each in taken(snapshots, 1)] == [("a", "12"), ("b", "x")]
