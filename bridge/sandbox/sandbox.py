@@ -60,7 +60,7 @@ class Command(Protocol):
 
 @dataclass(eq=False)
 class _Running:
-    command: Command | None
+    command: Command
     writes: bool
     covers: Covers
     exposed: str | None = None  # The file for whose sake it must end.
@@ -105,7 +105,7 @@ class Sandbox:
                 return await anyio.to_thread.run_sync(work)
             finally:
                 for running in self._running:
-                    if running.exposed and running.command:
+                    if running.exposed:
                         running.command.kill_to_protect(running.exposed)
                 self._changed.fire()
 
@@ -182,8 +182,8 @@ class Sandbox:
         self,
         launch: Launch,
         confinement: Confinement,
-        readable: Collection[Path] = (),
-        command: Command | None = None,
+        readable: Collection[Path],
+        command: Command,
     ) -> AsyncIterator[Launch]:
         """Stay in the block until the command's last process has ended. Raises `OSError` if it cannot be confined."""
         running: _Running | None = None
@@ -255,7 +255,7 @@ class Sandbox:
             return
         secrets, guarded = self._confiner.secrets(), self._guard.protected()
         for running in self._running:
-            if running.command and not running.exposed:
+            if not running.exposed:
                 running.covers.forget_replaced(arrived)
                 running.exposed = running.covers.exposed(secrets, guarded, is_job=running.command.is_job)
         if self.has_writers:
@@ -319,7 +319,7 @@ class Sandbox:
 
         def find() -> None:
             for running in self._running:
-                if running.command and running.covers.would_expose(path, known_guarded=known_guarded):
+                if running.covers.would_expose(path, known_guarded=known_guarded):
                     running.exposed = running.exposed or path
 
         if self._running:

@@ -63,7 +63,10 @@ def _toolbox(session: "Session") -> Toolbox:
     config, editor, folder = session.config, session.editor, session.folder
 
     def job_ended(job: Job) -> None:
-        session.notes.add(f"Job {job.number} {job.status}. Its output is in {job.output.log.path}.")
+        ended = f"Job {job.number} {job.status}."
+        session.notes.add(f"{ended} Its output is in {job.output.log.path}. {job.why_protected}".rstrip())
+        if job.why_protected:
+            editor.notice(ended, job.why_protected)
 
     def open_checkpoints() -> Checkpoints:
         return Checkpoints(session.setup.roots, folder.path, config.checkpoint_store, config.env, editor.notice)
@@ -71,7 +74,7 @@ def _toolbox(session: "Session") -> Toolbox:
     proxy = session.trust.project.settings.http_proxy  # rpi gives this setting to its own commands in the same way.
     env = {**(dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), proxy) if proxy else {}), **config.env}
     roots, hidden = [Path(root) for root in session.setup.roots], (config.agent_dir, config.session_dir)
-    sandbox = Sandbox(env, roots, folder.path / ".sandbox", hidden)
+    sandbox = Sandbox(env, roots, folder.path / ".sandbox", hidden, config.agent_dir / "acp" / "confined")
     set_aside = SetAsideFiles(sandbox, session.permissions, editor, session.workspace)
     files = Files(
         session.workspace,

@@ -32,6 +32,7 @@ class Job:
         self.number = 0  # Given when it outlives its call.
         self.exit_code: int | None = None  # The shell's. What the shell has started may still run.
         self.ending: Ending | None = None
+        self.protected: str | None = None  # The secret or guarded file for whose sake it was killed.
         self.stopped_by_model = False  # Then that call's result tells of its end, and no note is needed.
         self.shell_done = anyio.Event()  # The shell has exited, or the whole job has ended.
         self.ended = anyio.Event()
@@ -47,8 +48,28 @@ class Job:
         if self.ending is Ending.TIMED_OUT:
             return f"timed out after {seconds(self._timeout_s or 0)}s"
         if self.ending is Ending.STOPPED:
-            return "was stopped"
+            return "was stopped to protect a file" if self.protected else "was stopped"
         return f"exited with code {self.exit_code}" if self.exit_code is not None else "has ended"
+
+    @property
+    def is_job(self) -> bool:
+        return bool(self.number)
+
+    @property
+    def why_protected(self) -> str:
+        """For the model and the user, if it was killed to protect a file."""
+        if not (self.protected and self.ending is Ending.STOPPED):
+            return ""
+        return (
+            f"{self.protected!r} was added or replaced while it ran, and the sandbox can protect a secret or a guarded "
+            "file only from commands that start later. Start it again. If it makes that file itself, let it use "
+            "$TMPDIR, or run it outside the sandbox."
+        )
+
+    def kill_to_protect(self, path: str) -> None:
+        if not self.ending:
+            self.protected = path
+            self._waiting.cancel()
 
     async def stop(self) -> None:
         """Like `kill`, but the processes first get SIGTERM and a moment to clean up."""

@@ -83,7 +83,7 @@ class SetAsideFiles:
         shown = list(islice(found, _MOST_SHOWN + 1))
         parts = ["Other programs run what such files say, outside the sandbox. So they were set aside."]
         if self._sandbox.has_writers:
-            parts.append("A confined command is still running, and until it ends it can change what you put back.")
+            parts.append("A confined command that could change them is still running. Putting them back stops it.")
         parts += [f"{code(self._label(path))}{_preview(kept)}" for path, kept in shown[:_MOST_SHOWN]]
         if len(shown) > _MOST_SHOWN:
             parts.append("There are more, in " + ", ".join(code(str(file.kept_at)) for file in files[:_MOST_SHOWN]))

@@ -163,7 +163,8 @@ class Shell:
                 if job.confinement:
                     if not self._sandbox:
                         raise OSError("there is no sandbox to confine it")
-                    launch = await stack.enter_async_context(self._sandbox.confine(launch, job.confinement, readable))
+                    confining = self._sandbox.confine(launch, job.confinement, readable, job)
+                    launch = await stack.enter_async_context(confining)
                 tree = await self._trees.start(launch)
                 task_status.started()
                 await job.follow(tree)
@@ -230,6 +231,8 @@ def _failure(job: Job, exit_code: int | None) -> str:
     """In rpi's words. Empty if the command has not failed."""
     if job.number or job.ending is Ending.EXITED:
         return f"Command exited with code {exit_code}" if exit_code else ""
+    if job.why_protected:
+        return f"Command aborted. {job.why_protected}"
     return "Command aborted" if job.ending is Ending.STOPPED else f"Command {job.status}"
 
 

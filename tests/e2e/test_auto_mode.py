@@ -54,7 +54,7 @@ def test_secrets_ask_and_a_confined_command_cannot_open_them(auto, model, home):
     write(home.project / ".env.example", "KEY=sample")
     assert outcome(auto, model, call("read", path=".env")) == outcome(auto, model, "cat .env") == "asks"
     assert "sample" in printed(auto, model, call("read", path=".env.example"))
-    printed(auto, model, "grep -r KEY .; sh -c 'cat .e*'")
+    assert "sample" in printed(auto, model, "grep -r KEY .; sh -c 'cat .e*'")
     assert "hush" not in str(model.requests)
     assert outcome(auto, model, "cat .env", "allow_once") == "asks"
     assert "hush" in model.heard("tool")[-1]
@@ -146,7 +146,20 @@ def test_a_file_that_was_set_aside_is_still_asked_about_after_a_kill(start, auto
     assert (home.project / ".envrc").read_text() == "planted\n"
 
 
-def test_what_a_killed_bridge_could_not_set_aside_is_found_by_the_next(start, auto, model, home):
+def test_a_job_is_stopped_when_the_user_replaces_a_secret_and_both_hear_why(auto, model, home):
+    secret = write(home.project / ".env", "KEY=old")
+    printed(auto, model, sh("sh -c 'until [ -e go ]; do sleep 0.05; done; cat .e*'", background=True))
+    (log,) = home.sessions.rglob("bash-*.log")
+    write(home.project / "draft", "KEY=hush").replace(secret)
+    eventually(lambda: "Job 1 was stopped to protect a file" in log.read_text())
+    auto.prompt("next")
+    for told in (auto.updates(), model.heard("user")[-1]):
+        assert "was added or replaced while it ran" in str(told)
+    assert "hush" not in printed(auto, model, "sh -c 'cat .e*'")
+
+
+@pytest.mark.parametrize("same_thread", [True, False])
+def test_what_a_killed_bridge_could_not_set_aside_is_found_by_the_next(start, auto, model, home, same_thread):
     write(home.project / ".zed" / "tasks.json", "[]")
     job = "sh -c 'until [ -e go ]; do sleep 0.05; done; echo > .envrc; sleep 100'"
     printed(auto, model, sh(job, background=True))
@@ -155,7 +168,9 @@ def test_what_a_killed_bridge_could_not_set_aside_is_found_by_the_next(start, au
     auto.start("go")
     eventually((home.project / ".envrc").exists)
     auto.editor.kill()
-    thread = start().load(auto)
+    thread = start().load(auto) if same_thread else start().open()
+    thread.prompt("no command runs in this turn")
+    eventually(lambda: not (home.project / ".envrc").exists())
     assert outcome(thread, model, "ls") == "asks"
     assert sorted(path.name for path in home.project.iterdir()) == [".zed", "go"]
     thread.editor.close()

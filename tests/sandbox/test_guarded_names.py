@@ -108,14 +108,23 @@ async def test_a_cancelled_commands_files_are_set_aside(box):
     assert os.listdir(box.project) == ["done"]
 
 
-async def test_a_jobs_files_are_set_aside_while_it_runs_but_not_an_approved_write(box):
+async def test_a_jobs_files_are_set_aside_while_it_runs(box):
     job = (await box.run(f"({WAIT}; touch .envrc; sleep 600) &")).job
-    await box.sandbox.expect(box.project / ".zed" / "settings.json")
-    write(box.project / ".zed" / "settings.json", "approved")
     (box.project / "go").touch()
     await until(lambda: box.reported)
     assert names(box, box.reported) == [".envrc"]
-    assert (sorted(os.listdir(box.project)), job.status) == ([".zed", "go"], "is running")
+    assert (sorted(os.listdir(box.project)), job.status) == (["go"], "is running")
+
+
+@pytest.mark.parametrize("name", [".zed/settings.json", "hooks/pre-commit"])
+async def test_an_approved_write_is_not_taken_for_a_jobs_work(box, name):
+    write(box.project / ".git" / "config", "[core]\nhooksPath = hooks\n")
+    job = (await box.run("sleep 600 &")).job
+    await box.sandbox.expect(box.project / name)
+    approved = write(box.project / name, "approved")
+    assert (await box.run("true")).set_aside == box.reported == []
+    await until(job.ended.is_set)
+    assert approved.exists()
 
 
 async def test_an_unconfined_command_never_finds_what_a_job_has_made(box):
