@@ -6,7 +6,7 @@ from typing import Literal
 
 from bridge.permissions.ruling import Rule
 from bridge.permissions.situation import Bounds, Situation
-from bridge.workspace.guarded import is_guarded, is_secret, is_secret_folder
+from bridge.workspace.guarded import is_guarded, is_secret_path
 from bridge.workspace.paths import Place, folded, is_below, relative_to
 
 Change = Literal["scratch", "ordinary", "guarded", "secret", "outside"]
@@ -95,10 +95,7 @@ def _names_on_the_way(file: Place, folders: list[str]) -> list[str]:
 
 
 def holds_secrets(file: Place) -> bool:
-    return any(
-        is_secret(os.path.basename(path)) or any(map(is_secret_folder, path.split(os.sep)))
-        for path in {file.spelled, file.real}
-    )
+    return is_secret_path(file.spelled) or is_secret_path(file.real)
 
 
 def is_freely_readable(file: Place, bounds: Bounds) -> bool:
