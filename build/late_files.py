@@ -11,9 +11,10 @@ Entry = tuple[str, str, str]  # PyInstaller's: where it goes, where it is, and i
 
 PIECE_BYTES = 512 * 1024  # The allocator keeps the memory that a whole large file would pass through.
 # What the launcher and `late` need themselves, and what every start imports. The launcher unpacks those faster.
+# A module that is imported only later must not be listed: it could not be unpacked again after a temp cleaner's visit.
 EARLY = frozenset(
-    "zlib _struct fcntl math _datetime _decimal _opcode _socket _typing _uuid msgspec._core _asyncio _bisect "
-    "_contextvars _heapq _posixsubprocess _queue _random _sha512 array binascii select termios".split()
+    "zlib _struct fcntl math _datetime _decimal _opcode _socket _typing _uuid msgspec._core _asyncio "
+    "_contextvars _heapq _posixsubprocess _queue array binascii select termios".split()
 )
 
 

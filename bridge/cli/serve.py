@@ -20,7 +20,6 @@ from bridge.server.connection import serve
 log = logging.getLogger(__name__)
 
 _ENDING_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGBREAK")
-_OPENING_S = 0.005  # An editor asks for a session at once. Other work waits until its rpi is starting.
 
 
 def serve_stdio(arguments: Arguments, output: int, unread: bytes, client: Client | None, launcher: int | None) -> int:
@@ -50,13 +49,11 @@ def serve_stdio(arguments: Arguments, output: int, unread: bytes, client: Client
 
 
 async def _watch_editor(output: int, launcher: int | None, stop: Callable[[str], None]) -> None:
-    await anyio.sleep(_OPENING_S)
     await lifetime.editor_gone(output, launcher)
     stop("editor gone")
 
 
 async def _chores(arguments: Arguments, config: Config) -> None:
-    await anyio.sleep(_OPENING_S)
     await anyio.to_thread.run_sync(leftovers.sweep)
     if arguments.acp:
         from bridge.cli.zed.registration import register_quietly

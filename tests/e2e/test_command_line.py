@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from bridge import __version__
+from build import late_files
 from tests.support import fake_rpi, tools
 from tests.support.editor import ZED
 from tests.support.home import write
@@ -93,6 +94,8 @@ def test_the_server_is_imported_without_what_only_a_prompt_needs():
     later = {"_ssl", "hashlib", "unicodedata", "tree_sitter", "filelock", "PIL", "mcp", "bridge.session.assembly"}
     later |= {"tempfile", "shutil", "bridge.store.fork", "bridge.store.listing"}
     assert later.isdisjoint(loaded.stdout.split())
+    if sys.platform == "linux":  # Only there are the other native modules unpacked late.
+        assert late_files.EARLY - set(loaded.stdout.split()) == set()
 
 
 def test_initialize_is_answered_without_the_heavy_imports():
