@@ -1,6 +1,5 @@
 """The bridge's own slash commands about the session. Each function makes one command."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,16 +10,13 @@ from bridge.commands.command import Runner, SlashCommand
 from bridge.config import Config
 from bridge.editor.protocol import Editor
 from bridge.errors import BridgeError
-from bridge.host.children import run_child
 from bridge.markdown import code, fenced, one_line
 from bridge.permissions.trust import Trust
-from bridge.rpi.locate import find_rpi
 from bridge.rpi.transcripts import fit_to_fork
 from bridge.store.folder import SessionFolder
 from bridge.store.record import clean_title
 from bridge.store.terminal import terminal_command
 from bridge.tools.shell import Shell
-from bridge.workspace.paths import Workspace
 
 
 def compact_command(editor: Editor) -> SlashCommand:
@@ -60,30 +56,13 @@ def session_command(
 def name_command(editor: Editor, folder: SessionFolder) -> SlashCommand:
     async def run(runner: Runner, title: str) -> None:
         if title:
-            await folder.save(title=clean_title(title))
-            editor.show_title(clean_title(title))
+            title = clean_title(title)
+            await folder.save(title=title)
+            editor.show_title(title)
         named = folder.record.title
         editor.say(f"This session is named {code(named)}." if named else "Give this session a name: `/name TITLE`.")
 
     return SlashCommand("Name this session", "title", run)
-
-
-def export_command(config: Config, editor: Editor, folder: SessionFolder, workspace: Workspace) -> SlashCommand:
-    def prepare(file: str) -> list[str]:
-        target = Path(workspace.resolve(file.strip("\"'"))) if file else folder.path / "session.html"
-        if file and os.path.lexists(target):
-            raise BridgeError("command_failed", f"{target} exists already. Name a new file, so that nothing is lost.")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        return [*find_rpi(config).command, "--export", folder.saved().transcript, str(target)]
-
-    async def run(runner: Runner, file: str) -> None:
-        argv = await run_sync(prepare, file)
-        status, stderr = await run_child(argv, cwd=folder.path, env=config.env)
-        if status:
-            raise BridgeError("command_failed", f"rpi could not export the session: {stderr}")
-        editor.say(f"Exported to {code(argv[-1])}.")
-
-    return SlashCommand("Save the conversation as HTML", "file (optional)", run)
 
 
 def jobs_command(editor: Editor, shell: Shell) -> SlashCommand:

@@ -12,10 +12,11 @@ from bridge.rpi.content import Part
 from bridge.rpi.resources import Resource, find_skills, find_templates
 from bridge.rpi.settings import Settings
 
+# These two have no placeholder, so whatever the user adds to the command follows them exactly as it was typed.
 _REVIEW = """\
-Review these changes, and do not edit anything: ${1:-the uncommitted changes, or if there are none, the current \
-branch against the default branch}. If that names a branch or a commit, review all that differs from their merge base, \
-uncommitted work included. ${@:2}
+Review the uncommitted changes, or if there are none, the current branch against the default branch. Do not edit \
+anything. If I name a branch or a commit below, review instead all that differs from the merge base with it, \
+uncommitted work included. If I name files, review those.
 
 Read the diff, and enough of the code around it to judge it. Look first for what would break: wrong results, lost \
 data, security holes, missed cases and races. Then look for missing tests, and for code that the project already had. \
@@ -26,7 +27,7 @@ goes wrong, and the fix in a sentence. If you find nothing, say so, and say what
 
 _INIT = """\
 Write an AGENTS.md for this project, for a coding agent that has never seen it. If there is one, improve it and keep \
-what is still true. $ARGUMENTS
+what is still true.
 
 First read the README, the build and CI files, any other instructions for agents, and enough code to know its layout. \
 Then write down only what would take a newcomer a while to find out:
@@ -48,7 +49,9 @@ def _as_prompt(expand: Callable[[str], str], description: str, hint: str, proble
 
 
 _OUR_TEMPLATES = {
-    "review": _as_prompt(partial(expand_template, _REVIEW), "Review your changes for faults", "base (optional)"),
+    "review": _as_prompt(
+        partial(expand_template, _REVIEW), "Review your changes for faults", "base or focus (optional)"
+    ),
     "init": _as_prompt(partial(expand_template, _INIT), "Write an AGENTS.md for this project", "wishes (optional)"),
 }
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from bridge.checkpoints.checkpoints import Checkpoints
 from bridge.commands import built_in
 from bridge.commands.command import SlashCommand
+from bridge.commands.export import export_command
 from bridge.commands.permission_rules import permissions_command
 from bridge.commands.registry import Commands
 from bridge.commands.undo import Undo
@@ -72,7 +73,7 @@ def _toolbox(session: "Session") -> Toolbox:
         return Checkpoints(session.setup.roots, folder.path, config.checkpoint_store, config.env, editor.notice)
 
     proxy = session.trust.project.settings.http_proxy  # rpi gives this setting to its own commands in the same way.
-    env = {**(dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), proxy) if proxy else {}), **config.env}
+    env = {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, **config.env} if proxy else config.env
     roots, hidden = [Path(root) for root in session.setup.roots], (config.agent_dir, config.session_dir)
     sandbox = Sandbox(env, roots, folder.path / ".sandbox", hidden, config.agent_dir / "acp" / "confined")
     set_aside = SetAsideFiles(sandbox, session.permissions, editor, session.workspace)
@@ -111,7 +112,7 @@ def _commands(session: "Session", toolbox: Toolbox, undo: Undo) -> Commands:
         "compact": built_in.compact_command(editor),
         "session": built_in.session_command(config, editor, folder, session.trust, lambda: session.thread.cost),
         "name": built_in.name_command(editor, folder),
-        "export": built_in.export_command(config, editor, folder, session.workspace),
+        "export": export_command(config, editor, folder, session.workspace),
         "permissions": permissions_command(editor, session.permissions),
         "jobs": built_in.jobs_command(editor, toolbox.shell),
         "mcp": SlashCommand(

@@ -1,9 +1,8 @@
-"""Plan mode ends in a plan, and the built-in templates."""
+"""Plan mode ends in a plan."""
 
 import pytest
 
 from tests.support.editor import LATER, selected, shown_text
-from tests.support.home import write
 from tests.support.model import call
 
 PLAN = "# Plan\n\n1. Write `a.txt`."
@@ -101,19 +100,3 @@ def test_the_model_hears_again_that_plan_mode_is_off_if_an_undo_took_that_back(t
     thread.prompt("/undo")
     thread.prompt("go")
     assert "Plan mode is now off" in model.heard("user")[-1]
-
-
-def test_review_and_init_are_prompts_until_a_template_replaces_them(thread, model, home):
-    for typed, part in (
-        ("/review", "the uncommitted changes"),
-        ("/review v1.2 mind locks", ": v1.2. "),
-        ("/init be brief", "be brief"),
-    ):
-        thread.prompt(typed)
-        assert part in model.heard("user")[-1]
-        assert "$" not in model.heard("user")[-1]
-    assert "mind locks" in model.heard("user")[1]
-    for name in ("review", "init"):
-        write(home.agent / "prompts" / f"{name}.md", f"My own {name} of $1")
-        thread.prompt(f"/{name} x")
-        assert model.heard("user")[-1] == f"My own {name} of x"

@@ -1,4 +1,4 @@
-"""Pictures, long text and slash commands."""
+"""Pictures and long text in a prompt."""
 
 import os
 import re
@@ -7,10 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.support import fake_rpi
-from tests.support.editor import ZED, selected
-from tests.support.home import write
-from tests.support.model import Reply, call
+from tests.support.model import call
 from tests.support.pictures import image_block, screenshot, seen_by
 
 
@@ -68,89 +65,3 @@ def test_text_past_the_line_limit_is_spilled_to_a_private_file(thread, model):
     assert os.name == "nt" or file.stat().st_mode & 0o777 == 0o600
     assert model.heard("user")[0].endswith("briefly")
     assert (thread.asked, "too long" in thread.text) == ([], True)
-
-
-def test_templates_and_skills(start, model, home):
-    write(home.agent / "prompts" / "review.md", "the user's")
-    template = (
-        "\ufeff---\r\ndescription: Review: quickly\r\nargument-hint: [file] [focus]\r\n---\r\nRevisa $1 → ${@:2}\r\n"
-    )
-    write(home.project / ".rpi" / "prompts" / "review.md", template)
-    write(home.agent / "prompts" / "broken.md", "---\ndescription: [oops\n---\nx")
-    skill = write(home.agent / "skills" / "group" / "tidy" / "SKILL.md", "---\ndescription: Tidies\n---\nTidy up.")
-    thread = start().open()
-    built_in = "compact session name export permissions jobs mcp diff undo rewind redo init"
-    assert set(thread.commands) == {*built_in.split(), "review", "broken", "skill:tidy"}
-    assert thread.commands["review"] == {
-        "name": "review",
-        "description": "Review: quickly",
-        "input": {"hint": "[file] [focus]"},
-    }
-    thread.editor.until(lambda: len(thread.updates("available_commands_update")) == 2)
-
-    thread.prompt('/review "a b.py" it\'s $1', {"type": "resource_link", "name": "c", "uri": "file:///c"})
-    assert model.heard("user")[-1] == "Revisa a b.py → it's $1 /c\n@c (file:///c)"
-    thread.prompt("/skill:tidy the docs")
-    assert model.heard("user")[-1].startswith(f'<skill name="tidy" location="{skill}">')
-    assert model.heard("user")[-1].endswith("Tidy up.\n</skill>\n\nthe docs")
-    assert "broken.md" in str(thread.failed_prompt("/broken"))
-    for text in ("/usr/bin is a folder", "/rpi-acp-gate"):
-        thread.prompt(text)
-        assert model.heard("user")[-1] == text
-    assert "/skill:tidy the docs" in thread.editor.load(thread).user_text
-
-
-def test_session_name_and_export(thread, model, home):
-    thread.prompt("Hello there")
-    assert thread.prompt("/session") == "end_turn"
-    assert all(words in thread.text for words in ("fake/m1", "1,100", "0.0045 USD", f"{thread.id}.jsonl"))
-    thread.prompt("/name A *new* name")
-    assert thread.updates("session_info_update")[0]["title"] == "A *new* name"
-    thread.prompt("/export")
-    exported = Path(thread.text.split("`")[1])
-    assert "Hello there" in exported.read_text(encoding="utf-8")
-    assert not list(home.project.iterdir())
-    thread.prompt("/export out/my chat.html")
-    assert (home.project / "out" / "my chat.html").exists()
-    assert "exists already" in str(thread.failed_prompt("/export out/my chat.html"))
-    assert len(model.requests) == 1
-
-
-@pytest.mark.parametrize("can", [None, ZED], ids=["text", "updates"])
-def test_compaction_is_visible(start, model, can):
-    thread = start(can=can).open()
-    thread.prompt("/compact")
-    assert "Nothing to compact yet." in thread.text
-    model.fallback = lambda request: "word " * 12_000
-    for _ in range(4):
-        thread.prompt("go")
-    model.fallback = lambda request: "summary"
-    assert thread.prompt("/compact keep the names") == "end_turn"
-    assert any("keep the names" in str(request) for request in model.requests)
-    if can:
-        assert [each["status"] for each in thread.updates("compaction_update")] == ["in_progress", "completed"]
-    else:
-        assert thread.text.count("was compacted") == 1
-
-    model.script("word " * 30_000, Reply(["word " * 30_000], prompt_tokens=195_000))
-    for text in ("grow", "fill", "compact by yourself"):
-        thread.prompt(text)
-    assert thread.updates("compaction_update") if can else "was compacted" in thread.text
-
-
-def test_an_extensions_command_with_a_selector_and_an_input(start, model, home):
-    fake_rpi.install(home, "OddExtension")
-    thread, answers = start(can=ZED).open(), iter(["Apple", "3"])
-    thread.editor.handlers["elicitation/create"] = lambda params: {
-        "action": "accept",
-        "content": {"answer": next(answers)},
-    }
-    assert thread.prompt("/pick") == "end_turn"
-    assert [each["params"]["message"] for each in thread.received("elicitation/create")] == ["Pick", "How many of a?"]
-    assert '{"action":"input","value":"3","text":"3"}' in thread.text
-
-    plain = start().open()
-    plain.editor.handlers["session/request_permission"] = lambda params: selected("skip")
-    plain.prompt("/pick")
-    assert '{"action":"cancel"}' in plain.text
-    assert not model.requests
