@@ -10,25 +10,27 @@ from bridge.rpi.content import Part, Picture, as_blocks, cut_to_bytes
 from bridge.rpi.messages import Ready
 
 ENVELOPE_BYTES = 4096  # Room for the rest of a line.
+_BLOCK_BYTES = 32  # Room for the JSON around one part.
 _EXCERPT_BYTES = 8192
+_WORTH_SPILLING_BYTES = 8 * _EXCERPT_BYTES  # More than any excerpt takes, though JSON can make a byte into six.
 
 Spill = Callable[[str], str]  # Saves a text, and gives the file's path.
 
 
 @dataclass(frozen=True)
 class Packed:
-    ahead: str | None  # Queued first; the model gets it in the same request.
-    fields: dict[str, object]
+    ahead: str | None  # A message to queue before the prompt. The model gets both in one request.
+    fields: dict[str, object]  # Those of rpi's `prompt` command.
 
 
 def shorten(parts: list[Part], room: int, spill: Spill) -> tuple[list[Part], list[str]]:
     """Move the longest texts to files until the parts take at most `room` bytes of JSON. Also gives those files."""
     parts, files = list(parts), []
-    sizes = [len(encode(part)) + 32 for part in parts]
+    sizes = [len(encode(part)) + _BLOCK_BYTES for part in parts]
     total = sum(sizes)
     for place in sorted(range(len(parts)), key=sizes.__getitem__, reverse=True):
         text = parts[place]
-        if total > room and isinstance(text, str) and sizes[place] > 8 * _EXCERPT_BYTES:
+        if total > room and isinstance(text, str) and sizes[place] > _WORTH_SPILLING_BYTES:
             files.append(spill(text))
             parts[place] = _excerpt(text, files[-1])
             total -= sizes[place] - len(encode(parts[place]))
@@ -61,5 +63,5 @@ def pack(draft: Draft, ready: Ready, spill: Spill) -> Packed:
     texts, files = shorten(texts, ready.limits.frame_bytes - ENVELOPE_BYTES, spill)
     draft.remarks += (f"Part of the prompt is too long for rpi, so the model is told to read it in {f}." for f in files)
     text = "\n".join(part for part in texts if isinstance(part, str))
-    # Beside a picture rpi takes little text, but it takes a whole line in a message of its own.
+    # rpi takes little text beside a picture, but much in a message of its own, so the text goes ahead.
     return Packed(text, {"contentBlocks": pictures}) if pictures else Packed(None, {"message": text})

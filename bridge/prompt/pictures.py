@@ -1,8 +1,6 @@
 """Fitting pictures into rpi's limits."""
 
 import base64
-from collections.abc import Callable
-from functools import partial
 
 import anyio.to_thread
 
@@ -11,29 +9,29 @@ from bridge.prompt.blocks import Draft
 from bridge.rpi.content import Picture
 from bridge.rpi.messages import PromptLimits
 
-# Gives a picture's bytes and type within a byte budget and the limits. Raises `ValueError`, with the reason.
-Shrink = Callable[[bytes, int, PromptLimits], tuple[bytes, str]]
+
+async def fit(draft: Draft, limits: PromptLimits, no_pictures: str | None) -> None:
+    """Off the event loop, and with Pillow loaded only when there is a picture."""
+    if any(isinstance(part, Picture) for part in draft.parts):
+        await anyio.to_thread.run_sync(fit_pictures, draft, limits, no_pictures)
 
 
-def fit_pictures(draft: Draft, limits: PromptLimits, shrink: Shrink, *, no_pictures: str | None = None) -> None:
+def fit_pictures(draft: Draft, limits: PromptLimits, no_pictures: str | None = None) -> None:
     """Replace each picture with one that rpi takes, or with a note. `no_pictures` is a reason to take none."""
-    places = [place for place, part in enumerate(draft.parts) if isinstance(part, Picture)]
-    taken = [] if no_pictures else places[: limits.max_images]
-    for number, place in enumerate(places[len(taken) :], len(taken) + 1):
+    pictures = {place: part for place, part in enumerate(draft.parts) if isinstance(part, Picture)}
+    names = {place: f"Picture {number}" for number, place in enumerate(pictures, 1)}
+    taken = [] if no_pictures else list(pictures)[: limits.max_images]
+    for place in list(pictures)[len(taken) :]:
         why = no_pictures or f"rpi takes {limits.max_images} pictures at once"
-        draft.parts[place] = draft.leave_out(f"Picture {number}", why)
-    pictures = [(number, place, draft.parts[place]) for number, place in enumerate(taken, 1)]
+        draft.parts[place] = draft.leave_out(names[place], why)
     room = limits.max_total_image_bytes
-    # Smallest first, so that what they do not need is left for the large ones.
-    by_size = sorted(
-        (len(part.data), number, place, part) for number, place, part in pictures if isinstance(part, Picture)
-    )
-    for done, (_, number, place, picture) in enumerate(by_size):
-        budget = min(limits.max_image_bytes, room // (len(by_size) - done))
+    taken.sort(key=lambda place: len(pictures[place].data))  # What the small ones do not need is left for the large.
+    for done, place in enumerate(taken):
+        budget = min(limits.max_image_bytes, room // (len(taken) - done))
         try:
-            data, mime_type = shrink(_decode(picture.data), budget, limits)
+            data, mime_type = _shrink(_decode(pictures[place].data), budget, limits)
         except ValueError as error:
-            draft.parts[place] = draft.leave_out(f"Picture {number}", str(error))
+            draft.parts[place] = draft.leave_out(names[place], str(error))
         else:
             draft.parts[place] = Picture(base64.b64encode(data).decode(), mime_type)
             room -= len(data)
@@ -44,12 +42,6 @@ def _decode(text: str) -> bytes:
         return base64.b64decode(text.rpartition(",")[2] + "==", altchars=b"-_")  # Also a data URL, or no padding.
     except ValueError:
         raise ValueError("its data is not base64") from None
-
-
-async def fit(draft: Draft, limits: PromptLimits, no_pictures: str | None) -> None:
-    """Off the event loop, and with Pillow loaded only when there is a picture."""
-    if any(isinstance(part, Picture) for part in draft.parts):
-        await anyio.to_thread.run_sync(partial(fit_pictures, draft, limits, _shrink, no_pictures=no_pictures))
 
 
 def _shrink(data: bytes, budget: int, limits: PromptLimits) -> tuple[bytes, str]:

@@ -3,23 +3,28 @@
 import io
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from PIL import Image, ImageOps
 
 from bridge.rpi.messages import PromptLimits
 
-MAX_PIXELS = 120_000_000
+_MAX_PIXELS = 120_000_000
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
 
 
 def shrink(data: bytes, budget: int, limits: PromptLimits) -> tuple[bytes, str]:
-    """Every picture is encoded afresh. rpi fails a whole prompt for one flaw, even one that Pillow reads past."""
+    """The picture's bytes and type, within `budget` bytes and the limits. Raises `ValueError`, with the reason.
+
+    Every picture is encoded afresh, because rpi fails a whole prompt for one flaw, even one that Pillow reads past.
+    """
     try:
-        with warnings.catch_warnings(action="ignore"):  # Of flaws that it reads past, and of a size that we check.
+        # Pillow warns of flaws that it reads past, and of a large size, which we check ourselves.
+        with warnings.catch_warnings(action="ignore"):
             picture, longest, kind = _read(data, limits)
     except Image.DecompressionBombError:
-        raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels") from None
+        raise ValueError(f"it has more than {_MAX_PIXELS // 10**6} megapixels") from None
     except Exception:  # Pillow's decoders raise many kinds of error on damaged data.
         raise ValueError("it is not a readable PNG, JPEG, WebP, GIF or BMP file") from None
     if kind == "PNG" and len(data) <= budget and longest == max(picture.size):
@@ -40,12 +45,15 @@ def _read(data: bytes, limits: PromptLimits) -> tuple[Image.Image, int, str | No
     """The picture, upright and opaque; the longest side that rpi's limits allow it; and its format."""
     Image.open(io.BytesIO(data), formats=_FORMATS).verify()  # A PNG's checksums, which decoding skips.
     opened = Image.open(io.BytesIO(data), formats=_FORMATS)
-    if opened.width * opened.height > MAX_PIXELS:
+    if opened.width * opened.height > _MAX_PIXELS:
         raise Image.DecompressionBombError
     scale = min(1, limits.max_image_side / max(opened.size), (limits.max_image_pixels / _area(opened)) ** 0.5)
     longest = max(1, int(max(opened.size) * scale))
     opened.draft("RGB", (int(opened.width * scale) or 1, int(opened.height * scale) or 1))
-    picture = _on_white(ImageOps.exif_transpose(opened))
+    opened.load()
+    with suppress(Exception):  # Damaged EXIF data is no reason to leave out a picture whose pixels are sound.
+        ImageOps.exif_transpose(opened, in_place=True)
+    picture = _on_white(opened)
     picture.info = {}  # Or its colour profile and comments would be saved again, flaws and all.
     return picture, longest, opened.format
 
@@ -68,7 +76,8 @@ def _on_white(picture: Image.Image) -> Image.Image:
 def _encodings(picture: Image.Image, budget: int) -> Iterator[tuple[bytes, str]]:
     """From the most faithful to the least. Quality is given up before size, which small text needs more."""
     yield _save(picture, "JPEG", quality=85, subsampling=0), "image/jpeg"
-    # Screens are mostly flat colour, where a palette keeps letters sharper than JPEG does. A sample tells.
+    # Screens are mostly flat colour, where a palette keeps letters sharper than JPEG does.
+    # A picture counts as a screen if one colour fills more than an eighth of a sample.
     colours = picture.resize((128, 128), Image.Resampling.NEAREST).getcolors(128 * 128) or []
     if max(count for count, _ in colours) > 128 * 128 // 8:
         for count in (256, 32):

@@ -1,4 +1,4 @@
-"""Slash commands as text: telling one, and expanding templates and skills as rpi's terminal does."""
+"""Slash commands as text: recognising one, and expanding templates and skills as rpi's terminal does."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _DOLLAR = re.compile(
     re.VERBOSE,
 )
 # A program for awk or perl, where `$1` is a field or a group. The options before it are the shell's.
-_OWN_DOLLARS = re.compile(
+_AWK_OR_PERL = re.compile(
     r"""
     \b (?: [gmn]?awk | perl )
     (?: [ \t]++ (?: -[Fv] [ \t]*+ (?: '[^'\n]*+' | "[^"\n]*+" | [^\s'"] )++ | -[\w.=-]++ ) ){0,16}+
@@ -39,7 +39,7 @@ def expand_template(body: str, arguments: str) -> str:
     """In one pass, so that a `$1` in an argument stays text. What cannot be an argument is left as it is."""
     words = split_words(arguments)
     everything = _WORD.sub(lambda word: "".join(word.groups("")), arguments)  # With a paste's lines and indentation.
-    dollars = list(_outside_programs(body))
+    dollars = list(_dollars_in(body))
     highest = _highest_position(dollars)
     pieces, done, took_arguments = [], 0, False
     for found in dollars:
@@ -57,10 +57,10 @@ def expand_template(body: str, arguments: str) -> str:
     return text if took_arguments or not arguments else f"{text}\n\n{arguments}"
 
 
-def _outside_programs(body: str) -> Iterator[re.Match[str]]:
-    """Inside one, only the bare numbers are the program's own."""
+def _dollars_in(body: str) -> Iterator[re.Match[str]]:
+    """Each `$…` in the body, except a bare `$1` inside a program for awk or perl."""
     done = 0
-    for program in _OWN_DOLLARS.finditer(body):
+    for program in _AWK_OR_PERL.finditer(body):
         start, end = program.span(1)
         yield from _DOLLAR.finditer(body, done, start)
         yield from (found for found in _DOLLAR.finditer(body, start, end) if not found["bare"])

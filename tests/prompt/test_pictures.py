@@ -10,7 +10,6 @@ from PIL import Image
 
 from bridge.prompt.blocks import Draft
 from bridge.prompt.pictures import fit_pictures
-from bridge.prompt.shrinking import shrink
 from bridge.rpi.content import Picture
 from bridge.rpi.messages import PromptLimits
 from tests.support.pictures import encoded, screenshot, seen_by
@@ -31,7 +30,7 @@ UNREADABLE = "Picture 1 was left out: it is not a readable"
 
 def fitted(data):
     draft = Draft([Picture(base64.b64encode(data).decode(), "image/png")])
-    fit_pictures(draft, LIMITS, shrink)
+    fit_pictures(draft, LIMITS)
     (part,) = draft.parts
     return Image.open(io.BytesIO(base64.b64decode(part.data))) if isinstance(part, Picture) else part
 
@@ -59,6 +58,11 @@ DAMAGED = {
 @pytest.mark.parametrize("flaw", DAMAGED)
 def test_a_damaged_png_becomes_a_note(flaw):
     assert UNREADABLE in fitted(DAMAGED[flaw])
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP"])
+def test_damaged_exif_data_does_not_cost_the_picture(kind):
+    assert fitted(encoded(SAMPLE, kind, exif=b"Exif\0\0not a TIFF header")).size == SAMPLE.size
 
 
 def test_a_small_png_keeps_every_pixel():
