@@ -42,7 +42,7 @@ class Commands:
         return (await self.announce()).get(name)
 
     async def announce(self, *, repeat: bool = False) -> dict[str, SlashCommand]:
-        """Look again, and tell the editor if the list has changed."""
+        """Look again, and tell the editor if the list has changed. With `repeat`, tell it in any case."""
         commands: dict[str, SlashCommand] = {}
         for source in (self._built_in, self._of_extensions(), await self._of_files(), self._of_mcp_servers()):
             for name, command in source.items():

@@ -97,7 +97,8 @@ class Undo:
         checkpoints = self._toolbox.checkpoints
         turns = await checkpoints.turns()
         first = next((turn for turn in turns if turn.entry_id), None)
-        is_complete = first and (first.parent_id is None or not first.is_recorded)  # No prompt can lie before it.
+        # The list is complete if its first turn began the conversation, or is one that an earlier call has added.
+        is_complete = first and (first.parent_id is None or not first.is_recorded)
         if is_complete or await checkpoints.is_cut_short():
             return turns
         earlier, parent_id = [], None
@@ -118,7 +119,7 @@ class Undo:
         diff = await self._toolbox.checkpoints.diff(last_turn=bool(arguments))
         extent = "The last turn" if arguments else "This thread"
         turns = await self._turns(runner.rpi)
-        gaps = self._gaps(turns[-1:] if arguments else turns)
+        gaps = _gaps(turns[-1:] if arguments else turns)
         changed = f"{extent} has changed {_count(len(diff.files) + len(diff.more), 'file')}"
         self._editor.say(" ".join([f"{changed}, as far as checkpoints show." if gaps else f"{changed}.", *gaps]))
         for change in diff.files:  # Editors draw diffs only in tool calls.
@@ -130,13 +131,6 @@ class Undo:
             await self._editor.caught_up()
         if diff.more:
             self._editor.say(f"There is no room to show these:\n\n{self._listed(diff.more, limit=1000)}")
-
-    def _gaps(self, turns: Sequence[TurnSummary]) -> list[str]:
-        roots = sorted({root for turn in turns for root in turn.uncovered})
-        gaps = [f"No snapshot shows what commands changed in {code(root)}." for root in roots]
-        if unrecorded := sum(not turn.is_recorded for turn in turns):
-            gaps.append(f"There are no checkpoints of {_count(unrecorded, 'turn')} that {_UNRECORDED}.")
-        return gaps
 
     async def _undo(self, runner: Runner, arguments: str) -> None:
         if arguments:
@@ -196,7 +190,7 @@ class Undo:
 
     def _report(self, plan: Plan, outcome: Outcome) -> str:
         turns = _named(plan.titles[0])
-        if plan.titles[1:]:
+        if len(plan.titles) > 1:
             turns += f", and {_count(len(plan.titles) - 1, 'turn')} after it"
         parts = [f"**{'Took' if plan.action == 'undo' else 'Brought'} back:** {turns}"]
         for heading, paths in (("Restored", outcome.restored), ("Removed", outcome.removed)):
@@ -220,6 +214,15 @@ class Undo:
     def _remarks(self, remarks: Sequence[Remark]) -> str:
         lines = [f"{code(self._workspace.label(each.path))}: {prose(each.reason)}" for each in remarks[:_MAX_NAMED]]
         return _bullets(lines, len(remarks))
+
+
+def _gaps(turns: Sequence[TurnSummary]) -> list[str]:
+    """What `/diff` cannot show of these turns."""
+    roots = sorted({root for turn in turns for root in turn.uncovered})
+    gaps = [f"No snapshot shows what commands changed in {code(root)}." for root in roots]
+    if unrecorded := sum(not turn.is_recorded for turn in turns):
+        gaps.append(f"There are no checkpoints of {_count(unrecorded, 'turn')} that {_UNRECORDED}.")
+    return gaps
 
 
 def _out_of_reach(plan: Plan) -> list[str]:

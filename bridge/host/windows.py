@@ -130,7 +130,7 @@ class _Job:
 
 async def spawn(argv: Sequence[str], cwd: Path, env: Mapping[str, str], farewell: str, grace_s: int) -> Spawned:
     command = await anyio.to_thread.run_sync(windows_command, argv, cwd, env)
-    # Or a batch file that calls `node` would run the project's `node.cmd`.
+    # Without this variable, a batch file that calls `node` would run the project's `node.cmd`.
     env = as_the_system_reads({"NoDefaultCurrentDirectoryInExePath": "1", **env})
     process = await anyio.open_process(command, cwd=cwd, env=env, creationflags=_SUSPENDED_AND_HIDDEN)
     job = _Job(process.pid, process.kill)
@@ -169,7 +169,7 @@ class _Tree:
         self._job = _Job(self._leader.pid, self._leader.kill)
 
     async def read(self) -> bytes:
-        # The thread holds the file, so the pipe closes when both it and this tree have let go.
+        # The thread keeps a reference to the file, so the pipe is not closed under a read that was abandoned.
         output = self._leader.stdout
         assert output
         return await _in_own_thread(lambda: os.read(output.fileno(), READ_BYTES))

@@ -43,7 +43,7 @@ class ExternalTools:
             await self._offer(rpi, ours, mcp_tools)
 
     async def keep_title(self, name: str) -> None:
-        """For a replay, when its server may not be there."""
+        """Save the tool's title for a replay, when its server may not be there."""
         if title := self.titles.get(name):
             await self._folder.save_if_possible(tool_titles=self._folder.record.tool_titles | {name: title})
 

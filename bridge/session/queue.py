@@ -25,8 +25,9 @@ class Turn:
         self.prompt_run: Run | None = None  # The run that can be steered.
         self.on_end: Ended | None = None
         self.scope = anyio.CancelScope()
+        # A side question is asked during the turn by a task that is not the turn's own, such as an MCP server's.
+        self.side_questions: set[anyio.CancelScope] = set()
         self.expiry = anyio.CancelScope()  # Cancelled when a side question has waited too long for its approval.
-        self.side_questions: set[anyio.CancelScope] = set()  # Those of tasks that are not the turn's own.
 
     def signal(self, signal: Signal) -> None:
         self.state = self.state.after(signal)
@@ -43,8 +44,8 @@ class TurnQueue:
     def __init__(self) -> None:
         self._turns: list[Turn] = []
         self._changed = tasks.Signal()
-        self.idle = anyio.Lock(fast_acquire=True)  # Also held by whatever else needs rpi idle.
-        self.count = 0
+        self.idle = anyio.Lock(fast_acquire=True)  # Held by the running turn, or by other work that needs rpi idle.
+        self.count = 0  # Of all the turns so far, answered or not.
 
     @property
     def busy(self) -> bool:
@@ -113,7 +114,7 @@ class TurnQueue:
         return None
 
     async def _end_side_questions(self, turn: Turn) -> None:
-        """What they show of their ending must come before the turn's answer."""
+        """A cancelled question sends the editor a last update, which must come before the turn's answer."""
         with anyio.CancelScope(shield=True):
             while turn.side_questions:
                 question = next(iter(turn.side_questions))

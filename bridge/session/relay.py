@@ -62,6 +62,7 @@ class Relay:
         self._approval_wait_s = approval_wait_s
         self._compaction_id: str | None = None  # Of the compaction that is shown as running.
         self._postponed: list[events.Event] = []
+        # rpi drops events when its reader is slow. Then it reports more messages made than we have seen.
         self._messages_made = 0
         self._messages_seen = 0
 
@@ -76,7 +77,7 @@ class Relay:
                 settled = await self._turn.prompt_run.prompt(packed.fields, packed.ahead)
                 if settled.outcome == "failed":
                     self._end_compaction("failed", failures.unwrapped(settled.error or ""))
-                await self._recover()
+                await self._show_dropped_messages()
         finally:
             self._turn.prompt_run = None
             self._notes.withdraw(_TYPE_THE_ANSWER)  # With the next prompt, it would end that turn.
@@ -119,8 +120,9 @@ class Relay:
                 interrupted = False
         finally:
             self._turn.signal("settle")
-            while self._postponed:
-                self._thread.show_event(self.rpi, self._postponed.pop(0))
+            postponed, self._postponed = self._postponed, []
+            for event in postponed:
+                self._thread.show_event(self.rpi, event)
             self._editor.show(self._thread.conversation.end_turn(interrupted=interrupted))
 
     def accepted(self) -> None:
@@ -200,14 +202,14 @@ class Relay:
         requests.decline(dialog)
 
     def _count(self, message: Message) -> None:
-        self._messages_seen += message.role not in _NOT_THE_MODELS
+        if message.role not in _NOT_THE_MODELS:
+            self._messages_seen += 1
         if message.role == "assistant":
             self.last_reply = message
             self.has_answered |= any(block.text.strip() or block.type == "toolCall" for block in message.blocks)
             self._thread.count(self.rpi, message)
 
-    async def _recover(self) -> None:
-        """Show the whole messages whose events rpi dropped."""
+    async def _show_dropped_messages(self) -> None:
         if self._messages_seen >= self._messages_made:
             return
         conversation = self._thread.conversation
@@ -232,4 +234,4 @@ class Relay:
         self._thread.conversation.seen.add(entry_id)
         self._compaction_id = self._compaction_id or entry_id
         self._end_compaction("completed")
-        self._thread.cost += await run_sync(lambda: compaction_cost(self._folder.saved().transcript, entry_id))
+        self._thread.add_cost(await run_sync(lambda: compaction_cost(self._folder.saved().transcript, entry_id)))

@@ -1,6 +1,7 @@
 """rpi's requests during one run. Each is served by a task of its own, so that none holds up the stream."""
 
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -13,9 +14,22 @@ from bridge.rpi.run import Run
 from bridge.session.notes import Notes
 from bridge.tools.tool import ToolOutput
 
-Handed = events.PluginCall | events.ExternalCall
+Handed = events.PluginCall | events.ExternalCall  # rpi's request that we run a call which the gate has let through.
 
 _HAND_OVER_WAIT_S = 10  # rpi starts a call as soon as our gate, which is the last, has let it go.
+
+
+class _Open(NamedTuple):
+    request: events.Request
+    scope: anyio.CancelScope  # Of the task that serves it.
+
+
+class _Expected(NamedTuple):
+    """A call that has been released, and whose task waits for rpi to hand it to us."""
+
+    held: events.HeldCall
+    scope: anyio.CancelScope
+    handed: Promise[Handed]
 
 
 class Requests:
@@ -26,24 +40,24 @@ class Requests:
     def __init__(self, rpi: RpiClient, tasks: TaskGroup) -> None:
         self.rpi = rpi
         self._tasks = tasks
-        self._open: dict[int | str, tuple[events.Request, anyio.CancelScope]] = {}
-        self._scopes: set[anyio.CancelScope] = set()
-        self._expected: list[tuple[events.HeldCall, anyio.CancelScope, Promise[Handed]]] = []
+        self._open: dict[int | str, _Open] = {}
+        self._scopes: set[anyio.CancelScope] = set()  # Of all the tasks, some of which go on after their answer.
+        self._expected: list[_Expected] = []
         self._unclaimed: list[tuple[events.HeldCall, ToolOutput]] = []
         self._declining = False
 
     def begin(self, request: events.Request, serve: Callable[[], Awaitable[None]]) -> None:
         if self._declining:
             self.rpi.process.decline(request)
-        elif not self._pass_to_its_holder(request):
+        elif not self._pass_to_waiting_task(request):
             scope = anyio.CancelScope()
-            self._open[request.request_id] = request, scope
+            self._open[request.request_id] = _Open(request, scope)
             self._scopes.add(scope)
             self._tasks.start_soon(self._serve, scope, serve)
 
     def withdraw(self, request_id: int | str) -> None:
         if request_id in self._open:
-            self._open.pop(request_id)[1].cancel()
+            self._open.pop(request_id).scope.cancel()
 
     def decline_all(self) -> None:
         """From now on nothing is allowed, however late the user's answer comes."""
@@ -51,14 +65,15 @@ class Requests:
         for scope in self._scopes:
             scope.cancel()
         while self._open:
-            self.rpi.process.decline(self._open.popitem()[1][0])
+            _, opened = self._open.popitem()
+            self.rpi.process.decline(opened.request)
 
     def decline(self, request: events.Request) -> None:
         if self._open.pop(request.request_id, None):
             self.rpi.process.decline(request)
 
     def answer(self, dialog: events.Dialog, answer: object) -> None:
-        """Raises `TooLong`, and then it is still open."""
+        """Raises `TooLong`, and then the dialog is still open."""
         if dialog.request_id in self._open:
             self.rpi.answer_dialog(dialog, answer)
             del self._open[dialog.request_id]
@@ -70,12 +85,12 @@ class Requests:
     async def release_to_us(self, held: events.HeldCall) -> Handed | None:
         """Let the call through the gate, and wait until rpi hands it to us. The same task then serves that request."""
         await checkpoint_if_cancelled()
-        expected = held, self._open[held.request_id][1], Promise[Handed]()
+        expected = _Expected(held, self._open[held.request_id].scope, Promise())
         self._expected.append(expected)
         self.release(held)
         try:
             with anyio.move_on_after(_HAND_OVER_WAIT_S):
-                return await expected[2].wait()
+                return await expected.handed.wait()
             return None
         finally:
             self._expected.remove(expected)
@@ -113,10 +128,10 @@ class Requests:
             task_status.started()
             delivery.taken = entry_id is not None and await self.run.has_taken(entry_id)
 
-    def _pass_to_its_holder(self, request: events.Request) -> bool:
+    def _pass_to_waiting_task(self, request: events.Request) -> bool:
         for held, scope, promise in self._expected:
             if not promise.settled and isinstance(request, Handed) and _is_same_call(held, request):
-                self._open[request.request_id] = request, scope
+                self._open[request.request_id] = _Open(request, scope)
                 promise.settle(request)
                 return True
         return False
