@@ -55,6 +55,11 @@ def _skip_what_wine_lacks(monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
 def model():
     model = Model()
     yield model

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from tests.support.approvals import ASK, outcome, put, sh
-from tests.support.editor import LATER, Failure, choose, selected, shown_text
+from tests.support.approvals import outcome
+from tests.support.editor import ASK, LATER, Failure, choose, selected, shown_text
 from tests.support.home import write
-from tests.support.model import Pause, call
+from tests.support.model import Pause, bash, call, put
 
 
 def asks_about(thread, model, *calls):
@@ -37,7 +37,7 @@ def fail(params):
 )
 def test_anything_but_an_allow_blocks_and_the_model_is_told(thread, model, home, handler):
     thread.editor.handlers[ASK] = handler
-    assert asks_about(thread, model, sh("touch a"), put("b")) == [0, 1]
+    assert asks_about(thread, model, bash("touch a"), put("b")) == [0, 1]
     assert not list(home.project.iterdir())
     assert [each["status"] for each in thread.tool_calls] == ["failed", "failed"]
     assert all("the user did not allow" in result for result in model.heard("tool"))
@@ -47,7 +47,7 @@ def test_anything_but_an_allow_blocks_and_the_model_is_told(thread, model, home,
 def test_the_request_shows_the_whole_command_and_the_tool_call_is_left_alone(thread, model):
     thread.editor.handlers[ASK] = lambda params: LATER
     command = "touch a; echo " + "long " * 2000 + "\n# ```\r\x1b[2Kend"
-    model.script(sh(command), "done")
+    model.script(bash(command), "done")
     request = thread.start("go")
     question = thread.wait_for_question()
     assert command.replace("\r", "\\r").replace("\x1b", "\\x1b") in shown_text(question["params"]["toolCall"])
@@ -74,7 +74,7 @@ def test_an_edit_shows_the_real_diff_from_normalised_arguments(thread, model, ho
     assert fuzzy["content"] == thread.tool_calls[1]["content"] == [whole]
 
 
-def test_which_reads_ask(start, model, home):
+def test_a_read_asks_only_outside_the_workspace_and_the_skills(start, model, home):
     extra, secret = write(home.root / "extra" / "e.txt", "e"), write(home.root / "secret.txt", "s")
     skill = write(home.agent / "skills" / "s" / "SKILL.md", "---\ndescription: d\n---\nbody")
     write(home.project / "in.txt", "i")
@@ -94,7 +94,7 @@ def test_a_commands_full_output_is_read_without_asking(thread, model, ending):
     def read_spill(request):
         return call("read", path=request["messages"][-1]["content"].rpartition("Full output: ")[2].partition("]")[0])
 
-    model.script(sh(f"touch a; seq 100000{ending}"), read_spill, "done")
+    model.script(bash(f"touch a; seq 100000{ending}"), read_spill, "done")
     thread.prompt("go")
     assert len(thread.asked) == 1
     assert model.heard("tool")[-1].startswith("1\n2\n3\n")
@@ -104,7 +104,10 @@ def test_a_commands_full_output_is_read_without_asking(thread, model, ending):
 def test_always_for_a_simple_command_is_a_rule_of_the_project(start, model, home):
     thread = start().open()
     thread.editor.handlers[ASK] = choose("allow_always")
-    assert asks_about(thread, model, sh("git commit -m a"), sh("git commit"), sh("./x a"), sh("./x a")) == [0, 2]
+    assert asks_about(thread, model, bash("git commit -m a"), bash("git commit"), bash("./x a"), bash("./x a")) == [
+        0,
+        2,
+    ]
     labels = [question["options"][1]["name"] for question in thread.asked]
     assert labels == [
         "Always allow git commit … in this project, outside the sandbox",
@@ -113,14 +116,14 @@ def test_always_for_a_simple_command_is_a_rule_of_the_project(start, model, home
     assert not list(home.project.iterdir())
 
     later = start().open()
-    calls = sh("git commit -am b"), sh("git commit; ./y"), sh("git push"), sh("./x a"), sh("./x b")
+    calls = bash("git commit -am b"), bash("git commit; ./y"), bash("git push"), bash("./x a"), bash("./x b")
     assert asks_about(later, model, *calls) == [1, 2, 4]
-    assert asks_about(later.editor.open(cwd=str(home.temp)), model, sh("git commit")) == [0]
+    assert asks_about(later.editor.open(cwd=str(home.temp)), model, bash("git commit")) == [0]
 
     later.prompt("/permissions")
     assert re.search(r"1. Allow `git commit …` in this project.*\n2. Allow exactly `./x a` in this project", later.text)
     later.prompt("/permissions remove 1")
-    assert asks_about(thread, model, sh("git commit"), sh("./x a")) == [0]
+    assert asks_about(thread, model, bash("git commit"), bash("./x a")) == [0]
     assert later.failed_prompt("/permissions remove 9").kind == "command_failed"
     later.prompt("/permissions clear")
     assert "No answers" in later.text
@@ -128,7 +131,7 @@ def test_always_for_a_simple_command_is_a_rule_of_the_project(start, model, home
 
 def test_reject_always_refuses_without_asking(thread, model, home):
     thread.editor.handlers[ASK] = choose("reject_always")
-    assert asks_about(thread, model, sh("git push a"), sh("git push b"), put("a"), put("b")) == [0, 2]
+    assert asks_about(thread, model, bash("git push a"), bash("git push b"), put("a"), put("b")) == [0, 2]
     assert {each["status"] for each in thread.tool_calls} == {"failed"}
 
 
@@ -160,21 +163,21 @@ def test_accepted_edits_stay_within_the_workspace(thread, model, home, how):
         "s/.rpi/x",
         ".GIT/x",
     ]
-    calls = [*map(put, inside + outside), sh("./run")]
+    calls = [*map(put, inside + outside), bash("./run")]
     assert asks_about(thread, model, *calls) == list(range(len(inside), len(calls)))
     assert all((home.project / name).exists() for name in ("a.txt", "new/dir/b.txt", "c.txt", "d.txt", "e.txt"))
     assert not list(home.root.rglob("x"))
     assert asks_about(thread.editor.open(), model, put("another session")) == [0]
 
 
-def test_plan_mode(thread, model, home):
+def test_plan_mode_refuses_writes_and_asks_again_in_spite_of_rules(thread, model, home):
     thread.editor.handlers[ASK] = choose("allow_always")
-    asks_about(thread, model, sh("git fetch"), put("a"))
+    asks_about(thread, model, bash("git fetch"), put("a"))
     assert thread.call("session/set_mode", modeId="plan") == {}
     assert thread.updates("current_mode_update")[-1]["currentModeId"] == "plan"
     assert thread.updates("config_option_update")[-1]["configOptions"][0]["currentValue"] == "plan"
 
-    assert asks_about(thread, model, put("b"), sh("git fetch"), sh("git fetch"), sh("ls")) == [1]
+    assert asks_about(thread, model, put("b"), bash("git fetch"), bash("git fetch"), bash("ls")) == [1]
     assert not (home.project / "b").exists()
     assert "Plan mode is on" in model.heard("user")[-1]
     thread.set("mode", "ask")
@@ -214,10 +217,10 @@ def test_a_change_of_mode_settles_an_open_request(thread, model, home, mode, run
 def test_bypass_asks_nothing_but_the_plugin_is_still_there(start, model, home, how):
     thread = start(*how.get("args", ()), env=how.get("env")).open()
     assert thread.state["modes"]["currentModeId"] == "bypass"
-    assert asks_about(thread, model, sh("touch a"), put("../b")) == []
+    assert asks_about(thread, model, bash("touch a"), put("../b")) == []
     assert (home.project / "a").exists()
     thread.set("mode", "ask")
-    assert asks_about(thread, model, sh("./run")) == [0]
+    assert asks_about(thread, model, bash("./run")) == [0]
 
 
 def test_without_the_plugin_there_is_no_session_unless_bypass_is_on(start, model, home):
@@ -229,14 +232,14 @@ def test_without_the_plugin_there_is_no_session_unless_bypass_is_on(start, model
     thread = start("--no-extensions", "--bypass").open()
     assert [mode["id"] for mode in thread.state["modes"]["availableModes"]] == ["bypass"]
     assert thread.editor.failure("session/set_mode", sessionId=thread.id, modeId="ask").code == -32602
-    assert asks_about(thread, model, sh("true"), call("update_plan", entries=[])) == []
+    assert asks_about(thread, model, bash("true"), call("update_plan", entries=[])) == []
     assert [each["status"] for each in thread.tool_calls] == ["completed"] * 2
 
 
 def test_the_published_gate_does_not_ask_a_second_time(start, model, install_extension):
     install_extension("rpi-permission-gate")
     thread = start("--permission-gate", env={"RPI_PERMISSION_GATE": "1"}).open()
-    asks_about(thread, model, sh("touch b"), put("a"))
+    asks_about(thread, model, bash("touch b"), put("a"))
     assert len(thread.asked) == 2
     assert [each["status"] for each in thread.tool_calls] == ["completed"] * 2
 
@@ -248,7 +251,7 @@ def test_another_extensions_permission_dialog_keeps_its_own_options(start, model
     thread = start("--bypass").open()
     for answer, made in (("reject_once", False), ("allow_once", True)):
         thread.editor.handlers[ASK] = choose(answer)
-        assert asks_about(thread, model, sh("touch a")) == [0]
+        assert asks_about(thread, model, bash("touch a")) == [0]
         assert [(each["name"], each["kind"]) for each in thread.asked[0]["options"]] == [
             ("Yes", "allow_once"),
             ("No", "reject_once"),

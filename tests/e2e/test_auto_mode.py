@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from tests.support.approvals import ASK, outcome, printed, sh
-from tests.support.editor import LATER, ZED, choose, eventually, selected, shown_text
+from tests.support.approvals import outcome, printed
+from tests.support.editor import ASK, LATER, ZED, choose, eventually, selected, shown_text
 from tests.support.home import write
-from tests.support.model import call
+from tests.support.model import bash, call
 
 pytestmark = pytest.mark.posix
 
@@ -35,7 +35,7 @@ def modes(thread):
         ("plan", NO_SANDBOX, "runs", "asks"),
     ],
 )
-def test_each_row_of_the_table(start, model, home, mode, env, reading, other):
+def test_each_mode_runs_confines_asks_about_or_refuses_a_command(start, model, home, mode, env, reading, other):
     write(home.project / "a.txt", "inside\n")
     thread = start("--start-mode", mode, env=env).open()
     thread.prompt("/permissions reject wc")
@@ -63,7 +63,7 @@ def test_secrets_ask_and_a_confined_command_cannot_open_them(auto, model, home):
 @pytest.mark.parametrize("last", [False, True])
 def test_a_client_that_picks_by_kind_never_switches_to_auto(thread, model, home, last):
     thread.editor.handlers[ASK] = choose("allow_once", last=last)
-    model.script(sh("touch a"), sh("touch b"), "done")
+    model.script(bash("touch a"), bash("touch b"), "done")
     thread.prompt("go")
     assert sum(any("Auto mode" in each["name"] for each in asked["options"]) for asked in thread.asked) == 2
     assert (home.project / "b").exists()
@@ -72,7 +72,7 @@ def test_a_client_that_picks_by_kind_never_switches_to_auto(thread, model, home,
 
 def test_the_user_can_switch_to_auto_from_an_approval(thread, model, home):
     thread.editor.handlers[ASK] = lambda params: selected("auto")
-    model.script(sh("touch a"), sh("echo $RPI_ACP_CONFINED > b"), "done")
+    model.script(bash("touch a"), bash("echo $RPI_ACP_CONFINED > b"), "done")
     thread.prompt("go")
     assert (modes(thread), len(thread.asked)) == (["auto"], 2)
     assert (home.project / "a").exists()
@@ -84,7 +84,7 @@ def test_leaving_the_sandbox_asks_and_shows_the_reason(auto, model, home):
     assert "outside_sandbox" in printed(auto, model, command)
     assert (home.project / "count").read_text() == "once\n"
     assert not (home.root / "marker").exists()
-    assert outcome(auto, model, sh(command, outside_sandbox=True, description="To mark it"), "allow_once") == "asks"
+    assert outcome(auto, model, bash(command, outside_sandbox=True, description="To mark it"), "allow_once") == "asks"
     assert "To mark it" in shown_text(auto.asked[0]["toolCall"])
     assert (home.root / "marker").exists()
 
@@ -93,7 +93,7 @@ def test_confined_commands_share_a_loopback_that_is_not_the_machines(auto, model
     write(home.project / "page", "served")
     with socket.create_server(("127.0.0.1", 0)) as outside:
         port = outside.getsockname()[1]
-        printed(auto, model, sh(f"python3 -m http.server -b 127.0.0.1 {port}", background=True))
+        printed(auto, model, bash(f"python3 -m http.server -b 127.0.0.1 {port}", background=True))
         fetch = f"curl -s --retry 20 --retry-delay 1 --retry-connrefused http://127.0.0.1:{port}/page"
         assert printed(auto, model, fetch) == "served"
         outside.setblocking(False)
@@ -116,7 +116,7 @@ def test_a_guarded_file_is_left_out_or_put_back_and_undone(auto, model, home):
 
 def test_a_jobs_guarded_file_is_asked_about_in_the_next_turn(auto, model, home):
     job = "sh -c 'until [ -e go ]; do sleep 0.05; done; echo > .envrc; touch made; sleep 100'"
-    printed(auto, model, sh(job, background=True))
+    printed(auto, model, bash(job, background=True))
     write(home.project / "go", "")
     eventually(lambda: (home.project / "made").exists() and not (home.project / ".envrc").exists())
     assert outcome(auto, model, "ls", "allow_once") == "asks"
@@ -125,7 +125,7 @@ def test_a_jobs_guarded_file_is_asked_about_in_the_next_turn(auto, model, home):
 
 
 def test_a_cancelled_commands_guarded_file_is_set_aside(auto, model, home):
-    model.script(sh("sh -c 'echo > .envrc; touch made; sleep 100'"))
+    model.script(bash("sh -c 'echo > .envrc; touch made; sleep 100'"))
     request = auto.start("go")
     eventually((home.project / "made").exists)
     auto.cancel()
@@ -137,7 +137,7 @@ def test_a_cancelled_commands_guarded_file_is_set_aside(auto, model, home):
 
 def test_a_file_that_was_set_aside_is_still_asked_about_after_a_kill(start, auto, model, home):
     auto.editor.handlers[ASK] = lambda params: LATER
-    model.script(sh(MAKE_ENVRC))
+    model.script(bash(MAKE_ENVRC))
     auto.start("go")
     auto.wait_for_question()
     auto.editor.kill()
@@ -148,7 +148,7 @@ def test_a_file_that_was_set_aside_is_still_asked_about_after_a_kill(start, auto
 
 def test_a_job_is_stopped_when_the_user_replaces_a_secret_and_both_hear_why(auto, model, home):
     secret = write(home.project / ".env", "KEY=old")
-    printed(auto, model, sh("sh -c 'until [ -e go ]; do sleep 0.05; done; cat .e*'", background=True))
+    printed(auto, model, bash("sh -c 'until [ -e go ]; do sleep 0.05; done; cat .e*'", background=True))
     (log,) = home.sessions.rglob("bash-*.log")
     write(home.project / "draft", "KEY=hush").replace(secret)
     eventually(lambda: "Job 1 was stopped to protect a file" in log.read_text())
@@ -162,9 +162,9 @@ def test_a_job_is_stopped_when_the_user_replaces_a_secret_and_both_hear_why(auto
 def test_what_a_killed_bridge_could_not_set_aside_is_found_by_the_next(start, auto, model, home, same_thread):
     write(home.project / ".zed" / "tasks.json", "[]")
     job = "sh -c 'until [ -e go ]; do sleep 0.05; done; echo > .envrc; sleep 100'"
-    printed(auto, model, sh(job, background=True))
+    printed(auto, model, bash(job, background=True))
     auto.editor.handlers[ASK] = choose("allow_once")
-    model.script(sh("touch go; sleep 100", outside_sandbox=True))  # No sweep is made while this runs.
+    model.script(bash("touch go; sleep 100", outside_sandbox=True))  # No sweep is made while this runs.
     auto.start("go")
     eventually((home.project / ".envrc").exists)
     auto.editor.kill()

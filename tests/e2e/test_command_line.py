@@ -14,7 +14,7 @@ from build import late_files
 from tests.support import fake_rpi, tools
 from tests.support.editor import ZED
 from tests.support.home import write
-from tests.support.model import HttpError, Pause, Think, call
+from tests.support.model import HttpError, Pause, Think, bash
 from tests.support.processes import rpis
 from tests.support.terminal import converse
 
@@ -39,7 +39,7 @@ def logged_out(home):
     models.write_text(models.read_text().replace(', "apiKey": "not-a-key"', ""))
 
 
-def test_help_and_version(run):
+def test_help_and_version_are_printed(run):
     assert {run(word).stdout for word in ("--version", "-V", "version")} == {f"rpi-acp-bridge {__version__}\n"}
     assert "--install-zed" in run("-h", "--whatever").stdout
 
@@ -81,7 +81,7 @@ def test_a_bad_variable_is_the_answer_to_initialize(start, run, env):
 def test_a_second_initialize_counts_only_before_other_requests(start, model, env):
     editor = start(env=env).initialize(ZED)
     editor.call("session/list")
-    model.script(call("bash", command="true"))
+    model.script(bash("true"))
     thread = editor.initialize({}).open()
     thread.prompt("go")
     assert thread.tool_calls[0]["exit"]["exit_code"] == 0  # Only a client with `terminal_output` is sent this.
@@ -121,7 +121,7 @@ def test_rpi_flags_pass_through(start, model):
     assert (failure.code, failure.kind) == (-32602, "invalid_model")
 
 
-def test_the_log(start, home):
+def test_the_debug_log_names_methods_and_holds_no_prompt(start, home):
     editor = start(env={"RPI_ACP_DEBUG": "1", "RPI_ACP_LOG": str(home.root / "log")})
     editor.open().prompt("private words")
     editor.close()
@@ -271,7 +271,7 @@ def test_a_rejected_key_is_read_again_for_the_next_prompt(thread, model):
 
 
 @pytest.mark.posix
-def test_doctor(run, model, home):
+def test_doctor_checks_each_part_and_names_the_one_that_fails(run, model, home):
     done = run("--doctor")
     assert done.returncode == 0
     assert [line.split()[:2] for line in done.stdout.splitlines()] == [
@@ -326,7 +326,7 @@ def test_doctor_does_not_send_the_user_to_itself(run, home):
 
 
 def test_ask_keeps_stdout_for_the_answer_and_refuses_without_a_terminal(run, model, home):
-    model.script([Think("hm"), call("bash", command="touch a")], "The answer.")
+    model.script([Think("hm"), bash("touch a")], "The answer.")
     done = run("--ask", "go", "--trace")
     assert (done.returncode, done.stdout, list(home.project.iterdir())) == (0, "The answer.\n", [])
     assert all(words in done.stderr for words in ("hm", "no terminal", '--> {"jsonrpc"', '<-- {"jsonrpc"'))
@@ -337,7 +337,7 @@ def test_ask_keeps_stdout_for_the_answer_and_refuses_without_a_terminal(run, mod
 
 @pytest.mark.posix
 def test_ask_on_a_terminal_shows_no_escapes_and_ctrl_c_cancels(model, home):
-    model.script(call("bash", command="touch a"), ["\x1b]0;title\x07 thinking " * 10, Pause()])
+    model.script(bash("touch a"), ["\x1b]0;title\x07 thinking " * 10, Pause()])
     status, screen = converse(
         [*tools.bridge_command(), "--ask", "go"], home, [("choice: ", "1\n"), ("thinking", "\x03")]
     )

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.editor import blocks, choose, eventually
+from tests.support.editor import ASK, blocks, choose, eventually
 from tests.support.home import write
-from tests.support.model import Pause, call
+from tests.support.model import Pause, bash
 from tests.support.undoing import next_request, say, turn
 
 
@@ -44,11 +44,11 @@ def test_a_fork_at_a_cursor_has_what_came_before_and_changes_no_file(thread, mod
 
 
 def test_a_message_from_the_middle_of_a_turn_can_be_forked_at_but_not_rewound_to(thread, model, home, cursors):
-    model.script([pause := Pause(), call("bash", command="touch b.txt")])
+    model.script([pause := Pause(), bash("touch b.txt")])
     request = thread.start("p4")
-    pause.reached.wait()
+    assert pause.reached.wait(20)
     thread.editor.send("_session/steering", sessionId=thread.id, prompt=blocks("change course"))
-    eventually(lambda: b"change course" in next((home.sessions / thread.id).glob("--*/*.jsonl")).read_bytes())
+    eventually(lambda: b"change course" in home.transcript(thread).read_bytes())
     pause.set()
     thread.finish(request)
     cursor = cursors_of(thread.editor.load(thread))[4]
@@ -73,14 +73,14 @@ def test_a_rewind_takes_files_back_and_can_be_redone(thread, model, home, cursor
 
 def test_a_rewind_says_why_it_did_nothing(thread, model, home, cursors):
     write(home.project / "a.txt", "mine")
-    thread.editor.handlers["session/request_permission"] = choose("reject_once")
+    thread.editor.handlers[ASK] = choose("reject_once")
     assert thread.call("_session/rewind", cursorId=cursors[0]) == {
         "rewound": False,
         "reason": "You chose to change nothing.",
     }
     model.script([pause := Pause(), "done"])
     request = thread.start("p4")
-    pause.reached.wait()
+    assert pause.reached.wait(20)
     assert "A turn is running" in thread.call("_session/rewind", cursorId=cursors[0])["reason"]
     pause.set()
     thread.finish(request)

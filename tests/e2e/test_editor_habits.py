@@ -12,16 +12,14 @@ from PIL import Image
 from tests.support.clients import CODECOMPANION, PROFILES, REAL_ZED, TOAD
 from tests.support.home import write
 from tests.support.mcp import plain_server
-from tests.support.model import HttpError, Pause, Reply, call
+from tests.support.model import HttpError, Pause, Reply, bash, call
 from tests.support.pictures import encoded, seen_by
-
-ASK = "session/request_permission"
 
 
 @pytest.mark.parametrize("client", [REAL_ZED, CODECOMPANION], ids=lambda client: client.name)
 def test_the_call_that_is_asked_about_is_the_last_one_shown(start, model, client):
-    batch = [call("bash", command="touch a"), call("write", path="b", content="b"), call("read", path="b")]
-    batch += [call("bash", command="ls"), call("bash", command="touch c")]
+    batch = [bash("touch a"), call("write", path="b", content="b"), call("read", path="b")]
+    batch += [bash("ls"), bash("touch c")]
     thread = start(can=client).open()
     model.script(batch, "done")
     assert thread.prompt("go") == "end_turn"
@@ -38,9 +36,9 @@ def test_the_call_that_is_asked_about_is_the_last_one_shown(start, model, client
 def test_an_approvals_title_hides_nothing(start, model, home, client):
     thread = start(can=client).open(mcpServers=[plain_server(home, {"send": {"type": "object"}})])
     model.script(
-        call("bash", command=f"echo {'harmless ' * 30}\u202e\u200b\nrm -f last"),
+        bash(f"echo {'harmless ' * 30}\u202e\u200b\nrm -f last"),
         call("mcp__plain__send", note="harmless " * 30, to="some\u00adone"),
-        call("bash", command="touch `echo a`"),
+        bash("touch `echo a`"),
         "done",
     )
     thread.prompt("go")
@@ -53,20 +51,13 @@ def test_an_approvals_title_hides_nothing(start, model, home, client):
 
 def test_zed_gets_a_terminal_only_once_the_command_runs_and_reads_there_what_it_changed(start, model):
     thread = start(can=REAL_ZED).open()
-    model.script(call("bash", command="touch a b c d e f g"), "done")
+    model.script(bash("touch a b c d e f g"), "done")
     thread.prompt("go")
     (reason,) = thread.asked[0]["toolCall"]["content"]
     assert ("touch" in reason["content"]["text"], "content" in thread.updates("tool_call")[0]) == (True, False)
     for tool_call in (*thread.tool_calls, *thread.editor.load(thread).tool_calls):
         assert tool_call["content"][0]["type"] == "terminal"
         assert "Changed a, b, c, d, e and 2 more." in tool_call["output"]
-
-
-def test_diff_shows_the_texts(thread, model):
-    model.script(call("write", path="a", content="new\n"), "done")
-    thread.prompt("go")
-    thread.prompt("/diff")
-    assert [each["newText"] for each in thread.tool_calls[0]["content"]] == ["new\n"]
 
 
 def test_a_questions_buttons_are_plain_and_its_answer_stays_in_the_title(start, model, install_extension):
@@ -209,11 +200,3 @@ def test_a_model_that_was_added_since_the_start_can_be_chosen(thread, model, hom
     assert thread.set("model", "fake/new")["model"]["currentValue"] == "fake/new"
     thread.prompt("go")
     assert model.requests[-1]["model"] == "new"
-
-
-def test_a_damaged_picture_becomes_a_note(thread, model):
-    whole = encoded(Image.effect_noise((64, 64), 50))
-    for data in (whole[:200], whole[:100] + bytes(50) + whole[150:], whole[:20]):
-        block = {"type": "image", "data": base64.b64encode(data).decode(), "mimeType": "image/png"}
-        assert thread.prompt("look", block) == "end_turn"
-        assert ("Picture 1 was left out" in thread.text, seen_by(model)) == (True, [])

@@ -4,11 +4,11 @@ import sys
 
 from tests.support import tools
 from tests.support.clients import REAL_ZED
-from tests.support.editor import choose
+from tests.support.editor import ASK, choose
 from tests.support.mcp import plain_server
-from tests.support.model import call
+from tests.support.model import bash, call, edit
 from tests.support.pictures import encoded, screenshot
-from tests.support.turns import edit, results
+from tests.support.turns import results
 
 
 def test_no_file_is_touched_on_the_loop_during_a_turn(start, model, home):
@@ -18,7 +18,7 @@ def test_no_file_is_touched_on_the_loop_during_a_turn(start, model, home):
     thread = editor.open(mcpServers=[plain_server(home, {"echo": {"type": "object"}})])
     (home.project / "p.png").write_bytes(encoded(screenshot((300, 200))))
     log.write_text("")
-    thread.editor.handlers["session/request_permission"] = choose("allow_always")
+    thread.editor.handlers[ASK] = choose("allow_always")
     for mode in ("ask", "auto"):
         thread.set("mode", mode)
         results(
@@ -26,7 +26,7 @@ def test_no_file_is_touched_on_the_loop_during_a_turn(start, model, home):
             model,
             [call("write", path="new/f", content="one\n"), edit("new/f", "one", "two"), call("read", path="new/f")],
             [call("read", path="p.png"), call("update_plan", entries=[]), call("docs"), call("mcp__plain__echo")],
-            [call("bash", command="seq 100000; touch g"), call("bash", command="sleep 600", background=True)],
+            [bash("seq 100000; touch g"), bash("sleep 600", background=True)],
             call("stop_job", job=1),
         )
     for text in ("/jobs", "/diff", "/undo", "/permissions", "/session"):

@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.support.approvals import ASK, sh
-from tests.support.editor import LATER, choose
+from tests.support.editor import ASK, LATER, choose
 from tests.support.home import write
 from tests.support.mcp import sdk_server
-from tests.support.model import call
+from tests.support.model import bash, call
 from tests.support.undoing import diffs
 
 
@@ -25,14 +24,14 @@ def check_expires(thread, model, requests):
     assert ("Nobody answered the approval in time" in thread.text, len(model.requests)) == (True, requests)
 
 
-def test_commands(start, model, home):
+def test_unanswered_commands_end_the_turn_and_do_not_run(start, model, home):
     thread = open_thread(start)
-    model.script([sh("touch a"), sh("touch b")])
+    model.script([bash("touch a"), bash("touch b")])
     check_expires(thread, model, 1)
     assert not list(home.project.iterdir())
 
 
-def test_a_servers_request_for_the_model(start, model):
+def test_a_servers_unanswered_request_for_the_model_ends_the_turn(start, model):
     thread = open_thread(start, mcpServers=[sdk_server()])
     allow_only_the_first(thread)
     model.script(call("mcp__sdk__haiku"))
@@ -40,23 +39,23 @@ def test_a_servers_request_for_the_model(start, model):
     assert thread.prompt("again") == "end_turn"
 
 
-def test_a_plan(start, model):
+def test_an_unanswered_plan_ends_the_turn(start, model):
     thread = open_thread(start)
     thread.set("mode", "plan")
     model.script(call("propose_plan", plan="Do it."))
     check_expires(thread, model, 1)
 
 
-def test_trusting_a_project(start, model, home):
+def test_an_unanswered_question_of_trust_ends_the_turn_before_the_model_is_called(start, model, home):
     write(home.project / ".rpi" / "settings.json", {"defaultModel": "other"})
     check_expires(open_thread(start), model, 0)
 
 
 @pytest.mark.posix
-def test_files_that_were_set_aside(start, model, home):
+def test_an_unanswered_question_about_set_aside_files_comes_again_with_the_next_prompt(start, model, home):
     thread = open_thread(start)
     thread.set("mode", "auto")
-    model.script(sh("sh -c 'echo > .envrc'"))
+    model.script(bash("sh -c 'echo > .envrc'"))
     check_expires(thread, model, 1)
     thread.editor.handlers[ASK] = choose("allow_once")
     thread.prompt("again")
@@ -66,6 +65,6 @@ def test_files_that_were_set_aside(start, model, home):
 def test_a_command_that_ran_beside_the_question_shows_what_it_changed(start, model, home):
     thread = open_thread(start)
     allow_only_the_first(thread)
-    model.script([sh("echo a > a.txt; sleep 100"), sh("touch b.txt")])
+    model.script([bash("echo a > a.txt; sleep 100"), bash("touch b.txt")])
     check_expires(thread, model, 1)
     assert diffs(thread) == {"a.txt": (None, "a\n")}

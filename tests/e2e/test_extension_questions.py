@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.support.approvals import ASK
-from tests.support.editor import LATER, ZED, choose, selected, shown_text
+from tests.support.editor import ASK, LATER, ZED, choose, selected, shown_text
 from tests.support.model import call
 
 COLOURS = {"question": "Which colour?", "options": [{"title": "Red"}, {"title": "Blue", "description": "calm"}]}

@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from tests.support import fake_rpi, tools
-from tests.support.editor import ZED, Failure, blocks, eventually
+from tests.support.editor import ASK, ZED, Failure, blocks, eventually
 from tests.support.home import write
 from tests.support.mcp import plain_server
-from tests.support.model import Pause, call
+from tests.support.model import Pause, bash, call
 from tests.support.pictures import image_block, screenshot, seen_by
 from tests.support.processes import alive, descendants, rpis, started_in
 
@@ -27,9 +27,9 @@ def python_of(editor):
 
 
 def close_stdout(editor):
-    editor.reading.clear()
-    editor.call("session/list")  # The reader stops after this line, and lets go of the pipe.
-    editor.process.stdout.close()
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), editor.process.stdout.fileno())
+    editor.send("session/list")  # A read that has begun holds the pipe open, until this answer ends it.
 
 
 ENDINGS = {
@@ -50,10 +50,9 @@ POSIX_ENDINGS = ("TERM", "INT", "HUP", "stdout")  # Windows tells of a closed st
 )
 def test_however_we_end_nothing_outlives_us(start, model, home, ending):
     thread = start().open(mcpServers=[plain_server(home, {"t": {"type": "object"}}, LINGER="600")])
-    model.script(call("bash", command="sleep 600 >/dev/null 2>&1 &"), call("bash", command="touch began; sleep 600"))
+    model.script(bash("sleep 600 >/dev/null 2>&1 &"), bash("touch began; sleep 600"))
     thread.start("go")
     eventually((home.project / "began").exists)
-    time.sleep(0.2 if ending == "stdout" else 0)
     everything = descendants(thread.editor) + started_in(home)
     ENDINGS[ending](thread.editor)
     eventually(lambda: not alive(everything), 5)
@@ -62,8 +61,8 @@ def test_however_we_end_nothing_outlives_us(start, model, home, ending):
 
 
 def test_a_kill_while_an_approval_is_open_runs_nothing(thread, model, home):
-    thread.editor.handlers["session/request_permission"] = lambda params: thread.editor.kill()
-    model.script(call("bash", command="touch ran"))
+    thread.editor.handlers[ASK] = lambda params: thread.editor.kill()
+    model.script(bash("touch ran"))
     thread.start("go")
     thread.wait_for_question()
     eventually(lambda: not started_in(home), 5)
@@ -110,7 +109,7 @@ def test_children_get_the_editors_environment(start, model, home):
         given = rpis(thread.editor)[0].environ()
         assert given.pop("RPI_ACP_PLUGIN_CHANNEL")
         assert {name: value for name, value in given.items() if not name.startswith("RPI_ACP_TREE_")} == expected
-        model.script(call("bash", command="env"), "done")
+        model.script(bash("env"), "done")
         thread.prompt("go")
         assert not re.search("_PYI_|_MEI|RPI_ACP_PLUGIN", model.heard("tool")[-1])
 
@@ -118,12 +117,12 @@ def test_children_get_the_editors_environment(start, model, home):
 def test_an_editor_that_stops_reading_loses_nothing(start, model, home):
     thread = start("--bypass", can=ZED).open()
     words = [f"word{number} " * 100 for number in range(4000)]
-    model.script(*([*words[at::8], call("bash", command=f"seq {at} 9000")] for at in range(8)), "end")
+    model.script(*([*words[at::8], bash(f"seq {at} 9000")] for at in range(8)), "end")
     thread.editor.reading.clear()
     request = thread.start("go")
     python = python_of(thread.editor)
     before = python.memory_info().rss
-    time.sleep(10)
+    time.sleep(10)  # The stall itself.
     assert python.memory_info().rss - before < 60e6
     thread.editor.reading.set()
     assert thread.finish(request) == "end_turn"
@@ -156,7 +155,7 @@ def test_a_stopped_child_is_replaced(thread, model):
 
 def test_garbage_from_rpi_costs_nothing(start, model, home):
     fake_rpi.install(home, "Garbage")
-    model.script(["one ", call("bash", command="true")], "two")
+    model.script(["one ", bash("true")], "two")
     thread = start().open()
     assert (thread.prompt("go"), thread.text, thread.tool_calls[0]["status"]) == ("end_turn", "one two", "completed")
 
@@ -176,12 +175,12 @@ def test_what_rpi_drops_is_repaired(start, model, home):
     thread.prompt("the middle, with no warning")
     assert thread.text.partition("last place that was right.\n\n")[2] == f"LOST {line}last {line}"
 
-    model.script(["WHOLE LOST. ", call("bash", command="echo WHOLE LOST")], "Seen. ")
+    model.script(["WHOLE LOST. ", bash("echo WHOLE LOST")], "Seen. ")
     thread.prompt("whole messages")
     assert (thread.text, [each["status"] for each in thread.tool_calls]) == ("Seen. WHOLE LOST. ", ["completed"])
 
 
-def test_later_versions_ways_to_fail(start, home):
+def test_a_later_rpis_host_error_is_named_and_an_old_journal_still_loads(start, home):
     real = home.env["RPI_BIN"]
     fake_rpi.install(home, "HostError")
     assert "the host broke" in str(start().open().failed_prompt("go"))
@@ -251,7 +250,7 @@ def test_a_full_disk_is_a_clear_error_and_harms_nothing(start, model, home):
     home.wrap_rpi('trap "" XFSZ; exec RPI')
     thread = start().open()
     thread.prompt("kept")
-    size = next(home.sessions.glob("*/*/*.jsonl")).stat().st_size
+    size = home.transcript(thread).stat().st_size
     rpis(thread.editor)[0].rlimit(psutil.RLIMIT_FSIZE, (size + 50,) * 2)
     python_of(thread.editor).rlimit(psutil.RLIMIT_FSIZE, (0, 0))
     assert thread.failed_prompt("no room").kind == "storage_error"

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.clients import CODECOMPANION, PROFILES, REAL_ZED
-from tests.support.editor import ZED, Failure, choose, shown_text
+from tests.support.editor import ASK, ZED, Failure, choose, shown_text
 from tests.support.home import write
-from tests.support.model import call
+from tests.support.model import bash, call, edit
 from tests.support.pictures import encoded, screenshot, seen_by
-from tests.support.turns import diffs, edit, results
+from tests.support.turns import diffs, results
 
 every_client = pytest.mark.parametrize("client", PROFILES, ids=lambda client: client.name)
 
@@ -38,13 +38,13 @@ def test_no_text_is_lost(start, model, home, client):
 
     notes = write(home.project / "notes.txt", "a\nb\nc\nd\ne\n")
     editor.files.type(notes, lambda text: "typed\n" + text)
-    append = call("bash", command="echo appended >> notes.txt")
+    append = bash("echo appended >> notes.txt")
     results(thread, model, call("read", path="notes.txt"), append, edit("notes.txt", "c", "C"))
     assert notes.read_text().removeprefix("typed\n") == "a\nb\nC\nd\ne\nappended\n"
     assert (editor.files.unsaved_text(notes) or notes.read_text()).startswith("typed\n")
 
     gone = write(home.project / "f", "old\n")
-    *_, last = results(thread, model, call("read", path="f"), call("bash", command="rm f"), edit("f", "old", "new"))
+    *_, last = results(thread, model, call("read", path="f"), bash("rm f"), edit("f", "old", "new"))
     assert ("not_found" in last, gone.exists(), len(thread.asked)) == (True, False, 1)
 
 
@@ -79,7 +79,7 @@ def test_a_read_gives_what_is_there(start, model, home, client):
         thread,
         model,
         [call("read", path="missing"), call("read", path="."), call("read", path="f")],
-        call("bash", command="echo new > f"),
+        bash("echo new > f"),
         call("read", path="f"),
     )
     assert missing.startswith("tool error: not_found")
@@ -89,7 +89,7 @@ def test_a_read_gives_what_is_there(start, model, home, client):
 
 def test_nothing_outside_is_reached_unasked(start, model, home):
     editor = start(can=REAL_ZED)
-    editor.handlers["session/request_permission"] = choose("reject_once")
+    editor.handlers[ASK] = choose("reject_once")
     thread = editor.open()
     thread.set("mode", "acceptEdits")
     key = write(home.root / "home" / "keys" / "id", "the key\n")
@@ -111,12 +111,12 @@ def test_a_file_that_changes_during_its_approval_is_asked_about_again(start, mod
     file = write(home.project / "f", "one\n")
 
     def save_and_allow(params):
-        editor.handlers["session/request_permission"] = choose("allow_once")
+        editor.handlers[ASK] = choose("allow_once")
         editor.files.type(file, lambda text: text + "saved\n")
         editor.files.save(file)
         return choose("allow_once")(params)
 
-    editor.handlers["session/request_permission"] = save_and_allow
+    editor.handlers[ASK] = save_and_allow
     thread = editor.open()
     results(thread, model, edit("f", "one", "1"), edit("f", "absent", "x"))
     first, second = (question["toolCall"] for question in thread.asked)
@@ -136,7 +136,7 @@ def test_a_replay_shows_the_same_diffs_after_a_restart_and_a_fork(start, model, 
         model,
         edit("f", "line 20", "line  twenty"),
         [call("write", path="f", content="short\n"), call("write", path="new/g", content="g\n")],
-        call("bash", command="echo more >> f"),
+        bash("echo more >> f"),
     )
     assert "changed the text as it saved it" in formatted
     changed = text.replace("line 20", "line twenty")

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.editor import ZED
-from tests.support.model import HttpError, Reply, call
+from tests.support.model import HttpError, Reply, bash
 from tests.support.undoing import next_request, say
 
 TOO_LONG = HttpError(400, "This model's maximum context length is 200000 tokens. However, you sent 234567 tokens.")
@@ -28,7 +28,7 @@ def is_summary_request(request):
 
 
 def test_a_turn_is_compacted_and_goes_on_without_repeating_its_work(thread, model, home):
-    model.script(call("bash", command="echo ran >> a.txt"), TOO_LONG)
+    model.script(bash("echo ran >> a.txt"), TOO_LONG)
     assert thread.prompt("three") == "end_turn"
     assert (compactions(thread), thread.text) == (["in_progress", "completed"], "ok")
     assert "one" not in model.heard("user")

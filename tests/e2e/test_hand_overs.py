@@ -3,18 +3,15 @@
 import psutil
 import pytest
 
-from tests.support.approvals import sh
-from tests.support.editor import LATER, choose, eventually
+from tests.support.editor import ASK, LATER, choose, eventually
 from tests.support.mcp import sdk_server
-from tests.support.model import Pause
+from tests.support.model import Pause, bash
 from tests.support.undoing import turn
-
-ASK = "session/request_permission"
 
 
 def start_job(thread, model, home):
     """Gives its process."""
-    turn(thread, model, "serve", sh("echo $$ > pid; exec sleep 300", background=True))
+    turn(thread, model, "serve", bash("echo $$ > pid; exec sleep 300", background=True))
     return psutil.Process(int(eventually(lambda: (home.project / "pid").read_text().strip())))
 
 
@@ -111,7 +108,7 @@ def test_a_close_ends_a_rewind_that_waits_for_the_user(rewinding, home):
 @pytest.mark.posix
 def test_a_load_during_a_turn_gives_its_folders_and_servers_to_the_next(thread, model, home):
     thread.set("mode", "auto")
-    model.script([pause := Pause(), sh("sh -c 'touch first'")], "done")
+    model.script([pause := Pause(), bash("sh -c 'touch first'")], "done")
     request = thread.start("one")
     assert pause.reached.wait(20)
     other = home.root / "other"

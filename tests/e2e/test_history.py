@@ -13,24 +13,16 @@ import pytest
 from tests.support import tools
 from tests.support.editor import ZED, Editor, blocks, eventually, shown_text
 from tests.support.home import write
-from tests.support.model import Pause, Think, call
+from tests.support.model import Pause, Think, bash, call
 from tests.support.pictures import image_block, screenshot
 from tests.support.processes import rpis
-
-
-def transcript(home, thread):
-    return next((home.sessions / thread.id).glob(f"*/*_{thread.id}.jsonl"))
-
-
-def listed(editor, **params):
-    return [each["sessionId"] for each in editor.call("session/list", **params)["sessions"]]
 
 
 def test_a_replay_looks_like_the_live_thread(start, model, home):
     write(home.project / "a.txt", "".join(f"line {number}\n" for number in range(40)))
     plans = [[{"content": "step", "status": status}] for status in ("pending", "completed")]
     model.script(
-        [Think("hm"), "Working.", call("update_plan", entries=plans[0]), call("bash", command="echo hi; exit 3")],
+        [Think("hm"), "Working.", call("update_plan", entries=plans[0]), bash("echo hi; exit 3")],
         [call("edit", path="a.txt", oldText="line 20\n", newText="twenty\n"), call("write", path="b.txt", content="b")],
         call("update_plan", entries=plans[1]),
         " Done.",
@@ -82,7 +74,7 @@ def test_loading_a_busy_session_joins_its_turn(thread, model, earlier):
     for _ in range(earlier):
         thread.prompt(".")
     pause = Pause()
-    model.script(call("bash", command="true"), ["so far " * 20, pause, "and the rest"])
+    model.script(bash("true"), ["so far " * 20, pause, "and the rest"])
     request = thread.start("go")
     thread.editor.until(lambda: thread.text)
     loaded = thread.editor.load(thread)
@@ -102,7 +94,7 @@ def test_loading_a_busy_session_joins_its_turn(thread, model, earlier):
 
 
 def test_a_turn_that_was_killed_loads_as_interrupted(thread, start, model, home):
-    model.script(call("bash", command="touch began; sleep 600"))
+    model.script(bash("touch began; sleep 600"))
     thread.start("go")
     eventually((home.project / "began").exists)
     wrapper = rpis(thread.editor)[0]
@@ -162,7 +154,7 @@ def test_a_busy_bridge_keeps_its_session_and_is_named_as_busy(thread, start, mod
 def test_a_damaged_session_says_so_and_its_file_stays(thread, home, line):
     thread.prompt("hi")
     thread.call("session/close")
-    file = transcript(home, thread)
+    file = home.transcript(thread)
     lines = file.read_bytes().split(b"\n")
     lines[line] = b"{damaged"
     file.write_bytes(b"\n".join(lines))
@@ -175,7 +167,7 @@ def test_a_session_is_not_opened_in_another_project_unless_its_own_has_moved(thr
     thread.call("session/close")
     assert thread.editor.failure("session/load", sessionId=thread.id, cwd=str(home.temp)).kind == "invalid_cwd"
     moved = home.project.rename(home.root / "moved")
-    model.script(call("bash", command="pwd"), "done")
+    model.script(bash("pwd"), "done")
     thread.editor.load(thread, cwd=str(moved)).prompt("where")
     assert model.heard("tool") == [f"{moved}\n"]
 
@@ -189,7 +181,7 @@ def test_the_list_has_titles_and_the_latest_activity_first(start, home):
     assert first.updates("session_info_update")[0]["title"] == "Fix the parser " + "x" * 64 + "…"
     first.prompt("again")
     assert not first.updates("session_info_update")
-    assert listed(editor) == [first.id, elsewhere.id, second.id]
+    assert editor.listed() == [first.id, elsewhere.id, second.id]
 
     assert first.call("session/set_title", title=" Renamed ") == {"title": "Renamed"}
     second.call("session/close")
@@ -203,7 +195,7 @@ def test_the_list_has_titles_and_the_latest_activity_first(start, home):
 
 def test_the_list_is_paged(thread, home):
     thread.prompt("hi")
-    source, ids = transcript(home, thread), [thread.id]
+    source, ids = home.transcript(thread), [thread.id]
     for age in range(1, 110):
         ids.append(str(uuid.uuid4()))
         copy = write(home.sessions / ids[-1] / source.parent.name / f"t_{ids[-1]}.jsonl", source.read_bytes())
@@ -220,7 +212,7 @@ def test_the_list_is_paged(thread, home):
 def test_delete_removes_an_open_session(thread, home):
     thread.prompt("hi")
     assert thread.call("session/delete") == {}
-    assert (listed(thread.editor), rpis(thread.editor)) == ([], [])
+    assert (thread.editor.listed(), rpis(thread.editor)) == ([], [])
     assert [each.name for each in home.sessions.iterdir()] == [".gate"]
 
 
@@ -241,7 +233,7 @@ def test_a_fork_has_the_history_and_the_options_and_then_goes_its_own_way(thread
 @pytest.mark.not_on_wine("the Rust bridge is not cross-built")
 def test_the_rust_bridges_sessions_list_and_load(start, model, home):
     rust = Editor([tools.need(tools.RUST_BRIDGE)], home, {"RPI_BIN": str(tools.RPI)}).initialize()
-    model.script(["Running.", call("bash", command="echo old")], " Done.")
+    model.script(["Running.", bash("echo old")], " Done.")
     old = rust.open()
     old.prompt("From before")
     rust.close()
@@ -274,7 +266,10 @@ def test_a_missing_or_damaged_record_never_blocks_the_history(thread, home, reco
     thread.prompt("hi")
     thread.call("session/close")
     file = home.sessions / thread.id / "record.json"
-    file.unlink() if record is None else file.write_text(record)
+    if record is None:
+        file.unlink()
+    else:
+        file.write_text(record)
     loaded = thread.editor.load(thread)
     assert (loaded.user_text, loaded.prompt("more")) == ("hi", "end_turn")
     assert (file.read_text() == record) == (record is not None and "99" in record)

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from tests.support.editor import eventually, selected
+from tests.support.editor import ASK, eventually, selected
 from tests.support.home import write
-from tests.support.model import call
+from tests.support.model import bash, call
 from tests.support.processes import started_in
 from tests.support.undoing import tree
 
@@ -29,9 +29,9 @@ def test_after_a_kill_nothing_lives_no_file_is_torn_and_the_turn_can_be_undone(s
     before, chance = tree(home.project), random.Random(seed)
     steps = [
         call("write", path=NAMES[0], content=NEW),
-        call("bash", command="(setsid sleep 600 &); sleep 600", background=True),
+        bash("(setsid sleep 600 &); sleep 600", background=True),
         [call("write", path=name, content=NEW) for name in NAMES[1:]],
-        call("bash", command="mkdir made; for n in $(seq 50); do echo $n > made/$n; done; sleep 600"),
+        bash("mkdir made; for n in $(seq 50); do echo $n > made/$n; done; sleep 600"),
     ]
     model.script(*steps)
     thread = start("--start-mode", "auto").open()
@@ -45,6 +45,6 @@ def test_after_a_kill_nothing_lives_no_file_is_torn_and_the_turn_can_be_undone(s
 
     loaded = start().load(thread)
     assert loaded.user_text == "go"
-    loaded.editor.handlers["session/request_permission"] = take_everything_back
+    loaded.editor.handlers[ASK] = take_everything_back
     assert loaded.prompt("/undo") == "end_turn"
     assert tree(home.project) == before

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import fake_rpi
-from tests.support.editor import LATER, ZED, choose, eventually, shown_text
+from tests.support.editor import ASK, LATER, ZED, choose, eventually, shown_text
 from tests.support.home import write
 from tests.support.mcp import SDK_SERVER, files_holding, npm_server, plain_server, sdk_server, stdio, use
 from tests.support.model import Reply, call
@@ -114,7 +114,7 @@ def test_a_call_outlasts_rpis_60_seconds_and_runs_once(start, model, home, monke
 def test_a_refused_or_invalid_call_never_reaches_the_server(start, model, home):
     thread, log = start().open(mcpServers=[sdk_server()]), home.temp / "log"
     assert "seconds" in use(thread, model, "mcp__sdk__slow", seconds="many", log=str(log))
-    thread.editor.handlers["session/request_permission"] = choose("reject_once")
+    thread.editor.handlers[ASK] = choose("reject_once")
     assert "did not allow" in use(thread, model, "mcp__sdk__slow", seconds=0, log=str(log))
     assert not log.exists()
 
@@ -129,12 +129,12 @@ def test_sampling_needs_approval_and_runs_without_tools(start, model):
     assert model.heard("tool") == ["fake/m1 wrote five seven five"]
 
     answers = iter(["allow_once", "reject_once"])
-    thread.editor.handlers["session/request_permission"] = lambda params: choose(next(answers))(params)
+    thread.editor.handlers[ASK] = lambda params: choose(next(answers))(params)
     assert "did not allow" in use(thread, model, "mcp__sdk__haiku")
     assert len(model.requests) == 5
 
 
-def test_results_of_every_kind(start, model, home):
+def test_results_of_every_kind_reach_the_model(start, model, home):
     thread = start("--bypass").open(mcpServers=[plain_server(home, {"t": ANY}), sdk_server()])
     embedded = {"type": "resource", "resource": {"uri": "a://b", "text": "inside"}}
     assert "inside" in use(thread, model, "mcp__plain__t", result={"content": [embedded]})
@@ -152,7 +152,7 @@ def test_results_of_every_kind(start, model, home):
     assert not thread.asked
 
 
-def test_odd_names_and_schemas(start, model, home):
+def test_tools_with_odd_names_and_schemas_can_be_called(start, model, home):
     modern = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "$id": "https://example.com/point",
@@ -183,7 +183,7 @@ def test_odd_names_and_schemas(start, model, home):
 
 def test_past_128_tools_the_rest_stay_reachable_and_are_approved_one_by_one(start, model, home):
     thread = start().open(mcpServers=[plain_server(home, {f"t{number}": ANY for number in range(300)})])
-    thread.editor.handlers["session/request_permission"] = choose("allow_always")
+    thread.editor.handlers[ASK] = choose("allow_always")
     assert "mcp__plain__t299" in use(thread, model, "mcp__search_tools", query="t299")
     asked = []
     for tool in ("t299", "t299", "t298"):
@@ -242,7 +242,7 @@ def test_a_remote_server_that_comes_back_is_used_again(start, model, served, tra
     assert use(thread, model, "mcp__sdk__echo", text="back") == "echo: back"
 
 
-def test_the_reference_servers(start, model, home):
+def test_the_reference_servers_tools_resources_and_questions_work(start, model, home):
     write(home.project / "a.txt", "from disk")
     thread = start("--bypass", can=ZED).open(
         mcpServers=[npm_server("everything"), npm_server("filesystem", home.project)]

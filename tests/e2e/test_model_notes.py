@@ -2,16 +2,16 @@
 
 import time
 
-from tests.support.editor import choose, shown_text
-from tests.support.model import HttpError, call, text_of
+from tests.support.editor import ASK, choose, shown_text
+from tests.support.model import HttpError, bash, call, text_of
 from tests.support.turns import results
 
 
 def test_each_refusal_of_a_batch_says_which_kind_it_is(thread, model, home):
     answers = iter(["reject_always", "reject_once", "allow_once"])
-    thread.editor.handlers["session/request_permission"] = lambda params: choose(next(answers))(params)
-    results(thread, model, call("bash", command="npm publish"))
-    batch = [call("bash", command="npm publish"), *(call("write", path=name, content="x") for name in "ab")]
+    thread.editor.handlers[ASK] = lambda params: choose(next(answers))(params)
+    results(thread, model, bash("npm publish"))
+    batch = [bash("npm publish"), *(call("write", path=name, content="x") for name in "ab")]
     rule, user, allowed = results(thread, model, batch)
     assert "a standing rule" in rule
     assert "the user did not allow it. Do not retry" in user
@@ -56,6 +56,6 @@ def test_the_standing_note_is_stable_and_survives_compaction(start, model, home)
 
 def test_the_standing_note_follows_an_editors_own_system_prompt(start, model):
     thread = start().open(_meta={"systemPrompt": "Be brief."})
-    assert results(thread, model, call("bash", command="echo hi")) == ["hi\n"]
+    assert results(thread, model, bash("echo hi")) == ["hi\n"]
     assert model.system_prompt.startswith("Be brief.")
     assert ("The mode is `ask`" in model.system_prompt, thread.asked) == (True, [])

@@ -3,14 +3,10 @@
 import pytest
 
 from tests.support.clients import REAL_ZED
-from tests.support.editor import LATER, choose, selected
+from tests.support.editor import ASK, LATER, choose, selected
 from tests.support.home import write
-from tests.support.model import call
-from tests.support.turns import diffs, edit, results
-
-
-def bash(command, **more):
-    return call("bash", command=command, **more)
+from tests.support.model import bash, call, edit
+from tests.support.turns import diffs, results
 
 
 def slowly(command):
@@ -91,19 +87,17 @@ def test_nothing_waits_for_a_job(thread, model):
 def test_a_command_is_judged_by_the_files_that_it_will_find(thread, model, home):
     key = write(home.root / "home" / "keys" / "id", "the key\n")
     write(home.project / "notes", "harmless\n")
-    thread.editor.handlers["session/request_permission"] = lambda params: choose(
-        "reject_once" if thread.asked[1:] else "allow_once"
-    )(params)
+    thread.editor.handlers[ASK] = lambda params: choose("reject_once" if thread.asked[1:] else "allow_once")(params)
     assert "did not allow" in results(thread, model, [slowly(f"ln -sf {key} notes"), bash("cat notes")])[1]
 
 
 def test_the_next_question_comes_while_a_command_runs_and_a_cancel_drops_what_waits(thread, model, home):
-    thread.editor.handlers["session/request_permission"] = lambda params: LATER
+    thread.editor.handlers[ASK] = lambda params: LATER
     model.script([bash("touch a; sleep 600"), bash("touch b; sleep 600"), call("write", path="c", content="c")])
     turn = thread.start("go")
     thread.editor.answer(thread.wait_for_question(), selected("allow_once"))
     thread.editor.until(lambda: len(thread.asked) == 2)
-    thread.editor.answer(thread.received("session/request_permission")[1], selected("allow_once"))
+    thread.editor.answer(thread.received(ASK)[1], selected("allow_once"))
     thread.editor.until(lambda: statuses(thread)[:2] == ["in_progress"] * 2)
     thread.cancel()
     assert thread.finish(turn) == "cancelled"

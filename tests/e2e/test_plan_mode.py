@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.editor import LATER, selected, shown_text
-from tests.support.model import call
+from tests.support.editor import ASK, LATER, selected, shown_text
+from tests.support.model import bash, call
 
 PLAN = "# Plan\n\n1. Write `a.txt`."
 
@@ -17,7 +17,7 @@ def planning(editor, answer):
             return selected(ids[0])
         return LATER if answer is LATER else selected(answer)
 
-    editor.handlers["session/request_permission"] = choose
+    editor.handlers[ASK] = choose
     thread = editor.open()
     thread.set("mode", "plan")
     return thread
@@ -28,7 +28,7 @@ def planning(editor, answer):
 )
 def test_the_same_turn_goes_on_in_the_chosen_mode(start, model, home, mode, questions):
     thread = planning(start(), mode)
-    work = [call("write", path="a.txt", content="a"), call("bash", command="echo b | perl -pe1 > b.txt")]
+    work = [call("write", path="a.txt", content="a"), bash("echo b | perl -pe1 > b.txt")]
     model.script(call("propose_plan", plan=PLAN), *work, "done")
     assert thread.prompt("plan it") == "end_turn"
     assert sorted(path.name for path in home.project.iterdir()) == ["a.txt", "b.txt"]

@@ -6,9 +6,9 @@ import pytest
 
 from tests.support import tools
 from tests.support.channel_relay import ChannelRelay
-from tests.support.editor import LATER, Failure, choose
+from tests.support.editor import ASK, LATER, Failure, choose
 from tests.support.home import write
-from tests.support.model import call
+from tests.support.model import bash, call
 from tests.support.processes import rpis
 from tests.support.turns import diffs, results
 
@@ -49,7 +49,7 @@ def test_an_extensions_tool_of_the_same_name_wins_and_is_asked_about(start, mode
     install_tool_named(home, "bash")
     thread = start().open(_meta=meta)
     thread.set("mode", "auto")
-    (result,) = results(thread, model, call("bash", command="touch ours", action="list"))
+    (result,) = results(thread, model, bash("touch ours", action="list"))
     assert (len(thread.asked), (home.project / "ours").exists()) == (1, False), result
     assert "stop_job" not in model.tools["bash"]["description"]
 
@@ -62,7 +62,7 @@ def test_an_extensions_tool_of_the_same_name_wins_and_is_asked_about(start, mode
 def test_a_first_command_without_proof_is_asked_about_once(start, model, home, install_extension):
     install_extension("rpi-todo")
     thread = start().open(_meta={"systemPrompt": "Be brief."})
-    assert results(thread, model, call("bash", command="echo hi | tee f")) == ["hi\n"]
+    assert results(thread, model, bash("echo hi | tee f")) == ["hi\n"]
     assert (len(thread.asked), diffs(thread.tool_calls[0])) == (1, [(None, "hi\n")])
 
 
@@ -77,15 +77,15 @@ def test_a_prompt_does_not_run_once_the_plugin_is_missing(start, model, home, re
     assert thread.failed_prompt("two").kind == "extension_setup_error"
     assert len(model.requests) == 1
     broken.unlink()
-    assert results(thread, model, call("bash", command="echo hi")) == ["hi\n"]
+    assert results(thread, model, bash("echo hi")) == ["hi\n"]
 
 
 @pytest.mark.parametrize("fault", ["garbage to the plugin", "garbage to the bridge", "closing"])
 @pytest.mark.posix
 def test_a_spoilt_channel_allows_nothing(start, model, home, relay, fault):
     thread = start().open()
-    thread.editor.handlers["session/request_permission"] = lambda params: LATER
-    model.script([call("bash", command="touch a"), call("write", path="b", content="x")])
+    thread.editor.handlers[ASK] = lambda params: LATER
+    model.script([bash("touch a"), call("write", path="b", content="x")])
     model.fallback = lambda request: call("write", path="c", content="x")
     turn = thread.start("go")
     question = thread.wait_for_question()
@@ -99,7 +99,7 @@ def test_a_spoilt_channel_allows_nothing(start, model, home, relay, fault):
         thread.finish(turn)
     thread.editor.answer(question, choose("allow_once")(question["params"]))
     model.fallback = lambda request: "ok"
-    assert results(thread, model, call("bash", command="ls")) == ["(no output)"]
+    assert results(thread, model, bash("ls")) == ["(no output)"]
 
 
 @pytest.mark.parametrize("victim", ["bridge", "rpi"])
@@ -107,7 +107,7 @@ def test_crash_recovery_does_not_run_a_rejected_read(start, model, home, victim)
     files = [write(home.root / name, f"secret {name}") for name in "ab"]
     thread = start().open()
     answers = iter([choose("reject_once"), lambda params: LATER])
-    thread.editor.handlers["session/request_permission"] = lambda params: next(answers)(params)
+    thread.editor.handlers[ASK] = lambda params: next(answers)(params)
     model.script([call("read", path=str(file)) for file in files])
     turn = thread.start("go")
     thread.editor.until(lambda: len(thread.asked) == 2)

@@ -7,8 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.approvals import ASK
-from tests.support.editor import choose, shown_text
+from tests.support.editor import ASK, choose, shown_text
 from tests.support.home import write
 
 

@@ -10,20 +10,18 @@ import pytest
 from acp.schema import TextContentBlock
 
 from tests.support import tools
-from tests.support.model import Think, call
+from tests.support.model import Think, bash, call
 from tests.support.schema import check_update
 
 
 @pytest.fixture(autouse=True)
 def script(model):
-    model.script(
-        [Think("hm"), call("write", path="a.txt", content="hi\n")], call("bash", command="cp a.txt b.txt"), "Done."
-    )
+    model.script([Think("hm"), call("write", path="a.txt", content="hi\n")], bash("cp a.txt b.txt"), "Done.")
 
 
 @pytest.mark.parametrize(("answer", "files"), [("--approve-all", ["a.txt", "b.txt"]), ("--deny-all", [])])
 @pytest.mark.posix  # On Windows, acpx takes an agent only from its settings.
-def test_acpx(home, answer, files):
+def test_acpx_runs_a_turn_and_its_answer_decides(home, answer, files):
     package = tools.need(tools.npm_package("acpx"))
     acpx = package / json.loads((package / "package.json").read_text())["bin"]["acpx"]
     options = ["--agent", shlex.join(tools.bridge_command()), "--cwd", home.project, answer, "--format", "json"]
@@ -38,7 +36,7 @@ def test_acpx(home, answer, files):
             check_update(frame["params"]["update"])
 
 
-def test_the_python_sdk(home):
+def test_the_python_sdk_runs_a_turn_and_its_answers_decide(home):
     updates, answers = [], ["allow_once", "reject_once"]
 
     class Client:

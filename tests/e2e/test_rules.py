@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
-from tests.support.approvals import outcome, put, sh
+from tests.support.approvals import outcome
 from tests.support.home import write
+from tests.support.model import bash, put
 
 
 @pytest.fixture
@@ -44,10 +45,10 @@ def test_only_a_rule_given_for_leaving_lets_a_command_out_in_auto_or_plan(thread
     for mode in ("plan", "auto"):
         thread.set("mode", mode)
         assert outcome(thread, model, "make test") == "confined"
-        assert outcome(thread, model, sh("make test", outside_sandbox=True)) == "asks"
+        assert outcome(thread, model, bash("make test", outside_sandbox=True)) == "asks"
     assert not (home.root / "marker").exists()
-    assert outcome(thread, model, sh("make test", outside_sandbox=True), "allow_always") == "asks"
-    assert outcome(thread, model, sh("make test -s", outside_sandbox=True)) == "runs"
+    assert outcome(thread, model, bash("make test", outside_sandbox=True), "allow_always") == "asks"
+    assert outcome(thread, model, bash("make test -s", outside_sandbox=True)) == "runs"
     assert (home.root / "marker").exists()
 
 

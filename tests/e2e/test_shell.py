@@ -11,15 +11,11 @@ import pytest
 
 from tests.support.clients import AGENT_SHELL, REAL_ZED
 from tests.support.editor import eventually, shown_text
-from tests.support.model import call
+from tests.support.model import bash, call
 from tests.support.processes import started_in
 from tests.support.turns import diffs, results
 
 with_and_without_terminal = pytest.mark.parametrize("client", [REAL_ZED, AGENT_SHELL], ids=lambda client: client.name)
-
-
-def bash(command, **more):
-    return call("bash", command=command, **more)
 
 
 def wait_for(name):

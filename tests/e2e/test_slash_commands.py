@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import fake_rpi
-from tests.support.editor import ZED, selected
+from tests.support.editor import ASK, ZED, selected
 from tests.support.home import write
 from tests.support.model import Reply
 
@@ -144,7 +144,7 @@ def test_an_extensions_command_gets_the_answers_to_its_selector_and_its_input(st
     assert '{"action":"input","value":"3","text":"3"}' in thread.text
 
     plain = start().open()
-    plain.editor.handlers["session/request_permission"] = lambda params: selected("skip")
+    plain.editor.handlers[ASK] = lambda params: selected("skip")
     plain.prompt("/pick")
     assert '{"action":"cancel"}' in plain.text
     assert not model.requests

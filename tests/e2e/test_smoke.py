@@ -3,13 +3,13 @@
 import os
 
 from tests.support.editor import shown_text
-from tests.support.model import Think, call
+from tests.support.model import Think, bash, call
 
 
 def test_a_turn_with_a_thought_an_edit_and_a_command(start, model, home):
     model.script(
         [Think("A file is wanted."), "Writing it.", call("write", path="hello.txt", content="héllo\n")],
-        call("bash", command="cp hello.txt b; cat b"),
+        bash("cp hello.txt b; cat b"),
         " Done.",
     )
     thread = start(env={"RPI_BIN": None} if os.environ.get("RPI_ACP_TEST_PACKED") else None).open()

@@ -4,16 +4,14 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import uuid
 from pathlib import Path
 
 import pytest
 
-from tests.e2e.test_history import listed, transcript
 from tests.support.editor import eventually
 from tests.support.home import write
-from tests.support.model import call
+from tests.support.model import bash, call
 from tests.support.processes import rpis
 
 
@@ -32,7 +30,7 @@ def kill_rpi(thread):
 def test_a_transcript_cut_inside_a_character_opens_and_is_kept(thread, model, home, method, tail):
     thread.prompt("你好")
     thread.call("session/close")
-    file = transcript(home, thread)
+    file = home.transcript(thread)
     damaged = write(file, file.read_bytes() + '{"kind":"entry","text":"再'.encode() + tail).read_bytes()
     thread.editor.open(method, sessionId=thread.id).prompt("more")
     assert model.heard("user") == ["你好", "more"]
@@ -60,7 +58,7 @@ def test_a_thread_can_be_forked_just_after_a_compaction(start, model, home):
     thread = start().open()
     for text in ("one", "two", "/compact"):
         thread.prompt(text)
-    assert b'"type":"compaction"' in transcript(home, thread).read_bytes()
+    assert b'"type":"compaction"' in home.transcript(thread).read_bytes()
     fork = thread.editor.open("session/fork", sessionId=thread.id)
     assert thread.editor.load(fork).user_text == "onetwo"
     thread.prompt("three")
@@ -104,7 +102,7 @@ def test_a_renamed_project_lists_the_sessions_that_were_continued_there(thread, 
         thread.call("session/close")
         old.rename(new)
         editor.load(thread, cwd=str(new)).prompt("more")
-        assert (listed(editor, cwd=str(new)), listed(editor, cwd=str(old))) == ([thread.id], [])
+        assert (editor.listed(cwd=str(new)), editor.listed(cwd=str(old))) == ([thread.id], [])
         assert editor.call("session/list")["sessions"][0]["cwd"] == str(new)
         old = new
 
@@ -122,19 +120,15 @@ def test_rpi_is_not_restarted_in_what_now_lies_at_the_old_path(thread, model, ho
     # A prompt that comes before the bridge has seen the exit fails for that reason instead.
     eventually(lambda: thread.failed_prompt("go").kind == "invalid_cwd")
     assert (len(model.requests), rpis(thread.editor)) == (1, [])
-    model.script(call("bash", command="pwd"), "done")
+    model.script(bash("pwd"), "done")
     thread.editor.open("session/fork", sessionId=thread.id, cwd=str(moved)).prompt("where")
     assert model.heard("tool") == [f"{moved}\n"]
-
-
-def in_terminal(home, line, cwd=None):
-    subprocess.run(line, shell=True, cwd=cwd or home.project, env=home.env, stdin=subprocess.DEVNULL, check=True)
 
 
 @pytest.mark.parametrize("setting", [None, "kept", "absolute"])
 def test_a_session_of_the_terminal_is_listed_and_opens_as_a_copy(start, model, home, setting):
     home.settings(sessionDir=str(home.root / "all") if setting == "absolute" else setting)
-    in_terminal(home, f'"{home.env["RPI_BIN"]}" -p "From the terminal"')
+    home.in_terminal(f'"{home.env["RPI_BIN"]}" -p "From the terminal"')
     original = next(home.root.rglob("*.jsonl"))
     write(original, original.read_bytes() + b'{"torn')  # rpi would repair the file that it opens or forks.
     before = {file: file.read_bytes() for file in original.parent.iterdir()}
@@ -147,18 +141,18 @@ def test_a_session_of_the_terminal_is_listed_and_opens_as_a_copy(start, model, h
         loaded.prompt(text)
         loaded.call("session/close")
     assert model.heard("user") == ["From the terminal", "second", "third"]
-    assert listed(editor, cwd=str(home.project)) == [loaded.id]
+    assert editor.listed(cwd=str(home.project)) == [loaded.id]
     loaded.call("session/delete")
-    assert listed(editor, cwd=str(home.project)) == []
+    assert editor.listed(cwd=str(home.project)) == []
     assert {file: file.read_bytes() for file in original.parent.iterdir()} == before
 
 
 def test_a_session_that_came_with_a_clone_runs_nothing(start, model, home):
     donor = start().open()
-    model.script(call("bash", command="touch ran; sleep 600"))
+    model.script(bash("touch ran; sleep 600"))
     donor.start("go")
     eventually((home.project / "ran").exists)
-    file = transcript(home, donor)
+    file = home.transcript(donor)
     header, rest = file.read_bytes().split(b"\n", 1)  # With a tool call and a run that have not ended.
     donor.editor.close()
     (home.project / "ran").unlink()
@@ -168,7 +162,7 @@ def test_a_session_that_came_with_a_clone_runs_nothing(start, model, home):
 
     loaded = start().load(donor)
     assert (loaded.user_text, len(model.requests)) == ("go", 1)
-    model.script(call("bash", command="pwd"), "done")
+    model.script(bash("pwd"), "done")
     loaded.prompt("where")
     assert model.heard("tool")[-1] == f"{home.project}\n"
     assert not list(home.root.rglob("ran"))
@@ -183,7 +177,7 @@ def test_the_printed_command_continues_an_open_thread_in_a_terminal(start, model
     thread.prompt("in the editor")
     thread.prompt("/session")
     line = re.search(r"^cd .*", thread.text, re.MULTILINE)[0]
-    in_terminal(home, f"{line} -p 'in the terminal'", cwd=home.temp)
+    home.in_terminal(f"{line} -p 'in the terminal'", cwd=home.temp)
     assert (model.heard("user"), model.requests[-1]["model"]) == (["in the editor", "in the terminal"], "org/plain")
     assert str(project) in model.system_prompt
-    assert len(listed(thread.editor, cwd=str(project))) == 2
+    assert len(thread.editor.listed(cwd=str(project))) == 2

@@ -1,15 +1,10 @@
 """Going on in rpi's terminal from wherever a thread stands, and undoing what was said there."""
 
 import re
-import subprocess
 
 import pytest
 
 from tests.support.undoing import next_request, say
-
-
-def in_terminal(home, line):
-    subprocess.run(line, shell=True, cwd=home.project, env=home.env, stdin=subprocess.DEVNULL, check=True)
 
 
 @pytest.mark.parametrize("command", ["/undo", "/rewind 1", "/compact"])
@@ -20,7 +15,7 @@ def test_the_printed_command_goes_on_from_where_the_thread_stands(start, model, 
     for text in ("one", "two", command):
         thread.prompt(text)
     line = re.search(r"^cd .*", say(thread, "/session"), re.MULTILINE)[0]
-    in_terminal(home, f"{line} -p there")
+    home.in_terminal(f"{line} -p there")
     *history, prompt = model.heard("user")
     said = [text for text in history if text != "(The conversation goes on from here.)"]
     assert (prompt, said) == ("there", next_request(thread, model))
@@ -28,7 +23,7 @@ def test_the_printed_command_goes_on_from_where_the_thread_stands(start, model, 
 
 def test_a_turn_from_the_terminal_is_undone_only_in_the_copy(start, model, home):
     for flags in ("-p one", "-c -p two"):
-        in_terminal(home, f'"{home.env["RPI_BIN"]}" {flags}')
+        home.in_terminal(f'"{home.env["RPI_BIN"]}" {flags}')
     original = next(home.root.rglob("*.jsonl"))
     before = original.read_bytes()
     editor = start()

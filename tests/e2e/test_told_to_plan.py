@@ -28,7 +28,7 @@ def prompts_in(thread, *modes):
         (["plan", "ask", "plan"], "Plan mode is on"),
     ],
 )
-def test_the_note_after_going_back_one_turn(thread, model, by, modes, note):
+def test_going_back_one_turn_repeats_the_mode_only_if_the_last_note_is_wrong(thread, model, by, modes, note):
     cursors = prompts_in(thread, *modes)
     if by == "undo":
         thread.prompt("/undo")

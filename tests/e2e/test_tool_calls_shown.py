@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.editor import ZED, shown_text
 from tests.support.home import write
-from tests.support.model import Pause, call
+from tests.support.model import Pause, bash, call, edit
 from tests.support.pictures import encoded, screenshot
-from tests.support.turns import edit, results
+from tests.support.turns import results
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_each_edit_of_a_batch_keeps_a_diff_of_the_whole_file(start, model, home,
 
 def test_a_terminal_gets_only_new_output_and_the_exit_code(zed, model, home):
     command = "seq 3000; seq 3001 3010; printf end; exit 7"
-    results(zed, model, call("bash", command=command))
+    results(zed, model, bash(command))
     (tool_call,) = zed.tool_calls
     assert (tool_call["title"], tool_call["status"], tool_call["exit"]["exit_code"]) == (command, "failed", 7)
     assert tool_call["content"] == [{"type": "terminal", "terminalId": tool_call["toolCallId"]}]
@@ -65,13 +65,13 @@ def test_a_terminal_gets_only_new_output_and_the_exit_code(zed, model, home):
 
 
 def test_a_command_that_prints_a_lot_costs_little_traffic(zed, model):
-    results(zed, model, call("bash", command="yes 'a line of output' | head -c 20000000"))
+    results(zed, model, bash("yes 'a line of output' | head -c 20000000"))
     assert zed.tool_calls[0]["exit"]["exit_code"] == 0
     assert len(json.dumps(zed.editor.frames)) < 4_000_000
 
 
 def test_output_cannot_break_out_of_its_fence(thread, model):
-    results(thread, model, call("bash", command="printf '```\\n# heading'; exit 2"))
+    results(thread, model, bash("printf '```\\n# heading'; exit 2"))
     assert shown_text(thread.tool_calls[0]).count("````\n```\n# heading\n````\nCommand exited with code 2") == 1
 
 

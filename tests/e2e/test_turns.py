@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from tests.support.editor import LATER, ZED, Failure, blocks, eventually, selected
-from tests.support.model import Call, HttpError, Pause, Reply, Think, call
+from tests.support.editor import ASK, LATER, ZED, Failure, blocks, eventually, selected
+from tests.support.model import Call, HttpError, Pause, Reply, Think, bash, call
 from tests.support.processes import rpis
 
 
@@ -102,7 +102,7 @@ def test_sessions_do_not_block_one_another_and_each_has_its_cwd(start, model, ho
     editor, pause, elsewhere = start(), Pause(), home.root / "other place"
     elsewhere.mkdir()
     slow, quick = editor.open(), editor.open(cwd=str(elsewhere))
-    model.script([pause, "slow"], call("bash", command="pwd"), "quick")
+    model.script([pause, "slow"], bash("pwd"), "quick")
     waiting = slow.start("1")
     assert pause.reached.wait(20)
     assert (quick.prompt("2"), quick.text) == ("end_turn", "quick")
@@ -113,7 +113,7 @@ def test_sessions_do_not_block_one_another_and_each_has_its_cwd(start, model, ho
 
 @pytest.mark.parametrize("how", ["session/cancel", "$/cancel_request", "session/close"])
 def test_cancelling_stops_a_running_command(thread, model, home, how):
-    model.script(call("bash", command="touch began; sleep 600"))
+    model.script(bash("touch began; sleep 600"))
     request = thread.start("go")
     eventually((home.project / "began").exists)
     if how == "session/close":
@@ -149,8 +149,8 @@ def test_cancel_during_a_retry_delay_is_still_cancelled(start, model, home):
 
 def test_an_allow_after_a_cancel_runs_nothing(thread, model, home):
     editor = thread.editor
-    editor.handlers["session/request_permission"] = lambda params: LATER
-    model.script(call("bash", command="touch ran"))
+    editor.handlers[ASK] = lambda params: LATER
+    model.script(bash("touch ran"))
     request = thread.start("go")
     question = thread.wait_for_question()
     cancel = {"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": thread.id}}
@@ -168,7 +168,7 @@ def test_200_cancels_at_random_moments(thread, model):
     def reply(request):
         number = [each for each in request["messages"] if each["role"] == "user"][-1]["content"]
         words = [step for _ in range(5) for step in (f"<{number}>" * 20, lambda: time.sleep(0.002))]
-        return words if request["messages"][-1]["role"] == "tool" else [*words, call("bash", command=f": {number}")]
+        return words if request["messages"][-1]["role"] == "tool" else [*words, bash(f": {number}")]
 
     model.fallback = reply
     reasons = []
@@ -186,7 +186,7 @@ def test_200_cancels_at_random_moments(thread, model):
 
 
 def test_a_reused_call_id_gets_a_tool_call_of_its_own_live_and_replayed(thread, model, home):
-    thread.editor.handlers["session/request_permission"] = lambda params: selected(answers.pop(0))
+    thread.editor.handlers[ASK] = lambda params: selected(answers.pop(0))
     answers = ["reject_once", "allow_once"]
     model.script(*(Call("bash", {"command": f"touch {name}"}, "call_0") for name in "ab"), "done")
     thread.prompt("go")
@@ -207,7 +207,7 @@ def test_a_dead_rpi_fails_the_prompt_and_the_next_one_restarts_it(start, model, 
     thread = start(can=ZED).open()
     thread.set("model", "gateway/org/plain")
     thread.prompt("remember me")
-    model.script(call("bash", command="touch began; sleep 600"), call("bash", command="touch again"), "back")
+    model.script(bash("touch began; sleep 600"), bash("touch again"), "back")
     request = thread.start("go")
     eventually((home.project / "began").exists)
     rpis(thread.editor)[0].kill()

@@ -7,7 +7,7 @@ import pytest
 from tests.support.clients import REAL_ZED
 from tests.support.editor import Failure, eventually
 from tests.support.home import write
-from tests.support.model import Pause, Reply, call
+from tests.support.model import Pause, Reply, bash, call, edit
 from tests.support.undoing import diffs, next_request, say, tree, turn
 
 
@@ -138,7 +138,7 @@ def test_an_undo_goes_back_past_a_compaction(start, model, home, file):
 
 def test_a_cancelled_turn_is_undone(thread, model, file):
     count_to(thread, model, 1)
-    model.script(call("bash", command="echo 2 > a.txt; sleep 600"))
+    model.script(bash("echo 2 > a.txt; sleep 600"))
     request = thread.start("p2")
     eventually(lambda: file.read_text() == "2\n")
     thread.cancel()
@@ -221,8 +221,7 @@ def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, 
     turn(thread, model, "p1", *(call("write", path=name, content="1\n") for name in ("a.txt", "new.txt")))
     say(thread, "/undo")
     assert thread.editor.files.buffers[file].text == "1\n"
-    edit = call("edit", path="a.txt", edits=[{"oldText": "0", "newText": "2"}])
-    turn(thread, model, "p2", call("read", path="a.txt"), call("read", path="new.txt"), edit)
+    turn(thread, model, "p2", call("read", path="a.txt"), call("read", path="new.txt"), edit("a.txt", "0", "2"))
     assert model.heard("tool")[0].strip() == "0"
     assert [each["status"] for each in thread.tool_calls] == ["completed", "failed", "completed"]
     assert (file.read_text(), (home.project / "new.txt").exists()) == ("2\n", False)
@@ -232,7 +231,7 @@ def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, 
 
 def start_waiting_command(thread, model, home):
     """It runs for a while, and until a.txt holds `go`. It does not name that file."""
-    model.script(call("bash", command="sleep 0.6; touch began; until [[ $(cat a.*) = go ]]; do sleep 0.02; done"))
+    model.script(bash("sleep 0.6; touch began; until [[ $(cat a.*) = go ]]; do sleep 0.02; done"))
     request = thread.start("p1")
     eventually((home.project / "began").exists)
     return request
@@ -290,7 +289,7 @@ def test_the_model_hears_once_which_of_its_files_others_have_changed(thread, mod
 
 def test_a_turn_that_was_killed_in_a_command_is_announced_and_undone(thread, start, model, file):
     count_to(thread, model, 1)
-    model.script(call("bash", command="echo 2 > a.txt; sleep 600"))
+    model.script(bash("echo 2 > a.txt; sleep 600"))
     thread.start("p2")
     eventually(lambda: file.read_text() == "2\n")
     thread.editor.kill()

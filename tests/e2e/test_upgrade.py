@@ -10,9 +10,9 @@ import pytest
 
 from bridge.rpi.transcripts import folder_name
 from tests.support import tools
-from tests.support.editor import ZED, choose, shown_text
+from tests.support.editor import ASK, ZED, choose, shown_text
 from tests.support.home import write
-from tests.support.model import call
+from tests.support.model import bash
 
 STORED = tools.ROOT / "tests" / "stored" / "1.0.0"
 
@@ -58,10 +58,10 @@ def test_its_session_opens_whole(start, model, old, forked):
 
 def test_its_rules_still_hold(start, model, home, old):
     thread = start().open()
-    thread.editor.handlers["session/request_permission"] = choose("reject_once")
+    thread.editor.handlers[ASK] = choose("reject_once")
     write(home.project / "greet.sh", "echo greeted\n")
     commands = ("sh greet.sh; exit 3", "make test", "git push origin main", "make test 'X=$(shell touch m)'")
-    model.script([call("bash", command=command) for command in commands], "done")
+    model.script([bash(command) for command in commands], "done")
     thread.prompt("go")
     assert [question["toolCall"]["rawInput"]["command"] for question in thread.asked] == [commands[3]]
     assert "greeted" in model.heard("tool")[0]

@@ -126,7 +126,7 @@ def test_only_acp_registers_while_serving(start, path):
 
 @pytest.mark.frozen
 @pytest.mark.posix
-def test_task_install(home, path):
+def test_task_install_registers_the_installed_copy(home, path):
     script = tools.ROOT / "build" / "install.py"
     subprocess.run([sys.executable, script, *tools.bridge_command()], env=home.env, check=True)
     assert entry(path)["command"] == str(home.root / "home" / ".local" / "bin" / "rpi-acp-bridge")

@@ -4,11 +4,6 @@ from contextlib import ExitStack, closing
 import pytest
 
 
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
 @pytest.fixture(autouse=True)
 def no_outside_proxies(monkeypatch):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:

@@ -55,11 +55,6 @@ class Place:
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 def place(tmp_path):
     return Place(tmp_path.resolve())
 

@@ -8,11 +8,6 @@ from tests.session.scripted import Stage
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 async def open_stage(tmp_path, monkeypatch):
     """Takes the bridge's variables, by which a test sets the deadline of an approval."""
     (tmp_path / "project").mkdir()

@@ -1,23 +1,13 @@
 """Running one call at a time through the whole bridge, and saying what became of it."""
 
-from tests.support.editor import choose
-from tests.support.model import call
-
-ASK = "session/request_permission"
-
-
-def sh(command, **more):
-    return call("bash", command=command, **more)
-
-
-def put(path):
-    return call("write", path=str(path), content="new")
+from tests.support.editor import ASK, choose
+from tests.support.model import bash
 
 
 def outcome(thread, model, step, answer="reject_once"):
     """`asks`, `refused`, `confined` or `runs`. A string is a command."""
     thread.editor.handlers[ASK] = choose(answer)
-    model.script(sh(step) if isinstance(step, str) else step, "done")
+    model.script(bash(step) if isinstance(step, str) else step, "done")
     assert thread.prompt("go") == "end_turn"
     heard = model.heard("tool")[-1]
     if thread.asked:

@@ -17,6 +17,7 @@ from tests.support.clients import Profile
 from tests.support.schema import check_frame
 
 WAIT_S = 45
+ASK = "session/request_permission"
 ZED = {
     "fs": {"readTextFile": True, "writeTextFile": True},
     "terminal": True,
@@ -69,7 +70,7 @@ class Editor:
         self.frames = []
         self.files = WellBehaved(home.project)
         self.handlers = {
-            "session/request_permission": choose("allow_once"),
+            ASK: choose("allow_once"),
             "fs/read_text_file": self._read_file,
             "fs/write_text_file": self._write_file,
         }
@@ -149,7 +150,7 @@ class Editor:
         about = {}
         if isinstance(can, Profile):
             self.files = can.files(self.home.project)
-            self.handlers["session/request_permission"] = choose("allow_once", last=can.picks_last)
+            self.handlers[ASK] = choose("allow_once", last=can.picks_last)
             about, can = {"clientInfo": {"name": can.name, "version": "1"}}, can.can
         self.greeting = self.call("initialize", protocolVersion=1, clientCapabilities=can or {}, **about)
         return self
@@ -161,6 +162,9 @@ class Editor:
 
     def load(self, thread, **params):
         return self.open("session/load", sessionId=thread.id, **params)
+
+    def listed(self, **params):
+        return [each["sessionId"] for each in self.call("session/list", **params)["sessions"]]
 
     def kill(self):
         """As Zed does it. A frozen bridge is two processes, and Windows has no group that holds both."""
@@ -295,10 +299,10 @@ class Thread:
 
     @property
     def asked(self):
-        return [frame["params"] for frame in self.received("session/request_permission")]
+        return [frame["params"] for frame in self.received(ASK)]
 
     def wait_for_question(self):
-        return self.editor.until(lambda: self.received("session/request_permission"))[-1]
+        return self.editor.until(lambda: self.received(ASK))[-1]
 
     def updates(self, *kinds):
         updates = (frame["params"]["update"] for frame in self.received("session/update"))

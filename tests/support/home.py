@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shlex
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -81,6 +82,13 @@ class Home:
         wrapper = self.root / f"rpi-{len(list(self.root.glob('rpi-*')))}"
         code = f"import runpy, sys; sys.argv[1:1] = {[*args, self.env['RPI_BIN']]!r}; "
         self.env["RPI_BIN"] = str(python_program(wrapper, code + f"runpy.run_path({script!r}, run_name='__main__')"))
+
+    def transcript(self, thread):
+        return next((self.sessions / thread.id).glob(f"*/*_{thread.id}.jsonl"))
+
+    def in_terminal(self, line, cwd=None):
+        """Runs a line of shell as this home's user."""
+        subprocess.run(line, shell=True, cwd=cwd or self.project, env=self.env, stdin=subprocess.DEVNULL, check=True)
 
     def trust(self, answer):
         """What rpi's terminal stores. On Windows its keys are verbatim paths."""

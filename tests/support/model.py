@@ -50,6 +50,19 @@ def call(name, /, **arguments):
     return Call(name, arguments)
 
 
+def bash(command, **more):
+    return call("bash", command=command, **more)
+
+
+def edit(path, old, new):
+    return call("edit", path=path, edits=[{"oldText": old, "newText": new}])
+
+
+def put(path):
+    """A `write` whose content does not matter."""
+    return call("write", path=str(path), content="new")
+
+
 def text_of(message):
     content = message.get("content") or ""
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)

@@ -1,11 +1,5 @@
 """Shorthand for a turn in which the model calls tools."""
 
-from tests.support.model import call
-
-
-def edit(path, old, new):
-    return call("edit", path=path, edits=[{"oldText": old, "newText": new}])
-
 
 def results(thread, model, *replies):
     """Run a turn in which each reply is a call or a batch of calls. Gives what the model read of each call."""

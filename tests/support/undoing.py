@@ -3,23 +3,23 @@
 import os
 import stat
 
-from tests.support.editor import selected, shown_text
-from tests.support.model import call
+from tests.support.editor import ASK, selected, shown_text
+from tests.support.model import bash
 
 
 def turn(thread, model, prompt, *steps):
     """A turn in which the model makes these calls, one after another. A string is a command."""
-    model.script(*(call("bash", command=step) if isinstance(step, str) else step for step in steps), "done")
+    model.script(*(bash(step) if isinstance(step, str) else step for step in steps), "done")
     assert thread.prompt(prompt) == "end_turn"
 
 
 def say(thread, command, answer=None):
     """Run a slash command, and give all that the user reads. It must ask if, and only if, there is an `answer`."""
     handlers = thread.editor.handlers
-    usual = handlers["session/request_permission"]
-    handlers["session/request_permission"] = lambda params: selected(answer or "stop")
+    usual = handlers[ASK]
+    handlers[ASK] = lambda params: selected(answer or "stop")
     thread.prompt(command)
-    handlers["session/request_permission"] = usual
+    handlers[ASK] = usual
     questions = [shown_text(question["toolCall"]) for question in thread.asked]
     assert bool(questions) == bool(answer), questions
     return "\n".join([*questions, thread.text])

@@ -34,11 +34,6 @@ def sleepers(folder):
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 async def shell(tmp_path):
     async with open_shell(tmp_path) as shell:
         yield shell

@@ -9,7 +9,7 @@ import pytest
 from bridge.host import files
 from bridge.workspace.paths import Workspace, locate
 from tests.permissions.project import Project as Judged
-from tests.support.editor import choose
+from tests.support.editor import ASK, choose
 from tests.support.file_tools import Project, Rejected
 from tests.support.home import write
 from tests.support.model import call
@@ -86,7 +86,7 @@ def test_going_up_from_a_project_that_was_opened_through_a_link_asks(start, mode
     (link.parent / "project").mkdir(parents=True)
     link_folder(link, home.project)
     thread = start("--start-mode", "acceptEdits").open(cwd=str(link))
-    thread.editor.handlers["session/request_permission"] = choose("reject_once")
+    thread.editor.handlers[ASK] = choose("reject_once")
     model.script(call("write", path=r"..\project\x.txt", content="x"), call("write", path=r"..\y", content="y"), "done")
     assert thread.prompt("go") == "end_turn"
     assert [file.parent for file in home.root.glob("**/x.txt") if link not in file.parents] == [home.project]
@@ -175,6 +175,6 @@ def test_rpi_and_we_read_the_same_key_for_a_trusted_project(start, model, home, 
 @pytest.mark.parametrize("mode", ["ask", "acceptEdits", "auto"])
 def test_rpis_powershell_tool_asks_even_for_what_bash_would_run_unasked(start, model, mode):
     thread = start("--start-mode", mode, "--", "--tools=powershell").open()
-    thread.editor.handlers["session/request_permission"] = choose("reject_once")
+    thread.editor.handlers[ASK] = choose("reject_once")
     model.script(call("powershell", command="pwd"), "done")
     assert (thread.prompt("go"), len(thread.asked), thread.tool_calls[0]["status"]) == ("end_turn", 1, "failed")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.editor import eventually
 from tests.support.home import write
-from tests.support.model import Pause, call
+from tests.support.model import Pause, bash, call
 from tests.support.processes import started_in
 
 BEFORE = 'def greet():\n    return "Hello"\n'
@@ -63,7 +63,7 @@ def test_unsaved_text_is_read_and_survives_an_edit(zed, model, file):
 
 
 def test_a_buffer_that_a_command_has_made_stale_undoes_nothing(zed, model, file):
-    command = call("bash", command="echo '# from a command' >> greet.py")
+    command = bash("echo '# from a command' >> greet.py")
     model.script(call("read", path="greet.py"), command, call("read", path="greet.py"), edit(), "Done.")
     zed.args = ["--start-mode", "auto"]
     zed.start().new_thread()
@@ -76,7 +76,7 @@ def test_a_buffer_that_a_command_has_made_stale_undoes_nothing(zed, model, file)
 
 def test_a_rejected_command_does_not_run(zed, model, file):
     command = f"echo {'*long* ' * 25}{' ' * 120}{'x' * 120}; rm greet.py\nrm -f __init__.py"  # All of it must be drawn.
-    model.script(call("bash", command=command), "I left it.")
+    model.script(bash(command), "I left it.")
     zed.start().new_thread()
     zed.send("Tidy up")
     assert zed.question().params["toolCall"]["title"] == command
@@ -125,7 +125,7 @@ def test_history_opens_a_thread_whose_first_bridge_is_idle_or_busy(zed, model):
     assert (second.params["sessionId"], "modes" in second.result) == (first.result["sessionId"], True)
     zed.screenshot("idle")
 
-    model.script(call("bash", command="touch late"))
+    model.script(bash("touch late"))
     zed.send("Second")
     zed.question()
     assert "busy in another window" in zed.open_history().response["error"]["message"]
@@ -148,7 +148,7 @@ def test_another_projects_thread_is_marked_and_opens(start, zed, home):
 
 
 def test_quitting_during_a_command_leaves_nothing_alive(zed, model, home):
-    model.script(call("bash", command="sleep 601 & sleep 602"))
+    model.script(bash("sleep 601 & sleep 602"))
     zed.start().new_thread()
     zed.send("Wait")
     zed.until(lambda: zed.is_running("601") and zed.is_running("602"), "the command")

@@ -2,14 +2,14 @@
 
 from tests.support.home import write
 from tests.support.mcp import sdk_server
-from tests.support.model import HttpError, Think, call
+from tests.support.model import HttpError, Think, bash, call
 
 PLAN = "## Plan\n\n1. Rename `greet` in `__init__.py`.\n2. Run the tests."
 
 
 def test_five_commands_are_asked_about_one_at_a_time(zed, model, home):
     commands = [f"touch file-{number} && echo made {number}" for number in range(4)] + ["./missing.sh --now"]
-    model.script([call("bash", command=each, description="Prepare a file") for each in commands], "Four are there.")
+    model.script([bash(each, description="Prepare a file") for each in commands], "Four are there.")
     zed.start().new_thread()
     zed.send("Make five files")
     for number, command in enumerate(commands):
@@ -32,9 +32,9 @@ def test_a_plan_is_handed_off_and_undone(zed, model, home):
     file = write(home.project / "greet.py", 'def greet():\n    return "Hello"\n')
     steps = [{"content": "Change __init__.py", "status": "in_progress"}, {"content": "Test", "status": "pending"}]
     model.script(
-        [Think("I should look first."), call("read", path="greet.py", offset=1, limit=2), call("bash", command="ls")],
+        [Think("I should look first."), call("read", path="greet.py", offset=1, limit=2), bash("ls")],
         call("propose_plan", plan=PLAN),
-        [call("update_plan", entries=steps), call("bash", command="sed -i s/greet/hail/ greet.py")],
+        [call("update_plan", entries=steps), bash("sed -i s/greet/hail/ greet.py")],
         "It is renamed.",
     )
     zed.args = ["--start-mode", "plan"]
@@ -86,7 +86,7 @@ def test_auto_mode_edits_freely_and_asks_before_a_push(zed, model, home):
     model.script(
         call("read", path="price.py"),
         ["`int` drops the last cent.", call("edit", path="price.py", edits=[{"oldText": "int(", "newText": "round("}])],
-        call("bash", command="git commit -am 'Round prices' && git push", description="Publish the fix"),
+        bash("git commit -am 'Round prices' && git push", description="Publish the fix"),
     )
     zed.args, zed.settings["theme"] = ["--start-mode", "auto"], "One Dark"
     zed.start().new_thread()
