@@ -102,7 +102,8 @@ def answer_from_form(question: Question, content: dict[str, Any]) -> Answer | No
     values: Any = content.get("answers") if question.multiple else [content.get("answer")]
     if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
         return None
-    if question.multiple and (other := text_argument(content, "other")):
+    other = text_argument(content, "other")
+    if question.multiple and other and other not in values:
         values = [*values, other]
     comment = text_argument(content, "comment") if question.comment else ""
     return checked(question, Answer(values=values, text=comment or None))

@@ -27,6 +27,7 @@ def ask_user(start, model, install_extension):
     [
         (COLOURS | {"allowFreeform": False}, {"answer": "Blue"}, ": Blue"),
         (COLOURS | {"allowMultiple": True, "allowFreeform": False}, {"answers": ["Red", "Blue"]}, ": Red, Blue"),
+        (COLOURS | {"allowMultiple": True, "allowFreeform": True}, {"answers": ["Red"], "other": "Red"}, ": Red"),
         (COLOURS | {"allowFreeform": True}, {"answer": "Green"}, ": Green"),
         (COLOURS | {"allowComment": True}, {"answer": "Red", "comment": "but dark"}, "but dark"),
         ({"question": "Your name?"}, {"answer": "Zoë"}, ": Zoë"),
