@@ -29,6 +29,6 @@ def test_no_file_is_touched_on_the_loop_during_a_turn(start, model, home):
             [bash("seq 100000; touch g"), bash("sleep 600", background=True)],
             call("stop_job", job=1),
         )
-    for text in ("/jobs", "/diff", "/undo", "/permissions", "/session"):
+    for text in ("/jobs", "/diff", "/undo", "/permissions", "/session", "/export out/chat"):
         thread.prompt(text)
     assert log.read_text() == ""

@@ -43,7 +43,13 @@ def test_a_cancelled_turn_leaves_nothing_queued(thread, model, home):
 
 def test_a_failed_turn_leaves_nothing_queued(thread, model, home):
     pause = Pause()
-    model.script(lambda request: pause.reached.set() or (pause.wait(20) and HttpError(400, "no")))
+
+    def fail_after_the_pause(request):
+        pause.reached.set()
+        pause.wait(20)
+        return HttpError(400, "no")
+
+    model.script(fail_after_the_pause)
     request = thread.start("drive")
     steering = steer_at(pause, thread, home)
     pause.set()

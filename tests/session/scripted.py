@@ -39,8 +39,9 @@ _ids = itertools.count(1)
 
 
 async def until(condition):
-    while not (value := condition()):
-        await anyio.sleep(0.001)
+    with anyio.fail_after(30):
+        while not (value := condition()):
+            await anyio.sleep(0.001)
     return value
 
 
