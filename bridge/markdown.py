@@ -56,8 +56,10 @@ def prose(text: str) -> str:
     def word(found: re.Match[str]) -> str:
         if found[1]:
             return code(found[1]) + found[2]
-        is_active = re.compile(_ACTIVE).search(found.string, found.start(), found.end())
-        return code(found[0]) if is_active else found[0]
+        if not re.compile(_ACTIVE).search(found.string, found.start(), found.end()):
+            return found[0]
+        bare = found[0].rstrip(".,:;")  # The sentence's own punctuation stays outside.
+        return code(bare) + found[0][len(bare) :]
 
     def line_of(text: str) -> str:
         marker = re.match(_LIST_MARKER, text)

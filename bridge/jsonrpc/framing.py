@@ -1,6 +1,7 @@
 """Bytes to lines, and lines to values."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, TypeVar
 
@@ -29,28 +30,27 @@ class LineSplitter:
         self._unfinished_bytes = 0
         self._skipping = False
 
-    def feed(self, data: bytes) -> list[bytes | Oversized]:
-        lines: list[bytes | Oversized] = []
+    def feed(self, data: bytes) -> Iterator[bytes | Oversized]:
+        """One line at a time, so that a thousand of them can use the same memory in turn. Take them all."""
         start = 0
         while (end := data.find(b"\n", start)) >= 0:  # On long lines, `split` takes ten times as long.
             line, start = data[start:end], end + 1
             if self._unfinished or self._skipping or len(line) > self._limit:
-                self._hold(line, lines)
+                yield from self._hold(line)
                 line, self._skipping = self._release(), False
             if line and not line.isspace():
-                lines.append(line)
-        self._hold(data[start:], lines)
-        return lines
+                yield line
+        yield from self._hold(data[start:])
 
-    def _hold(self, part: bytes, lines: list[bytes | Oversized]) -> None:
+    def _hold(self, part: bytes) -> Iterator[Oversized]:
         if self._skipping or not part:
             return
         self._unfinished.append(part)
         self._unfinished_bytes += len(part)
         if self._unfinished_bytes > self._limit:
             # Reported at once: the end of such a line may never come.
-            lines.append(Oversized(self._release()[: min(_HEAD_BYTES, self._limit)]))
             self._skipping = True
+            yield Oversized(self._release()[: min(_HEAD_BYTES, self._limit)])
 
     def _release(self) -> bytes:
         parts, self._unfinished, self._unfinished_bytes = self._unfinished, [], 0

@@ -153,7 +153,7 @@ class RpiProcess:
             watched = self._streaming
             with anyio.move_on_after(_WATCH_S if watched else None) as waiting:
                 try:
-                    lines = splitter.feed(await stdout.receive())
+                    data = await stdout.receive()
                 except anyio.EndOfStream:
                     return
             if waiting.cancelled_caught:
@@ -161,13 +161,14 @@ class RpiProcess:
                 continue
             now = time.monotonic()
             # What piled up during a stall did not come at once, so it is spread over that time.
-            step = (now - empty_at) / len(lines) if watched and lines and now - empty_at > _STALL_S else 0
-            for place, line in enumerate(lines, 1 - len(lines)):
+            piled_up = data.count(b"\n") if watched and now - empty_at > _STALL_S else 0
+            step = (now - empty_at) / piled_up if piled_up else 0
+            for place, line in enumerate(splitter.feed(data), 1 - piled_up):
                 if isinstance(line, Oversized):
                     log.warning("skipped a line of over 1 GiB from rpi")
                 else:
                     self.take_line(line, now + place * step)
-            empty_at, lines, line = now, [], b""  # An idle session should not hold on to its last frame.
+            empty_at, data, line = now, b"", b""  # An idle session should not hold on to its last frame.
 
     def _take_stderr(self, line: bytes) -> bool:
         """What `--verbose` adds is kept out of the last words that an error quotes."""
