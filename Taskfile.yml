@@ -103,7 +103,7 @@ tasks:
       - "{{.PY}} -m tests.bench {{.CLI_ARGS}}"
 
   soak:
-    desc: Run 2,000 disturbed turns in 50 sessions
+    desc: Run 3,000 disturbed turns in 50 sessions
     deps: [build]
     cmds:
       - "{{.PY}} -m tests.support.sandbox"

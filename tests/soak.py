@@ -21,11 +21,12 @@ from tests.support.home import Home, write
 from tests.support.model import Model, call, text_of
 from tests.support.processes import alive, descendants, rpis, started_in
 
-SESSIONS, ROUNDS, TURNS_A_ROUND = 50, 8, 5
+SESSIONS, ROUNDS, TURNS_A_ROUND = 50, 12, 5
 DISTURBANCES = {"none": 48, "cancel": 18, "close": 7, "reload": 7, "kill": 6, "hand over": 7, "undo": 7}
-MAX_GROWTH_BYTES = 8e6  # Histories grow, and the allocator keeps the most that fifty replays have needed at once.
-# glibc otherwise gives each thread a heap, and keeps the gaps in them. That growth would hide a leak of ours.
-TIDY_ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "65536"}
+# A longer history takes more memory to replay, and the allocator keeps it. So that this is not taken for a leak, the
+# sessions are replaced by new ones this often, and memory is compared only between rounds with histories of one length.
+ROUNDS_A_SESSION = 2
+MAX_GROWTH_BYTES = 6e6  # In the second half. In the first, each thread's heap is still finding its size.
 
 
 def reply(request):
@@ -90,12 +91,17 @@ def main(seed):
     model.fallback = reply
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(SESSIONS) as pool:
         home = Home(Path(folder), model.url, tools.need(tools.RPI))
-        editor, other_editor = (Editor(tools.bridge_command(), home, TIDY_ALLOCATOR).initialize(ZED) for _ in range(2))
+        editor, other_editor = (Editor(tools.bridge_command(), home).initialize(ZED) for _ in range(2))
         python = psutil.Process(editor.process.pid).children()[0]
         projects = [write(home.project / str(number) / "README", "").parent for number in range(SESSIONS)]
-        ids = [thread.id for thread in pool.map(lambda project: editor.open(cwd=str(project)), projects)]
-        for session_id in ids[::2]:
-            editor.call("session/set_mode", sessionId=session_id, modeId="auto")
+        ids = {}
+
+        def renew(number):
+            if number in ids:
+                editor.call("session/delete", sessionId=ids[number])
+            ids[number] = editor.open(cwd=str(projects[number])).id
+            if number % 2:
+                editor.call("session/set_mode", sessionId=ids[number], modeId="auto")
 
         def play(number, first):
             chance, thread = random.Random(f"{seed} {number} {first}"), Thread(editor, ids[number], {}, 0)
@@ -107,6 +113,8 @@ def main(seed):
 
         try:
             for first in range(0, ROUNDS * TURNS_A_ROUND, TURNS_A_ROUND):
+                if first % (ROUNDS_A_SESSION * TURNS_A_ROUND) == 0:
+                    list(pool.map(renew, range(SESSIONS)))
                 for played in pool.map(play, range(SESSIONS), [first] * SESSIONS):
                     outcomes.update(played)
                 model.requests.clear()
@@ -124,7 +132,7 @@ def main(seed):
         eventually(lambda: not started_in(home), 5)
     print(*(f"{count:5} {outcome}" for outcome, count in sorted(outcomes.items())), sep="\n")
     assert len({sample[1:] for sample in samples}) == 1, "descriptors or processes grew"
-    assert samples[-1][0] - samples[1][0] < MAX_GROWTH_BYTES, "memory grew"
+    assert samples[-1][0] - samples[ROUNDS // 2 - 1][0] < MAX_GROWTH_BYTES, "memory grew"
     print("No hang, no cross-talk, no growth.")
 
 
