@@ -13,7 +13,7 @@ from tests.bench.own_tools import MAY_WRITE, per_call
 from tests.bench.report import bounded, compare, interleaved, show
 from tests.support import fake_rpi, tools
 from tests.support.mcp import plain_server
-from tests.support.model import call
+from tests.support.model import bash, call
 
 
 def start():
@@ -153,19 +153,24 @@ def latency():
 
 
 def memory():
-    for name in ("ours", "Rust"):
-        with world() as (home, _), Client(commands()[name], home) as client:
+    def idle(measure, name, *replies, goal=None):
+        with world() as (home, model), Client(commands()[name], home) as client:
+            model.script(*replies, "done")
             client.prompt(client.open())
             time.sleep(1.5)
             root = psutil.Process(client.process.pid)
             own = [each for each in (root, *root.children(recursive=True)) if "--mode" not in each.cmdline()]
 
-            def wake_ups(own=own):
+            def wake_ups():
                 tasks = (psutil.Process(thread.id) for each in own for thread in each.threads())
                 return sum(sum(task.num_ctx_switches()) for task in tasks)
 
             before = wake_ups()
             time.sleep(3)
             size = sum(each.memory_info().rss for each in own) / 1e6
-            verdict = f"; goal 40 MB {'met' if size <= 40 else 'MISSED'}" if name == "ours" else ""
-            print(f"{f'One idle session, {name}':<58}{size:>10.1f} MB  {wake_ups() - before} wake-ups in 3 s{verdict}")
+            verdict = f"; goal {goal} MB {'met' if size <= goal else 'MISSED'}" if goal else ""
+            print(f"{measure:<58}{size:>10.1f} MB  {wake_ups() - before} wake-ups in 3 s{verdict}")
+
+    idle("One idle session, ours", "ours", goal=40)
+    idle("One idle session, Rust", "Rust")
+    idle("One idle session, after a command and a write", "ours", [bash("ls"), call("write", path="a", content="a")])

@@ -74,8 +74,8 @@ def test_zed_gets_errors_as_plain_words_and_others_get_their_kind(start, model):
     zed, other = start(can=REAL_ZED).open(), start(can=TOAD).open()
     model.fallback = lambda request: HttpError(400, "No such *thing*")
     words = "The provider answered 400: No such *thing*."
-    assert zed.failed_prompt("go").error == {"code": -32603, "message": words.replace("*thing*.", "`*thing*.`")}
-    assert "No such `*thing*.`" in zed.text
+    assert zed.failed_prompt("go").error == {"code": -32603, "message": words.replace("*thing*", "`*thing*`")}
+    assert "No such `*thing*`." in zed.text
     assert (other.failed_prompt("go").data, other.text) == ({"errorKind": "provider_error", "message": words}, "")
 
 

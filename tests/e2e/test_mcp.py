@@ -334,7 +334,7 @@ def test_a_reply_with_a_wrong_id_is_taken_or_shown(start, model, home):
     model.script(call("mcp__plain__t", raw=json.dumps({"jsonrpc": "2.0", "id": 999, "error": error})))
     request = thread.start("go")
     thread.editor.until(lambda: "sent a reply with the id 999" in thread.text)
-    assert "`[see](http://127.0.0.1:1)` `[hidden].`" in thread.text
+    assert "`[see](http://127.0.0.1:1)` `[hidden]`." in thread.text
     thread.cancel()
     assert thread.finish(request) == "cancelled"
     unparsed = '{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"Parse error"}}'
