@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import anyio
@@ -27,6 +28,9 @@ UNUSED = (
     "PIL._avif PIL.AvifImagePlugin PIL._imagingft PIL._imagingcms PIL._imagingtk PIL.ImageQt PIL.ImageTk "
     "anyio._backends._trio anyio.pytest_plugin mcp.cli yaml._yaml"
 ).split()
+# `hashlib` then uses Python's own hashes, and only MCP loads OpenSSL, which takes 4.5 MB. Some builds have none.
+if find_spec("_sha1"):
+    UNUSED.append("_hashlib")
 # They import these at every start, for uses that we do not have.
 NEEDLESS_HOOKS = {f"pyi_rth_{name}" for name in ("inspect", "pkgutil", "multiprocessing", "cryptography_openssl")}
 # Every glibc system has its own, and an older copy of ours would shadow it.

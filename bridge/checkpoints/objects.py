@@ -1,6 +1,5 @@
 """The contents of files, kept as git's loose blobs. Writing one takes no lock and starts no program."""
 
-import hashlib
 import os
 import zlib
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bridge.host.files import make_private_folder, write_atomically
+from bridge.host.hashing import hex_digest
 
 
 def _header(content: bytes) -> bytes:
@@ -15,9 +15,7 @@ def _header(content: bytes) -> bytes:
 
 
 def blob_id(content: bytes) -> str:
-    digest = hashlib.sha1(_header(content), usedforsecurity=False)
-    digest.update(content)
-    return digest.hexdigest()
+    return hex_digest("sha1", _header(content), content)
 
 
 class Objects:

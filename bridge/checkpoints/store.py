@@ -1,6 +1,5 @@
 """The folder that all bridges share: a repository for each project and each thread, who is using them, and pruning."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -16,6 +15,7 @@ from bridge.checkpoints import snapshot
 from bridge.checkpoints.objects import Objects
 from bridge.checkpoints.state import MB
 from bridge.host.files import make_private_folder, write_atomically
+from bridge.host.hashing import hex_digest
 from bridge.workspace.paths import overlap
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Store:
         self.folder = folder
 
     def project(self, root: str) -> Path:
-        return self.folder / "projects" / hashlib.sha256(os.fsencode(root)).hexdigest()[:24]
+        return self.folder / "projects" / hex_digest("sha256", os.fsencode(root))[:24]
 
     def thread(self, thread: str) -> Path:
         return self.folder / "threads" / thread

@@ -1,6 +1,5 @@
 """What git needs in order to work on a confined workspace."""
 
-import hashlib
 import os
 import struct
 from collections.abc import Callable, Iterator
@@ -8,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bridge.host.files import write_atomically
+from bridge.host.hashing import hex_digest
 from bridge.sandbox.view import parents
 from bridge.workspace.paths import is_below
 
@@ -72,8 +72,8 @@ def _entries(index: bytes, digest_size: int) -> Iterator[tuple[int, bytes]]:
 def assume_unchanged(index: bytes, is_unseen: Callable[[bytes], bool]) -> bytes:
     """A git index in which the files that `is_unseen` picks count as unchanged. A damaged one stays as it is."""
     # With `index.skipHash`, the checksum is all zeros.
-    long = index[-32:] in (hashlib.sha256(index[:-32]).digest(), bytes(32))
-    digest, size = (hashlib.sha256, 32) if long else (hashlib.sha1, 20)
+    long = index[-32:] == bytes(32) or index[-32:].hex() == hex_digest("sha256", index[:-32])
+    algorithm, size = ("sha256", 32) if long else ("sha1", 20)
     changed = bytearray(index)
     try:
         for flags, path in _entries(index, size):
@@ -82,7 +82,7 @@ def assume_unchanged(index: bytes, is_unseen: Callable[[bytes], bool]) -> bytes:
     except (IndexError, ValueError, struct.error):
         return index
     if changed != index:
-        changed[-size:] = digest(changed[:-size]).digest()
+        changed[-size:] = bytes.fromhex(hex_digest(algorithm, bytes(changed[:-size])))
     return bytes(changed)
 
 
@@ -109,7 +109,7 @@ class Indexes:
                     real, lambda path: (path + b"/").startswith(hidden) or not path.startswith(seen)
                 )
                 if changed != real:
-                    copy = os.path.join(self._folder, hashlib.sha256(os.fsencode(index)).hexdigest()[:16])
+                    copy = os.path.join(self._folder, hex_digest("sha256", os.fsencode(index))[:16])
                     write_atomically(Path(copy), changed)
                     os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))  # git compares files' times with it.
                 self._made[index] = (state, copy)

@@ -17,6 +17,7 @@ from msgspec import structs
 from bridge.errors import BridgeError
 from bridge.host.children import STOP_GRACE_S
 from bridge.host.files import for_any_depth, make_private_folder, write_atomically
+from bridge.host.hashing import hex_digest
 from bridge.rpi.transcripts import folder_name, lock_file
 from bridge.store.locks import is_locked, try_lock
 from bridge.store.record import Record, merge_record, read_record
@@ -186,9 +187,7 @@ def set_saved_title(root: Path, session_id: str, title: str) -> None:
 
 
 def _key_of(data: bytes) -> str:
-    import hashlib  # It loads OpenSSL, and a session opens without that.
-
-    return hashlib.sha256(data).hexdigest()[:32]
+    return hex_digest("sha256", data)[:32]
 
 
 def _note_move(saved: Saved, cwd: str) -> str | None:
