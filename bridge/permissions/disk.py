@@ -12,14 +12,13 @@ from pathlib import Path
 from bridge.permissions.places import unresolved
 from bridge.permissions.repository import inspect_repository
 from bridge.permissions.situation import Repository, Survey
-from bridge.workspace.guarded import is_guarded, is_secret, is_secret_folder
+from bridge.workspace.guarded import PACKAGE_FOLDERS, is_guarded, is_secret, is_secret_folder
 from bridge.workspace.links import entries_below, entries_in, files_run_through, is_link, small_text
 from bridge.workspace.paths import is_below, links_to_server
 
 MAX_ENTRIES = 200_000
 _MAX_LINKS = 40
-# A search for secrets skips these. They are large, and a key in a published package is a fixture for its tests.
-_NOT_SEARCHED = ("node_modules", "site-packages", ".git")
+_NOT_SEARCHED = (*PACKAGE_FOLDERS, ".git")  # A search for secrets skips these, which are large.
 _IGNORE_FILES = (".gitignore", ".ignore", ".rgignore", ".git/info/exclude")
 _UNIGNORED_NAME = re.compile(r"^\ufeff?!(?:.*/)?([^/\s][^/\n]*)", re.MULTILINE)
 

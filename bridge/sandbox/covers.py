@@ -8,7 +8,7 @@ import os
 from collections.abc import Collection, Iterable
 
 from bridge.sandbox.view import View, parents
-from bridge.workspace.guarded import is_guarded, is_secret_path
+from bridge.workspace.guarded import PACKAGE_FOLDERS, is_guarded, is_secret_path
 from bridge.workspace.paths import is_below, relative_to
 
 
@@ -28,7 +28,7 @@ class Covers:
 
     def __init__(self, view: View) -> None:
         self._shown = [*view.readable, *view.writable]
-        self._writable = view.writable
+        self.writable = view.writable
         self._secrets_at_start = {*view.secret_files, *view.secret_folders}
         self._inodes = {path: _inode(path) for path in (*view.guarded, *self._secrets_at_start)}
 
@@ -47,21 +47,28 @@ class Covers:
         covered = set(self._inodes)
         hidden = covered & self._secrets_at_start
         for path in secrets:
-            its_own = not is_job and path not in self._secrets_at_start and is_below(path, self._writable)
-            if not (its_own or _is_covered(path, hidden)) and is_below(path, self._shown):
+            its_own = not is_job and path not in self._secrets_at_start and is_below(path, self.writable)
+            if not (its_own or _is_covered(path, hidden) or self._is_sample(path)) and is_below(path, self._shown):
                 return path
         for path in guarded:
-            if not _is_covered(path, covered) and is_below(path, self._writable) and os.path.exists(path):
+            if not _is_covered(path, covered) and is_below(path, self.writable) and os.path.exists(path):
                 return path
         return None
+
+    def _below_shown(self, path: str) -> str:
+        return next(filter(None, (relative_to(path, top) for top in self._shown)), "")
+
+    def _is_sample(self, path: str) -> bool:
+        """Installing a package must not stop a development server."""
+        return any(name in PACKAGE_FOLDERS for name in self._below_shown(path).split("/"))
 
     def would_expose(self, path: str, *, known_guarded: bool) -> bool:
         """Whether making or replacing the file at this real path would leave it within the command's reach."""
         folder, covered = os.path.dirname(path), set(self._inodes)
         if path in covered:
             return True
-        rest = next(filter(None, (relative_to(path, top) for top in self._shown)), "")
+        rest = self._below_shown(path)
         if is_secret_path(rest):
             return not _is_covered(folder, covered & self._secrets_at_start)
         guarded = known_guarded or any(map(is_guarded, rest.split("/")))
-        return guarded and is_below(path, self._writable) and not _is_covered(folder, covered)
+        return guarded and is_below(path, self.writable) and not _is_covered(folder, covered)

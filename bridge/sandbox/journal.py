@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 import msgspec
 
 from bridge.host.files import make_private_folder, write_atomically
+from bridge.sandbox.view import parents
 from bridge.workspace.paths import is_below, overlap
 
 _DYING_S = 2  # A killed bridge's commands outlive its last note by a moment.
@@ -19,16 +20,32 @@ _DYING_S = 2  # A killed bridge's commands outlive its last note by a moment.
 class KilledRun(NamedTuple):
     """Confined commands that were running, and could write, when their bridge was killed."""
 
-    roots: list[str]
+    roots: list[str]  # What they could write.
     accepted: dict[str, str]  # The guarded paths that were the user's, each with its text if it was a link.
+    started: float
     ended: float
 
     def may_have_made(self, path: str) -> bool:
+        # Another thread's workspace can lie in a guarded folder, as worktrees do in `.claude`. That was read-only.
+        if any(self.accepted.get(folder) == "" for folder in parents(path)):
+            return False
         with suppress(OSError):
             link = os.readlink(path) if os.path.islink(path) else ""
             is_new = is_below(path, self.roots) and self.accepted.get(path) != link
-            return is_new and os.lstat(path).st_ctime <= self.ended
+            return is_new and not self._is_older(path) and os.lstat(path).st_ctime <= self.ended
         return False
+
+    def _is_older(self, path: str) -> bool:
+        """Such a file has come with a folder that the user moved. But a bare repository can grow around an old HEAD."""
+        folder, name = os.path.split(path)
+        parts = (path, folder) if name.lower() == "head" else (path,)
+        return all(os.lstat(part).st_ctime < self.started for part in parts)
+
+
+class _Line(msgspec.Struct, array_like=True):
+    roots: list[str]
+    accepted: dict[str, str]
+    started: float = 0
 
 
 def _lock(file: BinaryIO, *, wait: bool) -> None:
@@ -43,8 +60,8 @@ def _read_run(note: BinaryIO) -> KilledRun:
     """Raises `ValueError`. The last whole line counts, as a kill or a full disk can cut one short."""
     for line in reversed(note.read().splitlines()):
         with suppress(ValueError):
-            roots, accepted = msgspec.convert(json.loads(line), tuple[list[str], dict[str, str]])
-            return KilledRun(roots, accepted, os.fstat(note.fileno()).st_mtime + _DYING_S)
+            run = msgspec.convert(json.loads(line), _Line)
+            return KilledRun(run.roots, run.accepted, run.started, os.fstat(note.fileno()).st_mtime + _DYING_S)
     raise ValueError("the note is empty")
 
 
@@ -59,6 +76,7 @@ class Journal:
         self._folder = folder
         self._shared = shared
         self._running: BinaryIO | None = None
+        self._started = 0.0
         self._last_line = b""
         self._caught_up: set[Path] = set()
 
@@ -70,7 +88,8 @@ class Journal:
                 path = self._shared / f"{os.urandom(12).hex()}.jsonl"
                 self._running = open(path, "xb", 0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
                 _lock(self._running, wait=True)
-            line = b"\n" + json.dumps([list(roots), accepted]).encode()
+                self._started = os.fstat(self._running.fileno()).st_mtime  # By the coarse clock that files have.
+            line = b"\n" + json.dumps([list(roots), accepted, self._started]).encode()
             if line != self._last_line and self._running.write(line) == len(line):
                 self._last_line = line
             os.utime(self._running.name)

@@ -203,7 +203,7 @@ class Sandbox:
             running = _Running(command, confinement == "workspace", Covers(view))
             self._running.append(running)
             if running.writes:
-                self._guard.note_running()
+                self._note_running()
             return wrapped
 
         with ExitStack() as cleanup:
@@ -259,7 +259,11 @@ class Sandbox:
                 running.covers.forget_replaced(arrived)
                 running.exposed = running.covers.exposed(secrets, guarded, is_job=running.command.is_job)
         if self.has_writers:
-            self._guard.note_running()
+            self._note_running()
+
+    def _note_running(self) -> None:
+        """What commands can write is less than the workspace if that is the home folder."""
+        self._guard.note_running(sorted({path for running in self._running for path in running.covers.writable}))
 
     async def sweep(self) -> None:
         """Set aside the guarded files that running commands have made. Call it too when one has become a job."""

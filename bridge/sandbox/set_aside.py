@@ -69,8 +69,8 @@ class Guard:
     def note_decided(self, item: SetAside) -> None:
         self._journal.note_decided(item.kept_at.parent)
 
-    def note_running(self) -> None:
-        self._journal.note_running(self._roots, {path: known.link for path, known in self._known.items()})
+    def note_running(self, writable: Collection[str]) -> None:
+        self._journal.note_running(writable, {path: known.link for path, known in self._known.items()})
 
     def note_all_swept(self) -> None:
         self._journal.note_all_swept()

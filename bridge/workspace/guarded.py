@@ -39,6 +39,7 @@ _SECRET_FORMS = re.compile(
     re.DOTALL,
 )
 _SECRET_FOLDERS = frozenset(".ssh .gnupg .aws .azure .kube .secrets .password-store".split())
+PACKAGE_FOLDERS = ("node_modules", "site-packages")  # A key in a published package is a fixture for its tests.
 _EXAMPLES = frozenset("example examples sample template tmpl dist defaults schema".split())
 _PUBLIC_PEM = re.compile(r"cert|chain|pub|bundle|roots|crl|dhparam|^ca\.")
 # HFS+ leaves these characters out when it compares names.

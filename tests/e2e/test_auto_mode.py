@@ -250,3 +250,42 @@ def test_a_session_with_a_sandbox_folder_is_forked_and_deleted(auto, model, home
     fork.call("session/delete")
     assert not list(home.sessions.rglob(".sandbox"))
     assert kept.exists()
+
+
+SLEEP = "sh -c 'sleep 100'"
+
+
+@pytest.mark.parametrize(("top", "inner"), [("project", ".claude/worktrees/x"), ("home", ".dotfiles")])
+def test_a_killed_bridge_is_not_blamed_for_what_its_commands_could_not_write(start, model, home, top, inner):
+    top = home.root / top
+    for folder in (inner, "notes"):
+        (top / folder).mkdir(parents=True)
+    outer = start("--start-mode", "auto").open(cwd=str(top))
+    outer.prompt(f"/permissions allow {SLEEP}")  # Checkpoints do not cover the home folder.
+    assert outcome(outer, model, bash(SLEEP, background=True)) == "confined"
+    own = write(top / inner / ".vscode" / "tasks.json", "[]")
+    outer.editor.kill()
+    assert outcome(start().open(cwd=str(top / inner)), model, "ls") == "confined"
+    assert own.exists()
+
+
+def test_a_killed_bridge_is_not_blamed_for_a_folder_that_the_user_has_moved_since(start, model, home):
+    for folder in (home.project / "old", home.root / "download"):
+        write(folder / ".vscode" / "tasks.json", "[]")
+    killed = start("--start-mode", "auto").open()
+    printed(killed, model, bash(SLEEP, background=True))
+    killed.editor.kill()
+    (home.project / "old").rename(home.project / "new")
+    (home.root / "download").rename(home.project / "added")
+    assert outcome(start().open(), model, "ls") == "confined"
+    assert len(list(home.project.glob("*/.vscode/tasks.json"))) == 2
+
+
+def test_the_sample_keys_of_installed_packages_stop_no_job(auto, model, home):
+    upgraded = write(home.project / "node_modules/old/.npmrc", "old")
+    printed(auto, model, bash(SLEEP, background=True))
+    for name in ("node_modules/psl/.env", ".venv/lib/python3.11/site-packages/tornado/test/test.key"):
+        write(home.project / name, "sample")
+    write(home.project / "draft", "new").replace(upgraded)
+    assert "sample" not in printed(auto, model, "sh -c 'cat node_modules/psl/.e*'")
+    assert "Job 1 was stopped." in printed(auto, model, call("stop_job", job=1))

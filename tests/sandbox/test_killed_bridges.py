@@ -104,7 +104,7 @@ async def test_a_note_in_the_sessions_own_folder_still_counts(place):
     assert (paths(place.reported), note.exists()) == ([planted], False)
 
 
-@pytest.mark.parametrize("content", ["", "\n[[", "[1, 2]", "null", '\n[["/"], {}, 3]'])
+@pytest.mark.parametrize("content", ["", "\n[[", "[1, 2]", "null", '\n[["/"], {}, "soon"]'])
 async def test_a_damaged_note_stops_nothing(place, content):
     write(place.agent / "running" / "a.jsonl", content)
     write(place.project / ".envrc", "")
