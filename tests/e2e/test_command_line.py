@@ -92,7 +92,9 @@ def test_the_server_is_imported_without_what_only_a_prompt_needs():
     check += "print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", check], cwd=tools.ROOT, capture_output=True, text=True, check=True)
     later = {"_ssl", "hashlib", "unicodedata", "tree_sitter", "filelock", "PIL", "mcp", "bridge.session.assembly"}
-    later |= {"tempfile", "shutil", "bridge.store.fork", "bridge.store.listing"}
+    later |= {"bridge.store.fork", "bridge.store.listing"}
+    if sys.platform != "win32":  # There asyncio imports them.
+        later |= {"tempfile", "shutil"}
     assert later.isdisjoint(loaded.stdout.split())
     if sys.platform == "linux":  # Only there are the other native modules unpacked late.
         assert late_files.EARLY - set(loaded.stdout.split()) == set()

@@ -14,7 +14,9 @@ from tests.windows import setup
 
 # The plugin's file has one name on every system, so the work is done in a copy of the checkout.
 COPY = setup.DRIVE / "checkout"
-_NOT_COPIED = shutil.ignore_patterns(".*", "dist", "__pycache__", "target", "plugin.bin")
+_NOT_COPIED = shutil.ignore_patterns(
+    ".git", ".venv", ".task", ".hypothesis", ".*_cache", "dist", "__pycache__", "target", "plugin.bin"
+)
 
 
 def _copy_checkout():
