@@ -220,7 +220,8 @@ class Checkpoints:
         with anyio.CancelScope(shield=True):
             await self._run(lambda: self._recorder.end_turn() if "_recorder" in vars(self) else None)
             self._closing.set()
-            await _result(self._background.submit(lambda: None))
+            for thread in (self._recording, self._background):  # In this order: the first hands work to the second.
+                await _result(thread.submit(lambda: None))
         self._recording.shutdown(wait=False)
         self._background.shutdown(wait=False)
 

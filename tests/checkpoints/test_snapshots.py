@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import anyio
@@ -318,3 +319,22 @@ def test_a_journal_of_version_1_opens(agent):
     assert [(turn.title, turn.entry_id, turn.files) for turn in agent.ask("turns")] == [("Add a greeting", "e2", 1)]
     plan = agent.ask("plan_redo")
     assert (plan.titles, plan.navigate_to, agent.notices) == (["Remove it"], "e7", [])
+
+
+def test_a_turn_that_ends_while_the_session_closes_is_waited_for(agent, monkeypatch):
+    """When the editor goes away, the two happen at once."""
+    checkpoints, ended = agent.checkpoints, []
+
+    def end_slowly():
+        time.sleep(0.1)  # Long enough for a close that did not wait to overtake it.
+        ended.append(True)
+
+    async def close_and_end():
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(checkpoints.aclose)
+            await anyio.lowlevel.checkpoint()
+            checkpoints.end_turn()
+
+    monkeypatch.setattr(checkpoints, "_end_turn", end_slowly)
+    agent.call(close_and_end)
+    assert ended == [True]
