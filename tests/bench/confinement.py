@@ -29,7 +29,7 @@ async def median_time(shell, confinement):
 
 async def measure(label, folder):
     env = {**os.environ, "PATH": path_with_bubblewrap()}
-    sandbox = Sandbox(env, [folder / "project"], folder / "sandbox")
+    sandbox = Sandbox(env, [folder / "project"], folder / "sandbox", [], folder / "running")
     assert await sandbox.problem() is None
     async with open_shell(folder, env, sandbox=sandbox) as shell:
         plain, reading, writing = [await median_time(shell, level) for level in (None, "read-only", "workspace")]

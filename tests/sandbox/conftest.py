@@ -24,10 +24,13 @@ class Place:
         self.project.mkdir(parents=True, exist_ok=True)
         write(self.agent / "auth.json", "SECRET")
 
+    def new_sandbox(self, *roots, session="session"):
+        return Sandbox(self.env, roots or (self.project,), self.agent / session, [self.agent], self.agent / "running")
+
     @asynccontextmanager
     async def opened(self, *roots, session="session", ready=True):
         roots = roots or (self.project,)
-        self.sandbox = Sandbox(self.env, roots, self.agent / session, [self.agent], self.agent / "running")
+        self.sandbox = self.new_sandbox(*roots, session=session)
         if ready:
             assert await self.sandbox.problem() is None
         options = {"sandbox": self.sandbox, "on_set_aside": self.reported.extend}

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bridge.sandbox import bubblewrap, confiner, seatbelt, self_test
-from bridge.sandbox.sandbox import Sandbox, problem
+from bridge.sandbox.sandbox import problem
 from tests.support.home import write
 from tests.support.shell import open_shell, run, text
 
@@ -20,11 +20,11 @@ def no_earlier_result(monkeypatch):
 
 
 async def test_without_a_sandbox_a_confined_command_does_not_run(place):
-    env = place.env | {"RPI_ACP_NO_SANDBOX": "1"}
-    sandbox = Sandbox(env, [place.project], place.root / "session")
+    place.env["RPI_ACP_NO_SANDBOX"] = "1"
+    sandbox = place.new_sandbox()
     assert "Unset it" in await sandbox.problem()
     for given in (sandbox, None):
-        async with open_shell(place.root, env, place.project, sandbox=given) as shell:
+        async with open_shell(place.root, place.env, place.project, sandbox=given) as shell:
             assert "could not be started" in text(await run(shell, "touch marker", confinement="workspace"))
             assert text(await run(shell, "ls")) == "(no output)"
 
@@ -38,13 +38,13 @@ async def test_the_self_test_notices_a_sandbox_that_confines_nothing(place, monk
 
 
 async def test_a_workspace_above_the_home_folder_is_not_confined(place):
-    assert "holds the home folder" in await Sandbox(place.env, [place.root], place.agent).problem()
+    assert "holds the home folder" in await place.new_sandbox(place.root).problem()
 
 
 async def test_a_workspace_with_too_many_folders_is_not_confined(place, monkeypatch):
     monkeypatch.setattr(confiner, "MAX_FOLDERS", 4)
     (place.project / "a/b/c/d/e").mkdir(parents=True)
-    assert "over 4 folders" in await Sandbox(place.env, [place.project], place.agent).problem()
+    assert "over 4 folders" in await place.new_sandbox().problem()
 
 
 if sys.platform == "linux":
