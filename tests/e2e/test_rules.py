@@ -151,6 +151,8 @@ def test_auto_does_not_ask_about_what_works_in_the_sandbox(start, model, home):
         "test -x /usr/bin/env && echo ok",
         'd=$(mktemp -d) && cd "$d" && touch a && rm a && rm -r "$d" && echo ok',
         "mkdir /tmp/r && cd /tmp/r && git init -q && git add . && echo ok",
+        "git init -q /tmp/s && git -C /tmp/s -c user.name=a -c user.email=a@b commit -qm x --allow-empty && echo ok",
+        "git -C $TMPDIR init -q && git -C $TMPDIR status >/dev/null && echo ok",
         "cat > run.sh <<E\necho \\\n  ok\nE\nsh run.sh",
     ):
         assert (outcome(thread, model, command), model.heard("tool")[-1].strip()) == ("confined", "ok"), command

@@ -153,6 +153,64 @@ def test_work_in_the_scratch_folder_stays_confined(project):
 
 
 @pytest.mark.posix
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git -C $TMPDIR status",
+        "git init /tmp/no-such-repository",
+        'git init -q --bare -b main "$TMPDIR/r.git"',
+        'git init "$(mktemp -d)"',
+        "git -C $TMPDIR init r",
+        "git -C $TMPDIR/r add . && git -c user.name=a -C $TMPDIR -C r --no-pager commit -m x",
+        "cd $TMPDIR && git -c user.name=a commit -m x",
+    ],
+)
+def test_git_in_the_scratch_folder_stays_confined(project, command):
+    ruling = project.auto(command, private_tmp=True)
+    assert (ruling.verdict, ruling.confinement) == ("allow", "workspace"), ruling.why
+    assert project.run(command, sandbox=True, private_tmp=True).verdict == "ask"
+    assert project.run(command, "auto").verdict == "ask"
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git init",
+        "git init src",
+        "git init ../outside",
+        "git init $TMPDIR/../outside",
+        "git init $TMPDIR/link",
+        "git init $TMPDIR/$UNKNOWN",
+        "git init --separate-git-dir $TMPDIR/r",
+        "git init --separate-git-dir=src/r $TMPDIR/r",
+        "git -C $TMPDIR init ../project/src",
+        "git -C $TMPDIR -C ../project commit -m x",
+        "git -C $TMPDIR/link commit -m x",
+        "git -c $TMPDIR commit -m x",
+        "git commit -C $TMPDIR",
+        "git --git-dir=$TMPDIR/.git reset --hard",
+        "git -C $TMPDIR --work-tree=../project reset --hard",
+        "git -C $TMPDIR push",
+        "git -C $TMPDIR --no-pager push add",
+        "cd $TMPDIR && git init ../project/src",
+        "cd $TMPDIR && git -C ../project -c a=b commit",
+        "cd $TMPDIR && git -C ../project clean -fdx",
+        "cd $TMPDIR && GIT_WORK_TREE=../project git clean -fdx",
+    ],
+)
+def test_git_asks_unless_it_plainly_stays_in_the_scratch_folder(project, command):
+    (project.scratch / "link").symlink_to(project.root)
+    ruling = project.auto(command, private_tmp=True)
+    assert (ruling.verdict, ruling.confinement) == ASK
+
+
+@pytest.mark.posix
+def test_git_asks_about_a_folder_in_the_real_tmp(project):
+    assert project.auto("git init /tmp/no-such-repository").verdict == "ask"
+
+
+@pytest.mark.posix
 @pytest.mark.parametrize("mode", ["auto", "plan"])
 def test_the_system_and_toolchains_are_read_confined(project, mode):
     for name in (".cargo/registry/lib.rs", ".cargo/registry/server.key", ".cargo/notes", "notes"):

@@ -101,7 +101,7 @@ class Call:
         return not self.flags.isdisjoint(flags.split())
 
 
-def take_flag(form: Form, ahead: list[Argument], call: Call) -> bool:
+def _take_flag(form: Form, ahead: list[Argument], call: Call) -> bool:
     """Move the next flag, with its value, to the call. False if it is not described. `ahead` is in reverse order."""
     argument = ahead.pop()
     text, roles = argument.text, form.roles_of_flags
@@ -140,6 +140,15 @@ def take_flag(form: Form, ahead: list[Argument], call: Call) -> bool:
     return (value.kind == "literal" and bool(ROLES[role](value.text))) or (value.kind, role) == ("output", "message")
 
 
+def take_leading_flags(form: Form, arguments: list[Argument], call: Call) -> list[Argument] | None:
+    """What follows the flags at the start. None if one of those is not described."""
+    ahead = arguments[::-1]
+    while ahead and ahead[-1].text.startswith("-"):
+        if ahead[-1].kind != "literal" or not _take_flag(form, ahead, call):
+            return None
+    return ahead[::-1]
+
+
 def fit(form: Form, arguments: list[Argument]) -> Call | None:
     """None unless the form describes every argument."""
     if form.flags is None:
@@ -161,7 +170,7 @@ def fit(form: Form, arguments: list[Argument]) -> Call | None:
                 call.after_operand = ahead[-2::-1]
                 has_early_script = any(role in _SCRIPT_ROLES for role, _ in call.values)
             operands.append(ahead.pop())
-        elif argument.may_be_flag or not take_flag(form, ahead, call):
+        elif argument.may_be_flag or not _take_flag(form, ahead, call):
             return None
     has_late_flag = len(call.after_operand) >= len(operands) > 0
     if has_late_flag and form.operands in ("path", "target*"):  # The BSD version would write a file of that name.

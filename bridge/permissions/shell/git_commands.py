@@ -115,8 +115,12 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
         "prune rebase repack reset revert rm sparse-checkout update-index update-ref worktree".split()
     },
 }
-# The other subcommands that leave the sandbox do so only to write `.git`.
-NEED_THE_NETWORK = frozenset("clone fetch lfs ls-remote pull push submodule".split())
+# These need the network, except for `clean`. It deletes ignored files even where `.git` is read-only, and a variable
+# can aim it at the workspace. The other subcommands that leave the sandbox do so only to write `.git`.
+ASK_IN_ANY_FOLDER = frozenset("clean clone fetch lfs ls-remote pull push submodule".split())
+# With no other flags than these, the folder in which git works is plain from its arguments.
+BEFORE_SUBCOMMAND = Form("leaves", "-P -C< -c= --no-pager --no-optional-locks")
+INIT = Form("leaves", "-q -b:branch --quiet --bare --initial-branch:branch --object-format:word --shared?", "path")
 
 _HARMLESS_SETTING = re.compile(
     r"core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf"

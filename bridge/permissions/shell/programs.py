@@ -8,7 +8,7 @@ from bridge.permissions.labels import brief
 from bridge.permissions.shell import git_commands, reading_programs, working_programs
 from bridge.permissions.shell.call_paths import add_paths
 from bridge.permissions.shell.catalogue import FORMS, installed_path, is_described, is_installed, why_it_leaves
-from bridge.permissions.shell.description import Call, Form, fit, take_flag
+from bridge.permissions.shell.description import Call, Form, fit, take_leading_flags
 from bridge.permissions.shell.find import add_deleted, judge_find
 from bridge.permissions.shell.parts import Argument, Part, Site
 from bridge.permissions.shell.spellings import canonical, deletes, program_name, spellings
@@ -61,15 +61,6 @@ def _judge_described(program: str, arguments: list[Argument], part: Part, site: 
     return _judge_by_form(program, arguments, part, site)
 
 
-def _take_flags(form: Form, arguments: list[Argument], call: Call) -> list[Argument] | None:
-    """What follows the flags at the start. None if one of those is not described."""
-    ahead = arguments[::-1]
-    while ahead and ahead[-1].text.startswith("-"):
-        if ahead[-1].kind != "literal" or not take_flag(form, ahead, call):
-            return None
-    return ahead[::-1]
-
-
 def _fitting_form(name: str, arguments: list[Argument]) -> tuple[list[str], Form, Call] | None:
     """The subcommands with which the arguments start, and the first of their forms that the rest fits."""
     words = [argument.text if argument.kind == "literal" else "?" for argument in arguments[:2]]
@@ -89,7 +80,7 @@ def _fitting_form(name: str, arguments: list[Argument]) -> tuple[list[str], Form
 def _judge_by_form(program: str, arguments: list[Argument], part: Part, site: Site) -> bool:
     name, leading = program_name(program), Call()
     leading_form = working_programs.LEADING_FLAGS.get(name)
-    rest = _take_flags(leading_form, arguments, leading) if leading_form else arguments
+    rest = take_leading_flags(leading_form, arguments, leading) if leading_form else arguments
     if rest is None or not (fitting := _fitting_form(name, rest)):
         return False
     subcommands, form, call = fitting
@@ -124,7 +115,7 @@ def _judge_by_form(program: str, arguments: list[Argument], part: Part, site: Si
 def _judge_launched(program: str, launcher: str, arguments: list[Argument], part: Part, site: Site) -> bool:
     """For `uv run pytest` and the like. The launched tool must be one for which a wider rule is offered."""
     words = launcher.split()[1:]
-    launched = _take_flags(working_programs.LAUNCHERS[launcher], arguments[len(words) :], Call())
+    launched = take_leading_flags(working_programs.LAUNCHERS[launcher], arguments[len(words) :], Call())
     # `npx tsc@1` or `npx ./tsc` would be another program.
     if not launched or not re.fullmatch(r"[a-z][a-z\d_-]*", launched[0].text):
         return False

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from bridge.permissions import places
 from bridge.permissions.labels import brief
 from bridge.permissions.shell.catalogue import FORMS, family_of, why_it_leaves
-from bridge.permissions.shell.description import ROLES, Form
-from bridge.permissions.shell.git_commands import NEED_THE_NETWORK
+from bridge.permissions.shell.description import ROLES, Call, Form, fit, take_leading_flags
+from bridge.permissions.shell.git_commands import ASK_IN_ANY_FOLDER, BEFORE_SUBCOMMAND, INIT
 from bridge.permissions.shell.parts import Argument, Part, Reading, Site
 from bridge.permissions.shell.spellings import program_name, runs_others
 from bridge.workspace.paths import is_below
@@ -30,23 +30,41 @@ def judge_undescribed(arguments: list[Argument], part: Part, site: Site) -> None
         part.narrow(f"{brief(' '.join(family) or words[0])} is not known only to read")
     if len(family) > 1:
         part.family = " ".join(family)
-    if form.effect == "leaves" and not _works_confined(words, family, form, site):
+    if form.effect == "leaves" and not _works_confined(arguments, family, form, site):
         part.leaves = why_it_leaves(" ".join(family))
     _add_files(name, arguments[1:], form, part, site)
     part.covered_by = _first_release_prefixes(arguments, family, form, site)
 
 
-def _works_confined(words: list[str], family: list[str], form: Form, site: Site) -> bool:
+def _works_confined(arguments: list[Argument], family: list[str], form: Form, site: Site) -> bool:
     """For a program that usually needs to leave the sandbox. A wrong yes costs only a failed try."""
-    rest = words[len(family) :]
+    rest = [argument.text for argument in arguments[len(family) :]]
     if rest in (["-h"], ["--version"]) or not {"--help", *form.stays_with.split()}.isdisjoint(rest):
         return True
-    if family[0] == "git":  # In the scratch folder, `.git` can be written.
-        return family[1] not in NEED_THE_NETWORK and places.in_scratch(site.locate(".").real, site.situation.bounds)
+    if family[0] == "git":
+        return _git_stays_in_scratch(arguments[1:], site)
     # A session's confined commands share one loopback, on which its own servers listen.
     unquoted = (word.strip('"') for word in rest)  # A word with an unknown variable is still as it was written.
     addresses = [word for word in unquoted if re.match(r"\w+://", word) or _LOOPBACK.fullmatch(word)]
     return family[0] in _CLIENTS and bool(addresses) and all(map(_LOOPBACK.fullmatch, addresses))
+
+
+def _git_stays_in_scratch(arguments: list[Argument], site: Site) -> bool:
+    """In the scratch folder, `.git` can be written. git gets there by `cd`, by `-C`, or by the operand of `init`."""
+    leading = Call()
+    rest = take_leading_flags(BEFORE_SUBCOMMAND, arguments, leading)
+    if not rest or rest[0].kind != "literal" or rest[0].text in ASK_IN_ANY_FOLDER:
+        return False
+    steps = leading.values
+    if rest[0].text == "init":
+        if not (init := fit(INIT, rest[1:])):
+            return False
+        steps += init.operands
+    folder = site.locate(".").real
+    for role, step in steps:
+        if role == "path":
+            folder = Site(folder, site.situation).locate(step.text).real
+    return places.in_scratch(folder, site.situation.bounds)
 
 
 def _first_release_prefixes(arguments: list[Argument], family: list[str], form: Form, site: Site) -> list[str]:
