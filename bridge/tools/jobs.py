@@ -62,8 +62,9 @@ class Job:
             return ""
         return (
             f"{self.protected!r} was added or replaced while it ran, and the sandbox can protect a secret or a guarded "
-            "file only from commands that start later. Start it again. If it makes that file itself, let it use "
-            "$TMPDIR, or run it outside the sandbox."
+            "file only from commands that start later. Start it again, unless it makes that file itself, as a server "
+            "may make its key. The sandbox cannot tell who made a file, and would keep this one from it too. In that "
+            "case, have it make the file in $TMPDIR, or run it outside the sandbox."
         )
 
     def kill_to_protect(self, path: str) -> None:

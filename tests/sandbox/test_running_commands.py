@@ -95,6 +95,17 @@ async def test_a_command_may_use_a_key_that_it_made_but_a_job_may_not_keep_one(b
     assert job.protected == str(box.project / ".env")
 
 
+async def test_a_job_that_makes_its_own_key_is_told_a_remedy_that_works(box):
+    serve = "echo made > {0}/tls.key && cat {0}/tls.key && {{ sleep 600 & }}"
+    job = (await box.run(serve.format("."))).job
+    await until(job.ended.is_set)
+    assert "have it make the file in $TMPDIR" in job.why_protected
+    assert (await box.run(serve.format("."))).failed
+    result = await box.run(serve.format("$TMPDIR"))
+    await box.sandbox.sweep()
+    assert (text(result).splitlines()[0], result.job.protected) == ("made", None)
+
+
 async def test_a_command_that_is_stopped_says_why(box):
     secret = write(box.project / ".env", "old")
 
