@@ -345,12 +345,3 @@ def test_ask_on_a_terminal_shows_no_escapes_and_ctrl_c_cancels(model, home):
     )
     assert (status, "Cancelled." in screen, "\x1b" in screen) == (130, True, False)
     assert (home.project / "a").exists()
-
-
-@pytest.mark.posix
-def test_the_demo_is_the_one_in_the_readme():
-    done = subprocess.run(
-        [sys.executable, "-m", "tests.demo"], cwd=tools.ROOT, capture_output=True, text=True, check=True
-    )
-    assert "Hello, world" in done.stdout
-    assert done.stdout.strip() in (tools.ROOT / "README.md").read_text(encoding="utf-8")

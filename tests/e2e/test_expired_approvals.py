@@ -6,7 +6,7 @@ from tests.support.editor import ASK, LATER, choose
 from tests.support.home import write
 from tests.support.mcp import sdk_server
 from tests.support.model import bash, call
-from tests.support.undoing import diffs
+from tests.support.undoing import diffs_by_file
 
 
 def open_thread(start, **params):
@@ -67,4 +67,4 @@ def test_a_command_that_ran_beside_the_question_shows_what_it_changed(start, mod
     allow_only_the_first(thread)
     model.script([bash("echo a > a.txt; sleep 100"), bash("touch b.txt")])
     check_expires(thread, model, 1)
-    assert diffs(thread) == {"a.txt": (None, "a\n")}
+    assert diffs_by_file(thread) == {"a.txt": (None, "a\n")}

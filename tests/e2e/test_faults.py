@@ -17,13 +17,7 @@ from tests.support.home import write
 from tests.support.mcp import plain_server
 from tests.support.model import Pause, bash, call
 from tests.support.pictures import image_block, screenshot, seen_by
-from tests.support.processes import alive, descendants, rpis, started_in
-
-
-def python_of(editor):
-    """The frozen executable is a launcher with Python as its child."""
-    process = psutil.Process(editor.process.pid)
-    return process.children()[0] if "RPI_ACP_TEST_EXECUTABLE" in os.environ else process
+from tests.support.processes import alive, descendants, python_of, rpis, started_in
 
 
 def close_stdout(editor):

@@ -8,7 +8,7 @@ from tests.support.clients import REAL_ZED
 from tests.support.editor import Failure, eventually
 from tests.support.home import write
 from tests.support.model import Pause, Reply, bash, call, edit
-from tests.support.undoing import diffs, next_request, say, tree, turn
+from tests.support.undoing import diffs_by_file, next_request, say, tree, turn
 
 
 @pytest.fixture
@@ -24,13 +24,13 @@ def count_to(thread, model, last):
 def test_a_commands_changes_are_shown_as_diffs_live_and_in_a_replay(thread, model, file):
     turn(thread, model, "p1", "cp a.txt a.txt.bak; echo 1 > a.txt")
     made = {"a.txt": ("0\n", "1\n"), "a.txt.bak": (None, "0\n")}
-    assert diffs(thread) == made
-    assert diffs(thread.editor.load(thread)) == made
+    assert diffs_by_file(thread) == made
+    assert diffs_by_file(thread.editor.load(thread)) == made
     turn(thread, model, "p2", call("write", path="a.txt", content="2\n"))
     assert say(thread, "/diff") == "This thread has changed 2 files."
-    assert diffs(thread) == made | {"a.txt": ("0\n", "2\n")}
+    assert diffs_by_file(thread) == made | {"a.txt": ("0\n", "2\n")}
     assert say(thread, "/diff last") == "The last turn has changed 1 file."
-    assert diffs(thread) == {"a.txt": ("1\n", "2\n")}
+    assert diffs_by_file(thread) == {"a.txt": ("1\n", "2\n")}
 
 
 @pytest.mark.parametrize("mode", ["ask", "auto", "bypass"])
@@ -143,7 +143,7 @@ def test_a_cancelled_turn_is_undone(thread, model, file):
     eventually(lambda: file.read_text() == "2\n")
     thread.cancel()
     assert thread.finish(request) == "cancelled"
-    assert diffs(thread) == {"a.txt": ("1\n", "2\n")}
+    assert diffs_by_file(thread) == {"a.txt": ("1\n", "2\n")}
     say(thread, "/undo")
     assert (file.read_text(), next_request(thread, model)) == ("1\n", ["p1"])
 

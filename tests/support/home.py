@@ -73,15 +73,23 @@ class Home:
 
     def wrap_rpi(self, script):
         """Puts a shell script in rpi's place. In it, RPI stands for the rpi so far, with its arguments."""
-        wrapper = self.root / f"rpi-{len(list(self.root.glob('rpi-*')))}"
+        wrapper = self._next_wrapper()
         write(wrapper, "#!/bin/sh\n" + script.replace("RPI", f'"{self.env["RPI_BIN"]}" "$@"') + "\n").chmod(0o755)
         self.env["RPI_BIN"] = str(wrapper)
 
     def wrap_rpi_in_python(self, script, *args):
         """Puts a Python script in rpi's place. It gets `args`, the rpi so far, and rpi's arguments."""
-        wrapper = self.root / f"rpi-{len(list(self.root.glob('rpi-*')))}"
+        wrapper = self._next_wrapper()
         code = f"import runpy, sys; sys.argv[1:1] = {[*args, self.env['RPI_BIN']]!r}; "
         self.env["RPI_BIN"] = str(python_program(wrapper, code + f"runpy.run_path({script!r}, run_name='__main__')"))
+
+    def _next_wrapper(self):
+        return self.root / f"rpi-{len(list(self.root.glob('rpi-*')))}"
+
+    def log_out(self):
+        """Takes every provider's key away."""
+        models = self.agent / "models.json"
+        models.write_text(models.read_text().replace(', "apiKey": "not-a-key"', ""))
 
     def transcript(self, thread):
         return next((self.sessions / thread.id).glob(f"*/*_{thread.id}.jsonl"))

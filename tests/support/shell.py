@@ -1,15 +1,14 @@
 """A session's shell without the session."""
 
 import os
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import anyio
-import psutil
 
 from bridge.tools.bash import read_request
 from bridge.tools.shell import Shell
 from tests.support.home import SYSTEM_VARIABLES
-from tests.support.processes import alive
+from tests.support.processes import with_variable
 
 
 @asynccontextmanager
@@ -33,12 +32,7 @@ def text(result):
 
 
 def survivors(folder):
-    found = []
-    for process in alive(psutil.process_iter()):
-        with suppress(psutil.Error):
-            if process.environ().get("TEST_FOLDER") == str(folder):
-                found.append(process)
-    return found
+    return with_variable("TEST_FOLDER", str(folder))
 
 
 async def until(condition):

@@ -9,11 +9,11 @@ from contextlib import suppress
 _TAKE_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 
-def converse(command, home, replies=(), env=None, echo=False):
+def converse(command, home, replies=(), echo=False):
     """`replies` holds pairs: text to wait for, and what to type then. Gives the exit status and the screen."""
     ours, theirs = os.openpty()
     argv = [sys.executable, "-S", "-c", _TAKE_TERMINAL, *command]
-    process = subprocess.Popen(argv, stdin=theirs, stdout=theirs, cwd=home.project, env=home.env | (env or {}))
+    process = subprocess.Popen(argv, stdin=theirs, stdout=theirs, cwd=home.project, env=home.env)
     os.close(theirs)
     screen, answered, replies = b"", 0, list(replies)
     with suppress(OSError):  # How Linux reports that the other side has closed.

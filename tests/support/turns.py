@@ -10,4 +10,5 @@ def results(thread, model, *replies):
 
 
 def diffs(tool_call):
+    """Each as a pair of the old and the new text."""
     return [(item.get("oldText"), item["newText"]) for item in tool_call.get("content", []) if item["type"] == "diff"]

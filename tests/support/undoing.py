@@ -43,12 +43,13 @@ def tree(folder):
     return found
 
 
-def diffs(thread):
+def diffs_by_file(thread):
+    """The old and the new text in the last diff of each file, by the file's name."""
     items = (item for each in thread.tool_calls for item in each.get("content", []) if item["type"] == "diff")
     return {os.path.basename(item["path"]): (item.get("oldText"), item["newText"]) for item in items}
 
 
 def next_request(thread, model):
-    """The prompts that the model gets ahead of a new one."""
+    """Send a new prompt, and give the earlier ones that the model gets with it."""
     thread.prompt("next")
     return model.heard("user")[:-1]

@@ -15,7 +15,7 @@ import psutil
 
 from tests.support import tools
 from tests.support.home import write
-from tests.support.processes import started_in
+from tests.support.processes import running_with, started_in
 from tests.zed import setup
 from tests.zed.desktop import SIZE
 from tests.zed.wire import Wire
@@ -26,25 +26,19 @@ _SLOW_RETRY_S = 15  # For a key that would do harm if Zed were only slow: it wou
 _QUIET_S = 0.3
 _IDLE_PERCENT = 10
 
-# Zed's actions, by the names that `Zed.do` takes. Add one here, and it gets a key.
+# By the names that `Zed.do` takes: a letter, which is pressed with Ctrl, Alt and Shift, and Zed's action for it.
 ACTIONS = {
-    "new thread": ["agent::NewExternalAgentThread", {"agent": {"custom": {"name": "rpi"}}}],
-    "focus editor": "editor::ToggleFocus",
-    "focus thread": "agent::ToggleFocus",
-    "send": "agent::Chat",
-    "allow": "agent::AllowOnce",
-    "allow always": "agent::AllowAlways",
-    "reject": "agent::RejectOnce",
-    "keep edits": "agent::KeepAll",
-    "reject edits": "agent::RejectAll",
-    "review edits": "agent::OpenAgentDiff",
-    "next mode": "agent::CycleModeSelector",
-    "history": "agent::OpenHistory",
-    "find file": "file_finder::Toggle",
-    "save": "workspace::Save",
-    "quit": "zed::Quit",
+    "new thread": ("a", ["agent::NewExternalAgentThread", {"agent": {"custom": {"name": "rpi"}}}]),
+    "focus thread": ("c", "agent::ToggleFocus"),
+    "send": ("d", "agent::Chat"),
+    "allow": ("e", "agent::AllowOnce"),
+    "reject": ("g", "agent::RejectOnce"),
+    "keep edits": ("h", "agent::KeepAll"),
+    "reject edits": ("i", "agent::RejectAll"),
+    "history": ("l", "agent::OpenHistory"),
+    "find file": ("m", "file_finder::Toggle"),
+    "quit": ("o", "zed::Quit"),
 }
-_KEYS = {name: f"ctrl-alt-shift-{chr(ord('a') + number)}" for number, name in enumerate(ACTIONS)}
 
 _SETTINGS = {
     "telemetry": {"diagnostics": False, "metrics": False},
@@ -122,7 +116,8 @@ class Zed:
         entry = {"type": "custom", "command": sys.executable, "args": args, "env": self.env}
         folder = Path(self.home.env["HOME"], ".config", "zed")
         write(folder / "settings.json", self.settings | {"agent_servers": {"rpi": entry}})
-        write(folder / "keymap.json", json.dumps([{"bindings": {_KEYS[name]: ACTIONS[name] for name in ACTIONS}}]))
+        bindings = {f"ctrl-alt-shift-{letter}": action for letter, action in ACTIONS.values()}
+        write(folder / "keymap.json", json.dumps([{"bindings": bindings}]))
 
     def quit(self):
         self.do("quit", until=lambda: self._process.poll() is not None)
@@ -149,11 +144,7 @@ class Zed:
 
     def is_running(self, word):
         """Whether Zed, or anything that it started, has this word on its command line."""
-        for process in started_in(self.home):
-            with suppress(psutil.Error):
-                if word in process.cmdline():
-                    return True
-        return False
+        return bool(running_with(word, self.home))
 
     def until(self, condition, what="it", retry=None, every_s=_RETRY_S):
         """Gives the condition's value. `retry` is run at once, and again whenever nothing has come of it."""
@@ -206,7 +197,7 @@ class Zed:
 
     def do(self, action, until=None, every_s=_RETRY_S):
         """One of `ACTIONS`: once, or as often as it takes for `until` to hold."""
-        key = _KEYS[action].replace("-", "+")
+        key = f"ctrl+alt+shift+{ACTIONS[action][0]}"
         if until is None:
             return self.press(key)
         return self.until(until, f"the effect of {action!r}", retry=lambda: self.press(key), every_s=every_s)
@@ -226,12 +217,12 @@ class Zed:
         self.rest()
         return request
 
-    def open_history(self, row=0):
-        """Opens a saved thread, counting from the newest. Gives `session/load`, answered."""
+    def open_history(self):
+        """Opens the newest saved thread. Gives `session/load`, answered."""
         mark = self.wire.mark()
         self.do("history", until=lambda: self.wire.answered("session/list", since=mark), every_s=_SLOW_RETRY_S)
         self.rest()
-        self.press(*["Down"] * row, "Return")
+        self.press("Return")
         return self._opened("session/load", mark)
 
     def send(self, text):
@@ -271,7 +262,7 @@ class Zed:
         return self.until(unanswered, "a request for permission")
 
     def answer(self, action):
-        """With "allow", "allow always" or "reject". Gives the request, answered."""
+        """With "allow" or "reject". Gives the request, answered."""
         question = self.question()
         self.rest(at_most_s=1)
         self.do(action, until=lambda: question in self.wire.answered(question.method), every_s=_SLOW_RETRY_S)

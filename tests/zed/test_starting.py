@@ -11,8 +11,7 @@ def test_a_bad_variable_is_shown(zed):
 
 
 def test_logging_in_from_the_highlighted_button(zed, home):
-    models = home.agent / "models.json"
-    models.write_text(models.read_text().replace(', "apiKey": "not-a-key"', ""))
+    home.log_out()
     zed.args = ["--model", "gateway/org/plain", "--append-system-prompt", "Don't be $long; ever"]
     assert zed.start().new_thread().response["error"]["code"] == -32000
     zed.screenshot("asked")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.editor import eventually
 from tests.support.home import write
-from tests.support.model import Pause, bash, call
+from tests.support.model import Pause, bash, call, edit
 from tests.support.processes import started_in
 
 BEFORE = 'def greet():\n    return "Hello"\n'
@@ -16,12 +16,12 @@ def file(home):
     return write(home.project / "greet.py", BEFORE)
 
 
-def edit():
-    return call("edit", path="greet.py", edits=[{"oldText": '"Hello"', "newText": '"Hello, world"'}])
+def edit_greeting():
+    return edit("greet.py", '"Hello"', '"Hello, world"')
 
 
 def make_the_edit(zed, model):
-    model.script(["I will change the greeting.", edit()], "It greets the world now.")
+    model.script(["I will change the greeting.", edit_greeting()], "It greets the world now.")
     zed.send("Greet the world")
     zed.answer("allow")
     assert zed.finish() == "end_turn"
@@ -29,7 +29,7 @@ def make_the_edit(zed, model):
 
 def test_an_edit_waits_for_its_approval_and_reject_takes_back_what_was_not_kept(zed, model, home, file):
     other = write(home.project / "notes.txt", "old\n")
-    model.script(["I will change the greeting.", edit()], "It greets the world now.")
+    model.script(["I will change the greeting.", edit_greeting()], "It greets the world now.")
     zed.start().new_thread()
     zed.send("Greet the world")
     zed.question()
@@ -39,7 +39,7 @@ def test_an_edit_waits_for_its_approval_and_reject_takes_back_what_was_not_kept(
     assert (zed.finish(), file.read_text()) == ("end_turn", AFTER)
     assert [each["status"] for each in zed.wire.tool_calls()] == ["completed"]
     zed.screenshot("to review")
-    zed.do("keep edits")  # Zed reports neither Keep nor Reject. That it counted shows in the last line.
+    zed.do("keep edits")  # Zed reports neither Keep nor Reject. The last assertion shows that this one worked.
     zed.screenshot("kept")
 
     model.script(call("write", path="notes.txt", content="new\n"), "Done.")
@@ -64,7 +64,7 @@ def test_unsaved_text_is_read_and_survives_an_edit(zed, model, file):
 
 def test_a_buffer_that_a_command_has_made_stale_undoes_nothing(zed, model, file):
     command = bash("echo '# from a command' >> greet.py")
-    model.script(call("read", path="greet.py"), command, call("read", path="greet.py"), edit(), "Done.")
+    model.script(call("read", path="greet.py"), command, call("read", path="greet.py"), edit_greeting(), "Done.")
     zed.args = ["--start-mode", "auto"]
     zed.start().new_thread()
     zed.edit("greet.py", "")

@@ -2,7 +2,7 @@
 
 from tests.support.home import write
 from tests.support.mcp import sdk_server
-from tests.support.model import HttpError, Think, bash, call
+from tests.support.model import HttpError, Think, bash, call, edit
 
 PLAN = "## Plan\n\n1. Rename `greet` in `__init__.py`.\n2. Run the tests."
 
@@ -85,7 +85,7 @@ def test_auto_mode_edits_freely_and_asks_before_a_push(zed, model, home):
     file = write(home.project / "price.py", code)
     model.script(
         call("read", path="price.py"),
-        ["`int` drops the last cent.", call("edit", path="price.py", edits=[{"oldText": "int(", "newText": "round("}])],
+        ["`int` drops the last cent.", edit("price.py", "int(", "round(")],
         bash("git commit -am 'Round prices' && git push", description="Publish the fix"),
     )
     zed.args, zed.settings["theme"] = ["--start-mode", "auto"], "One Dark"
