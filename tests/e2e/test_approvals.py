@@ -224,7 +224,7 @@ def test_bypass_asks_nothing_but_the_plugin_is_still_there(start, model, home, h
 
 
 def test_without_the_plugin_there_is_no_session_unless_bypass_is_on(start, model, home):
-    failure = start("--no-extensions").failure("session/new", cwd=str(home.project), mcpServers=[])
+    failure = start("--no-extensions").failed_open()
     assert failure.kind == "extension_setup_error"
     assert "Remove --no-extensions" in str(failure)
     assert not list(home.sessions.glob("*-*"))

@@ -1,7 +1,6 @@
 """What real editors need beyond the protocol: order, whole approvals, plain errors, and lenient reading."""
 
 import base64
-import json
 import os
 import signal
 import time
@@ -12,7 +11,7 @@ from PIL import Image
 from tests.support.clients import CODECOMPANION, PROFILES, REAL_ZED, TOAD
 from tests.support.home import write
 from tests.support.mcp import plain_server
-from tests.support.model import HttpError, Pause, Reply, bash, call
+from tests.support.model import HttpError, Pause, bash, call
 from tests.support.pictures import encoded, seen_by
 
 
@@ -151,26 +150,6 @@ def test_input_that_is_off_the_schema_but_clear_is_accepted(start, model, home):
     assert len(editor.call("session/list", cwd=None, cursor=None, _meta=0)["sessions"]) == 2
 
 
-@pytest.mark.parametrize("reply", [[], [" \n"], [{"refusal": "I cannot help with that."}]])
-def test_an_empty_or_refused_answer_is_named(thread, model, reply):
-    model.script(Reply(reply))
-    assert thread.prompt("go") == "end_turn"
-    assert "empty answer, or declined" in thread.text
-
-
-@pytest.mark.parametrize(
-    ("reply", "kind", "words"),
-    [
-        (Reply(["Well"], finish="content_filter"), "provider_error", "content filter"),
-        (HttpError(429, "Slow down, or add a card on the billing page"), "rate_limit", "Slow down"),
-    ],
-)
-def test_a_filter_and_a_rate_limit_are_named(thread, model, reply, kind, words):
-    model.fallback = lambda request: reply
-    failure = thread.failed_prompt("go")
-    assert (failure.kind, words in str(failure)) == (kind, True)
-
-
 @pytest.mark.posix
 def test_an_answer_goes_on_streaming_after_the_bridge_has_stalled(thread, model):
     stalled, resumed, last = Pause(), Pause(), Pause()
@@ -189,14 +168,3 @@ def test_an_answer_goes_on_streaming_after_the_bridge_has_stalled(thread, model)
     last.set()
     assert thread.finish(request) == "end_turn"
     assert thread.text == "first " * 20 + "".join(f"{number} " for number in range(100)) + "later " * 20
-
-
-def test_a_model_that_was_added_since_the_start_can_be_chosen(thread, model, home):
-    file = home.agent / "models.json"
-    models = json.loads(file.read_text())
-    listed = models["providers"]["fake"]["models"]
-    listed.append(listed[0] | {"id": "new"})
-    write(file, models)
-    assert thread.set("model", "fake/new")["model"]["currentValue"] == "fake/new"
-    thread.prompt("go")
-    assert model.requests[-1]["model"] == "new"

@@ -1,5 +1,7 @@
 """Models, thinking levels and system prompts."""
 
+import json
+
 import pytest
 
 from tests.support.editor import blocks
@@ -146,3 +148,14 @@ def test_a_bad_setup_is_refused_before_anything_is_created(start, home):
 def test_additional_directories_are_told_to_the_model(start, model, home):
     start().open(additionalDirectories=[str(home.temp)]).prompt("go")
     assert f"- {home.temp}" in model.system_prompt
+
+
+def test_a_model_that_was_added_since_the_start_can_be_chosen(thread, model, home):
+    file = home.agent / "models.json"
+    models = json.loads(file.read_text())
+    listed = models["providers"]["fake"]["models"]
+    listed.append(listed[0] | {"id": "new"})
+    write(file, models)
+    assert thread.set("model", "fake/new")["model"]["currentValue"] == "fake/new"
+    thread.prompt("go")
+    assert model.requests[-1]["model"] == "new"

@@ -1,4 +1,4 @@
-"""Plan mode ends in a plan."""
+"""Plan mode: the plan that ends it, and what the model is told of it."""
 
 import pytest
 
@@ -93,10 +93,26 @@ def test_a_cancel_at_the_question_leaves_plan_mode_on(start, model):
     assert "propose_plan" in model.tools
 
 
-def test_the_model_hears_again_that_plan_mode_is_off_if_an_undo_took_that_back(thread, model):
-    for mode in ("plan", "ask"):
+@pytest.mark.parametrize("by", ["undo", "fork"])
+@pytest.mark.parametrize(
+    ("modes", "note"),
+    [
+        (["ask", "ask"], None),
+        (["plan", "ask"], "Plan mode is now off"),
+        (["plan", "ask", "ask"], None),
+        (["plan", "ask", "plan"], "Plan mode is on"),
+    ],
+)
+def test_going_back_one_turn_repeats_the_mode_only_if_the_last_note_is_wrong(start, model, by, modes, note):
+    thread = start(can={"session": {"cursors": {}}} if by == "fork" else None).open()
+    for mode in modes:
         thread.set("mode", mode)
-        thread.prompt(mode)
-    thread.prompt("/undo")
+        thread.prompt("What is propose_plan? Plan mode is on.")  # The user's words must not be taken for our note.
+    if by == "undo":
+        thread.prompt("/undo")
+    else:
+        cursor = thread.updates("cursor_update")[0]["cursorId"]
+        thread = thread.editor.open("session/fork", sessionId=thread.id, cursorId=cursor)
     thread.prompt("go")
-    assert "Plan mode is now off" in model.heard("user")[-1]
+    heard = model.heard("user")[-1]
+    assert note in heard if note else heard == "go"

@@ -74,6 +74,26 @@ def test_a_failed_turn_is_an_error_with_the_providers_words(thread, model, statu
     assert (thread.prompt("again"), thread.text) == ("end_turn", "better")
 
 
+@pytest.mark.parametrize("reply", [[], [" \n"], [{"refusal": "I cannot help with that."}]])
+def test_an_empty_or_refused_answer_is_named(thread, model, reply):
+    model.script(Reply(reply))
+    assert thread.prompt("go") == "end_turn"
+    assert "empty answer, or declined" in thread.text
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind", "words"),
+    [
+        (Reply(["Well"], finish="content_filter"), "provider_error", "content filter"),
+        (HttpError(429, "Slow down, or add a card on the billing page"), "rate_limit", "Slow down"),
+    ],
+)
+def test_a_filter_and_a_rate_limit_are_named(thread, model, reply, kind, words):
+    model.fallback = lambda request: reply
+    failure = thread.failed_prompt("go")
+    assert (failure.kind, words in str(failure)) == (kind, True)
+
+
 def test_a_retry_is_visible_and_the_abandoned_text_is_marked(start, model):
     for can in (None, ZED):
         model.script(Reply(["wrong start"], finish=None), "right answer")

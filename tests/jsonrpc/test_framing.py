@@ -1,3 +1,5 @@
+"""From bytes to lines, and from lines to messages."""
+
 import json
 from itertools import pairwise
 from typing import Any

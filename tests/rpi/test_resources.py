@@ -1,3 +1,5 @@
+"""Reading rpi's templates, skills and settings, however they are saved."""
+
 import json
 
 import pytest

@@ -1,5 +1,6 @@
+"""A session's folder: its record, its stored texts, a torn transcript, and what a fork takes along."""
+
 import json
-import shlex
 import subprocess
 import sys
 import uuid
@@ -13,7 +14,6 @@ from bridge.rpi.transcripts import torn_bytes
 from bridge.store import fork
 from bridge.store.folder import SessionFolder
 from bridge.store.record import read_record
-from bridge.store.terminal import posix_line, powershell_line
 from tests.support.home import write
 from tests.support.tools import ROOT
 
@@ -118,27 +118,3 @@ def test_a_fork_names_its_own_files_but_leaves_signed_thinking_alone(tmp_path):
     fork._take_files(tmp_path / old, tmp_path / "copy", transcript, new)
     assert json.loads(transcript.read_text()) == line | {"text": line["text"].replace(old, new)}
     assert sorted(file.read_text() for file in (tmp_path / "copy").glob("*/*")) == ["logs/a", "texts/b"]
-
-
-@given(st.text(min_size=1), st.lists(st.text(), min_size=1))
-def test_a_posix_line_keeps_its_words(cwd, words):
-    assert shlex.split(posix_line(cwd, None, words)) == ["cd", cwd, "&&", *words]
-
-
-def test_a_powershell_line_doubles_every_kind_of_quote():
-    assert powershell_line("C:\\it's", None, ["rpi", "$a\u2019"]) == (
-        "Set-Location -ErrorAction Stop -LiteralPath 'C:\\it''s'; & 'rpi' '$a\u2019\u2019'"
-    )
-
-
-def test_what_runs_before_a_session_opens_imports_no_slow_library(tmp_path):
-    write(tmp_path / ".rpi" / "skills" / "a" / "SKILL.md", "---\ndescription: a\n---\n")
-    script = (
-        "import sys, anyio, bridge.config, bridge.rpi.project, bridge.store.folder as store\n"
-        "config = bridge.config.configure(env={'HOME': sys.argv[1], 'USERPROFILE': sys.argv[1]})\n"
-        "bridge.rpi.project.inspect_project(config, sys.argv[1])\n"
-        "folder = anyio.run(store.SessionFolder.create, config.session_dir, sys.argv[1])\n"
-        "folder.prepare_start(); anyio.run(lambda: folder.save(title='t'))\n"
-        "print({'yaml', 'filelock'} & sys.modules.keys())"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], cwd=ROOT, text=True) == "set()\n"

@@ -160,6 +160,9 @@ class Editor:
         state = self.call(method, **{"cwd": str(self.home.project), "mcpServers": []} | params)
         return Thread(self, state.get("sessionId") or params["sessionId"], state, mark)
 
+    def failed_open(self):
+        return self.failure("session/new", cwd=str(self.home.project), mcpServers=[])
+
     def load(self, thread, **params):
         return self.open("session/load", sessionId=thread.id, **params)
 
