@@ -206,7 +206,7 @@ def test_what_the_editor_refuses_does_not_go_to_disk(zed, model, home):
     assert [each.name for each in home.project.iterdir()] == [".env"]
 
 
-def test_an_edit_never_mangles_a_file_that_is_not_utf8(zed, model, home):
+def test_an_edit_outside_the_project_keeps_bytes_that_are_not_utf8(zed, model, home):
     file = write(home.root / "latin.txt", b"caf\xe9 old")
     results(zed, model, call("edit", path=str(file), oldText="old", newText="new"))
     assert (zed.tool_calls[0]["status"], file.read_bytes()) == ("completed", b"caf\xe9 new")
@@ -238,7 +238,9 @@ def test_an_editor_that_cannot_write_files_is_not_asked_to_read_them(start, mode
     thread = start(can={"fs": {"readTextFile": True}}).open()
     results(thread, model, call("write", path="a.txt", content="x" * 1_000_000))
     assert (home.project / "a.txt").stat().st_size == 1_000_000
-    assert not thread.received("fs/read_text_file") + thread.received("fs/write_text_file")
+    write(home.project / "b.txt", "b")
+    assert results(thread, model, call("read", path="b.txt")) == ["b"]
+    assert not thread.editor.received("fs/read_text_file") + thread.editor.received("fs/write_text_file")
 
 
 def test_a_path_with_backslashes_does_not_leave_the_workspace(zed, model, home):

@@ -6,6 +6,7 @@ import pytest
 from tests.support.editor import ASK, LATER, choose, eventually
 from tests.support.mcp import sdk_server
 from tests.support.model import Pause, bash
+from tests.support.processes import python_of
 from tests.support.undoing import turn
 
 
@@ -125,7 +126,7 @@ def test_a_load_during_a_turn_gives_its_folders_and_servers_to_the_next(thread, 
 
 @pytest.mark.posix
 def test_moving_back_and_forth_leaks_no_descriptor(thread, start, model):
-    other, bridge, counts = start().load(thread), psutil.Process(thread.editor.process.pid), []
+    other, bridge, counts = start().load(thread), python_of(thread.editor), []
     for _ in range(4):
         for window in (thread, other):
             turn(window, model, "go", "ls")

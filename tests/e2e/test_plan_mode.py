@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.editor import ASK, LATER, selected, shown_text
 from tests.support.model import bash, call
+from tests.support.turns import results
 
 PLAN = "# Plan\n\n1. Write `a.txt`."
 
@@ -83,14 +84,19 @@ def test_picking_another_mode_at_the_question_does_not_approve_the_plan(start, m
 
 def test_a_cancel_at_the_question_leaves_plan_mode_on(start, model):
     thread = planning(start(), LATER)
-    model.script(call("propose_plan", plan=" "), call("propose_plan", plan=PLAN))
+    model.script(call("propose_plan", plan=PLAN))
     request = thread.start("plan it")
     thread.wait_for_question()
     thread.cancel()
     assert thread.finish(request) == "cancelled"
     thread.prompt("go ahead")
-    assert "The plan is empty" in model.heard("tool")[0]
     assert "propose_plan" in model.tools
+
+
+def test_an_empty_plan_is_not_put_to_the_user(start, model):
+    thread = planning(start(), "ask")
+    assert "The plan is empty" in results(thread, model, call("propose_plan", plan=" "))[0]
+    assert not thread.asked
 
 
 @pytest.mark.parametrize("by", ["undo", "fork"])

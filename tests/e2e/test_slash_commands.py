@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from bridge.rpi.plugin_channel import MARKER
 from tests.support import fake_rpi
 from tests.support.editor import ASK, ZED, selected
 from tests.support.home import write
@@ -35,7 +36,7 @@ def test_templates_and_skills_are_listed_and_expanded(start, model, home):
     assert model.heard("user")[-1].startswith(f'<skill name="tidy" location="{skill}">')
     assert model.heard("user")[-1].endswith("Tidy up.\n</skill>\n\nthe docs")
     assert "broken.md" in str(thread.failed_prompt("/broken"))
-    for text in ("/usr/bin is a folder", "/rpi-acp-gate"):
+    for text in ("/usr/bin is a folder", f"/{MARKER}"):  # The plugin's own command is not for users.
         thread.prompt(text)
         assert model.heard("user")[-1] == text
     assert "/skill:tidy the docs" in thread.editor.load(thread).user_text

@@ -75,7 +75,7 @@ def test_output_cannot_break_out_of_its_fence(thread, model):
     assert shown_text(thread.tool_calls[0]).count("````\n```\n# heading\n````\nCommand exited with code 2") == 1
 
 
-def test_a_read_has_a_location_and_an_image_is_shown(thread, model, home):
+def test_a_read_has_a_location_an_image_is_shown_and_an_unknown_tool_fails(thread, model, home):
     write(home.project / "a.txt", "1\n2\n3\n")
     write(home.project / "a.png", encoded(screenshot((90, 60))))
     results(thread, model, [call("read", path="a.txt", offset=2), call("read", path="a.png"), call("nonsense", x=1)])

@@ -69,7 +69,7 @@ def test_a_failed_turn_is_an_error_with_the_providers_words(thread, model, statu
     model.fallback = lambda request: HttpError(status, words)
     failure = thread.failed_prompt("go")
     assert (failure.code, failure.kind) == (code, kind)
-    assert words.split()[0] in str(failure)
+    assert words.replace("\n", " ") in str(failure)
     model.fallback = lambda request: "better"
     assert (thread.prompt("again"), thread.text) == ("end_turn", "better")
 

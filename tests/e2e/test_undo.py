@@ -108,7 +108,7 @@ def test_bad_input_changes_nothing(thread, model, file):
     assert "no turn" in say(thread, "/rewind")
     count_to(thread, model, 1)
     for command in ("/rewind 0", "/rewind 2", "/rewind -1", "/rewind x", "/undo 2", "/diff all", "/redo"):
-        assert thread.failed_prompt(command).kind in ("command_failed", "invalid_params")
+        assert thread.failed_prompt(command).kind in ("command_failed", "invalid_params"), command
     assert (file.read_text(), next_request(thread, model)) == ("1\n", ["p1"])
 
 

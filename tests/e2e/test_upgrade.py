@@ -76,7 +76,7 @@ def test_its_slash_commands_still_work(start, model, old):
         ("/export", "session.html"),
         ("/permissions", "git push"),
         ("/permissions remove 3", "make test"),
-        ("/compact shortly", ""),
+        ("/compact shortly", "was compacted"),
     ):
         assert thread.prompt(command) == "end_turn"
         assert said in thread.text

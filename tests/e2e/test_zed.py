@@ -104,7 +104,7 @@ def test_a_broken_or_read_only_file_is_left_alone(run, path, content, mode, word
     assert (list(json.loads(done.stdout)["agent_servers"]), list(path.parent.iterdir())) == (["rpi"], [path])
 
 
-def test_only_acp_registers_while_serving(start, path):
+def test_serving_registers_with_zed_only_with_the_acp_flag(start, path):
     def serve(*args, **options):
         editor = start(*args, **options)
         assert editor.open().prompt("go") == "end_turn"

@@ -38,7 +38,7 @@ def test_bad_utf8_and_a_byte_order_mark_are_mended():
 
 
 @given(st.binary() | st.text().map(str.encode))
-def test_any_bytes_are_a_message_or_a_protocol_error(line):
+def test_random_bytes_are_a_protocol_error(line):
     with pytest.raises(RpcError) as caught:
         parse(line)
     assert caught.value.code in (-32700, -32600)
