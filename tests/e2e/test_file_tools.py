@@ -94,7 +94,7 @@ def test_nothing_outside_is_reached_unasked(start, model, home):
     thread.set("mode", "acceptEdits")
     key = write(home.root / "home" / "keys" / "id", "the key\n")
     (home.project / "notes.txt").symlink_to(key)
-    odd = f"file:///é:/..{key}"
+    odd = f"file:///é:/..{key}"  # It looks like a path on a Windows drive, but leads to the key.
     heard = results(
         thread,
         model,

@@ -30,7 +30,8 @@ def test_a_thread_comes_back_in_the_more_careful_of_its_two_modes(thread, start,
     else:
         thread.prompt("two")
         assert f"The mode is `{afterwards}`" in model.system_prompt
-        assert [here, *(each["currentModeId"] for each in thread.updates("current_mode_update"))][-1] == afterwards
+        announced = [each["currentModeId"] for each in thread.updates("current_mode_update")]
+        assert (announced[-1] if announced else here) == afterwards
 
 
 def test_asking_for_the_last_turns_status_does_not_hide_what_happened_elsewhere(thread, start, model):

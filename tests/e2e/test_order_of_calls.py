@@ -105,7 +105,8 @@ def test_the_next_question_comes_while_a_command_runs_and_a_cancel_drops_what_wa
     assert results(thread, model, bash("echo on")) == ["on\n"]
 
 
-def test_the_order_holds_before_the_tools_are_known_to_be_ours(start, model, home, install_extension):
+def test_the_order_holds_before_the_tools_are_known_to_be_ours(start, model, install_extension):
+    """With another extension and the editor's own system prompt, only a tool's first call proves that it is ours."""
     install_extension("rpi-todo")
     thread = start("--bypass").open(_meta={"systemPrompt": "Be brief."})
     batch = [slowly("echo one > f"), call("read", path="f"), edit("f", "one", "1"), bash("cat f")]

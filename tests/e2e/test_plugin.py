@@ -59,7 +59,8 @@ def test_an_extensions_tool_of_the_same_name_wins_and_is_asked_about(start, mode
         assert diffs(thread.tool_calls[0]) == [(None, "x")]
 
 
-def test_a_first_command_without_proof_is_asked_about_once(start, model, home, install_extension):
+def test_a_command_is_asked_about_once_before_bash_is_known_to_be_ours(start, model, install_extension):
+    """With another extension and the editor's own system prompt, only a tool's first call proves that it is ours."""
     install_extension("rpi-todo")
     thread = start().open(_meta={"systemPrompt": "Be brief."})
     assert results(thread, model, bash("echo hi | tee f")) == ["hi\n"]

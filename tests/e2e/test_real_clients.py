@@ -27,9 +27,8 @@ def test_acpx_runs_a_turn_and_its_answer_decides(home, answer, files):
     options = ["--agent", shlex.join(tools.bridge_command()), "--cwd", home.project, answer, "--format", "json"]
     done = subprocess.run(["node", acpx, *options, "exec", "go"], env=home.env, capture_output=True, timeout=60)
     frames = [json.loads(line) for line in done.stdout.splitlines()]
-    assert {"end_turn"} == {frame.get("result", {}).get("stopReason") for frame in frames if frame.get("result")} - {
-        None
-    }
+    results = [frame["result"] for frame in frames if frame.get("result")]
+    assert {result["stopReason"] for result in results if "stopReason" in result} == {"end_turn"}
     assert sorted(file.name for file in home.project.iterdir()) == files
     for frame in frames:
         if frame.get("method") == "session/update":

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from bridge.checkpoints.calls import BRIEF_S
 from tests.support.clients import REAL_ZED
 from tests.support.editor import Failure, eventually
 from tests.support.home import write
@@ -177,13 +178,13 @@ def test_turns_with_no_checkpoints_leave_the_conversation_and_say_that_their_fil
 
 
 @pytest.mark.parametrize(
-    ("answer", "texts"), [("stop", ("mine", True)), ("leave", ("mine", False)), ("all", ("0\n", False))]
+    ("answer", "text", "b_stays"), [("stop", "mine", True), ("leave", "mine", False), ("all", "0\n", False)]
 )
-def test_it_asks_if_a_file_has_changed_since_and_loses_nothing(thread, model, home, file, answer, texts):
+def test_it_asks_if_a_file_has_changed_since_and_loses_nothing(thread, model, home, file, answer, text, b_stays):
     turn(thread, model, "p1", "echo 1 > a.txt; touch b.txt")
     write(file, "mine")
     assert "`a.txt`: someone else has changed it since" in say(thread, "/undo", answer)
-    assert (file.read_text(), (home.project / "b.txt").exists()) == texts
+    assert (file.read_text(), (home.project / "b.txt").exists()) == (text, b_stays)
     if answer != "stop":
         say(thread, "/redo")
     assert (file.read_text(), next_request(thread, model)) == ("mine", ["p1"])
@@ -230,8 +231,11 @@ def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, 
 
 
 def start_waiting_command(thread, model, home):
-    """It runs for a while, and until a.txt holds `go`. It does not name that file."""
-    model.script(bash("sleep 0.6; touch began; until [[ $(cat a.*) = go ]]; do sleep 0.02; done"))
+    """It runs until a.txt holds `go`.
+
+    A change counts as a command's own if the command is brief or names the file. This one avoids both.
+    """
+    model.script(bash(f"sleep {BRIEF_S + 0.1}; touch began; until [[ $(cat a.*) = go ]]; do sleep 0.02; done"))
     request = thread.start("p1")
     eventually((home.project / "began").exists)
     return request

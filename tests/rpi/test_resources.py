@@ -57,6 +57,7 @@ def test_a_file_that_cannot_be_used_says_why(tmp_path, saved, words):
 
 
 def test_a_description_after_many_spaces_is_read(tmp_path):
+    """A pattern that backtracks would not get through this, or through the next test's text."""
     file = write(tmp_path / "a.md", f"---\ndescription:{' ' * 60_000}late\n---\nbody")
     assert read_resource(file, "a").description == "late"
 

@@ -11,9 +11,9 @@ class ChannelRelay:
     def __init__(self, home):
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._address = home.root / "channel"
-        self._sockets = []
+        self._sockets = []  # Two for each connection: the one to the plugin, and then the one to the bridge.
         port = self._listener.getsockname()[1]
-        given = CHANNEL_VARIABLE.replace("RPI", 'R""PI')  # The plain word would stand for the program.
+        given = CHANNEL_VARIABLE.replace("RPI", 'R""PI')  # `wrap_rpi` replaces each RPI. The shell drops the quotes.
         home.wrap_rpi(
             f"invitation=$(printenv {given})\n"
             f'echo "${{invitation% *}}" > "{self._address}"\n'

@@ -18,6 +18,7 @@ from tests.support.schema import check_frame
 
 WAIT_S = 45
 ASK = "session/request_permission"
+# A client that can do all that we use, which is more than Zed itself: `clients.REAL_ZED` is what that announces.
 ZED = {
     "fs": {"readTextFile": True, "writeTextFile": True},
     "terminal": True,
@@ -65,6 +66,11 @@ def eventually(condition, seconds=WAIT_S):
 
 
 class Editor:
+    """Owns one agent's process and all that it has sent.
+
+    `handlers` answers the agent's requests, by method. While `reading` is cleared, the agent's output is not read.
+    """
+
     def __init__(self, command, home, env=None):
         self.home = home
         self.frames = []
@@ -78,7 +84,7 @@ class Editor:
         self.reading.set()
         self._methods = {}
         self._responses = {}
-        self._ids = itertools.count(1)  # The same ids as the agent's own, on purpose.
+        self._ids = itertools.count(1)  # The agent counts from 1 too, and must not take our ids for its own.
         self._arrived = threading.Condition()
         self._writing = threading.Lock()
         self._ended = False
@@ -236,7 +242,7 @@ class Editor:
             if request["method"] not in self.handlers:
                 raise Failure({"code": -32601, "message": "Method not found"})
             result = self.handlers[request["method"]](request["params"])
-        except StopIteration:  # The option that the test wants is not offered. It fails at once, not after a wait.
+        except StopIteration:  # `choose` found no such option. The turn goes on, and `check_frames` fails.
             self.frames.append({"not offered": request, "id": None})
             self.answer(request, {"outcome": {"outcome": "cancelled"}})
         except Refused as refusal:

@@ -33,7 +33,7 @@ class Pause(threading.Event):
 
 @dataclass
 class Reply:
-    """Steps are text, `Think`, `Call`, `Pause` or a function to run. With no `finish`, the stream is cut."""
+    """Steps are text, `Think`, `Call`, `Pause`, a raw delta or a function to run. With no `finish`, it is cut off."""
 
     steps: list
     finish: str | None = "stop"

@@ -14,7 +14,8 @@ _UNSTABLE = ("initialize", "session/fork")
 
 @cache
 def _definitions(unstable):
-    file = tools.npm_package("@agentclientprotocol/sdk") / "schema" / "v1" / f"schema{'.unstable' * unstable}.json"
+    name = "schema.unstable.json" if unstable else "schema.json"
+    file = tools.npm_package("@agentclientprotocol/sdk") / "schema" / "v1" / name
     return json.loads(tools.need(file).read_text(encoding="utf-8"))["$defs"]
 
 
@@ -24,7 +25,7 @@ def _name_for(definitions, method, is_result):
 
 
 def _fields(definitions, schema, value):
-    """Every property that the branches which fit `value` declare. None if any key may appear."""
+    """Every property that the branches which fit `value` declare. If there is none, any key may appear."""
     if "$ref" in schema:
         return _fields(definitions, definitions[schema["$ref"].rpartition("/")[2]], value)
     fields = dict(schema.get("properties", {}))

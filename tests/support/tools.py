@@ -119,6 +119,7 @@ def install_npm(name):
 
 
 def install(group):
+    """`rpi` is rpi alone, `smoke` adds ACP's schema, and `test` and `bench` are everything."""
     _install_program(RPI, LTO="off", OPT_LEVEL="1", CODEGEN_UNITS="16")
     if group != "rpi":
         install_npm("@agentclientprotocol/sdk")

@@ -68,14 +68,18 @@ def test_no_server_is_reached_before_the_user_agrees(tmp_path, links, tool, path
 @pytest.mark.parametrize("command", ["cat docs/a", "ls docs/*", "cd docs && ls", "cat //server.invalid/share/a"])
 def test_judging_a_command_reaches_no_server(tmp_path, links, command):
     project = Judged(tmp_path)
-    assert project.run(command.replace("docs", "src").replace("//server.invalid/share", "src")).verdict == "allow"
+    on_a_local_folder = command.replace("docs", "src").replace("//server.invalid/share", "src")
+    assert project.run(on_a_local_folder).verdict == "allow"
     links[str(project.root / "docs")] = SHARE
     assert project.run(command).verdict == "ask"
 
 
 def test_a_project_on_a_server_has_only_its_own_paths_followed(monkeypatch):
-    monkeypatch.setattr(os, "readlink", lambda path: int("no link"))
-    monkeypatch.setattr(os.path, "realpath", str.upper)
+    def no_link(path):
+        raise ValueError("not a symbolic link")
+
+    monkeypatch.setattr(os, "readlink", no_link)
+    monkeypatch.setattr(os.path, "realpath", str.upper)  # So capitals show that a path was followed.
     workspace = Workspace(rf"{SHARE}\p", rf"{SHARE}\p", r"C:\home")
     assert locate("a", workspace).real == rf"{SHARE}\p\a".upper()
     assert locate(r"..\a", workspace).real == rf"{SHARE}\a"

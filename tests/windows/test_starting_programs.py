@@ -147,7 +147,7 @@ def test_msys_bash_gets_a_script_as_it_was_written(tmp_path):
 
 @pytest.mark.frozen
 def test_children_see_nothing_of_the_unpack_folder(start, model, home):
-    """The server also needs pywin32 to load, which needs the Visual C++ runtime that Wine's drive lacks."""
+    """Starting a server also loads pywin32. That needs the Visual C++ runtime, which Wine's drive lacks on purpose."""
     seen, server = home.root / "seen.json", plain_server(home, TOOL)
     code = f"""
 import ctypes, json, os, subprocess
