@@ -1,6 +1,7 @@
 """`/export`: saving the conversation as it now stands, through `rpi --export`."""
 
 import os
+import shutil
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -10,7 +11,9 @@ from bridge.config import Config
 from bridge.editor.protocol import Editor
 from bridge.errors import BridgeError
 from bridge.host.children import run_child
+from bridge.host.files import for_any_depth
 from bridge.markdown import code
+from bridge.prompt.blocks import without_notes
 from bridge.prompt.templates import split_words
 from bridge.rpi.branch import only_branch
 from bridge.rpi.locate import find_rpi
@@ -22,14 +25,18 @@ _ENDINGS = (".html", ".md", ".jsonl")  # rpi picks the format by the ending, and
 
 
 def export_command(config: Config, editor: Editor, folder: SessionFolder, workspace: Workspace) -> SlashCommand:
+    spare = folder.path / ".export"
+
     def prepare(typed: str, leaf_id: str | None) -> list[str]:
         target = _new_file(typed, workspace) if typed else folder.path / _USUAL_NAME
-        source = only_branch(Path(folder.saved().transcript), leaf_id, folder.path / ".export")
+        reword = None if target.suffix.lower() == ".jsonl" else without_notes  # That one is for programs.
+        source = only_branch(Path(folder.saved().transcript), leaf_id, reword, spare)
         return [*find_rpi(config).command, "--export", str(source), str(target)]
 
     async def run(runner: Runner, typed: str) -> None:
         argv = await run_sync(prepare, typed, runner.rpi.state.leaf_id)
         status, stderr = await run_child(argv, cwd=folder.path, env=config.env)
+        await run_sync(lambda: shutil.rmtree(for_any_depth(spare), ignore_errors=True))
         if status:
             raise BridgeError("command_failed", f"rpi could not export the session: {stderr}")
         editor.say(f"Exported to {code(argv[-1])}.")

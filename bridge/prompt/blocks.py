@@ -110,7 +110,7 @@ def as_note(text: str) -> str:
     return f"{_NOTE_OPEN}\n{text.replace(_NOTE_CLOSE, ' ')}\n{_NOTE_CLOSE}"
 
 
-def _without_notes(text: str) -> str:
+def without_notes(text: str) -> str:
     if text.startswith(_NOTE_OPEN) and (end := text.find(_NOTE_CLOSE)) >= 0:
         return text[end + len(_NOTE_CLOSE) :].removeprefix("\n")
     return text
@@ -118,7 +118,7 @@ def _without_notes(text: str) -> str:
 
 def as_typed(stored: str) -> Iterator[str | Mention]:
     """A stored prompt as the user wrote it: without our notes, with files as mentions and a skill as its command."""
-    text = _without_notes(stored)
+    text = without_notes(stored)
     if (skill := re.match(_SKILL_OPEN, text)) and (end := text.find(_SKILL_CLOSE)) >= 0:
         text = f"/skill:{skill[1]} {text[end + len(_SKILL_CLOSE) :].lstrip()}".rstrip()
     done, file_open = 0, re.compile(_FILE_OPEN)

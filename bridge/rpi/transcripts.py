@@ -129,11 +129,15 @@ def with_stand_in(transcript: bytes) -> bytes:
 def fit_to_fork(transcript: Path, spare_folder: Path) -> Path:
     """The transcript itself if rpi's terminal can fork it, and otherwise a copy that it can."""
     stored = transcript.read_bytes()
-    if (forkable := with_stand_in(stored)) == stored:
-        return transcript
+    forkable = with_stand_in(stored)
+    return transcript if forkable == stored else write_variant(transcript, forkable, spare_folder)
+
+
+def write_variant(transcript: Path, data: bytes, spare_folder: Path) -> Path:
+    """A file that rpi can open in place of the transcript."""
     for companion in transcript.parent.glob(f"{transcript.name}.*.jsonl"):  # Newer versions need these too.
         write_atomically(spare_folder / companion.name, companion.read_bytes())
-    write_atomically(spare_folder / transcript.name, forkable)
+    write_atomically(spare_folder / transcript.name, data)
     return spare_folder / transcript.name
 
 

@@ -111,6 +111,15 @@ def test_an_export_leaves_out_the_turns_that_were_taken_back(start, home):
         assert re.findall(r"turn-(\d)", exported(thread).read_text(encoding="utf-8")) == kept
 
 
+def test_only_an_export_for_programs_holds_the_notes_to_the_model(thread, model):
+    thread.set("mode", "plan")
+    thread.prompt("Look around")
+    assert "Plan mode is on" in model.heard("user")[-1]
+    assert "## User\n\nLook around\n" in exported(thread, "a.md").read_text(encoding="utf-8")
+    assert "Plan mode" not in exported(thread, "a.html").read_text(encoding="utf-8")
+    assert "Plan mode is on" in exported(thread, "a.jsonl").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("can", [None, ZED], ids=["text", "updates"])
 def test_compaction_is_visible(start, model, can):
     thread = start(can=can).open()
