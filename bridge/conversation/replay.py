@@ -15,14 +15,15 @@ _UNANSWERED = "This prompt got no answer."
 class Replay:
     """`running` is the conversation of a turn that is still going on. The replay stops where that has got to."""
 
-    def __init__(self, conversation: Conversation, running: Conversation | None, estimated_context: int | None) -> None:
+    def __init__(self, conversation: Conversation, running: Conversation | None) -> None:
         self._conversation = conversation
         self._running = running
         self._is_still_to_come = running.seen.missing() if running else lambda message_id: False
         self._plan: Plan | None = None
         self._unanswered: str | None = None
         self.cost = 0.0
-        self.context_used = estimated_context
+        self.context_used: int | None = None
+        self.tells_context = False  # Some providers report no usage.
 
     def take(self, message: Message) -> Iterator[Item]:
         if self._is_still_to_come(message.entry_id) and message.role != "user":
@@ -63,10 +64,10 @@ class Replay:
 
     def _count(self, message: Message) -> None:
         if message.role == "compaction":  # Nobody knows the new size until the model has answered again.
-            self.context_used = None
+            self.context_used, self.tells_context = None, True
         elif message.role == "assistant" and message.usage and message.usage.total_tokens:
             self.cost += message.usage.cost.total
-            self.context_used = message.usage.total_tokens
+            self.context_used, self.tells_context = message.usage.total_tokens, True
 
     def _catch_up_with(self, running: Conversation) -> Iterator[Item]:
         """The live calls take the place of the stored ones. They are copied, so that the editor is told all anew."""

@@ -59,14 +59,27 @@ class RpiClient:
     def why_no_pictures(self) -> str | None:
         return None if "image" in self.model.input else f"{self.model.key} takes only text"
 
-    async def inspect(self) -> None:
+    async def inspect(self, model_key: str | None = None) -> None:
+        """`model_key` names a model to choose at once. The caller must then choose a thinking level too.
+
+        rpi goes through the whole history to report its state, so that is left unasked if it has this model.
+        """
+
         async def read_models() -> None:
             self.models = (await self._ask("get_available_models", messages.Models)).models
 
         async def read_tools() -> None:
             self.tool_names = (await self._ask("get_available_tools", messages.Tools)).tools
 
-        await together(self.read_commands, read_models, read_tools, self._read_levels, self.read_state)
+        async def read_choices() -> None:
+            await together(self._read_levels, self.read_state)
+
+        async def choose() -> None:
+            await read_models()
+            model = next((model for model in self.models if model.key == model_key), None)
+            await (self.choose_model(model) if model else read_choices())
+
+        await together(self.read_commands, read_tools, *([choose] if model_key else [read_models, read_choices]))
 
     async def read_commands(self) -> None:
         commands = (await self._ask("get_commands", messages.Commands)).commands

@@ -104,7 +104,7 @@ class State(Wire):
     session_id: str = ""
     provider: str = ""
     model_id: str = ""
-    thinking_level: str = "off"
+    thinking_level: str = ""
     leaf_id: str | None = None
     context: Context | None = None
     active_operation: Any = None

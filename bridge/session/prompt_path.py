@@ -176,7 +176,7 @@ class PromptPath:
         """If an undo or a redo has moved the conversation, bring what depends on it up to date."""
         if self.undo.take_move():
             history = await rpi.latest_messages()
-            self._thread.show_state(rpi, history)
+            await self._thread.show_state(rpi, history)
             await self._notes.follow_history(history)
 
     async def _ready_sandbox(self) -> None:

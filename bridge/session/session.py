@@ -114,7 +114,8 @@ class Session:
         else:
             async with background() as tasks:
                 reading = tasks.start_soon(self._read_stored, show_history)
-                await self.supervisor.running()
+                record = self.folder.record
+                await self.supervisor.running(model_key=record.model if record.thinking_level else None)
                 stored = await reading
         await self._apply_choices()
         rpi = self.supervisor.latest
@@ -185,7 +186,8 @@ class Session:
 
     async def _read_stored(self, show_history: bool) -> "Stored":
         """While rpi reads the transcript, which takes most of the time of a load."""
-        await anyio.sleep(_SPAWNING_S)
+        if not self.supervisor.is_alive:
+            await anyio.sleep(_SPAWNING_S)
         await import_in_thread("bridge.session.thread", "bridge.conversation.terminal_text")
         return await run_sync(self.thread.read_stored, show_history)
 
@@ -211,8 +213,9 @@ class Session:
         with anyio.move_on_after(_IDLE_WAIT_S) as waiting:
             async with self.turns.idle:
                 waiting.deadline = math.inf
-                with suppress(RpiError):  # For the last entry, by which we later see whether the thread went on.
-                    await self.supervisor.latest.read_state()
+                # For the last entry, by which we later see whether the thread went on.
+                with suppress(RpiError, BridgeError, OSError):
+                    await (await self.supervisor.running()).read_state()
                 # The other bridge gets the sandbox's folder and the checkpoints, and cannot see or stop our jobs.
                 await self._disassemble("the thread moved to another window")
                 await self.supervisor.give_up()

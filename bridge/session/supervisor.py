@@ -72,14 +72,21 @@ class Supervisor:
         self._is_offered = False
         self.given_up = False
 
+    @property
+    def is_alive(self) -> bool:
+        return self._stopped is not None and not self.latest.process.gone
+
     def retire(self) -> None:
         """Replace rpi before the next prompt. It reads credentials only as it starts."""
         self._started_for = None
 
-    async def running(self, *, up_to_date: bool = False) -> RpiClient:
-        """`up_to_date` also replaces an rpi that would be started differently now, or whose plugin has gone."""
+    async def running(self, *, up_to_date: bool = False, model_key: str | None = None) -> RpiClient:
+        """`up_to_date` also replaces an rpi that would be started differently now, or whose plugin has gone.
+
+        `model_key` is for `RpiClient.inspect`, should an rpi have to be started.
+        """
         async with self._changing:
-            is_alive = self._stopped is not None and not self.latest.process.gone
+            is_alive = self.is_alive
             if is_alive and not up_to_date:
                 return self.latest
             wanted = await run_sync(self._wanted)
@@ -89,7 +96,7 @@ class Supervisor:
             if self.given_up:
                 await self._take_back(wanted)
             else:
-                await self._tasks.start(self._run, wanted)
+                await self._tasks.start(self._run, wanted, model_key)
             if not self._is_offered:
                 self._is_offered = True
                 self._tasks.start_soon(self._offer)
@@ -105,7 +112,7 @@ class Supervisor:
     async def _take_back(self, wanted: _Wanted) -> None:
         last_entry = self.latest.state.leaf_id
         await handover.claim(self._config.session_dir, self._folder.id)
-        await self._tasks.start(self._run, wanted)
+        await self._tasks.start(self._run, wanted, None)
         with anyio.CancelScope(shield=True):  # rpi runs now, so no later call would come here.
             self.given_up = False
             await self._folder.reload()
@@ -135,12 +142,12 @@ class Supervisor:
         await handover.offer(self._folder.path, self._on_wanted_elsewhere)
         self._is_offered = False
 
-    async def _run(self, wanted: _Wanted, *, task_status: TaskStatus[None]) -> None:
+    async def _run(self, wanted: _Wanted, model_key: str | None, *, task_status: TaskStatus[None]) -> None:
         stopped = anyio.Event()
         try:
             async with self._launch(wanted.start) as rpi:
                 self._folder.started()
-                await rpi.inspect()
+                await rpi.inspect(model_key)
                 if not rpi.has_plugin and not self._may_lack_plugin():
                     raise missing_plugin(self._config)
                 self.latest, self._stopped, self._started_for = rpi, stopped, wanted

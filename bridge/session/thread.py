@@ -107,7 +107,7 @@ class Thread:
 
         async with self.showing:
             conversation, busy = Conversation(self._workspace), self._in_turn()
-            replay = Replay(conversation, self.conversation if busy else None, rpi.state.context_used)
+            replay = Replay(conversation, self.conversation if busy else None)
             await rpi.read_history(stored.first_id, take)
             ending = list(replay.end())
             if not busy and not self._in_turn():
@@ -118,17 +118,20 @@ class Thread:
                     editor.show_title(title)
             # Our record may be missing, and the history lacks abandoned attempts, so the larger cost is the truer.
             self.cost = max(self.cost, replay.cost)
-            self.show_usage(rpi, replay.context_used)
+            await self._show_context(rpi, replay)
 
-    def show_state(self, rpi: RpiClient, history: list[Message]) -> None:
+    async def show_state(self, rpi: RpiClient, history: list[Message]) -> None:
         """After an undo or a redo. The editor keeps its messages, but its plan and its meter must follow."""
-        replay = Replay(Conversation(self._workspace), None, rpi.state.context_used)
+        replay = Replay(Conversation(self._workspace), None)
         for message in history:
             list(replay.take(message))
         plans = [item for item in replay.end() if isinstance(item, Plan)]
         if plans or self._shows_plan:
             self._show_noting_plan(plans or [Plan([])])
-        self.show_usage(rpi, replay.context_used)
+        await self._show_context(rpi, replay)
+
+    async def _show_context(self, rpi: RpiClient, replay: Replay) -> None:
+        self.show_usage(rpi, replay.context_used if replay.tells_context else (await rpi.read_state()).context_used)
 
     async def _show_stored(self, items: list[Item], outcomes: dict[str, Outcome]) -> None:
         """A call's texts are loaded only as it is shown, so a long history of large files takes little memory."""

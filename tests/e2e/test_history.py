@@ -13,9 +13,16 @@ import pytest
 from tests.support import tools
 from tests.support.editor import ZED, Editor, blocks, eventually, shown_text
 from tests.support.home import write
-from tests.support.model import Pause, Think, bash, call
+from tests.support.model import Pause, Reply, Think, bash, call
 from tests.support.pictures import image_block, screenshot
 from tests.support.processes import rpis
+
+
+def kill_rpi(editor):
+    (wrapper,) = rpis(editor)
+    for rpi in (*wrapper.children(), wrapper):
+        with suppress(psutil.NoSuchProcess):
+            rpi.kill()
 
 
 def test_a_replay_looks_like_the_live_thread(start, model, home):
@@ -60,6 +67,14 @@ def test_a_long_history_comes_back_whole_and_in_order(thread, model):
     assert loaded.text == "".join(f"<{number + 1}>" for number in range(130))
 
 
+def test_the_meter_of_a_history_with_no_usage_shows_rpis_estimate(thread, start, model):
+    model.script(Reply(["word " * 4000], prompt_tokens=None))
+    thread.prompt("go")
+    thread.editor.close()
+    (usage,) = start().load(thread).updates("usage_update")
+    assert 4000 < usage["used"] < 6000
+
+
 def test_resume_restores_the_context_without_a_replay(thread, model):
     thread.prompt("first")
     thread.call("session/close")
@@ -97,10 +112,7 @@ def test_a_turn_that_was_killed_loads_as_interrupted(thread, start, model, home)
     model.script(bash("touch began; sleep 600"))
     thread.start("go")
     eventually((home.project / "began").exists)
-    wrapper = rpis(thread.editor)[0]
-    for rpi in (*wrapper.children(), wrapper):
-        with suppress(psutil.NoSuchProcess):
-            rpi.kill()
+    kill_rpi(thread.editor)
     thread.editor.kill()
     loaded = start().load(thread)
     assert loaded.tool_calls[0]["status"] == "failed"
@@ -136,6 +148,15 @@ def test_an_idle_bridge_gives_its_session_up_and_takes_it_back_with_the_newer_hi
     assert "three" in other.text
     other.prompt("/name")
     assert "Renamed there" in other.text
+
+
+def test_a_thread_that_was_only_looked_at_elsewhere_did_not_go_on_there_though_its_rpi_had_died(thread, start):
+    thread.prompt("one")
+    kill_rpi(thread.editor)
+    eventually(lambda: not rpis(thread.editor))
+    assert start().load(thread).user_text == "one"
+    assert thread.prompt("two") == "end_turn"
+    assert "another window" not in thread.text
 
 
 def test_a_busy_bridge_keeps_its_session_and_is_named_as_busy(thread, start, model, home):

@@ -86,6 +86,14 @@ def test_choices_survive_a_restart_except_bypass(start, model, mode, restored):
     assert (model.requests[-1]["model"], model.requests[-1]["reasoning_effort"]) == ("m1", "low")
 
 
+def test_a_saved_level_of_off_wins_over_the_level_that_rpi_starts_with(start, model):
+    thread = start("--thinking", "high").open()
+    thread.set("thinkingLevel", "off")
+    thread.editor.close()
+    start("--thinking", "high").load(thread).prompt("go")
+    assert "reasoning_effort" not in model.requests[-1]
+
+
 def test_a_saved_model_that_is_gone_is_named(thread, model, home):
     thread.set("model", PLAIN)
     thread.call("session/close")

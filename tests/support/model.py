@@ -37,7 +37,7 @@ class Reply:
 
     steps: list
     finish: str | None = "stop"
-    prompt_tokens: int = 1000
+    prompt_tokens: int | None = 1000  # With None, no usage is reported.
 
 
 @dataclass
@@ -120,7 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
                     self._event(delta)
                 calls += isinstance(step, Call)
         if reply.finish:
-            usage = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": 100}
+            usage = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": 100} if reply.prompt_tokens else None
             self._event({}, "tool_calls" if calls and reply.finish == "stop" else reply.finish, usage=usage)
             self.wfile.write(b"data: [DONE]\n\n")
 
