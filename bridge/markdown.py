@@ -52,11 +52,12 @@ def literal(text: str) -> str:
 
 def prose(text: str) -> str:
     """Sentences that wrap, unlike a fence. Only the words that Markdown would act on are set as code."""
+    active = re.compile(_ACTIVE)
 
     def word(found: re.Match[str]) -> str:
         if found[1]:
             return code(found[1]) + found[2]
-        if not re.compile(_ACTIVE).search(found.string, found.start(), found.end()):
+        if not active.search(found.string, found.start(), found.end()):
             return found[0]
         bare = found[0].rstrip(".,:;")  # The sentence's own punctuation stays outside.
         return code(bare) + found[0][len(bare) :]

@@ -21,7 +21,7 @@ from bridge.host.files import make_private_folder
 from bridge.markdown import one_line, visible
 from bridge.rpi.client import RpiClient
 from bridge.rpi.errors import RpiError, Unavailable
-from bridge.rpi.failures import as_bridge_error
+from bridge.rpi.failures import BAD_PROXY_OR_URL, as_bridge_error
 from bridge.rpi.locate import find_rpi, neutral_folder
 from bridge.rpi.plugin_library import install_plugin, missing_plugin
 from bridge.sandbox.sandbox import SWITCHED_OFF, problem
@@ -30,7 +30,6 @@ from bridge.server.login import trial
 Finding = tuple[Literal["ok", "warn", "FAIL", "skip"], str, str]  # The verdict, its subject, and the words.
 
 _VERSION_DEADLINE_S = 15
-_BAD_PROXY_OR_URL = "Invalid provider HTTP/proxy configuration"  # All that rpi says of it.
 
 
 def run(arguments: Arguments) -> int:
@@ -87,7 +86,7 @@ def _version(command: Sequence[str], config: Config) -> str:
 
 
 def _failed_start(config: Config, error: RpiError) -> list[Finding]:
-    if _BAD_PROXY_OR_URL in str(error):
+    if BAD_PROXY_OR_URL in str(error):
         return [("FAIL", "network", _network_problem(config)), *_skipped("gate", "model")]
     failure = as_bridge_error(error)
     if failure.kind in ("auth_error", "invalid_model"):

@@ -9,13 +9,14 @@ from bridge.rpi import errors
 
 log = logging.getLogger(__name__)
 
+BAD_PROXY_OR_URL = "Invalid provider HTTP/proxy configuration"  # All that rpi says of it.
 _MAX_CHARS = 4000
 _LOG_IN = "Log in from the editor, or run `rpi-acp-bridge --setup` in a terminal."
 
 _AT_START: list[tuple[str, Kind, str]] = [
     (r"No API key", "auth_error", _LOG_IN),
     (r"No model matches|Unknown provider", "invalid_model", "Correct --model or --provider, or rpi's default model."),
-    (r"Invalid provider HTTP/proxy", "agent_unavailable", "`rpi-acp-bridge --doctor` names the setting at fault."),
+    (BAD_PROXY_OR_URL, "agent_unavailable", "`rpi-acp-bridge --doctor` names the setting at fault."),
     (r"already open in another rpi", "session_already_open", "Close the session there, then try again."),
     (r"os error (?:13|28|30|122)\b", "storage_error", "Free some space, or make the session folder writable."),
     (r"Could not open the saved session|[Cc]orrupt", "session_corrupt", "Its files were left as they are."),
@@ -76,8 +77,9 @@ def from_turn(words: str | None) -> BridgeError:
 
 
 def is_context_full(words: str | None) -> bool:
-    words = (words or "")[:_MAX_CHARS]
-    return bool(re.search(_TOO_LONG, words)) and not _kind_of(words)
+    if not words:  # As after most turns, which so need not wait for the pattern to be compiled.
+        return False
+    return bool(re.search(_TOO_LONG, words[:_MAX_CHARS])) and not _kind_of(words[:_MAX_CHARS])
 
 
 def too_long(model: str) -> BridgeError:

@@ -44,7 +44,6 @@ class RpiProcess:
         self._send_line = send_line
         self._greeting: Promise[None] = Promise()
         self._decoder = decoder_for(events.FromStdout)  # Made here, while rpi is starting.
-        self._is_ready = False
         self._pending: Pending[Raw] = Pending()
         self._backlog: Backlog | None = None
         self._streaming = False
@@ -107,7 +106,7 @@ class RpiProcess:
     def take_line(self, line: bytes, now: float = 0.0) -> None:
         if self.gone or (self._backlog and self._backlog.would_drop(line)) or line.startswith(events.REPEATS):
             return
-        if not self._is_ready:
+        if not self._greeting.settled:
             self._greet(line)
             return
         try:
@@ -137,7 +136,6 @@ class RpiProcess:
             with suppress(DecodeError):
                 self.ready = read_as(Ready, line)
                 if self.ready.supported_commands >= _NEEDED_COMMANDS:
-                    self._is_ready = True
                     self._greeting.settle(None)
                     return
             self.give_up(
@@ -188,7 +186,7 @@ class RpiProcess:
             status = await child.wait()
             with anyio.move_on_after(_LAST_WORDS_S):  # Its last events count, but a grandchild may hold the pipe.
                 await stdout_ended.wait()
-        self.give_up(errors.Exited(status, child.stderr_tail, was_ready=self._is_ready))
+        self.give_up(errors.Exited(status, child.stderr_tail, was_ready=self._greeting.settled))
 
     async def _serve_plugin(self, rendezvous: Rendezvous) -> None:
         await self.plugin.serve(rendezvous, self.deliver)

@@ -32,10 +32,9 @@ async def fork_saved(config: Config, source_id: str, cwd: str) -> str:
 
 
 async def copy_if_from_terminal(config: Config, session_id: str, cwd: str) -> None:
-    """Before a session is opened. One that rpi's terminal began becomes ours, under the id that the list gave."""
-    source = await anyio.to_thread.run_sync(_find_source, config, session_id, cwd)
-    if isinstance(source, Path):
-        await _copy(config, source, cwd, session_id)
+    """For an id that is not among our sessions. The copy gets that id."""
+    if original := await anyio.to_thread.run_sync(find_terminal_session, config, cwd, session_id):
+        await _copy(config, original, cwd, session_id)
 
 
 def _find_source(config: Config, session_id: str, cwd: str) -> Saved | Path:
