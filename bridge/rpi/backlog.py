@@ -1,5 +1,7 @@
 """Events that wait for a turn to take them. A backlog is merged, never dropped."""
 
+from collections import deque
+
 import anyio
 from msgspec.json import encode
 
@@ -19,8 +21,7 @@ class Backlog:
         self._texts: dict[int, list[str]] = {}  # By place in `_events`: the parts of a merged delta.
         self._snapshots: dict[str, ToolProgress] = {}
         self._filled = anyio.Event()
-        self._window_start = 0.0
-        self._frames = 0
+        self._delta_times: deque[float] = deque(maxlen=BURST_FRAMES + 1)
         self._bursting: str | None = None
         self._burst_ending: bytes | None = None
 
@@ -61,10 +62,8 @@ class Backlog:
     def _put_delta(self, event: Delta, now: float) -> None:
         if event.message_id == self._bursting or event.delta is None:
             return
-        if now - self._window_start > BURST_WINDOW_S:
-            self._window_start, self._frames = now, 0
-        self._frames += 1
-        if self._frames > BURST_FRAMES:
+        self._delta_times.append(now)
+        if len(self._delta_times) > BURST_FRAMES and now - self._delta_times[0] <= BURST_WINDOW_S:
             self._bursting = event.message_id
             self._burst_ending = b',"messageId":%b}' % encode(event.message_id)
             self._forget_waiting_deltas(event.message_id)
