@@ -1,6 +1,7 @@
 """The open sessions of one connection, and the methods that open and end them."""
 
 import logging
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -33,6 +34,11 @@ T = TypeVar("T")
 State = dict[str, object]
 
 _SWEEP_AFTER_S = 1  # Until then the editor is busy with the new session.
+
+
+async def _check_exists(cwd: str) -> None:
+    if not await run_sync(os.path.isdir, cwd):
+        raise BridgeError("invalid_cwd", f"cwd must be a folder that exists, and {cwd} is not.")
 
 
 class _Open:
@@ -106,12 +112,14 @@ class Sessions:
             self.get(session_id).turns.cancel()
 
     async def new(self, setup: Setup) -> State:
+        await _check_exists(setup.cwd)
         folder = await SessionFolder.create(self._root, setup.cwd)
         async with self._deleting_on_failure(folder.id):
             return {"sessionId": folder.id} | await self._start(folder, setup, is_new=True)
 
     async def fork(self, source_id: str, setup: Setup, before_prompt: str | None) -> State:
         async with self._alone_with(source_id):
+            await _check_exists(setup.cwd)
             session_id = await saved_sessions.fork(self._config, source_id, setup.cwd)
         async with self._deleting_on_failure(session_id):
             await saved_sessions.copy_checkpoints(self._config, source_id, session_id, setup.cwd, before_prompt)
@@ -120,6 +128,7 @@ class Sessions:
 
     async def reopen(self, session_id: str, setup: Setup, *, show_history: bool) -> State:
         async with self._alone_with(session_id):
+            await _check_exists(setup.cwd)
             saved = await saved_sessions.find(self._config, session_id, setup.cwd)
             elsewhere = None
             try:

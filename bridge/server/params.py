@@ -22,8 +22,6 @@ def read_blocks(prompt: Any) -> list[Block]:
 def read_setup(params: NewSession) -> Setup:
     folders = (absolute(folder, "additionalDirectories") for folder in _as_list(params.additional_directories))
     cwd = absolute(params.cwd, "cwd")
-    if not os.path.isdir(cwd):
-        raise BridgeError("invalid_cwd", f"cwd must be a folder that exists, and {cwd} is not.")
     standard = _standard_prompt(params.system_prompt)
     older = _meta_prompt(as_object(params.meta).get("systemPrompt"))
     servers = None if params.mcp_servers is None else read_servers(params.mcp_servers)

@@ -66,7 +66,7 @@ class Session:
         self.folder = folder
         self.setup = setup
         self.tasks = tasks
-        self.workspace = Workspace(setup.cwd, os.path.realpath(setup.cwd), str(config.home))
+        self.workspace = Workspace(setup.cwd, folder.real_cwd, str(config.home))
         self.real_roots: list[str] = []
         self.turns = TurnQueue()
         self.tool_titles = dict(folder.record.tool_titles)  # The names by which the user knows MCP tools.

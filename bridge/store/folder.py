@@ -40,6 +40,7 @@ class SessionFolder:
         self.path = path
         self.id = path.name
         self.record = record
+        self.real_cwd = os.path.realpath(cwd)
         self.readable = tuple(os.path.join(os.path.realpath(path), name) for name in _READABLE)
         self.on_unsaved: Callable[[str], None] | None = None  # Told once, in a sentence for the user.
         self._cwd = cwd

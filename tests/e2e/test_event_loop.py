@@ -11,12 +11,13 @@ from tests.support.pictures import encoded, screenshot
 from tests.support.turns import results
 
 
-def test_no_file_is_touched_on_the_loop_during_a_turn(start, model, home):
+def test_no_file_is_touched_on_the_loop(start, model, home):
     log = home.root / "audit.log"
     command = [sys.executable, "-P", str(tools.ROOT / "tests" / "support" / "audited.py")]
     editor = start(can=REAL_ZED, command=command, env={"AUDIT_LOG": str(log)})
     thread = editor.open(mcpServers=[plain_server(home, {"echo": {"type": "object"}})])
     (home.project / "p.png").write_bytes(encoded(screenshot((300, 200))))
+    assert str(home.root) not in log.read_text()  # Only the bridge's own files are read as a session opens.
     log.write_text("")
     thread.editor.handlers[ASK] = choose("allow_always")
     for mode in ("ask", "auto"):
@@ -31,4 +32,7 @@ def test_no_file_is_touched_on_the_loop_during_a_turn(start, model, home):
         )
     for text in ("/jobs", "/diff", "/undo", "/permissions", "/session", "/export out/chat"):
         thread.prompt(text)
+    thread.call("session/close")
+    editor.load(thread)
+    editor.open("session/fork", sessionId=thread.id)
     assert log.read_text() == ""
