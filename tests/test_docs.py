@@ -40,7 +40,7 @@ def test_the_named_files_of_the_project_exist(page):
     assert [name for name in names if not (ROOT / name).exists()] == []
 
 
-@pytest.mark.linux
+@pytest.mark.posix
 def test_the_readme_shows_what_the_demo_prints():
     shown = re.search(r"(?s)```text\n(\$ rpi-acp-bridge --ask .*?)```", (ROOT / "README.md").read_text("utf-8"))[1]
     demo = subprocess.run([sys.executable, "-m", "tests.demo"], cwd=ROOT, capture_output=True, encoding="utf-8")

@@ -231,13 +231,44 @@ def test_with_no_sandbox_a_notice_and_the_doctor_say_how_to_get_one(start, run, 
     assert "RPI_ACP_NO_SANDBOX" in run("--doctor", env=NO_SANDBOX).stdout
 
 
-def test_an_rm_of_what_no_checkpoint_holds_asks(auto, model, home):
+def test_auto_asks_before_any_rm_that_could_not_be_undone(start, model, home):
     subprocess.run(["git", "init", "-q"], cwd=home.project, check=True)
-    for name, content in {".gitignore": "data/\n", "data/only-copy": "x", "held": "x"}.items():
+    for name, content in {".gitignore": "data/\n", "app/data/only-copy": "x", "src/a.orig": "x", "held": "x"}.items():
         write(home.project / name, content)
-    assert outcome(auto, model, "rm held") == "confined"
-    assert outcome(auto, model, "rm -r data") == "asks"
-    assert (home.project / "data" / "only-copy").exists()
+    thread = start("--start-mode", "auto").open()
+    for command in (
+        "rm -r app/data",
+        'cd "$(echo app)" && rm -r data',
+        "pushd app; rm -r data",
+        "bash <<'E'\nrm -r app/data\nE",
+        "find app -name 'only-*' -delete",
+        "find . -name 'only-*' -exec rm {} +",
+    ):
+        assert outcome(thread, model, command) == "asks", command
+    assert (home.project / "app/data/only-copy").exists()
+    assert outcome(thread, model, "rm held") == "confined"
+    assert outcome(thread, model, "find src -name '*.orig' -delete") == "confined"
+    assert not (home.project / "src/a.orig").exists()
+    thread.prompt("/undo")
+    assert (home.project / "src/a.orig").exists()
+
+
+@pytest.mark.linux
+def test_auto_does_not_ask_about_what_works_in_the_sandbox(start, model, home):
+    write(home.root / "home/.cargo/registry/lib.rs", "ok\n")
+    write(home.root / "home/.cargo/notes", "hush\n")
+    thread = start("--start-mode", "auto", env={"CARGO_HOME": None}).open()
+    for command in (
+        "cat ~/.cargo/registry/lib.rs",
+        "test -x /usr/bin/env && echo ok",
+        'd=$(mktemp -d) && cd "$d" && touch a && rm a && rm -r "$d" && echo ok',
+        "mkdir /tmp/r && cd /tmp/r && git init -q && git add . && echo ok",
+        "git init -q /tmp/s && git -C /tmp/s -c user.name=a -c user.email=a@b commit -qm x --allow-empty && echo ok",
+        "git -C $TMPDIR init -q && git -C $TMPDIR status >/dev/null && echo ok",
+        "cat > run.sh <<E\necho \\\n  ok\nE\nsh run.sh",
+    ):
+        assert (outcome(thread, model, command), model.heard("tool")[-1].strip()) == ("confined", "ok"), command
+    assert outcome(thread, model, "cat ~/.cargo/notes") == "asks"
 
 
 def test_a_session_with_a_sandbox_folder_is_forked_and_deleted(auto, model, home):

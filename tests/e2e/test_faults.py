@@ -161,9 +161,10 @@ def test_what_rpi_drops_is_repaired(start, model, home):
     thread.prompt("the end of a stream")
     assert thread.text == f"{line}LOST {line}"
 
-    model.script([f"{number} {'LOST' * (70 < number < 300)} {line}" for number in range(600)])
+    burst = [f"{number} {'LOST' if 70 < number < 300 else ''} {line}" for number in range(600)]
+    model.script(burst)
     thread.prompt("the middle of a burst")
-    assert thread.text == "".join(f"{number} {'LOST' * (70 < number < 300)} {line}" for number in range(600))
+    assert thread.text == "".join(burst)
 
     model.script([line, f"LOST {line}", f"last {line}"])
     thread.prompt("the middle, with no warning")
@@ -174,11 +175,12 @@ def test_what_rpi_drops_is_repaired(start, model, home):
     assert (thread.text, [each["status"] for each in thread.tool_calls]) == ("Seen. WHOLE LOST. ", ["completed"])
 
 
-def test_a_later_rpis_host_error_is_named_and_an_old_journal_still_loads(start, home):
-    real = home.env["RPI_BIN"]
+def test_a_later_rpis_host_error_is_named(start, home):
     fake_rpi.install(home, "HostError")
     assert "the host broke" in str(start().open().failed_prompt("go"))
-    home.env["RPI_BIN"] = real
+
+
+def test_a_later_rpi_still_loads_a_session_with_an_old_journal(start, home):
     fake_rpi.install(home, "OldJournal")
     thread = start().open()
     thread.call("session/close")

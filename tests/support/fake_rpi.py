@@ -112,7 +112,7 @@ class Old(Plain):
 class Garbage(Plain):
     def frame(self, frame):
         if frame["type"] in ("ready", "agent_start", "message_end"):
-            sys.stderr.buffer.write(b"\xff flood " * 300_000 + b"\nrpi-acp-gate {\n")
+            sys.stderr.buffer.write(b"\xff flood " * 300_000 + b"\n")
             wrong = [{"type": "message_end", "message": 5}, {"type": "never_seen"}, {"type": "response", "id": [1]}]
             deep = b'{"type":"tool_execution_start","args":' + b"[" * 100_000 + b"\n"
             return [b"not json\n", b"\xff\xfe\n", b"[1]\n", b'"\\ud800"\n', deep, *wrong, frame]
