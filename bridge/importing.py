@@ -8,8 +8,11 @@ from bridge.errors import BridgeError
 from bridge.frozen import bundle
 
 
-async def import_in_thread(*modules: str) -> None:
-    """Importing reads files, so it stays off the event loop. An `import` statement after this only looks a name up."""
+async def import_in_thread(*modules: str, failure: str = "This cannot be done") -> None:
+    """Importing reads files, so it stays off the event loop. An `import` statement after this only looks a name up.
+
+    If the files are gone or changed, the error's message begins with `failure`.
+    """
 
     def import_all() -> None:
         with bundle.late_imports():
@@ -19,4 +22,4 @@ async def import_in_thread(*modules: str) -> None:
     try:
         await run_sync(import_all, abandon_on_cancel=True)
     except bundle.RestartNeeded as error:
-        raise BridgeError("internal_error", f"This cannot be done: {error}.") from None
+        raise BridgeError("internal_error", f"{failure}: {error}.") from None

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio
-import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from bridge.config import Config
 from bridge.editor.protocol import Editor, Elicited
 from bridge.errors import BridgeError
-from bridge.frozen import bundle
+from bridge.importing import import_in_thread
 from bridge.mcp.servers import McpServer
 from bridge.permissions.permissions import Expired
 from bridge.rpi.failures import as_bridge_error
@@ -28,12 +27,6 @@ if TYPE_CHECKING:
 _START_WAIT_S = 10
 _REFRESH_WAIT_S = 2
 _NO_SERVERS = "The editor has passed no MCP servers to this session. Add them in the editor's settings."
-
-
-def _import_hub() -> "type[Hub]":
-    with bundle.late_imports():
-        from bridge.mcp.hub import Hub
-    return Hub
 
 
 class McpLink:
@@ -100,12 +93,14 @@ class McpLink:
     async def _run(self, servers: Sequence[McpServer], scope: anyio.CancelScope, imported: anyio.Event) -> None:
         with scope:
             try:
-                make_hub = await anyio.to_thread.run_sync(_import_hub, abandon_on_cancel=True)
-                hub = self._hub = make_hub(servers, self)
+                await import_in_thread("bridge.mcp.hub", failure="MCP servers cannot be started")
+                from bridge.mcp.hub import Hub
+
+                hub = self._hub = Hub(servers, self)
                 imported.set()
                 await hub.run()
-            except bundle.RestartNeeded as error:
-                self._go_on_without_hub(f"MCP servers cannot be started: {error}.")
+            except BridgeError as error:  # From the import. The hub's errors come in a group.
+                self._go_on_without_hub(str(error))
             except Exception as error:
                 self._go_on_without_hub(f"The MCP servers have stopped: {as_bridge_error(error)}")
             finally:
