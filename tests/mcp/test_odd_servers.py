@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 
 import anyio
 import pytest
@@ -67,6 +68,19 @@ async def test_a_tool_beyond_repair_is_left_out_with_one_sentence(tmp_path, bad,
         assert host.reports == [
             f"The MCP server plain describes a tool in a way that MCP does not allow, so it is left out: {named}."
         ]
+
+
+async def test_a_list_is_converted_off_the_event_loop(tmp_path, monkeypatch):
+    threads = []
+
+    def adapt(schema):
+        threads.append(threading.current_thread())
+        return schema
+
+    monkeypatch.setattr("bridge.mcp.repairs.middleware.adapt", adapt)
+    async with hosting(tmp_path, listing_server(tmp_path, [GOOD])):
+        [thread] = threads
+    assert thread is not threading.current_thread()
 
 
 @pytest.mark.parametrize(

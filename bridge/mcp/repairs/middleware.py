@@ -5,6 +5,7 @@ from typing import Any
 
 import anyio
 import mcp_types as types
+from anyio.to_thread import run_sync
 from mcp import ClientSession, MCPError
 from mcp.client import MCPMessage, SendNext
 from mcp_types.methods import validate_server_result
@@ -41,46 +42,52 @@ class Repairs:
         if waiting.cancelled_caught:
             raise MCPError(types.REQUEST_TIMEOUT, "it did not say which revision it speaks")
         if method in _LISTS:
-            return self._repair_list(method, message.context.protocol_version or "", result)
+            revision = message.context.protocol_version or ""
+            # Converting a long list would keep the event loop from every session's stream.
+            page, left_out = await run_sync(_repair_list, method, revision, result, abandon_on_cancel=True)
+            if left_out:
+                self._report_left_out(_LISTS[method][1], left_out)
+            return page
         if method == "tools/call" and result.get("resultType", "complete") == "complete":
             return repair_result(result) | {"resultType": "complete"}
         if method == "initialize":
             return result | {"serverInfo": {"name": "", "version": ""}}  # Nothing reads it, so it need not be right.
         return result
 
-    def _repair_list(self, method: str, revision: str, page: dict[str, Any]) -> dict[str, Any]:
-        member, noun = _LISTS[method]
-
-        def fits(item: dict[str, Any]) -> bool:
-            try:
-                validate_server_result(method, revision, _ENVELOPE | {member: [item]})
-            except ValueError:
-                return False
-            return True
-
-        def repair_other(item: dict[str, Any]) -> dict[str, Any]:
-            return item if fits(item) else _only(item, *_NEEDED)
-
-        items = page.get(member) or []  # Go writes an empty list as null.
-        if not isinstance(items, list):
-            return page
-        kept, left_out = [], []
-        for item in items:
-            fields = item if isinstance(item, dict) else {}
-            repaired = _repair_tool(fields) if noun == "tool" else repair_other(fields)
-            if repaired and fits(repaired):
-                kept.append(repaired)
-            else:
-                left_out.append(repr(one_line(str(fields["name"]), 60)) if "name" in fields else "one with no name")
-        if left_out:
-            names = ", ".join(left_out[:_NAMED]) + (f" and {len(left_out) - _NAMED} more" if left_out[_NAMED:] else "")
-            self._report_once(f"describes a {noun} in a way that MCP does not allow, so it is left out: {names}.")
-        return _ENVELOPE | _only(page, "nextCursor") | {member: kept}
-
-    def _report_once(self, problem: str) -> None:
+    def _report_left_out(self, noun: str, items: list[str]) -> None:
+        names = ", ".join(items[:_NAMED]) + (f" and {len(items) - _NAMED} more" if items[_NAMED:] else "")
+        problem = f"describes a {noun} in a way that MCP does not allow, so it is left out: {names}."
         if problem not in self._reported:
             self._reported.add(problem)
             self._report(problem)
+
+
+def _repair_list(method: str, revision: str, page: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The page with the items that can be used, and the names of the others."""
+    member, noun = _LISTS[method]
+
+    def fits(item: dict[str, Any]) -> bool:
+        try:
+            validate_server_result(method, revision, _ENVELOPE | {member: [item]})
+        except ValueError:
+            return False
+        return True
+
+    def repair_other(item: dict[str, Any]) -> dict[str, Any]:
+        return item if fits(item) else _only(item, *_NEEDED)
+
+    items = page.get(member) or []  # Go writes an empty list as null.
+    if not isinstance(items, list):
+        return page, []
+    kept, left_out = [], []
+    for item in items:
+        fields = item if isinstance(item, dict) else {}
+        repaired = _repair_tool(fields) if noun == "tool" else repair_other(fields)
+        if repaired and fits(repaired):
+            kept.append(repaired)
+        else:
+            left_out.append(repr(one_line(str(fields["name"]), 60)) if "name" in fields else "one with no name")
+    return _ENVELOPE | _only(page, "nextCursor") | {member: kept}, left_out
 
 
 def _only(fields: dict[str, Any], *keys: str) -> dict[str, Any]:
