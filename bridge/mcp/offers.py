@@ -143,8 +143,8 @@ def _as_command(connection: Connection, command: str, prompt: types.Prompt) -> M
     async def expand(text: str) -> list[Part]:
         words = split_words(text)
         values = {each.name: word for each, word in zip(expected, words, strict=False)}
-        if 0 < len(expected) < len(words):  # The last argument takes the rest of the line.
-            values[expected[-1].name] = " ".join(words[len(expected) - 1 :])
+        if 0 < len(expected) < len(words):
+            values[expected[-1].name] = _text_after(words[: len(expected) - 1], text)
         if any(each.required and each.name not in values for each in expected):
             raise BridgeError("command_failed", f"An argument is missing. Use: /{command} {hint}")
         request = {"name": prompt.name, "arguments": values}
@@ -156,3 +156,10 @@ def _as_command(connection: Connection, command: str, prompt: types.Prompt) -> M
 
     about = one_line(prompt.description or prompt.title or prompt.name, _MAX_MENU_CHARS)
     return McpPrompt(command, f"{about} ({connection.name})", hint, expand)
+
+
+def _text_after(first_words: list[str], text: str) -> str:
+    """The rest as it was typed, because it may be pasted code, whose lines, indentation and quotes matter."""
+    # A word that was in quotes may be empty or hold spaces, so count its pieces with the quotes back in place.
+    pieces = sum(len(f'"{word}"'.split()) for word in first_words)
+    return text.split(maxsplit=pieces)[-1]

@@ -81,6 +81,15 @@ def test_each_transport_with_all_that_a_server_offers_and_asks(start, model, hom
     eventually(lambda: log.read_text() == "began\ncancelled\n")
 
 
+def test_a_prompts_last_argument_is_the_rest_as_it_was_typed(start, model):
+    thread, code = start().open(mcpServers=[sdk_server()]), 'def f():\n    return "x"  # why'
+    for typed, file in (("a.py", "a.py"), ('"my  file.py"', "my  file.py"), ("' a '", " a "), ('""', "")):
+        thread.prompt(f"/mcp__sdk__review {typed}\n{code}")
+        assert model.heard("user")[-1] == f"Review {file} for {code}"
+    thread.prompt('/mcp__sdk__review a.py "speed and style"')
+    assert model.heard("user")[-1] == "Review a.py for speed and style"
+
+
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_changes_are_followed_on_the_current_revision(start, model, served, transport):
     thread = start("--bypass").open(mcpServers=[served(transport)])
