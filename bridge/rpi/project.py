@@ -96,11 +96,12 @@ def inspect_project(config: Config, cwd: str | Path) -> Project:
     needs_trust: list[str] = []
     if has_folder:
         own = ProjectSettings.read(root, project)
-        if with_skills:
-            skills = _usable_skills(own, project)
+        skills, all_fit = _usable_skills(own, project) if with_skills else ({}, True)
         for _ in template_files(own.folders("prompts"), project):  # For the reader's notes on links.
             pass
         needs_trust += _offers(own, project, skills, user_skills)
+        if not all_fit:
+            needs_trust.append(f"more skills than the {len(skills)} that the model can be told of without trust")
     needs_trust += _named(
         "files outside the project", [f"{_label(path, root)} → {real}" for path, real in project.outside.items()]
     )
@@ -134,22 +135,19 @@ def _is_endless(loops: int) -> bool:
     return loops > 1
 
 
-def _usable_skills(own: ProjectSettings, reader: Reader) -> dict[Path, str]:
-    """Each file, with the name of its skill."""
+def _usable_skills(own: ProjectSettings, reader: Reader) -> tuple[dict[Path, str], bool]:
+    """Each file with the name of its skill, and whether rpi's command line has room for them all."""
     skills: dict[Path, str] = {}
     room = _MAX_SKILL_ARGUMENTS_CHARS
     for file in skill_files(own.folders("skills"), reader):
         room -= len(f'"--skill={file}" ')
         if room < 0:
-            reader.problems.append(
-                f"Until the project is trusted, the model hears of only {len(skills)} of its skills."
-            )
-            break
+            return skills, False
         if _sendable(str(file)) != str(file):  # rpi stops at an argument that is not Unicode.
             reader.problems.append(f"The name of {file} is not UTF-8. Rename it.")
         elif (text := reader.text(file)) is not None:
             skills[file] = skill_name(file, text)
-    return skills
+    return skills, True
 
 
 def _offers(own: ProjectSettings, reader: Reader, skills: dict[Path, str], user_skills: list[Path]) -> Iterator[str]:

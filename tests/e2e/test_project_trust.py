@@ -143,6 +143,31 @@ def test_the_users_skills_come_first_until_the_project_is_trusted(start, model, 
     assert re.findall("<description>(.*)</description>", model.system_prompt) == ["about other", "theirs"]
 
 
+def test_skills_that_do_not_fit_on_the_command_line_are_a_reason_to_ask(start, model, home):
+    for number in range(1500):
+        skill(home.project / ".rpi" / "skills", f"{number:060}", "one of many")
+    thread = answered(start, "reject_once")
+    told_of = model.system_prompt.count("one of many")
+    assert 0 < told_of < 1500
+    assert f"more skills than the {told_of} " in shown_text(thread.tool_calls[0])
+    assert answered(start, "allow_always").text == "ok"
+    assert model.system_prompt.count("one of many") == 1500
+
+
+def test_trust_follows_the_real_path_keeps_the_history_and_is_not_given_by_bypass(
+    start, model, home, install_extension
+):
+    install_extension("rpi-todo", home.project / ".rpi" / "extensions")
+    (link := home.root / "link").symlink_to(home.project)
+    thread = start("--bypass").open(cwd=str(link))
+    thread.editor.handlers[ASK] = choose("reject_once")
+    thread.prompt("first")
+    assert (len(thread.asked), "todo" in model.tools) == (1, False)
+    answered(start, "allow_always")
+    thread.prompt("second")
+    assert (model.heard("user"), "todo" in model.tools) == (["first", "second"], True)
+
+
 @pytest.mark.parametrize("trusted", [False, True])
 def test_the_editors_prompt_joins_the_files(start, model, home, trusted):
     write(home.agent / "trust.json", home.trust(trusted or None))
