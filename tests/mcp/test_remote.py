@@ -11,6 +11,7 @@ import httpx2
 import pytest
 
 from bridge.host.tasks import background
+from bridge.mcp.remote import proxies
 from bridge.mcp.remote.proxies import proxy_for
 from tests.support.mcp import listing_server, stdio
 from tests.support.mcp_host import Host, hosting
@@ -191,6 +192,24 @@ async def test_each_request_takes_the_proxy_that_applies_to_it(tmp_path, serve, 
     async with hosting(tmp_path, server.entry()) as host:
         assert await host.call() == "t"
     assert set(proxy.relayed) == ({(way, server.server_port)} if way else set())
+
+
+@pytest.mark.parametrize(
+    ("host", "is_proxied"),
+    [("localhost", False), ("127.0.0.2", False), ("[::1]", False), ("excepted.test", False), ("other.test", True)],
+)
+async def test_the_systems_proxy_spares_loopback_and_the_systems_exceptions(monkeypatch, host, is_proxied):
+    taken = []
+
+    def transport(verify, proxy):
+        taken.append(proxy is not None)
+        return httpx2.MockTransport(lambda request: httpx2.Response(200))
+
+    monkeypatch.setattr(proxies, "getproxies", lambda: {"http": "http://127.0.0.1:1"})
+    monkeypatch.setattr(proxies, "proxy_bypass", lambda host: host == "excepted.test")
+    monkeypatch.setattr(httpx2, "AsyncHTTPTransport", transport)
+    await proxies.Network().transport().handle_async_request(httpx2.Request("GET", f"http://{host}/mcp"))
+    assert taken == [is_proxied]
 
 
 @pytest.mark.parametrize("setting", ["socks4://me:w0rd@127.0.0.1:1", "ftp://127.0.0.1:1", "http://127.0.0.1:w0rd"])

@@ -5,14 +5,16 @@ httpx sets up every proxy in the environment at once, so one that it cannot use 
 
 import ipaddress
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from urllib.request import getproxies
+from urllib.request import getproxies, getproxies_environment, proxy_bypass
 
 import httpx2
+from anyio.to_thread import run_sync
 
 # GNOME writes `socks://` for SOCKS 5.
 _SCHEMES = {"http": "http", "https": "https", "socks": "socks5", "socks5": "socks5", "socks5h": "socks5h"}
+_LOOPBACK = "localhost 127.0.0.0/8 ::1"
 
 
 def proxy_for(url: httpx2.URL, settings: Mapping[str, str]) -> httpx2.Proxy | None:
@@ -45,22 +47,30 @@ class Network:
     def __init__(self) -> None:
         self._certificates = httpx2.create_ssl_context()
         self._settings = getproxies()
+        self._are_the_systems = not getproxies_environment()  # macOS and Windows have settings of their own.
 
     def transport(self) -> httpx2.AsyncBaseTransport:
-        return _ByOrigin(self._certificates, self._settings)
+        return _ByOrigin(self._certificates, self._proxy_for)
+
+    def _proxy_for(self, url: httpx2.URL) -> httpx2.Proxy | None:
+        """It blocks: Windows looks the host up, to compare it with its list of exceptions."""
+        if not self._are_the_systems:
+            return proxy_for(url, self._settings)
+        proxy = proxy_for(url, {**self._settings, "no": _LOOPBACK})
+        return None if proxy and proxy_bypass(url.host) else proxy
 
 
 class _ByOrigin(httpx2.AsyncBaseTransport):
-    def __init__(self, certificates: ssl.SSLContext, settings: Mapping[str, str]) -> None:
+    def __init__(self, certificates: ssl.SSLContext, proxy_for: Callable[[httpx2.URL], httpx2.Proxy | None]) -> None:
         self._certificates = certificates
-        self._settings = settings
+        self._proxy_for = proxy_for
         self._pools: dict[tuple[str, bytes], httpx2.AsyncHTTPTransport] = {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         origin = request.url.scheme, request.url.netloc
         if origin not in self._pools:
-            proxy = proxy_for(request.url, self._settings)
-            self._pools[origin] = httpx2.AsyncHTTPTransport(verify=self._certificates, proxy=proxy)
+            proxy = await run_sync(self._proxy_for, request.url, abandon_on_cancel=True)
+            self._pools.setdefault(origin, httpx2.AsyncHTTPTransport(verify=self._certificates, proxy=proxy))
         return await self._pools[origin].handle_async_request(request)
 
     async def aclose(self) -> None:
