@@ -15,7 +15,7 @@ from bridge.workspace.paths import relative_to
 MAX_FILE_BYTES = 4 * 1024 * 1024
 _MAX_PROJECT_BYTES = 16 * 1024 * 1024
 _LEAST_FILE_BYTES = 8 * 1024  # So that there are at most 2,048 files.
-_TOO_MUCH = "The project's skills and templates are over 16 MiB or 2,048 files in all, so some are left out."
+_TOO_MUCH = "The project's skills and templates are over 16 MiB or 2,048 files in all, so the bridge skips some."
 # The closing quote is optional, or every quote in an unfinished string would start a new scan of it.
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|//[^\n]*')
 

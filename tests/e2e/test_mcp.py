@@ -93,7 +93,7 @@ def test_a_prompts_last_argument_is_the_rest_as_it_was_typed(start, model):
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_changes_are_followed_on_the_current_revision(start, model, served, transport):
     thread = start("--bypass").open(mcpServers=[served(transport)])
-    assert use(thread, model, "mcp__sdk__whoami") >= "2026-07-28"
+    assert re.match(r"\d{4}-\d\d-\d\d", use(thread, model, "mcp__sdk__whoami"))[0] >= "2026-07-28"
     use(thread, model, "mcp__sdk__subscribe_resource", uri="note://one")
     use(thread, model, "mcp__sdk__grow")
     assert use(thread, model, "mcp__sdk__grown", text="x") == "echo: x"
@@ -289,6 +289,7 @@ def test_the_reference_servers_tools_resources_and_questions_work(start, model, 
     assert thread.editor.received("$/cancel_request")[-1]["params"] == {"requestId": question["id"]}
 
 
+@pytest.mark.frozen
 @pytest.mark.linux  # Only there are they unpacked late.
 def test_a_session_with_no_servers_loads_neither_the_sdk_nor_pillow(thread, home):
     thread.prompt("go")

@@ -214,7 +214,8 @@ def test_a_link_out_of_the_project_reaches_nobody(start, model, home, link, flag
     (home.project / link).parent.mkdir(parents=True, exist_ok=True)
     (home.project / link).symlink_to(secret if link.endswith(".md") else secret.parent)
     thread = answered(start, "reject_always", "--", *flags)
-    assert all(str(secret.parent) in shown_text(each) for each in thread.tool_calls)
+    named = [str(secret.parent) in shown_text(each) for each in thread.tool_calls]
+    assert named == ([] if link == "AGENTS.md" else [True])  # That one is passed over, with no question.
     assert "hunter2" not in json.dumps([model.requests, thread.editor.open().commands])
 
 
