@@ -94,7 +94,7 @@ class Effects:
         if not files or self._all_deleted_is_held or self._situation.checkpoint_holds([file.real for file in files]):
             return ""
         more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-        return f"it may delete {self._shown(files[0])}{more}, and no checkpoint holds all of that"
+        return f"it may remove {self._shown(files[0])}{more}, and no checkpoint holds all of that"
 
     def _deleted_in_workspace(self, part: Part) -> list[Place]:
         return [file for file in part.deletes if places.in_workspace(file.real, self._bounds)]

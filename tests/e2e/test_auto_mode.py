@@ -243,10 +243,15 @@ def test_auto_asks_before_any_rm_that_could_not_be_undone(start, model, home):
         "bash <<'E'\nrm -r app/data\nE",
         "find app -name 'only-*' -delete",
         "find . -name 'only-*' -exec rm {} +",
+        "bash -c 'git clean -fdX'",
+        "shopt -s globstar; rm -f **/only-*",
+        "rsync -a --delete src/ app/",
+        "mv app/data app/data.bak",
+        'mv app "$TMPDIR"',
     ):
         assert outcome(thread, model, command) == "asks", command
     assert (home.project / "app/data/only-copy").exists()
-    assert outcome(thread, model, "rm held") == "confined"
+    assert outcome(thread, model, "mv held kept") == outcome(thread, model, "rm kept") == "confined"
     assert outcome(thread, model, "find src -name '*.orig' -delete") == "confined"
     assert not (home.project / "src/a.orig").exists()
     thread.prompt("/undo")

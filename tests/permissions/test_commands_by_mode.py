@@ -109,6 +109,25 @@ def test_what_plainly_needs_to_leave_asks_at_once(project, command):
         "f=a.txt; read f; rm $f",
         "f=a.txt; while true; do f=src/ignored; done; rm $f",
         "rm -r -- -old",
+        "bash -c 'git clean -fdx'",
+        "env -C src git clean -fdX",
+        "echo src | xargs git clean -fdx",
+        "find . -name .git -execdir git clean -fdx ';'",
+        "git --no-pager clean -fdx log",
+        "find src -type f -exec unlink {} ';'",
+        "find src -exec grep -q x {} ';' -exec unlink {} ';'",
+        "ls src/* | xargs shred -u",
+        "npx rimraf src",
+        "rimraf 'src/**'",
+        "rsync -a --delete tests/ src/",
+        "rsync -a --delete tests/ src/ --exclude a.txt",
+        "rsync -a --remove-source-files src/ $TMPDIR",
+        "mv src/ignored $TMPDIR",
+        "mv src old && rm -r old",
+        "mv -t tests a.txt src",
+        "mv --target-directory=tests src",
+        "for f in src/*; do mv $f tests; done",
+        "shopt -s globstar; rm -f **/*.db",
     ],
 )
 def test_deleting_what_no_checkpoint_holds_asks(project, command):
@@ -116,6 +135,32 @@ def test_deleting_what_no_checkpoint_holds_asks(project, command):
     project.write("-old/ignored")
     ruling = project.auto(command)
     assert (ruling.verdict, ruling.confinement) == ("ask", "workspace")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv a.txt b.txt src",
+        "mv -vt src a.txt",
+        "mv $TMPDIR/draft.py src/",
+        'ls *.txt | while read f; do mv "$f" "$f.md"; done',
+        "rsync -a tests/ src/",
+        "rsync -a --delete src/ tests",
+        "rsync -a --delete --exclude .git ./ $TMPDIR/copy",
+        "find . -print0 | xargs -0 grep -n unlink",
+        "shopt -s globstar; rm a.txt; wc **/*.py",
+        "git clean --help",
+        "rm --help; mv; rsync",
+    ],
+)
+def test_what_takes_away_only_held_files_does_not_ask(project, command):
+    project.write("src/ignored")
+    ruling = project.auto(command)
+    assert (ruling.verdict, ruling.confinement) == ("allow", "workspace"), ruling.why
+
+
+def test_the_question_about_git_clean_says_that_it_deletes(project):
+    assert "deletes files that git does not track" in project.auto("git clean -fdx").why
 
 
 def test_auto_writes_unasked_only_what_could_be_undone_and_edited(project):

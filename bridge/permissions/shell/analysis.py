@@ -63,6 +63,7 @@ class _Walk:
         self._situation = situation
         self._arguments = 0
         self._characters = 0
+        self._has_shell_options = False
 
     def follow(self, node: Node, states: States, piped: str | None) -> tuple[States, States]:
         """The states after success, and after failure.
@@ -245,6 +246,10 @@ class _Walk:
             part.spellings.append([argument.text for argument in arguments])
         programs.judge(arguments, part, site)
         part.spellings += spellings([argument.text for argument in arguments])
+        # After `shopt -s globstar` or `dotglob`, a pattern stands for more files than we have found.
+        self._has_shell_options = self._has_shell_options or arguments[0].text == "shopt"
+        if self._has_shell_options and any(argument.kind == "match" for argument in arguments):
+            part.deletes_unknown = part.deletes_unknown or any(map(deletes, part.spellings))
         if part.does_more and (arguments[0].kind != "literal" or arguments[0].text in _CHANGE_THE_SHELL):
             self._doubt(part.does_more)
         if unsafe := [name for name, value in settings if not is_harmless(name, value)]:

@@ -26,6 +26,10 @@ class Argument:
     def is_known(self) -> bool:
         return self.kind in ("literal", "match")
 
+    @property
+    def may_be_path(self) -> bool:
+        return self.is_known and 0 < len(self.text) < places.MAX_PATH_CHARS and "\n" not in self.text
+
 
 @dataclass(frozen=True)
 class Search:

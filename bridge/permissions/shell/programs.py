@@ -8,10 +8,11 @@ from bridge.permissions.labels import brief
 from bridge.permissions.shell import git_commands, reading_programs, working_programs
 from bridge.permissions.shell.call_paths import add_paths
 from bridge.permissions.shell.catalogue import FORMS, installed_path, is_described, is_installed, why_it_leaves
+from bridge.permissions.shell.deletions import add_deletions
 from bridge.permissions.shell.description import Call, Form, fit, take_leading_flags
-from bridge.permissions.shell.find import add_deleted, judge_find
+from bridge.permissions.shell.find import judge_find
 from bridge.permissions.shell.parts import Argument, Part, Site
-from bridge.permissions.shell.spellings import canonical, deletes, program_name, spellings
+from bridge.permissions.shell.spellings import canonical, program_name
 from bridge.permissions.shell.undescribed import judge_undescribed
 from bridge.workspace.paths import is_below
 
@@ -27,17 +28,10 @@ def judge(arguments: list[Argument], part: Part, site: Site) -> None:
         return
     if not _judge_described(program.text, rest, part, site):
         judge_undescribed(arguments, part, site)
-        if not (name == "find" and add_deleted(rest, part, site)) and _hides_a_deletion([a.text for a in arguments]):
-            part.deletes_unknown = True
+        add_deletions(arguments, part, site)
     if not part.does_more and not is_installed(program.text, site):
         part.narrow(f"{brief(program.text)} is not the installed {brief(name)}")
         part.family = None
-
-
-def _hides_a_deletion(words: list[str]) -> bool:
-    """As `xargs rm` and `sh -c 'rm x'` do."""
-    _, *inner = spellings(words)
-    return any(map(deletes, inner)) or (program_name(words[0]) == "find" and deletes(words))
 
 
 def _judge_described(program: str, arguments: list[Argument], part: Part, site: Site) -> bool:

@@ -33,8 +33,16 @@ def runs_others(words: list[str]) -> bool:
 
 
 def deletes(words: list[str]) -> bool:
-    name = program_name(words[0])
-    return name == "rm" or (name == "find" and "-delete" in words)
+    """Whether it plainly deletes files that it is told to, or that it finds."""
+    match program_name(words[0]):
+        case "find":
+            return "-delete" in words
+        case "git":  # Its other subcommands that delete must write `.git` first, which the sandbox refuses.
+            return starts_with(words, ["git", "clean"])
+        case "rsync":
+            return any(word.startswith(("--del", "--remove-source-files")) for word in words)
+        case name:
+            return name in ("rm", "unlink", "shred", "rimraf")
 
 
 def spellings(words: list[str]) -> Iterator[list[str]]:

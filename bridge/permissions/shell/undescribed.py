@@ -1,13 +1,11 @@
 """What can be told of a command that fits no description."""
 
-import os
 import re
-
-from msgspec.structs import replace
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
 from bridge.permissions.shell.catalogue import FORMS, family_of, why_it_leaves
+from bridge.permissions.shell.deletions import entry_at, operands_in
 from bridge.permissions.shell.description import ROLES, Call, Form, fit, take_leading_flags
 from bridge.permissions.shell.git_commands import ASK_IN_ANY_FOLDER, BEFORE_SUBCOMMAND, INIT
 from bridge.permissions.shell.parts import Argument, Part, Reading, Site
@@ -80,8 +78,8 @@ def _first_release_prefixes(arguments: list[Argument], family: list[str], form: 
 
 
 def _add_files(name: str, arguments: list[Argument], form: Form, part: Part, site: Site) -> None:
-    """The files that the program seems to write, delete and read."""
-    operands = _operands(arguments)
+    """The files that the program seems to change and read."""
+    operands = operands_in(arguments)
     if name == "sed" and operands:  # Its script comes first, and often starts with a slash.
         script = next((operand for operand in operands if operand.text), operands[0])
         arguments, operands = ([a for a in some if a is not script] for some in (arguments, operands))
@@ -89,43 +87,14 @@ def _add_files(name: str, arguments: list[Argument], form: Form, part: Part, sit
     if form.effect in ("writes", "deletes") or name == "tee":
         targets = operands if form.operands == "target*" else operands[-1:]
     elif name in ("sed", "perl") and any(re.match(r"-[a-zA-Z]*i|--in-place", a.text) for a in arguments):
-        targets = [operand for operand in operands if _may_be_path(operand) and site.exists(site.locate(operand.text))]
+        targets = [operand for operand in operands if operand.may_be_path and site.exists(site.locate(operand.text))]
     for target in targets:
-        if form.effect == "deletes":
-            _add_deleted(target, part, site)
-        elif _may_be_path(target) and target.text != "/dev/null":
-            part.writes.append(site.locate(target.text))
+        if target.may_be_path and target.text != "/dev/null":
+            part.writes.append(entry_at(target.text, site) if form.effect == "deletes" else site.locate(target.text))
     for argument in set(arguments).difference(targets):
-        if _may_be_path(argument) and (reading := _mention(argument.text, site)):
+        if argument.may_be_path and (reading := _mention(argument.text, site)):
             part.readings.append(reading)
     part.readings.sort(key=lambda reading: reading.file.real)
-
-
-def _operands(arguments: list[Argument]) -> list[Argument]:
-    end_of_flags = arguments.index(Argument("--")) if Argument("--") in arguments else len(arguments)
-    before = [
-        argument for argument in arguments[:end_of_flags] if argument.kind != "literal" or argument.text[:1] != "-"
-    ]
-    return before + arguments[end_of_flags + 1 :]
-
-
-def _may_be_path(argument: Argument) -> bool:
-    return argument.is_known and 0 < len(argument.text) < places.MAX_PATH_CHARS and "\n" not in argument.text
-
-
-def _add_deleted(target: Argument, part: Part, site: Site) -> None:
-    if not _may_be_path(target):
-        part.deletes_unknown = True
-        return
-    file = site.locate(target.text)
-    folder, name = os.path.split(target.text)
-    if name not in ("", ".", ".."):  # A link is removed itself, and not what it leads to.
-        file = replace(file, real=os.path.join(site.locate(folder).real, name))
-    part.writes.append(file)
-    if site.exists(file):
-        part.deletes.append(file)
-    if site.is_guess and not os.path.isabs(target.text):
-        part.deletes_unknown = True
 
 
 def _mention(text: str, site: Site) -> Reading | None:
