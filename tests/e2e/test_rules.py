@@ -21,6 +21,15 @@ def said(thread, command):
     return thread.text
 
 
+def test_always_allowing_a_list_of_remotes_does_not_allow_removing_one(thread, model, home):
+    for arguments in ("init -q", "config alias.st status", "remote add origin ../origin"):
+        subprocess.run(["git", *arguments.split()], cwd=home.project, check=True)
+    assert outcome(thread, model, "git remote -v", "allow_always") == "asks"
+    assert outcome(thread, model, "git remote remove origin") == "asks"
+    assert outcome(thread, model, "git remote -v") == "runs"
+    assert "../origin" in model.heard("tool")[-1]
+
+
 def test_an_allowed_subcommand_covers_only_its_safe_flags(thread, model, home):
     subprocess.run(["git", "init", "-q"], cwd=home.project, check=True)
     write(home.project / "Makefile", "test:\n\t@echo $(X)\n")

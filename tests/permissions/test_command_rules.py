@@ -36,7 +36,7 @@ def test_in_plan_only_rules_given_in_plan_count(project):
     [
         (
             "git push origin main",
-            ["git push", "git push -u origin HEAD:topic 2>&1 | tail -3"],
+            ["git push", "git push --dry-run", "git push -u origin HEAD:topic 2>&1 | tail -3"],
             [
                 "git push origin +main",
                 "git push origin :topic",
@@ -136,6 +136,28 @@ def test_how_far_an_allow_reaches(project, allowed, covered, not_covered):
     project.always_allow(project.run(allowed))
     assert [command for command in [allowed, *covered] if project.run(command).verdict != "allow"] == []
     assert [command for command in not_covered if project.run(command).verdict != "ask"] == []
+
+
+@pytest.mark.parametrize("mode", ["ask", "plan"])
+@pytest.mark.parametrize(
+    ("looking", "acting"),
+    [
+        ("git remote -v", "git remote remove origin"),
+        ("git config user.name", "git config core.hooksPath src"),
+        ("git branch", "git branch topic"),
+        ("git tag", "git tag v1"),
+        ("git submodule", "git submodule foreach rm a.txt"),
+        ("git symbolic-ref HEAD", "git symbolic-ref HEAD refs/heads/topic"),
+        ("git clean -n", "git clean src"),
+        ("git push --dry-run", "git push"),
+        ("git add -vn .", "git add ."),
+        ("make -n deploy", "make deploy"),
+    ],
+)
+def test_always_allowing_a_look_does_not_allow_the_act(project, mode, looking, acting):
+    project.git("config", "alias.st", "status")  # With a setting that is not known, even git's reading commands ask.
+    assert project.always_allow(project.run(looking, mode)) == f"Always allow exactly “{looking}” in this project"
+    assert [project.run(command, mode).verdict for command in (looking, acting)] == ["allow", "ask"]
 
 
 def test_one_always_names_a_rule_for_each_part_that_needs_one(project):

@@ -74,6 +74,7 @@ class Form:
     skips_hidden_without: str = ""  # Its search passes over dot-files, unless it has one of these flags.
     lists_folder: bool = False  # With no path, it takes the current folder.
     stays_with: str = ""  # It `leaves`, but with one of these words it only looks, which works in the sandbox.
+    dry_run_with: str = ""  # With one of these flags, it only says what it would do.
     no_flag_acts: bool = False  # None of its flags, described or not, writes or runs anything.
 
     @cached_property

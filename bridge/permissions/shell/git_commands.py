@@ -24,6 +24,7 @@ _LOG = Form("reads", f"{_DIFF} {_COMMITS} -L:revision", "revision*")
 _FILTERS = "--contains --no-contains --merged --no-merged --points-at"
 _REFS = f"{_FILTERS} --list --sort= --format= --color? --no-color --column? --no-column"
 _BRANCHES = f"-arvl --all --remotes --verbose --show-current {_REFS}"
+_DRY_RUN = "-n --dry-run"
 _FETCH = "-qv --quiet --verbose --all --tags --no-tags --depth#"
 
 
@@ -69,7 +70,7 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
     "git range-diff": _reads("-s --no-patch --no-color"),
     "git submodule": (_reads("", ""), Form("leaves")),
     "git submodule status": _reads("--cached --recursive", ""),
-    "git clean": (Form("reads", "-ndxX --dry-run", "revision*", needs="-n --dry-run"), Form("leaves")),
+    "git clean": (Form("reads", "-ndxX --dry-run", "revision*", needs=_DRY_RUN), Form("leaves")),
     "git check-ignore": _reads("-vqn --verbose"),
     "git count-objects": _reads("-vH", ""),
     "git worktree list": _reads("--porcelain", ""),
@@ -90,14 +91,19 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
         Form("reads", f"-l -n? {_REFS}", "text*", needs=f"-l --list {_FILTERS}"),
         Form("leaves", "-a -m:message --annotate --message:message", "branch branch", stays_with="-l --list --sort"),
     ),
-    "git add": Form("leaves", "-AuvnN --all --update --verbose --dry-run --intent-to-add", "path*"),
+    "git add": Form(
+        "leaves", "-AuvnN --all --update --verbose --dry-run --intent-to-add", "path*", dry_run_with=_DRY_RUN
+    ),
     "git commit": Form(
         "leaves",
         "-aqsv -m:message -F< --all --quiet --signoff --message:message --file< --allow-empty --no-edit",
         "path*",
     ),
     "git push": Form(
-        "leaves", "-uqvn --set-upstream --quiet --verbose --dry-run --tags --follow-tags", "remote refspec*"
+        "leaves",
+        "-uqvn --set-upstream --quiet --verbose --dry-run --tags --follow-tags",
+        "remote refspec*",
+        dry_run_with=_DRY_RUN,
     ),
     "git fetch": Form("leaves", _FETCH, "remote branch*"),
     "git pull": Form("leaves", f"{_FETCH} --rebase --no-rebase --ff-only --no-edit", "remote branch*"),

@@ -98,12 +98,22 @@ def _judge_by_form(program: str, arguments: list[Argument], part: Part, site: Si
     is_named = (call.operands or not form.names_task) and not re.search(r"\s", program)
     # A test runner is often the project's own copy. A `git` of the project's is not the one that a rule meant.
     if is_named and (form.effect == "runs" or is_installed(program, site)):
-        part.prefix = " ".join([program, *subcommands])
-        part.covered_by = [part.prefix]
+        prefix = " ".join([program, *subcommands])
+        part.prefix = None if _only_looks(part.family, form, call) else prefix
+        part.covered_by = [prefix]
         if not leading.flags:  # 1.0.0 stored the first words as they stood, such as `npm t` or `git tag v1`.
             texts = [argument.text for argument in arguments[:2]]
             part.covered_by += [" ".join([program, *texts[:n]]) for n in (1, 2) if n >= len(subcommands)]
     return True
+
+
+def _only_looks(family: str, form: Form, call: Call) -> bool:
+    """Whether it is a harmless use of a subcommand that can also act, as `git remote -v` and `make -n deploy` are.
+
+    Somebody who always allows that does not mean `git remote remove`, or the real deployment.
+    """
+    others_leave = form.effect != "leaves" and any(other.effect == "leaves" for other in FORMS.get(family, ()))
+    return others_leave or call.has(form.dry_run_with)
 
 
 def _judge_launched(program: str, launcher: str, arguments: list[Argument], part: Part, site: Site) -> bool:

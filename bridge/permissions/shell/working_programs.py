@@ -142,7 +142,13 @@ _OTHERS: dict[str, Form | tuple[Form, ...]] = {
     "staticcheck": _runs("", "package*"),
     "golangci-lint run": _runs("-v --fix --timeout#", "package*"),
     # One target only: `make test` says nothing about `make test deploy`. An operand with `=` would set a variable.
-    "make": Form("runs", "-sknB -j? -C< --silent --keep-going --jobs? --no-print-directory", "task", names_task=True),
+    "make": Form(
+        "runs",
+        "-sknB -j? -C< --silent --keep-going --jobs? --no-print-directory",
+        "task",
+        names_task=True,
+        dry_run_with="-n",
+    ),
     "just": Form("runs", "", "task", names_task=True),
     "task": Form("runs", "", "task", names_task=True),
     "rake": Form("runs", "", "task", names_task=True),
