@@ -55,6 +55,7 @@ def test_secrets_ask_and_a_confined_command_cannot_open_them(auto, model, home):
     assert outcome(auto, model, call("read", path=".env")) == outcome(auto, model, "cat .env") == "asks"
     assert "sample" in printed(auto, model, call("read", path=".env.example"))
     assert "sample" in printed(auto, model, "grep -r KEY .; sh -c 'cat .e*'")
+    assert printed(auto, model, "test -f .env && ls .env").strip() == ".env"
     assert "hush" not in str(model.requests)
     assert outcome(auto, model, "cat .env", "allow_once") == "asks"
     assert "hush" in model.heard("tool")[-1]

@@ -42,6 +42,7 @@ def test_the_table(project, command, mode, confined, unconfined):
         "terraform fmt -check; helm lint chart",
         "aws --version; pip install --help; git rebase -h",
         "git config --get core.hooksPath; git branch -vv --no-abbrev; git reflog -5 main; git notes list",
+        "git config core.hooksPath; git config --global pull.rebase; git branch --sort=-committerdate --no-abbrev",
         'curl "http://localhost:$PORT/items/$id"; nc -z localhost 5432',
         "make | tee /dev/stderr",
         "cat > run.sh <<E\ncc a.c \\\n  -o a\nE",
@@ -74,6 +75,9 @@ def test_auto_confines_ordinary_work(project, command):
         "cd ../outside && make",
         "cat ~/notes",
         "git config user.name x",
+        "git config --global pull.rebase true",
+        "git clean -fd -e -n",
+        "git clean -fdn --no-dry-run",
         "git reflog expire --all",
         'curl "http://localhost:$PORT@example.com"',
     ],
@@ -157,6 +161,21 @@ def test_what_takes_away_only_held_files_does_not_ask(project, command):
     project.write("src/ignored")
     ruling = project.auto(command)
     assert (ruling.verdict, ruling.confinement) == ("allow", "workspace"), ruling.why
+
+
+@pytest.mark.parametrize("mode", ["ask", "auto", "plan"])
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_asking_whether_a_secret_exists_only_reads(project, mode, sandbox):
+    for name in (".env", ".ssh/id_rsa", "../outside/.env"):
+        project.write(name)
+    looking = ["test -f .env && echo yes", "[ -s src/.env ]", "ls -la .env*", "git check-ignore -v .env"]
+    others = ["ls .ssh", "test -f .ssh/id_rsa", "ls ../outside/.env", "test -f .env && cat .env", "ls < .env"]
+    assert [c for c in looking + others if project.run(c, mode, sandbox=sandbox).verdict == "allow"] == looking
+
+
+@pytest.mark.parametrize("command", ["git clean -fdn", "git clean -ndx -e build"])
+def test_a_dry_run_of_git_clean_only_reads(project, command):
+    assert project.auto(command).confinement == "read-only"
 
 
 def test_the_question_about_git_clean_says_that_it_deletes(project):

@@ -19,7 +19,8 @@ def add_paths(form: Form, call: Call, part: Part, site: Site) -> None:
             paths.append(argument.text.rpartition(":")[2].rpartition(")")[2].lstrip("/!^"))
         elif role == "target" and argument.text != "/dev/null":
             part.writes.append(site.locate(argument.text))
-    part.readings += [site.reading(path, search) for path in dict.fromkeys(paths) if path != "/dev/null"]
+    reading = site.looking_at if form.opens_no_file else site.reading
+    part.readings += [reading(path, search) for path in dict.fromkeys(paths) if path != "/dev/null"]
 
 
 def _search(form: Form, call: Call) -> Search | None:

@@ -33,6 +33,7 @@ ROLES: dict[str, Callable[[str], object]] = {
     "branch": _like(r"\w[\w./-]*"),
     "refspec": _like(r"\w[\w./-]*(?::\w[\w./-]*)?"),
     "identity": _like(r"user\.(?:name|email)|remote\.[\w-]+\.url|init\.defaultBranch"),
+    "setting": _like(r"\w[\w-]*\.[\w./-]+"),
     "report": _like(r"[\w-]+(?::skip-covered)?"),  # Any other word after the colon names a file to write.
     "format": _like(r"\+.*"),
     "names": _like(".*"),  # A pattern for the names of the files that a search opens.
@@ -73,6 +74,7 @@ class Form:
     follows_with: str = ""  # With one of these flags, its search follows links.
     skips_hidden_without: str = ""  # Its search passes over dot-files, unless it has one of these flags.
     lists_folder: bool = False  # With no path, it takes the current folder.
+    opens_no_file: bool = False  # It tells no more about a file than a listing of its folder does.
     stays_with: str = ""  # It `leaves`, but with one of these words it only looks, which works in the sandbox.
     dry_run_with: str = ""  # With one of these flags, it only says what it would do.
     no_flag_acts: bool = False  # None of its flags, described or not, writes or runs anything.

@@ -106,3 +106,12 @@ class Site:
         file = self.locate(path)
         is_folder = self.is_folder(file)
         return Reading(file, is_folder, search if is_folder else None)
+
+    def looking_at(self, path: str, search: Search | None = None) -> Reading:
+        """For a program that opens no file. That a secret exists is no secret, where its folder is free to list."""
+        reading = self.reading(path, search)
+        folder = Place(os.path.dirname(reading.file.spelled), os.path.dirname(reading.file.real))
+        is_secret_file = places.holds_secrets(reading.file) and not reading.is_folder
+        if is_secret_file and places.is_freely_readable(folder, self.situation.bounds):
+            return Reading(folder, is_folder=True)
+        return reading

@@ -172,5 +172,5 @@ def _judge_test(arguments: list[Argument], part: Part, site: Site) -> bool:
         for a in arguments
     ):
         return False
-    part.readings += [site.reading(argument.text) for argument in arguments]
+    part.readings += [site.looking_at(argument.text) for argument in arguments]
     return True

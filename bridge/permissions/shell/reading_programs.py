@@ -107,6 +107,7 @@ READERS: dict[str, Form | tuple[Form, ...]] = {
         searches="names",
         searches_with="-R --recursive",
         lists_folder=True,
+        opens_no_file=True,
         no_flag_acts=True,
     ),
     "tree": Form(

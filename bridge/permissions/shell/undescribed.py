@@ -37,7 +37,8 @@ def judge_undescribed(arguments: list[Argument], part: Part, site: Site) -> None
 def _works_confined(arguments: list[Argument], family: list[str], form: Form, site: Site) -> bool:
     """For a program that usually needs to leave the sandbox. A wrong yes costs only a failed try."""
     rest = [argument.text for argument in arguments[len(family) :]]
-    if rest in (["-h"], ["--version"]) or not {"--help", *form.stays_with.split()}.isdisjoint(rest):
+    flags = {word.partition("=")[0] for word in rest}
+    if rest in (["-h"], ["--version"]) or "--help" in rest or not flags.isdisjoint(form.stays_with.split()):
         return True
     if family[0] == "git":
         return _git_stays_in_scratch(arguments[1:], site)
