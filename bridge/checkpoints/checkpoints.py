@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,7 +24,7 @@ from bridge.checkpoints.others import Others
 from bridge.checkpoints.planner import Plan, Planner
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.recovery import recover
-from bridge.checkpoints.state import MB, combine
+from bridge.checkpoints.state import MB, blobs_in, combine
 from bridge.checkpoints.store import Store
 from bridge.checkpoints.words import printable
 from bridge.markdown import one_line
@@ -147,6 +148,21 @@ class Checkpoints:
         """Whether deleting these files or whole folders could be undone. Blocks for a snapshot: call it on a thread."""
         self._first_snapshot().result()
         return self._recording.submit(lambda: self._recorder.holds(paths)).result()
+
+    async def has_held(self, path: str, matches: Callable[[bytes], bool]) -> bool:
+        """Whether a kept version of the file matches. The path is as the editor spells it."""
+
+        def find() -> bool:
+            recorder, spell = self._recorder, self._recorder.coverage.spell
+            name = os.path.basename(path)  # Spelling is slow, and an undo may ask about many files.
+            named = (change for change in recorder.journal.all_changes() if change.path.endswith(name))
+            for blob in blobs_in(change for change in named if spell(change.path) == path):
+                with suppress(OSError):  # It may have been pruned.
+                    if matches(recorder.objects.read(blob)):
+                        return True
+            return False
+
+        return await self._run(find)
 
     async def diff(self, *, last_turn: bool = False) -> Diff:
         def make() -> Diff:

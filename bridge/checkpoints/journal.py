@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -180,6 +181,13 @@ class Journal:
     def cut_short(self) -> Undo | None:
         """The undo or redo that was left midway, if one was."""
         return self.undos[-1] if self.undos and self.undos[-1].midway else None
+
+    def all_changes(self) -> Iterator[Change]:
+        """Those of the turns, and of the undos that can be reversed."""
+        for turn in self.turns:
+            yield from turn.changes
+        for undo in self.undos:
+            yield from undo.steps.values()
 
     def add(self, event: Event) -> None:
         """It counts at once, and reaches the file with the next `flush` that succeeds."""

@@ -165,8 +165,8 @@ class Undo:
 
     async def _apply(self, rpi: RpiClient, plan: Plan) -> Outcome | None:
         """Ask about the plan's doubts, if it has any, and apply it. None if the user chooses to change nothing."""
-        files, doubts, leave = self._toolbox.files, list(plan.doubts), set[str]()
-        unsaved = [path for path in plan.paths if await files.has_unsaved_text(path)]
+        doubts, leave = list(plan.doubts), set[str]()
+        unsaved = [path for path in plan.paths if await self._toolbox.has_unsaved_text(path)]
         doubts += [Remark(path, "it has unsaved text in the editor") for path in unsaved]
         if doubts:
             back = "`/redo`" if plan.action == "undo" else "taking these turns back again"
@@ -180,7 +180,7 @@ class Undo:
                 return None
             leave = doubted if chosen == _LEAVE else set()
         leaf_id = (await rpi.read_state()).leaf_id
-        with files.command_running():
+        with self._toolbox.files.command_running():
             outcome = await self._toolbox.checkpoints.apply(plan, rpi.go_to, leaf_id=leaf_id, leave=leave)
         self._has_moved = True
         with anyio.CancelScope(shield=True):  # It is too late for a cancel, so the user must hear what was done.

@@ -78,19 +78,18 @@ class EditorRoute:
         """What to send so that the editor saves `text`. None if the disk is the better way."""
         old, plain = before.text or "", forms.plain(text)
         given = before.in_editor or ""
-        gives_stored_form = given != forms.plain(given)
+        # An editor that hides the mark or the line ends may add them as it saves, so it must not be sent them.
+        as_given = forms.mark_of(given) + (text.removeprefix(forms.BOM) if "\r" in given else plain)
         if before.includes_unsaved:  # Any other way would leave the user with two versions to join.
-            return text if gives_stored_form else plain
+            return as_given
         is_new = before.stamp is None and before.buffer is BufferState.DISK_ONLY and self._in_project(before.place)
         # Zed applies the difference from the text that it last gave. If it is behind and then reloads, lines double.
         if not (before.buffer is BufferState.SAME or is_new):
             return None
         if len(text) > MAX_EDITOR_BYTES or "\0" in text or not forms.is_utf8(old):
             return None
-        if gives_stored_form:
-            return text
-        saved_as = forms.evenly_like(old, plain) if self._habits.keeps_file_format else plain
-        return plain if saved_as == text else None
+        saved_as = forms.evenly_like(old, plain) if self._habits.keeps_file_format else as_given
+        return as_given if saved_as == text else None
 
 
 def _refused(refusal: EditorRefused) -> CallFailed:

@@ -13,7 +13,8 @@ from bridge.tools.tool import CallFailed
 from bridge.workspace.paths import Place
 
 MAX_FILE_BYTES = 64 * 1024 * 1024  # For changing a file or looking at a picture. Text of any size can be read.
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+# In Shift JIS, Big5 and GBK, the second byte of a character can be one of ASCII's, from "@" to "~".
+_NOT_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x3f]*")
 
 
 @dataclass(frozen=True)

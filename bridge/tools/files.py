@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -11,6 +11,7 @@ from anyio.to_thread import run_sync
 
 from bridge.editor.client import Habits
 from bridge.editor.protocol import EditorFiles
+from bridge.host.tasks import background
 from bridge.tools import disk, replacing
 from bridge.tools.buffer_history import BufferHistory, BufferState
 from bridge.tools.disk import Stamp
@@ -22,6 +23,7 @@ from bridge.tools.tool import CallFailed
 from bridge.workspace.paths import Place, Workspace, is_below, locate
 
 CATCH_UP_S = 1.5  # How long after a change on disk an editor may take to reload a buffer with no unsaved text.
+SAVE_AFTER_CANCEL_S = 5  # Enough for an editor to format a file as it saves it.
 _ASK_AGAIN_S = 0.05
 _CLOCK_SLACK_NS = 20_000_000  # File times come from a coarser clock than ours.
 _MAX_REMEMBERED_CHARS = 32 * 1024 * 1024
@@ -59,16 +61,16 @@ class Files:
             self._running_commands.remove(start)
             self._past_commands.append((start, time.time_ns()))
 
-    async def has_unsaved_text(self, path: str) -> bool:
-        """Whether the editor holds text for this path that the disk has never had, or may do so."""
+    async def look_for_unsaved(self, path: str) -> FileState | None:
+        """The file's state, if the editor holds text for it that the disk has not been seen to hold."""
         try:
             place = await self.locate(path, existing=False)
             if self.workspace.is_remote(place.real):
-                return False
+                return None
             state = await self.look(place)
         except CallFailed:  # It is not a file that the editor will tell us about.
-            return False
-        return state.buffer not in (BufferState.DISK_ONLY, BufferState.SAME, BufferState.BEHIND)
+            return None
+        return None if state.buffer in (BufferState.DISK_ONLY, BufferState.SAME, BufferState.BEHIND) else state
 
     async def locate(self, path: str, *, existing: bool) -> Place:
         """Resolve a model's path. With `existing`, a name that is not there may stand for one that looks the same."""
@@ -119,8 +121,10 @@ class Files:
         if before.stamp is None:
             created = await run_sync(disk.make_folders, path, self._project_folders())
         try:
-            if await self._editor.write(before, text):
-                return await self._read_back(before, text)
+            # An editor saves the file even after a cancel. Unless we wait for that, no checkpoint has the change.
+            async with _outlasting_cancel(SAVE_AFTER_CANCEL_S):
+                if await self._editor.write(before, text):
+                    return await self._read_back(before, text)
             return await self._write_to_disk(before, text)
         except BaseException:
             with anyio.CancelScope(shield=True):
@@ -182,3 +186,20 @@ class Files:
         if before.in_editor is not None:
             self._history(before.place).saved.add(hash(forms.plain(text)))
         return FileState(before.place, text, text, None)
+
+
+@asynccontextmanager
+async def _outlasting_cancel(seconds: float) -> AsyncIterator[None]:
+    """The block may go on for that long after a cancel."""
+    scope = anyio.CancelScope(shield=True)
+
+    async def wait_for_cancel() -> None:
+        try:
+            await anyio.sleep_forever()
+        finally:
+            scope.deadline = anyio.current_time() + seconds
+
+    async with background() as tasks:
+        tasks.start_soon(wait_for_cancel)
+        with scope:
+            yield

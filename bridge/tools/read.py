@@ -102,7 +102,7 @@ def _scan(file: BinaryIO, skipped: int) -> tuple[str, int, int]:
         if not first_ended:
             line, end, _ = rest.partition(b"\n")
             first_size, first_ended = first_size + len(line), bool(end)
-    return window.decode(errors="replace"), first_size, line_ends + 1
+    return forms.printable(forms.decode(window)), first_size, line_ends + 1
 
 
 def _page(file: BinaryIO, call: _Read) -> str:

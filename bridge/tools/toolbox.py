@@ -23,12 +23,14 @@ from bridge.sandbox.sandbox import SWITCHED_OFF, Sandbox
 from bridge.tools import bash
 from bridge.tools.command_output import Show
 from bridge.tools.edit import edit
+from bridge.tools.file_state import is_same_text
 from bridge.tools.files import Files
 from bridge.tools.jobs import Job
 from bridge.tools.put_back import SetAsideFiles
 from bridge.tools.read import read
 from bridge.tools.running_commands import RunningCommands
 from bridge.tools.shell import CommandResult, Shell
+from bridge.tools.text import forms
 from bridge.tools.tool import MAX_BYTES, ToolOutput, reporting_failure
 from bridge.tools.write import write
 from bridge.workspace.paths import Place
@@ -121,6 +123,17 @@ class Toolbox:
 
     def checkpoint_holds(self, paths: Sequence[str]) -> bool:
         return self._checkpoints is not None and self._checkpoints.holds(*paths)
+
+    async def has_unsaved_text(self, path: str) -> bool:
+        """Whether the editor may hold text for this path that the disk has never had."""
+        state = await self.files.look_for_unsaved(path)
+        if state is None or state.on_disk is not None:
+            return state is not None
+        # Zed still gives the text of a file that a command has removed, and the file tools may never have seen it.
+        given = state.in_editor or ""
+        return not await self.checkpoints.has_held(
+            path, lambda content: is_same_text(forms.decode(content), forms.plain(given))
+        )
 
     @reporting_failure
     async def run(self, call: ToolCall, supervision: Supervision, session_folder: Path) -> ToolOutput:

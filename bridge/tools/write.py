@@ -39,11 +39,11 @@ async def write(arguments: Arguments, files: Files, approver: Approver) -> ToolO
 
 
 def _in_form_of(old: str, content: str) -> str:
-    """The content with the old text's line ends and byte-order mark.
+    """The content with the old text's byte-order mark, and with its line ends unless the content has a CR.
 
     Models write LF and no mark out of habit, and no diff would show that every line had changed.
     """
-    if "\r" in content or "\0" in old:
+    if "\0" in old:
         return content
-    text = forms.stored_like(old, forms.plain(content))
-    return text if forms.mark_of(text) else forms.mark_of(content) + text
+    text = content if "\r" in content else forms.stored_like(old, forms.plain(content))
+    return (forms.mark_of(old) or forms.mark_of(content)) + text.removeprefix(forms.BOM)

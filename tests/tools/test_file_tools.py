@@ -10,7 +10,7 @@ import pytest
 
 from bridge.tools import files
 from bridge.tools.edit import replacements
-from tests.support.buffers import EDITORS, CodeCompanion, Refused, WellBehaved, Zed
+from tests.support.buffers import EDITORS, Buffer, CodeCompanion, Refused, WellBehaved, Zed
 from tests.support.file_tools import TOOLS, Project, Rejected
 from tests.support.home import write
 
@@ -54,12 +54,12 @@ def test_unsaved_text_is_read_and_saved_with_the_edit(zed):
     file = write(zed.root / "f", LINES)
     zed.editor.type(file, lambda text: "typed\n" + text)
     assert zed.text("read", path="f") == "typed\n" + LINES
-    assert anyio.run(zed.files.has_unsaved_text, str(file))
+    assert anyio.run(zed.files.look_for_unsaved, str(file))
     zed.edit("f", "line 5", "five")
     assert zed.asked[-1].old_text == "typed\n" + LINES
     assert "unsaved" in zed.asked[-1].remark
     assert (file.read_text(), zed.editor.written) == ("typed\n" + LINES.replace("line 5", "five"), [file])
-    assert not anyio.run(zed.files.has_unsaved_text, str(file))
+    assert not anyio.run(zed.files.look_for_unsaved, str(file))
 
 
 def test_unsaved_text_and_a_commands_line_are_both_kept(zed):
@@ -240,6 +240,49 @@ def test_a_crlf_file_reaches_zeds_review_panel(zed):
     assert (file.read_bytes(), zed.editor.written) == (b"\xef\xbb\xbfc\r\nd\r\n", [file, file])
 
 
+@pytest.mark.parametrize("content", ["c\r\nd\r\n", "\ufeffc\r\nd\r\n", "c\nd\n"])
+def test_a_write_keeps_the_byte_order_mark(project, content):
+    file = write(project.root / "f", b"\xef\xbb\xbfa\r\nb\r\n")
+    project.text("write", path="f", content=content)
+    assert file.read_bytes() == b"\xef\xbb\xbfc\r\nd\r\n"
+
+
+def test_the_lines_that_an_edit_only_quotes_keep_their_ends(project):
+    file = write(project.root / "f", b'id,note\r\n1,"two\nlines"\r\n2,"old\rmac"\r\n')
+    project.edit("f", '1,"two\nlines"\n2,"old\rmac"', '1,"two\nlines"\n2,"new\rmac"\n3,added')
+    assert file.read_bytes() == b'id,note\r\n1,"two\nlines"\r\n2,"new\rmac"\r\n3,added\r\n'
+
+
+@pytest.mark.parametrize("typed", ["", "typed "])
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8-sig", "\n"), ("utf-8", "\r\n")])
+def test_what_an_editor_adds_as_it_saves_is_not_doubled(tmp_path, encoding, line_end, typed):
+    """One editor hides only the byte-order mark, and the other only the line ends."""
+    project = Project(tmp_path, WellBehaved)
+    project.editor._load = lambda path: Buffer(
+        path.read_bytes().decode(encoding).replace(line_end, "\n"), False, encoding, line_end
+    )
+    file = write(project.root / "f", b"\xef\xbb\xbfa\r\nold\r\n")
+    if typed:
+        project.editor.type(file, lambda text: text.replace("a", typed + "a"))
+    project.edit("f", "old", "new")
+    assert file.read_bytes() == f"\ufeff{typed}a\r\nnew\r\n".encode()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [("shift_jis", "テスト用の関数"), ("gbk", "这是测试函数"), ("big5", "測試功能"), ("cp1252", "café’s")],
+)
+def test_what_read_gives_of_another_encoding_can_be_edited(zed, encoding, words):
+    file = write(zed.root / "f", f"old # {words}\n".encode(encoding))
+    zed.editor._load = lambda path: Buffer(path.read_bytes().decode(encoding), False, encoding)
+    text = zed.text("read", path="f")
+    assert zed.edit("f", text, text.replace("old", "new")) == "Successfully replaced 1 block(s) in f."
+    assert file.read_bytes() == f"new # {words}\n".encode(encoding)
+    zed.editor.catch_up()
+    zed.editor.type(file, lambda text: text + "typed")
+    assert "may be unsaved work" in zed.text("read", path="f")
+
+
 def test_mixed_line_ends_survive_the_saving_of_unsaved_text(zed):
     file = write(zed.root / "f", b"a\r\nb\nc\r\nold\n")
     zed.editor.type(file, lambda text: "typed\n" + text)
@@ -293,6 +336,25 @@ def test_a_cancel_during_the_approval_writes_nothing(project):
 
     anyio.run(cancelled)
     assert (len(project.asked), os.listdir(project.root)) == (1, [])
+
+
+@pytest.mark.parametrize(("answers", "patience_s", "text"), [(True, 60, "new"), (False, 0, "old")])
+def test_a_cancel_waits_for_the_editors_save_but_not_for_ever(zed, monkeypatch, answers, patience_s, text):
+    monkeypatch.setattr(files, "SAVE_AFTER_CANCEL_S", patience_s)
+    file = write(zed.root / "f", "old")
+
+    async def cancelled():
+        async def save(path, text):
+            scope.cancel()
+            await (anyio.wait_all_tasks_blocked() if answers else anyio.sleep_forever())
+            return zed.editor.write(path, text)
+
+        zed.write = save
+        with anyio.CancelScope() as scope:
+            await TOOLS["write"]({"path": "f", "content": "new"}, zed.files, zed)
+
+    anyio.run(cancelled)
+    assert file.read_text() == text
 
 
 # Paths and access

@@ -56,6 +56,12 @@ def test_an_exact_edit_keeps_every_other_byte(mark, before, after):
     assert edited == f"{mark}{before}NEW{after}"
 
 
+@given(marks, st.text("ab\r\n", max_size=20), st.text("ab\r\n", max_size=20))
+def test_an_exact_edit_gives_the_new_text_in_any_form(mark, old, new):
+    old, new = f"<{old}>", f"[{new}]"
+    assert forms.plain(apply_edits(mark + old, [(old, new)], "f")) == forms.with_lf(new)
+
+
 @given(st.sampled_from([0, 230, 245, 500]), awkward, awkward, awkward, awkward)
 def test_a_loose_edit_keeps_every_byte_that_the_model_did_not_change(column, before, left, right, after):
     stored = f"{'½' * column}{before}<{left}.OLD.{right}>{after}"

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from bridge.tools.text import forms
+from bridge.tools.text.differences import hunks
 from bridge.tools.text.loose import Folded, Splice, carry_over
 
 _MAX_SEARCHED_CHARS = 2**33  # In one call. Each replacement is looked for in the whole file.
 _MAX_MATCHES_SHOWN = 5
 _MAX_LINE_SHOWN = 200
+_LINE_OR_END = re.compile(r"[^\n]+|\n")
 
 
 class DoesNotApply(Exception):
@@ -85,7 +87,7 @@ class _Search:
     def match(self, number: int, old: str, new: str) -> _Match:
         name = f"edits[{number}]"
         if (start := self._only(self.text, old, name)) >= 0:
-            return _Match(start, start + len(old), number, [Splice(start, start + len(old), new)])
+            return _Match(start, start + len(old), number, _changed_lines(start, old, new))
         needle = Folded(old).text
         if (start := self._only(self._folded.text, needle, name)) >= 0:
             first, last = self._folded.unfold(start), self._folded.unfold(start + len(needle))
@@ -125,6 +127,13 @@ class _Search:
             "Read the intended region and include enough surrounding text to make oldText unique before retrying."
         )
         return "\n".join(report)
+
+
+def _changed_lines(start: int, old: str, new: str) -> list[Splice]:
+    """For `old`, which lies at `start`. The line ends that both texts have are left alone, as they may be mixed."""
+    before, after = _LINE_OR_END.findall(old), _LINE_OR_END.findall(new)
+    starts = list(accumulate(map(len, before), initial=start))
+    return [Splice(starts[a], starts[b], "".join(after[c:d])) for a, b, c, d in hunks(before, after)]
 
 
 def _spliced(stored: str, splices: list[Splice]) -> str:
