@@ -8,9 +8,11 @@ from bridge.checkpoints import journal as events
 from bridge.checkpoints.planner import Plan, Remark
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.restore import restore
-from bridge.checkpoints.state import Change
+from bridge.checkpoints.state import Change, blob_of
 from bridge.checkpoints.words import cause
 from bridge.errors import BridgeError
+
+_RENAMED = "it holds the content of a file that was not restored"
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,11 @@ def restore_files(recorder: Recorder, plan: Plan, leaf_id: str | None, leave: Co
         raise BridgeError(
             "invalid_request", f"The thread has moved on since this {plan.action} was planned. Try again."
         )
-    steps = [step._replace(doubt="") for step in plan.steps if spell(step.path) not in leave]
+    chosen = {step.path: step._replace(doubt="") for step in plan.steps if spell(step.path) not in leave}
+    # After `mv a b`, `b` must stay unless `a` comes back.
+    needed = {blob for path, blob in plan.missing.items() if path not in chosen}
+    spared = {path: _RENAMED for path, step in chosen.items() if not step.after and blob_of(step.before) in needed}
+    steps = [step for path, step in chosen.items() if path not in spared]
     with recorder.leased():
         try:
             journal.commit(_opening_event(journal, plan, steps, leaf_id))
@@ -38,7 +44,7 @@ def restore_files(recorder: Recorder, plan: Plan, leaf_id: str | None, leave: Co
     return Outcome(
         restored=[spell(step.path) for step in done if step.after],
         removed=[spell(step.path) for step in done if not step.after],
-        failed=[Remark(spell(path), why) for path, why in sorted(failed.items())],
+        failed=[Remark(spell(path), why) for path, why in sorted((failed | spared).items())],
     )
 
 

@@ -78,7 +78,7 @@ def _show(path: str, change: Change, objects: Objects) -> FileChange:
     except _NoText as why:
         old = new = ""
         remarks.append(f"Its text is not shown: {why}.")
-    if doubt:
+    if doubt not in ("", "only_copy"):
         remarks.append("Some of this change may not be the agent's.")
     return FileChange(path, old if before else None, new, first_line, " ".join(remarks))
 

@@ -42,6 +42,7 @@ class Plan:
     resumes: bool  # It finishes or reverses an undo or redo that was cut short.
     # The rest is for `apply`.
     steps: list[Change]
+    missing: dict[str, str]  # The blob of each file that was deleted or renamed, and is not back yet.
     keep: int  # How many turns stay.
     revision: int  # The journal's, by which a plan is known to be out of date.
 
@@ -59,6 +60,7 @@ class Planner:
         self._spell = spell
         self._steps: dict[str, Change] = {}
         self._cannot: dict[str, str] = {}
+        self._missing: dict[str, str] = {}
 
     def undo(self, number: int | None) -> Plan:
         turns = self._journal.turns
@@ -88,7 +90,8 @@ class Planner:
         """Each change leads from the state that we expect to find to the one that is wanted."""
         wanted = {change.path: change for change in changes}
         going = {folded(path): path for path, change in wanted.items() if change.after is None}
-        for path, (_, expected, target, doubt) in wanted.items():
+        # What goes is kept first, because a renamed file has the content that its old name needs, even after pruning.
+        for path, expected, target, doubt in sorted(wanted.values(), key=lambda change: change.after is not None):
             if expected and expected.unkept == "git":
                 self._cannot[path] = WHY_UNKEPT["git"]
                 continue
@@ -99,11 +102,13 @@ class Planner:
             now = sight.state
             if now == target:
                 continue
+            if (blob := blob_of(target)) and not expected:
+                self._missing[path] = blob
             if now and now.unkept:
                 self._cannot[path] = WHY_UNKEPT[now.unkept]
             elif expected and expected.unkept and is_folder(now) and not is_folder(target):
                 self._cannot[path] = WHY_UNKEPT[expected.unkept]
-            elif (blob := blob_of(target)) and not self._objects.has(blob):
+            elif blob and not self._objects.has(blob):
                 self._cannot[path] = COPY_GONE
             elif sight.matches(expected) or (midway and _is_half_done(now, expected, target)):
                 self._steps[path] = Change(path, now, target, doubt)
@@ -188,6 +193,7 @@ class Planner:
             unrecorded=sum(not turn.is_recorded for turn in turns),
             resumes=resumes,
             steps=steps,
+            missing=self._missing,
             keep=keep,
             revision=self._journal.revision,
         )

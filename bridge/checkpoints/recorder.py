@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bridge.checkpoints import git, snapshot
 from bridge.checkpoints import journal as events
-from bridge.checkpoints.calls import Command, Write, attribute
+from bridge.checkpoints.calls import Command, Write, attribute, doubt_only_copies
 from bridge.checkpoints.coverage import Coverage
 from bridge.checkpoints.journal import Journal
 from bridge.checkpoints.objects import Objects, blob_id
@@ -33,6 +33,7 @@ class Recorder:
         self._lease: Lease | None = None
         self._attached: set[Scanner] = set()  # Those checked against pruning since the lease was taken.
         self._in_turn = False
+        self._turn_began = 0.0
         self._unlisted: events.Began | None = None  # The running turn, until it is in the journal.
         self._commands: list[Command] = []
         self._writes: list[Write] = []
@@ -50,7 +51,8 @@ class Recorder:
         return bool(self._commands) or (self._in_turn and self._jobs > 0)
 
     def begin_turn(self, title: str) -> None:
-        self._unlisted = events.Began(title, time.time())
+        self._turn_began = time.time()
+        self._unlisted = events.Began(title, self._turn_began)
         if self._jobs:
             with self._working():
                 self._scan()
@@ -248,7 +250,8 @@ class Recorder:
                 if change.path not in taken
             ]
             taken.update(change.path for change in ours)  # One root may lie in another.
-            self.keep(ours, scanner)
+            earlier = self.journal.all_changes()
+            self.keep(list(doubt_only_copies(ours, self._commands, earlier, self._turn_began)), scanner)
 
     def keep(self, changes: list[Change], scanner: Scanner) -> None:
         """Record changes that a snapshot found, with the thread's own copies of their contents."""

@@ -15,7 +15,7 @@ MB = 1024 * 1024
 NAMED_FILE_BYTES = 256 * MB  # The limit for a file that `write`, `edit` or an undo is about to replace.
 
 Unkept = Literal["", "ignored", "large", "crowded", "git", "special", "unreadable", "unstored"]
-Doubt = Literal["", "changed_since", "maybe_user", "maybe_thread", "interrupted"]
+Doubt = Literal["", "changed_since", "maybe_user", "maybe_thread", "interrupted", "only_copy"]
 
 
 class State(NamedTuple):
@@ -31,7 +31,7 @@ class Change(NamedTuple):
     path: str
     before: State | None
     after: State | None
-    doubt: Doubt = ""  # Why it may not be the agent's.
+    doubt: Doubt = ""  # Why taking it back may lose something of the user's.
 
     @property
     def is_of_a_file(self) -> bool:

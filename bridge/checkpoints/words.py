@@ -16,6 +16,7 @@ WHY_DOUBTED: dict[Doubt, str] = {
     "maybe_user": "it changed while a command or job ran, so the change may be yours",
     "maybe_thread": "another thread was at work, so the change may be that thread's",
     "interrupted": "the bridge was stopped while it could change, so the change may be yours",
+    "only_copy": "it may be all that is left of something that cannot be restored",
 }
 FILES_STAY = "the folder holds files that stay"
 COPY_GONE = "its copy is no longer in the store"

@@ -94,7 +94,7 @@ class Histories(RuleBasedStateMachine):
         keep = max(len(self.turns) - back, 0)
         going, self.turns = self.turns[keep:], self.turns[:keep]
         now = tree(self.project)
-        self.check(now, going, self.agent.undo(keep + 1))
+        self.apply_and_check(now, going, self.agent.ask("plan_undo", keep + 1))
         self.undos.append((going, now, tree(self.project)))
 
     @precondition(lambda self: self.undos)
@@ -102,7 +102,7 @@ class Histories(RuleBasedStateMachine):
     def redo(self):
         turns, before, after = self.undos.pop()
         was = tree(self.project)
-        self.check(was, [(before, after)], self.agent.redo())
+        self.apply_and_check(was, [(before, after)], self.agent.ask("plan_redo"))
         now = tree(self.project)
         # What the redo has replaced of the user's is what those turns now started from.
         for path in was.keys() | now.keys():
@@ -114,8 +114,10 @@ class Histories(RuleBasedStateMachine):
                         break
         self.turns += turns
 
-    def check(self, was, spans, plan):
-        """`spans` are the changes that `plan` was to take back from the tree `was`."""
+    def apply_and_check(self, was, spans, plan):
+        """`spans` are the changes that `plan` is to take back from the tree `was`."""
+        spared = self.agent.apply(plan).failed  # Files that may be renamed ones, and their folders.
+        assert not spared or (plan.cannot and any("not restored" in each.reason for each in spared))
         now = tree(self.project)
         if [after for _, after in spans] == [*(before for before, _ in spans[1:]), was]:
             assert (now, plan.doubts, plan.cannot) == (spans[0][0], [], [])
@@ -125,9 +127,11 @@ class Histories(RuleBasedStateMachine):
                 if before.get(path) != after.get(path):
                     first.setdefault(path, before.get(path))
                     last[path] = after.get(path)
-        doubts, cannot = ({os.path.relpath(r.path, self.project) for r in rs} for rs in (plan.doubts, plan.cannot))
+        doubts, cannot = (
+            {os.path.relpath(r.path, self.project) for r in rs} for rs in (plan.doubts, [*plan.cannot, *spared])
+        )
         changed = {path for path in was.keys() | now.keys() if was.get(path) != now.get(path)}
-        assert changed == {os.path.relpath(path, self.project) for path in plan.paths}
+        assert changed == {os.path.relpath(path, self.project) for path in {*plan.paths} - {r.path for r in spared}}
         for path in was.keys() | now.keys() | first.keys():
             wanted = first[path] if path in first and first[path] != last[path] else was.get(path)
             if path in cannot:

@@ -1,10 +1,12 @@
 """Seeing what the agent changed, and taking it back: the files and the conversation."""
 
+import os
 import subprocess
 
 import pytest
 
 from bridge.checkpoints.calls import BRIEF_S
+from bridge.checkpoints.scanner import FILE_BYTES
 from tests.support.clients import REAL_ZED
 from tests.support.editor import Failure, eventually
 from tests.support.home import write
@@ -215,6 +217,24 @@ def test_unsaved_text_that_the_agent_replaced_comes_back(start, model, file, wri
     turn(thread, model, "p1", call("read", path="a.txt"), call("write", path="a.txt", content=written))
     say(thread, "/undo")
     assert file.read_text() == "0\ntyped\n"
+
+
+@pytest.mark.parametrize("typed", ["", "typed\n"])
+def test_the_buffer_of_a_file_that_a_command_removed_is_unsaved_text_only_if_the_user_typed(start, model, file, typed):
+    thread = start(can=REAL_ZED).open()
+    write(file, b"\xef\xbb\xbf0\r\n")
+    thread.editor.files.type(file, lambda text: text + typed)
+    turn(thread, model, "p1", "mv a.txt b.txt")
+    say(thread, "/undo", "all" if typed else None)
+    assert file.read_bytes() == b"\xef\xbb\xbf0\r\n"
+
+
+def test_it_asks_before_it_removes_a_moved_file_that_cannot_go_back(thread, model, home):
+    os.truncate(write(home.project / "assets" / "film", "mine"), FILE_BYTES + 1)
+    write(home.project / "assets" / "note", "mine")
+    turn(thread, model, "p1", "mv assets static")
+    assert "film`: it may be all that is left" in say(thread, "/undo", "leave")
+    assert [path.parent.name for path in sorted(home.project.glob("*/*"))] == ["assets", "static"]
 
 
 def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, file):
