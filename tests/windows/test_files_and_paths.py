@@ -2,12 +2,13 @@
 
 import os
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
 from bridge.host import files
 from bridge.workspace.paths import Workspace, locate
+from tests.checkpoints.support import Thread as Checkpointed
 from tests.permissions.project import Project as Judged
 from tests.support.editor import ASK, choose
 from tests.support.file_tools import Project, Rejected
@@ -137,6 +138,17 @@ def test_a_write_and_an_edit_are_undone(start, model, home):
     assert (thread.prompt("go"), thread.asked, old.read_bytes()) == ("end_turn", [], b"1\r\ntwo\xe9\r\n")
     assert thread.prompt("/undo") == "end_turn"
     assert (old.read_bytes(), os.listdir(home.project)) == (b"one\r\ntwo\xe9\r\n", ["src"]), thread.text
+
+
+def test_a_rename_that_changes_only_the_case_is_undone_and_redone(tmp_path):
+    agent = Checkpointed(tmp_path)
+    with closing(agent):
+        agent.shell("mkdir src; echo one > readme; echo two > src/a")
+        agent.do("mv readme README; mv src SRC")
+        for step, names in ((agent.undo, ["readme", "src"]), (agent.redo, ["README", "SRC"])):
+            step()
+            assert sorted(os.listdir(agent.project)) == names
+            assert [(agent.project / name).read_text() for name in ("readme", "src/a")] == ["one\n", "two\n"]
 
 
 def test_sessions_are_listed_whatever_the_case_of_the_drive(thread, home):
