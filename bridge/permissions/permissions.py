@@ -40,8 +40,8 @@ _OFFER_AUTO = Choice("auto", "Allow, and switch to Auto mode…", "allow_once")
 _CONFIRM_AUTO = (Choice("auto", "Switch to Auto", "allow_once"), Choice("stay", "Keep asking", "allow_once"))
 _ABOUT_AUTO = Topic(
     "Switch this thread to Auto mode?",
-    "Edits in the workspace and commands in the sandbox will run without asking, and `/undo` takes them back. "
-    "The network, secrets, your other files and any change outside the workspace still ask.",
+    "Edits in the workspace and commands in the sandbox will run without asking. `/undo` takes them back, except in "
+    "ignored folders. The network, secrets, your other files and any change outside the workspace still ask.",
 )
 
 
