@@ -78,6 +78,9 @@ def doubt_only_copies(
     """
     has_lost = any(change.before and change.before.unkept and not change.after for change in changes)
     has_moved = any(_MOVE.search(command.text) for command in commands)
+    if not has_lost and not has_moved:
+        yield from changes
+        return
     # Content that an undo brings back under another name is safe, unless it had been moved to that name too.
     safe = {blob for change in changes if (blob := blob_of(change.before))}
     safe -= {blob_of(change.after) for change in earlier if change.doubt == "only_copy"}
