@@ -22,6 +22,7 @@ FILE_BYTES = 32 * MB
 IGNORED_FILE_BYTES = 1 * MB
 SNAPSHOT_BYTES = 1024 * MB  # What one snapshot may add to the store.
 RESERVE_BYTES = 128 * MB  # We never take the last of a disk.
+_MADE_AGAIN = "__pycache__"
 
 _Entry = tuple[Listing, str, os.stat_result]
 
@@ -121,16 +122,16 @@ class Scanner:
         return {path: found for listing in self.latest.values() for path, found in listing.unkept.items()}
 
     def holds(self, path: str) -> bool:
-        """Whether the latest snapshot has a copy of all that is at this path."""
+        """Whether the latest snapshot has a copy of all that is at this path, except what Python makes again."""
         parent, name = os.path.split(path)
         found = self.latest[parent].states.get(name) if parent in self.latest else None
         if not found:  # Where case does not count, a name that we do not know may still lead to a file.
             return not snapshot.is_hidden(self.latest, parent) and not os.path.lexists(path)
         if found.unkept:
-            return False
+            return name == _MADE_AGAIN
         folders = [path] if state.is_folder(found) else []
         for folder in folders:
-            if self.latest[folder].unkept:
+            if any(os.path.basename(each) != _MADE_AGAIN for each in self.latest[folder].unkept):
                 return False
             folders += self.latest[folder].subfolders
         return True

@@ -86,14 +86,15 @@ def test_several_roots_keep_the_editors_spelling(open_thread, tmp_path):
     {
         "src": True, "src/a": True, ".env": True, "missing/x": True, "out": True, "out/": False, "out/x": False,
         "build": False, "build/x": False, "mixed": False, "mixed/a": True, ".git": False, ".git/HEAD": False,
-        ".": False, "../outside": False, "pipe": False,
+        ".": False, "../outside": False, "pipe": False, "src/__pycache__": True,
     }.items(),
 )  # fmt: skip
 @pytest.mark.posix
 def test_holds(agent, path, held):
     assert agent.ask("covers")
     agent.shell(
-        "git init -q; mkdir -p src build mixed/build ../outside; touch src/a .env build/x mixed/a ../outside/x; "
+        "git init -q; mkdir -p src/__pycache__ build mixed/build ../outside; "
+        "touch src/__pycache__/a.pyc src/a .env build/x mixed/a ../outside/x; "
         "ln -s ../outside out; mkfifo pipe; printf 'build\\n.env' > .gitignore"
     )
     assert agent.checkpoints.holds(f"{agent.project}/{path}") == held
