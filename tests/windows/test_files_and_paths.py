@@ -144,7 +144,9 @@ def test_a_rename_that_changes_only_the_case_is_undone_and_redone(tmp_path):
     agent = Checkpointed(tmp_path)
     with closing(agent):
         agent.shell("mkdir src; echo one > readme; echo two > src/a")
-        agent.do("mv readme README; mv src SRC")
+        with agent.turn(), agent.during("command", "mv readme README; mv src SRC"):
+            for name in ("readme", "src"):  # In two steps, because Wine takes the one for no change.
+                (agent.project / name).rename(agent.project / "step").rename(agent.project / name.upper())
         for step, names in ((agent.undo, ["readme", "src"]), (agent.redo, ["README", "SRC"])):
             step()
             assert sorted(os.listdir(agent.project)) == names
