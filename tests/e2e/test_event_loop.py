@@ -17,7 +17,7 @@ def test_no_file_is_touched_on_the_loop(start, model, home):
     editor = start(can=REAL_ZED, command=command, env={"AUDIT_LOG": str(log)})
     thread = editor.open(mcpServers=[plain_server(home, {"echo": {"type": "object"}})])
     (home.project / "p.png").write_bytes(encoded(screenshot((300, 200))))
-    assert str(home.root) not in log.read_text()  # Only the bridge's own files are read as a session opens.
+    assert not any(str(folder) in log.read_text() for folder in (home.project, home.agent))  # A start reads our code.
     log.write_text("")
     thread.editor.handlers[ASK] = choose("allow_always")
     for mode in ("ask", "auto"):

@@ -161,7 +161,7 @@ def test_what_rpi_drops_is_repaired(start, model, home):
     thread.prompt("the end of a stream")
     assert thread.text == f"{line}LOST {line}"
 
-    burst = [f"{number} {'LOST' if 70 < number < 300 else ''} {line}" for number in range(600)]
+    burst = [f"{number} {'LOST' if 70 < number < 300 else 'BURST'} {line}" for number in range(600)]
     model.script(burst)
     thread.prompt("the middle of a burst")
     assert thread.text == "".join(burst)

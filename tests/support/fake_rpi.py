@@ -122,10 +122,16 @@ class Garbage(Plain):
 class Lossy(Plain):
     """Drops the frames that mention LOST, but not a run's last ones, as rpi does when its own queue overflows."""
 
+    burst = b""
+
     def line(self, line):
-        kept = (b'{"type":"response"', b'{"type":"agent_end"', b'{"type":"ui_dialog')
-        if line.startswith(kept) or not (b"LOST" in line and (b'_delta"' in line or b"WHOLE" in line)):
-            emit(line)
+        kept, is_delta = (b'{"type":"response"', b'{"type":"agent_end"', b'{"type":"ui_dialog'), b'_delta"' in line
+        if not line.startswith(kept) and b"LOST" in line and (is_delta or b"WHOLE" in line):
+            return
+        self.burst += line
+        if not (is_delta and b"BURST" in line):  # Those come all at once, however slow this filter is.
+            emit(self.burst)
+            self.burst = b""
 
 
 class OddExtension(Plain):

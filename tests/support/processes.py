@@ -20,7 +20,7 @@ def _alive_where(condition, processes):
     """A process may end while it is looked at, and is then left out."""
     found = []
     for process in processes:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):  # psutil lets Wine's own error through.
             if process.is_running() and process.status() != psutil.STATUS_ZOMBIE and condition(process):
                 found.append(process)
     return found
