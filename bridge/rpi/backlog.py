@@ -1,10 +1,12 @@
 """Events that wait for a turn to take them. A backlog is merged, never dropped."""
 
 from collections import deque
+from collections.abc import Iterator
 
 import anyio
 from msgspec.json import encode
 
+from bridge.jsonrpc.framing import Oversized
 from bridge.rpi.events import Delta, Event, MessageEnd, ToolProgress
 
 # rpi loses events, with no sign, once it makes them faster than it prints them; it queues 64 lines before that
@@ -25,9 +27,12 @@ class Backlog:
         self._bursting: str | None = None
         self._burst_ending: bytes | None = None
 
-    def would_drop(self, line: bytes) -> bool:
+    def sift(self, lines: Iterator[bytes | Oversized]) -> Iterator[bytes | Oversized]:
         """Spares decoding the thousands of deltas that remain of a burst. rpi puts a delta's message id last."""
-        return bool(self._burst_ending and line.endswith(self._burst_ending) and line.startswith(_DELTA))
+        for line in lines:
+            ending = self._burst_ending
+            if not (ending and isinstance(line, bytes) and line.endswith(ending) and line.startswith(_DELTA)):
+                yield line
 
     def put(self, event: Event, now: float = 0.0) -> None:
         if isinstance(event, Delta):

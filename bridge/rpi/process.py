@@ -104,7 +104,7 @@ class RpiProcess:
             self.decline(event)
 
     def take_line(self, line: bytes, now: float = 0.0) -> None:
-        if self.gone or (self._backlog and self._backlog.would_drop(line)) or line.startswith(events.REPEATS):
+        if self.gone or line.startswith(events.REPEATS):
             return
         if not self._greeting.settled:
             self._greet(line)
@@ -161,7 +161,8 @@ class RpiProcess:
             # What piled up during a stall did not come at once, so it is spread over that time.
             piled_up = data.count(b"\n") if watched and now - empty_at > _STALL_S else 0
             step = (now - empty_at) / piled_up if piled_up else 0
-            for place, line in enumerate(splitter.feed(data), 1 - piled_up):
+            lines = splitter.feed(data)
+            for place, line in enumerate(self._backlog.sift(lines) if self._backlog else lines, 1 - piled_up):
                 if isinstance(line, Oversized):
                     log.warning("skipped a line of over 1 GiB from rpi")
                 else:

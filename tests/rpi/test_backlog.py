@@ -54,13 +54,13 @@ def test_only_the_rest_of_the_bursts_own_deltas_goes_undecoded():
         b'{"type":"message_end","message":{},"messageId":"m1"}',
     ]
 
-    async def dropped(frames):
+    async def kept(frames):
         backlog = Backlog()
         for _ in range(frames):
             backlog.put(Delta("text_delta", "m1", 0, "x"), 1)
-        return list(filter(backlog.would_drop, lines))
+        return list(backlog.sift(lines))
 
-    assert (anyio.run(dropped, BURST_FRAMES), anyio.run(dropped, BURST_FRAMES + 1)) == ([], lines[:1])
+    assert (anyio.run(kept, BURST_FRAMES), anyio.run(kept, BURST_FRAMES + 1)) == (lines, lines[1:])
 
 
 def test_only_the_last_snapshot_of_a_command_waits():
