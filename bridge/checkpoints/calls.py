@@ -2,23 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from bridge.checkpoints.state import Change, State, blob_of, is_folder
+from bridge.checkpoints.state import Change, State, is_folder
+from bridge.workspace.named_paths import NO_PATHS, NamedPaths
 
 # Nothing says who wrote a file. A user is unlikely to save one within a shorter command, or one that it names.
 BRIEF_S = 0.5
-_COARSEST_TICK_S = 2  # Of a file system's clock: FAT's.
 _PUSH = re.compile(r"\bgit(?:\s+-[cC]\s+\S+|\s+-\S+){0,8}+\s+push\b")
-_MOVE = re.compile(r"\b(?:mv|move|rename)\b")
 _WORD = re.compile(r"""[^\s/\\'"`;&|<>()=,]+""")
 
 
 @dataclass(eq=False)
 class Command:
     text: str
+    named: NamedPaths = NO_PATHS
+    before: dict[str, State | None] = field(default_factory=dict)  # What it names, if no snapshot holds that.
+    sources: list[str] = field(default_factory=list)  # Its inputs that no snapshot holds.
     changes: list[Change] = field(default_factory=list)
     began: float = 0
 
@@ -29,6 +31,9 @@ class Command:
     @property
     def pushes(self) -> bool:
         return bool(_PUSH.search(self.text))
+
+    def is_brief(self, now: float) -> bool:
+        return now - self.began < BRIEF_S
 
     def names(self, change: Change) -> bool:
         """Whether its text has the file's name, or the name of a folder that was removed with the file in it."""
@@ -58,7 +63,7 @@ def attribute(change: Change, commands: Sequence[Command], now: float, *, with_o
     `with_others` says that another thread was changing files in the workspace too.
     """
     naming = [command for command in commands if command.names(change)]
-    brief = bool(commands) and all(now - command.began < BRIEF_S for command in commands)
+    brief = bool(commands) and all(command.is_brief(now) for command in commands)
     for command in naming or commands:
         command.changes.append(change)
     if with_others:
@@ -66,34 +71,3 @@ def attribute(change: Change, commands: Sequence[Command], now: float, *, with_o
     if not naming and not brief and not is_folder(change.before or change.after):
         return change._replace(doubt="maybe_user")
     return change
-
-
-def doubt_only_copies(
-    changes: list[Change], commands: Sequence[Command], earlier: Iterable[Change], turn_began: float
-) -> Iterator[Change]:
-    """Doubt those of one snapshot's files that may have come from a place to which an undo cannot return them.
-
-    That is so for a new file if something that was not kept has gone, as after `gzip huge.csv`. It is also so for a
-    file that is older than the turn if a command moves files, as after `mv ~/Downloads/a .`.
-    """
-    has_lost = any(change.before and change.before.unkept and not change.after for change in changes)
-    has_moved = any(_MOVE.search(command.text) for command in commands)
-    if not has_lost and not has_moved:
-        yield from changes
-        return
-    # Content that an undo brings back under another name is safe, unless it had been moved to that name too.
-    safe = {blob for change in changes if (blob := blob_of(change.before))}
-    safe -= {blob_of(change.after) for change in earlier if change.doubt == "only_copy"}
-    for change in changes:
-        is_new_content = change.after and change.after.kind == "file" and blob_of(change.after) not in safe
-        if is_new_content and ((has_lost and not change.before) or (has_moved and _is_older(change.path, turn_began))):
-            yield change._replace(doubt="only_copy")
-        else:
-            yield change
-
-
-def _is_older(path: str, moment: float) -> bool:
-    try:
-        return os.lstat(path).st_mtime < moment - _COARSEST_TICK_S
-    except OSError:
-        return False

@@ -28,6 +28,7 @@ from bridge.checkpoints.state import MB, blobs_in, combine
 from bridge.checkpoints.store import Store
 from bridge.checkpoints.words import printable
 from bridge.markdown import one_line
+from bridge.workspace.named_paths import NO_PATHS, NamedPaths
 
 _PRUNE_AFTER_BYTES = 64 * MB
 _T = TypeVar("_T")
@@ -109,9 +110,9 @@ class Checkpoints:
         self._later(self._end_turn)
 
     @asynccontextmanager
-    async def command(self, text: str) -> AsyncIterator[Diff]:
+    async def command(self, text: str, named: NamedPaths = NO_PATHS) -> AsyncIterator[Diff]:
         """Around a command that can change files. The `Diff` is filled when the block ends, even by a cancel."""
-        command, shown = Command(text), Diff()
+        command, shown = Command(text, named), Diff()
 
         def end() -> None:
             self._recorder.end_command(command)

@@ -66,6 +66,13 @@ class Changed(_Event):
     changes: list[Change]
 
 
+class Copied(_Event):
+    """A command that made or changed these files was given these sources, which no snapshot held."""
+
+    sources: list[str]
+    files: list[str]
+
+
 class Watching(_Event):
     """What may be changing from here on. If the journal ends with something here, the bridge was killed meanwhile."""
 
@@ -111,6 +118,7 @@ Event = (
     | Heads
     | Ran
     | Changed
+    | Copied
     | Watching
     | Told
     | Undoing
@@ -129,6 +137,7 @@ class Turn:
     heads: dict[str, str] = field(default_factory=dict)
     ran: Ran | None = None
     changes: list[Change] = field(default_factory=list)
+    copyings: list[Copied] = field(default_factory=list)
     is_recorded: bool = True
 
 
@@ -238,6 +247,8 @@ class Journal:
                 self.turns[-1].changes += event.changes
                 for change in event.changes:
                     self.told.pop(change.path, None)
+            case Copied() if self.turns:
+                self.turns[-1].copyings.append(event)
             case Watching():
                 self.watching = event
             case Told():

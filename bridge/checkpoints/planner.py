@@ -10,6 +10,7 @@ from typing import Literal
 from bridge.checkpoints import git
 from bridge.checkpoints.journal import Journal, Turn
 from bridge.checkpoints.objects import Objects, blob_id
+from bridge.checkpoints.only_copies import doubt_copied
 from bridge.checkpoints.state import Change, Sight, State, blob_of, combine, is_folder, look
 from bridge.checkpoints.words import COPY_GONE, FILES_STAY, WHY_DOUBTED, WHY_UNKEPT
 from bridge.errors import BridgeError
@@ -36,7 +37,7 @@ class Plan:
     removes: list[str]
     cannot: list[Remark]
     doubts: list[Remark]  # Each needs the user's yes. One about HEAD names the repository's folder.
-    ran_commands: bool  # What those changed deep in ignored folders, or outside the workspace, is unknown and stays.
+    ran_commands: bool  # What those changed in ignored folders, or outside the workspace, is known only in part.
     pushed: bool  # One of the turns ran `git push`, which nothing takes back.
     unrecorded: int  # How many of the turns have no checkpoints.
     resumes: bool  # It finishes or reverses an undo or redo that was cut short.
@@ -76,6 +77,7 @@ class Planner:
         keep = (number or len(turns)) - 1
         going = turns[keep:]
         self._find_steps(map(_reversed, combine(change for turn in going for change in turn.changes)), midway=False)
+        self._steps |= doubt_copied(self._steps, going)
         heads = {project: head for turn in reversed(going) for project, head in turn.heads.items()}
         return self._plan("undo", going, heads, keep=keep, resumes=False)
 

@@ -8,16 +8,19 @@ from pathlib import Path
 
 from bridge.checkpoints import git, snapshot
 from bridge.checkpoints import journal as events
-from bridge.checkpoints.calls import Command, Write, attribute, doubt_only_copies
+from bridge.checkpoints.calls import Command, Write, attribute
 from bridge.checkpoints.coverage import Coverage
 from bridge.checkpoints.journal import Journal
+from bridge.checkpoints.named_files import keep_named
 from bridge.checkpoints.objects import Objects, blob_id
-from bridge.checkpoints.scanner import Scanner, Uncovered
+from bridge.checkpoints.only_copies import doubt_moved
+from bridge.checkpoints.scanner import Scanner, Uncovered, room_for_copies
 from bridge.checkpoints.snapshot import Snapshot
-from bridge.checkpoints.state import Change, Doubt, State, blobs_in, look
+from bridge.checkpoints.state import Change, Doubt, State, blob_of, blobs_in, look
 from bridge.checkpoints.store import Lease, Store
 from bridge.checkpoints.words import WHY_UNKEPT, cause
 from bridge.markdown import code
+from bridge.workspace.paths import is_below
 
 
 class Recorder:
@@ -86,6 +89,7 @@ class Recorder:
             self._scan()
             self._expect_changes()
             self._note_command(command)
+            self._keep_named(command)
             command.began = time.monotonic()
             self._commands.append(command)
 
@@ -93,8 +97,34 @@ class Recorder:
         if command in self._commands:
             with self._working():
                 self._scan()
+                self._record_named(command)
                 self._commands.remove(command)
                 self._note_command(command)  # The snapshot after it may have failed.
+
+    def _keep_named(self, command: Command) -> None:
+        def unheld(paths: Sequence[str]) -> list[str]:
+            return [path for path in paths if os.path.lexists(path) and not self._has(path)]
+
+        targets = unheld(command.named.targets)
+        command.sources = unheld([path for path in command.named.inputs if path not in self.coverage.roots])
+        # An input from elsewhere may be a key, of which we should have no copy.
+        inputs = [path for path in command.sources if is_below(path, self.coverage.scanners)]
+        try:
+            command.before = keep_named(targets, inputs, self.objects, lambda: room_for_copies(self._repository))
+        except OSError as error:
+            self._warn(error)
+
+    def _record_named(self, command: Command) -> None:
+        # Another program may have written a file that the command only reads, such as a log.
+        is_brief = command.is_brief(time.monotonic())
+        changes = [
+            change if is_brief or change.path in command.named.targets else change._replace(doubt="maybe_user")
+            for change in self.changed_from(command.before)
+        ]
+        command.changes += changes
+        self.record(doubt_moved(changes, self._commands, self.journal.all_changes(), self._turn_began))
+        if command.sources and (files := [change.path for change in command.changes if blob_of(change.after)]):
+            self.journal.add(events.Copied(command.sources, files))
 
     def begin_job(self, command: Command) -> None:
         with self._working():
@@ -155,8 +185,16 @@ class Recorder:
     def holds(self, paths: Sequence[str]) -> bool:
         with self._working():
             self._scan()
-        scanners = self.coverage.scanners.values()
-        return all(_can_exist(path) and any(scanner.holds(_entry(path)) for scanner in scanners) for path in paths)
+        return all(_can_exist(path) and self._has(_entry(path)) for path in paths)
+
+    def _has(self, path: str) -> bool:
+        """Whether the latest snapshots have a copy of all that is at this real path."""
+        return any(scanner.holds(path) for scanner in self.coverage.scanners.values())
+
+    def _watched_files(self) -> dict[str, State | None]:
+        """The files that running calls account for by themselves, each with its state before."""
+        calls: list[Command | Write] = [*self._commands, *self._writes]
+        return {path: was for call in calls for path, was in call.before.items()}
 
     @contextmanager
     def leased(self) -> Iterator[None]:
@@ -207,7 +245,7 @@ class Recorder:
                 except OSError as error:
                     self._warn(error)
         roots = [root for root, scanner in scanners.items() if self._saved.get(root) is scanner.latest]
-        watching = events.Watching(roots, {path: was for write in self._writes for path, was in write.before.items()})
+        watching = events.Watching(roots, self._watched_files())
         if watching != self.journal.watching:
             self.journal.add(watching)
         self._flush()
@@ -242,7 +280,7 @@ class Recorder:
         if not found or not self._is_watching:
             return
         with_others = self._lease is not None and self._lease.others_were_busy(since)
-        taken = {path for write in self._writes for path in write.before}  # A write accounts for its own.
+        taken = set(self._watched_files())
         for scanner, changes in found:
             ours = [
                 attribute(change, self._commands, now, with_others=with_others)
@@ -250,8 +288,7 @@ class Recorder:
                 if change.path not in taken
             ]
             taken.update(change.path for change in ours)  # One root may lie in another.
-            earlier = self.journal.all_changes()
-            self.keep(list(doubt_only_copies(ours, self._commands, earlier, self._turn_began)), scanner)
+            self.keep(doubt_moved(ours, self._commands, self.journal.all_changes(), self._turn_began), scanner)
 
     def keep(self, changes: list[Change], scanner: Scanner) -> None:
         """Record changes that a snapshot found, with the thread's own copies of their contents."""

@@ -16,9 +16,9 @@ from bridge.checkpoints.state import MB, State, Unkept, blob_of, capture, is_abs
 from bridge.checkpoints.store import SNAPSHOT, generation
 from bridge.host import no_follow
 from bridge.workspace.links import is_link
+from bridge.workspace.named_paths import FILE_BYTES
 
 MAX_ENTRIES = 100_000
-FILE_BYTES = 32 * MB
 IGNORED_FILE_BYTES = 1 * MB
 SNAPSHOT_BYTES = 1024 * MB  # What one snapshot may add to the store.
 RESERVE_BYTES = 128 * MB  # We never take the last of a disk.
@@ -34,6 +34,10 @@ class Uncovered(Exception):
 class TooMany(Uncovered):
     def __init__(self) -> None:
         super().__init__(f"it holds more than {MAX_ENTRIES:,} files that are not ignored")
+
+
+def room_for_copies(repository: Path) -> int:
+    return shutil.disk_usage(repository).free - RESERVE_BYTES
 
 
 def _list(path: str) -> dict[str, os.stat_result]:
@@ -255,7 +259,7 @@ class _Walk:
         """Smallest first, so that what does not fit is as few files as can be."""
         if not self._to_read:
             return
-        room = shutil.disk_usage(self._scanner.repository).free - RESERVE_BYTES
+        room = room_for_copies(self._scanner.repository)
         total = 0
         for listing, name, status in sorted(self._to_read, key=lambda entry: entry[2].st_size):
             self._check_stop()

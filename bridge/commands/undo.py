@@ -203,7 +203,7 @@ class Undo:
         if plan.action == "undo":
             parts += _out_of_reach(plan)
             if plan.ran_commands:
-                parts.append("What commands changed inside ignored folders or outside the workspace stays as it is.")
+                parts.append("Whatever else commands changed in ignored folders or outside the workspace stays.")
             unseen = "The model no longer sees that part of this thread. " if plan.navigates else ""
             parts.append(f"{unseen}`/redo` brings it back.")
         return "\n\n".join(parts) + "\n\n"

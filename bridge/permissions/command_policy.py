@@ -25,12 +25,14 @@ def decide_command(action: RunCommand | ForeignCommand, situation: Situation) ->
         return _decide_foreign(action.command, situation)
     outside = inside = Effects(action.command, situation)
     if situation.mode == "bypass":
-        return Ruling("allow", BYPASSED, changes_files=not outside.only_reads)
+        return Ruling("allow", BYPASSED, changes_files=not outside.only_reads, named=outside.named_paths())
     if situation.has_sandbox and _TEMPORARY_FILES.search(action.command):
         inside = Effects(action.command, situation.in_sandbox())
     if rejection := rejection_of(action.command, outside.parts, situation) or inside.rejected_file():
         return refused_by(rejection)
     ruling = _ruling(action, situation, inside, outside)
+    if ruling.changes_files:
+        ruling = structs.replace(ruling, named=(inside if ruling.confinement else outside).named_paths())
     if ruling.verdict == "ask" and situation.mode in ("ask", "acceptEdits") and situation.has_sandbox:
         in_auto = _ruling(action, replace(situation, mode="auto"), inside, outside)
         return structs.replace(ruling, auto_would_allow=in_auto.verdict == "allow")

@@ -38,6 +38,12 @@ class LocalDisk:
     def is_folder(self, path: str) -> bool:
         return not links_to_server(path) and os.path.isdir(path)
 
+    def size(self, path: str) -> int:
+        try:
+            return os.lstat(path).st_size
+        except (OSError, ValueError):
+            return 0
+
     def has_other_names(self, path: str) -> bool:
         try:
             status = os.stat(path)

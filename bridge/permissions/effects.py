@@ -10,6 +10,7 @@ from bridge.permissions.ruling import Rule
 from bridge.permissions.shell.analysis import analyse
 from bridge.permissions.shell.parts import Part, Reading, Site
 from bridge.permissions.situation import Situation
+from bridge.workspace.named_paths import NamedPaths
 from bridge.workspace.paths import Place
 
 _MAX_SEARCHED_FOLDERS = 200
@@ -51,6 +52,15 @@ class Effects:
     def changes(self, part: Part) -> list[Place]:
         """What the part writes outside the scratch folder."""
         return [file for file in part.writes if places.kind_of_change(file, self._situation) != "scratch"]
+
+    def named_paths(self) -> NamedPaths:
+        targets = {file.real for part in self.parts for file in (*part.writes, *part.deletes)}
+        inputs = {file.real for part in self.parts for file in (*part.mentions, *(r.file for r in part.readings))}
+        lasting = sorted(path for path in targets | inputs if places.is_lasting(path, self._situation))
+        return NamedPaths(
+            targets=tuple(path for path in lasting if path in targets),
+            inputs=tuple(path for path in lasting if path in inputs),
+        )
 
     def does_more(self, part: Part) -> str:
         """Why the part is not known only to read. It is empty if the part is."""
@@ -94,7 +104,7 @@ class Effects:
         if not files or self._all_deleted_is_held or self._situation.checkpoint_holds([file.real for file in files]):
             return ""
         more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-        return f"it may remove {self._shown(files[0])}{more}, and no checkpoint holds all of that"
+        return f"it may remove or replace {self._shown(files[0])}{more}, and no checkpoint holds all of that"
 
     def _deleted_in_workspace(self, part: Part) -> list[Place]:
         return [file for file in part.deletes if places.in_workspace(file.real, self._bounds)]

@@ -21,6 +21,7 @@ from bridge.permissions.actions import Action, ChangeFile, LoadProjectCode, RunC
 from bridge.permissions.rules import Rules
 from bridge.permissions.ruling import Confinement, Mode, Offer, Refusal, Ruling
 from bridge.rpi.tool_names import text_argument
+from bridge.workspace.named_paths import NO_PATHS, NamedPaths
 from bridge.workspace.paths import Place
 
 if TYPE_CHECKING:
@@ -59,7 +60,12 @@ class Decision(Struct, frozen=True):
     why: str = ""
     confinement: Confinement | None = None
     changes_files: bool = False
+    named: NamedPaths = NO_PATHS
     asked: bool = False
+
+    @classmethod
+    def following(cls, ruling: Ruling, *, asked: bool) -> "Decision":
+        return cls(ruling.refusal, ruling.why, ruling.confinement, ruling.changes_files, ruling.named, asked)
 
     @property
     def allowed(self) -> bool:
@@ -131,7 +137,7 @@ class Permissions:
             now = await self.rule(action)
             ruling = structs.replace(ruling, verdict="allow") if chosen and now.verdict != "refuse" else now
         await checkpoint_if_cancelled()  # An allow that comes after a cancel runs nothing.
-        return Decision(ruling.refusal, ruling.why, ruling.confinement, ruling.changes_files, asked)
+        return Decision.following(ruling, asked=asked)
 
     async def choose(self, subject: ToolCall | Topic, choices: Sequence[Choice]) -> Choice | None:
         """A question that no rule can answer. A change of mode withdraws it. Raises `Expired`."""

@@ -88,6 +88,17 @@ def in_scratch(path: str, bounds: Bounds) -> bool:
     return bounds.scratch is not None and is_below(path, [bounds.scratch])
 
 
+def is_lasting(path: str, situation: Situation) -> bool:
+    """Whether a file there may be somebody's work, unlike a device or a temporary file."""
+    bounds = situation.bounds
+    if is_untouchable(path, bounds):
+        return False
+    if in_workspace(path, bounds):
+        return True
+    is_temporary = in_scratch(path, bounds) or os.path.dirname(path) in situation.temporary_folders
+    return not is_temporary and not is_below(path, ("/dev", "/proc", "/sys"))
+
+
 def _names_on_the_way(file: Place, folders: list[str]) -> list[str]:
     """The names on the way to the file, below whichever of the folders hold it."""
     rests = (relative_to(path, folder) for path in (file.spelled, file.real) for folder in folders)

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from bridge.workspace.named_paths import NO_PATHS, NamedPaths
+
 Mode = Literal["ask", "acceptEdits", "auto", "plan", "bypass"]
 
 # The name and the description that an editor shows.
@@ -50,6 +52,7 @@ class Ruling(Struct, frozen=True):
     refusal: Refusal | None = None
     confinement: Confinement | None = None  # How a command runs, at once or when the user has allowed it.
     changes_files: bool = False
+    named: NamedPaths = NO_PATHS
     always_allow: Offer | None = None
     always_reject: Offer | None = None
     auto_would_allow: bool = False

@@ -1,5 +1,6 @@
 """All that a decision depends on, besides the action. Make a new situation for each decision."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -33,6 +34,9 @@ class Disk(Protocol):
     def exists(self, path: str) -> bool: ...
 
     def is_folder(self, path: str) -> bool: ...
+
+    def size(self, path: str) -> int:
+        """In bytes. It is 0 if nothing is there."""
 
     def has_other_names(self, path: str) -> bool:
         """Whether it is a file with more than one hard link."""
@@ -84,6 +88,11 @@ class Situation:
     @property
     def home(self) -> str:
         return self.environment.get("HOME") or self.environment.get("USERPROFILE", "")
+
+    @cached_property
+    def temporary_folders(self) -> set[str]:
+        given = (self.environment.get(name, "") for name in ("TMPDIR", "TEMP"))
+        return {self.disk.real_path(folder) for folder in ("/tmp", *given) if os.path.isabs(folder)}
 
     @cached_property
     def _rules_by_subject(self) -> dict[tuple[Reach, str], list[Rule]]:

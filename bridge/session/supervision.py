@@ -89,8 +89,7 @@ class CallSupervision:
     async def _decide(self, action: Action, ask_again: bool) -> Decision:
         # That question showed the whole command. One about a file lacked the diff and the link's target.
         if isinstance(action, RunCommand) and self.approved_as == ForeignCommand(action.command):
-            ruling = await self._permissions.rule(action)
-            return Decision(ruling.refusal, ruling.why, ruling.confinement, ruling.changes_files, asked=True)
+            return Decision.following(await self._permissions.rule(action), asked=True)
         return await self._permissions.check(action, self._call, ask_again=ask_again)
 
     async def is_free(self, action: Action) -> bool:

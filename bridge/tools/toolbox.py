@@ -33,6 +33,7 @@ from bridge.tools.shell import CommandResult, Shell
 from bridge.tools.text import forms
 from bridge.tools.tool import MAX_BYTES, ToolOutput, reporting_failure
 from bridge.tools.write import write
+from bridge.workspace.named_paths import NO_PATHS, NamedPaths
 from bridge.workspace.paths import Place
 
 _FILE_TOOLS = {"read": read, "write": write, "edit": edit}
@@ -151,15 +152,15 @@ class Toolbox:
     async def changing_files(self, call: ToolCall, title: str) -> AsyncIterator[None]:
         """Around a call of a tool that is not ours, and that can change any file."""
         await self._running.wait_for_turn(may_write=True)
-        async with self._recording_changes(call, title):
+        async with self._recording_changes(call, title, NO_PATHS):
             yield
 
     @asynccontextmanager
-    async def _recording_changes(self, call: ToolCall, title: str) -> AsyncIterator[None]:
+    async def _recording_changes(self, call: ToolCall, title: str, named: NamedPaths) -> AsyncIterator[None]:
         """Afterwards the call holds the changes that were found on the disk, even if it was cancelled."""
         diff = Diff()
         try:
-            async with self.checkpoints.command(title) as diff:
+            async with self.checkpoints.command(title, named) as diff:
                 with self.files.command_running():
                     yield
         finally:
@@ -185,7 +186,8 @@ class Toolbox:
     async def _run_in_shell(
         self, call: ToolCall, request: bash.BashRequest, decision: Decision, supervision: Supervision
     ) -> CommandResult:
-        async with self._recording_changes(call, request.command) if decision.changes_files else nullcontext():
+        recording = self._recording_changes(call, request.command, decision.named)
+        async with recording if decision.changes_files else nullcontext():
             with _showing_output(call, supervision) as show:
                 result = await self.shell.run(
                     request,

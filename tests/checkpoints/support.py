@@ -9,6 +9,11 @@ from anyio.from_thread import start_blocking_portal
 
 from bridge.checkpoints.checkpoints import Checkpoints
 from bridge.host.bash import find_bash
+from bridge.permissions.actions import RunCommand
+from bridge.permissions.disk import LocalDisk
+from bridge.permissions.policy import decide
+from bridge.permissions.situation import Bounds, Situation
+from bridge.workspace.paths import Place
 from tests.support.home import SYSTEM_VARIABLES
 
 
@@ -65,9 +70,13 @@ class Thread:
         subprocess.run([find_bash(self.env), "-ec", script], cwd=self.project, env=self.env, check=True)
 
     def run(self, script):
-        with self.during("command", script) as diff:
+        with self.during("command", script, self.paths_in(script)) as diff:
             self.shell(script)
         return diff
+
+    def paths_in(self, script):
+        bounds = Bounds((Place(str(self.project), os.path.realpath(self.project)),))
+        return decide(RunCommand(script), Situation("bypass", [], bounds, LocalDisk(), self.env)).named
 
     def write(self, name, content):
         path = self.project / name

@@ -15,8 +15,8 @@ from tests.support.undoing import tree
 
 pytestmark = pytest.mark.posix
 
-START = "mkdir d; echo 1 > a; echo 2 > d/b; echo 3 > c; ln -s a link"
-WORK = "echo new > a; rm -r d c link; echo file > d; mkdir c; echo 4 > c/e"
+START = "mkdir d .venv; echo 1 > a; echo 2 > d/b; echo 3 > c; ln -s a link; echo 5 > .venv/ignored"
+WORK = "echo new | tee a > .venv/ignored; rm -r d c link; echo file > d; mkdir c; echo 4 > c/e"
 
 
 def work_until_killed(base, action, countdown):

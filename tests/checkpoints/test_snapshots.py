@@ -104,7 +104,7 @@ def test_a_changed_gitignore_counts_from_the_next_command(agent):
     agent.shell("mkdir a b; touch a/x b/x; echo a > .gitignore")
     assert names(agent.do("echo b > .gitignore").files) == [".gitignore"]
     assert [agent.checkpoints.holds(str(agent.project / name)) for name in "ab"] == [True, False]
-    assert names(agent.do("echo 1 > a/x; echo 1 > b/x").files) == ["x"]
+    assert names(agent.do("echo 1 > a/new; echo 1 > b/new").files) == ["new"]
 
 
 @pytest.mark.posix
@@ -174,7 +174,7 @@ def test_a_cancelled_command_is_still_recorded(agent):
 
 def test_a_home_folder_gets_one_notice(open_thread, tmp_path):
     agent = open_thread(HOME=str(tmp_path / "project"))
-    assert agent.do("echo 1 > a").files == agent.do("echo 2 > a").files == []
+    assert agent.do("echo 1 > a").files == agent.do("echo 2 > $(echo a)").files == []
     assert not agent.ask("covers")
     assert not agent.checkpoints.holds(str(agent.project / "a"))
     assert ["home folder" in notice for notice in agent.notices] == [True]

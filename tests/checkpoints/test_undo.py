@@ -195,44 +195,10 @@ def test_what_was_not_kept_is_named(agent):
     agent.shell(
         "printf 'build/\\n*.log' > .gitignore; mkdir build; echo 1 > build/x; head -c 2000000 /dev/zero > a.log"
     )
-    agent.do("rm -r build a.log; mkdir -p node_modules/p; head -c 2000000 /dev/zero > new.log; git init -q")
+    agent.do("rm -r build $(echo a.log); mkdir -p node_modules/p; head -c 2000000 /dev/zero > new.log; git init -q")
     plan = agent.undo()
     assert (names(plan.cannot), names(plan.paths)) == ([".git", "a.log", "build", "node_modules"], ["new.log"])
     assert names(plan.doubts) == ["new.log"]
-
-
-OLD_FILES = r"""
-printf 'build/\n*.log' > .gitignore; mkdir build src; echo built > build/x; echo far > ../far; echo kept > src/kept
-head -c 2000000 /dev/zero > src/big.log; touch -t 202001010000 build/x ../far src/*
-"""
-
-
-@pytest.mark.parametrize(
-    ("commands", "doubted"),
-    [
-        (["mv src lib"], ["big.log"]),
-        (["mv build/x x"], ["x"]),
-        (["mv build out"], ["x"]),
-        (["mv ../far near"], ["near"]),
-        (["mv ../far src/kept"], ["kept"]),
-        (["mv ../far near", "mv near nearer", "echo more >> nearer"], ["nearer"]),
-        (["wc -c < src/big.log > summary; rm src/big.log"], ["summary"]),
-        (["cat build/x > packed; rm -r build"], ["packed"]),
-        (["mv src/kept moved", "echo more >> moved"], []),
-        (["echo new > draft; mv draft src/kept"], []),
-        (["cp -p ../far near"], []),
-        (["rm -r build", "echo new > new"], []),
-    ],
-)
-def test_what_may_be_the_only_copy_of_something_is_a_doubt(agent, commands, doubted):
-    agent.shell(OLD_FILES)
-    with agent.turn():
-        for command in commands:
-            agent.run(command)
-    agent.restart()
-    assert names(agent.undo().doubts) == doubted
-    assert agent.redo().doubts == []
-    assert names(agent.ask("plan_undo").doubts) == doubted
 
 
 def test_a_rename_is_undone_after_its_copy_was_pruned(agent):

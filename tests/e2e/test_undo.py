@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from bridge.checkpoints.calls import BRIEF_S
-from bridge.checkpoints.scanner import FILE_BYTES
+from bridge.workspace.named_paths import FILE_BYTES
 from tests.support.clients import REAL_ZED
 from tests.support.editor import Failure, eventually
 from tests.support.home import write
@@ -235,6 +235,25 @@ def test_it_asks_before_it_removes_a_moved_file_that_cannot_go_back(thread, mode
     turn(thread, model, "p1", "mv assets static")
     assert "film`: it may be all that is left" in say(thread, "/undo", "leave")
     assert [path.parent.name for path in sorted(home.project.glob("*/*"))] == ["assets", "static"]
+
+
+@pytest.mark.parametrize("mode", ["ask", "auto", "bypass"])
+def test_an_ignored_file_that_a_command_overwrites_comes_back(start, model, home, file, mode):
+    write(home.project / ".gitignore", "data/\n")
+    database = write(home.project / "data" / "a.txt", "mine\n")
+    thread = start(*(["--bypass"] if mode == "bypass" else [])).open()
+    thread.set("mode", mode)
+    turn(thread, model, "p1", "cp a.txt data")
+    assert diffs_by_file(thread) == {"a.txt": ("mine\n", "0\n")}
+    say(thread, "/undo")
+    assert database.read_text() == "mine\n"
+
+
+def test_a_file_that_was_moved_in_from_outside_goes_back(thread, model, home):
+    logo = write(home.root / "downloads" / "logo", "mine")
+    turn(thread, model, "p1", f"mv '{logo.as_posix()}' .")
+    say(thread, "/undo")
+    assert (logo.read_text(), (home.project / "logo").exists()) == ("mine", False)
 
 
 def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, file):

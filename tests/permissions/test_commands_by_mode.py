@@ -1,8 +1,11 @@
 """What the modes make of commands. None of them is run."""
 
+import os
+
 import pytest
 
 from bridge.permissions.ruling import Rule
+from bridge.workspace.named_paths import FILE_BYTES
 
 ASK = ("ask", None)  # It asks, and then runs unconfined.
 
@@ -161,6 +164,42 @@ def test_what_takes_away_only_held_files_does_not_ask(project, command):
     project.write("src/ignored")
     ruling = project.auto(command)
     assert (ruling.verdict, ruling.confinement) == ("allow", "workspace"), ruling.why
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cp a.txt src/ignored.db",
+        "cp ignored.db src",
+        "cp -t src ignored.db",
+        "mv a.txt src/ignored.db",
+        "install -m 644 a.txt src/ignored.db",
+        "ln -sf ../a.txt src/ignored.db",
+        "cd src && : > ignored.db",
+        "make | tee src/ignored.db",
+        "truncate -s 0 src/*.db",
+        "sed -i 1d src/ignored.db",
+    ],
+)
+def test_overwriting_asks_only_if_the_file_is_too_large_to_keep(project, command):
+    file = project.write("src/ignored.db")
+    ruling = project.auto(command)
+    assert (ruling.verdict, str(file) in ruling.named.targets) == ("allow", True)
+    os.truncate(file, FILE_BYTES + 1)
+    ruling = project.auto(command)
+    assert (ruling.verdict, ruling.confinement) == ("ask", "workspace")
+
+
+@pytest.mark.parametrize("command", ["make >> ignored.db", "chmod +x ignored.db", "cp ignored.db copy"])
+def test_a_large_file_may_be_added_to_and_copied(project, command):
+    os.truncate(project.write("ignored.db"), FILE_BYTES + 1)
+    assert project.auto(command).verdict == "allow"
+
+
+@pytest.mark.posix
+def test_devices_and_temporary_files_are_not_named_to_the_checkpoints(project):
+    named = project.run("tee /tmp/log $TMPDIR/a/b /proc/sys/x /dev/sda //host/x ../outside/marker < a.txt").named
+    assert (named.targets, named.inputs) == ((str(project.base / "outside/marker"),), (str(project.root / "a.txt"),))
 
 
 @pytest.mark.parametrize("mode", ["ask", "auto", "plan"])

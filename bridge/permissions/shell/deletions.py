@@ -21,7 +21,7 @@ def add_deletions(arguments: list[Argument], part: Part, site: Site) -> None:
     if name == "mv":
         # An undo removes the new name, and cannot put back an old one that it has no copy of.
         # Files that are only known when it runs are not asked about, since that is how sources are renamed in bulk.
-        part.deletes += _existing(_moved(rest), site)
+        part.deletes += _existing(sources_and_destination(rest)[0], site)
     elif (targets := _targets(name, words, rest)) is not None:
         part.deletes += _existing(targets, site)
         if any(not each.may_be_path or (site.is_guess and not os.path.isabs(each.text)) for each in targets):
@@ -46,13 +46,15 @@ def _targets(name: str, words: list[str], arguments: list[Argument]) -> list[Arg
     return None
 
 
-def _moved(arguments: list[Argument]) -> list[Argument]:
-    """All the operands of `mv` but its destination, which comes last unless a flag gives it."""
+def sources_and_destination(arguments: list[Argument]) -> tuple[list[Argument], Argument]:
+    """For `mv`, `cp` and the like. The destination comes last unless a flag gives it, and is empty if there is none."""
     operands = operands_in(arguments)
-    for flag, after in zip_longest(arguments, arguments[1:]):
-        if found := re.fullmatch(r"(?:-[finuv]*t|--target-directory)(.*)", flag.text):
-            return [operand for operand in operands if found[1] or operand is not after]
-    return operands[:-1]
+    for flag, after in zip_longest(arguments, arguments[1:], fillvalue=Argument("")):
+        if found := re.fullmatch(r"(?:-[afinprRuv]*t|--target-directory=?)(.*)", flag.text):
+            if found[1]:
+                return operands, Argument(found[1], flag.kind)
+            return [operand for operand in operands if operand is not after], after
+    return operands[:-1], operands[-1] if operands else Argument("")
 
 
 def _existing(targets: list[Argument], site: Site) -> list[Place]:

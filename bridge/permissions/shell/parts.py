@@ -8,6 +8,7 @@ from typing import Literal
 
 from bridge.permissions import places
 from bridge.permissions.situation import Situation
+from bridge.workspace.named_paths import FILE_BYTES
 from bridge.workspace.paths import Place
 
 
@@ -63,6 +64,7 @@ class Part:
     does_more: str = ""  # Why it is not known only to read.
     leaves: str = ""  # Why it cannot work in the sandbox, whatever its paths.
     readings: list[Reading] = field(default_factory=list)
+    mentions: list[Place] = field(default_factory=list)  # What an unknown program's arguments may lead to.
     writes: list[Place] = field(default_factory=list)
     deletes: list[Place] = field(default_factory=list)
     deletes_unknown: bool = False  # It deletes files that are only known when it runs.
@@ -70,6 +72,12 @@ class Part:
     covered_by: list[str] = field(default_factory=list)  # The allowed prefixes that would cover it.
     family: str | None = None  # The program and its subcommand, for a rejection.
     spellings: list[list[str]] = field(default_factory=list)  # It, and the commands that it may run.
+
+    def overwrite(self, file: Place, site: "Site") -> None:
+        """For a write that may leave nothing of the file. If it is too large to keep, that is as bad as deleting it."""
+        self.writes.append(file)
+        if site.exists(file) and site.situation.disk.size(file.real) > FILE_BYTES:
+            self.deletes.append(file)
 
     def narrow(self, why: str) -> None:
         """Something in it is not known to be safe, so that only a word-for-word rule can cover it."""

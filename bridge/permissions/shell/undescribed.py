@@ -1,19 +1,22 @@
 """What can be told of a command that fits no description."""
 
+import os
 import re
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
 from bridge.permissions.shell.catalogue import FORMS, family_of, why_it_leaves
-from bridge.permissions.shell.deletions import entry_at, operands_in
+from bridge.permissions.shell.deletions import entry_at, operands_in, sources_and_destination
 from bridge.permissions.shell.description import ROLES, Call, Form, fit, take_leading_flags
 from bridge.permissions.shell.git_commands import ASK_IN_ANY_FOLDER, BEFORE_SUBCOMMAND, INIT
 from bridge.permissions.shell.parts import Argument, Part, Reading, Site
 from bridge.permissions.shell.spellings import program_name, runs_others
-from bridge.workspace.paths import is_below
+from bridge.workspace.paths import Place, is_below
 
 _BUILTINS = frozenset("echo printf test [ type pwd true false : exit wait command cd".split())
 _CLIENTS = ("curl", "wget", "nc")
+_COPIERS = ("cp", "mv", "ln", "install")
+_KEEP_CONTENT = ("mkdir", "rmdir", "touch", "chmod", "chown")
 _LOOPBACK = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?::[^/@]+)?(?:[/?].*)?")
 
 
@@ -85,29 +88,46 @@ def _add_files(name: str, arguments: list[Argument], form: Form, part: Part, sit
         script = next((operand for operand in operands if operand.text), operands[0])
         arguments, operands = ([a for a in some if a is not script] for some in (arguments, operands))
     targets: list[Argument] = []
-    if form.effect in ("writes", "deletes") or name == "tee":
-        targets = operands if form.operands == "target*" else operands[-1:]
+    if name in _COPIERS:
+        sources, destination = sources_and_destination(arguments)
+        targets = [*(sources if name == "mv" else ()), destination, *_within(destination, sources, site)]
+    elif form.effect in ("writes", "deletes") or name == "tee":
+        targets = operands
     elif name in ("sed", "perl") and any(re.match(r"-[a-zA-Z]*i|--in-place", a.text) for a in arguments):
         targets = [operand for operand in operands if operand.may_be_path and site.exists(site.locate(operand.text))]
-    for target in targets:
-        if target.may_be_path and target.text != "/dev/null":
-            part.writes.append(entry_at(target.text, site) if form.effect == "deletes" else site.locate(target.text))
+    for path in (target.text for target in targets if target.may_be_path and target.text != "/dev/null"):
+        if form.effect == "deletes":
+            part.writes.append(entry_at(path, site))
+        elif name in _KEEP_CONTENT:
+            part.writes.append(site.locate(path))
+        else:
+            part.overwrite(site.locate(path), site)
     for argument in set(arguments).difference(targets):
         if argument.may_be_path and (reading := _mention(argument.text, site)):
-            part.readings.append(reading)
+            part.mentions.append(reading.file)
+            if _is_hidden_by_sandbox(reading.file, site):
+                part.readings.append(reading)
+    part.mentions.sort(key=lambda file: file.real)
     part.readings.sort(key=lambda reading: reading.file.real)
 
 
+def _within(destination: Argument, sources: list[Argument], site: Site) -> list[Argument]:
+    """The files that a copy into a folder would replace there."""
+    if not destination.may_be_path or not site.is_folder(site.locate(destination.text)):
+        return []
+    paths = (f"{destination.text}/{os.path.basename(source.text)}" for source in sources if source.may_be_path)
+    return [Argument(path) for path in paths if site.exists(site.locate(path))]
+
+
 def _mention(text: str, site: Site) -> Reading | None:
-    """The file that an argument seems to name, if the sandbox would hide it."""
+    """The file that an argument seems to name."""
     path = text.partition("=")[2] if text.startswith("-") else text
-    if not path.strip("/") or path.startswith("//"):
-        return None
-    reading = site.reading(path)
-    real, home = reading.file.real, site.situation.home
-    if places.is_freely_readable(reading.file, site.situation.bounds) or is_below(
-        real, [*places.SYSTEM_FOLDERS, "/dev"]
-    ):
-        return None
-    in_home = bool(home) and is_below(real, [home]) and not places.in_workspace(real, site.situation.bounds)
-    return reading if in_home or site.exists(reading.file) else None
+    return site.reading(path) if path.strip("/") and not path.startswith("//") else None
+
+
+def _is_hidden_by_sandbox(file: Place, site: Site) -> bool:
+    bounds, home = site.situation.bounds, site.situation.home
+    if places.is_freely_readable(file, bounds) or is_below(file.real, [*places.SYSTEM_FOLDERS, "/dev"]):
+        return False
+    in_home = bool(home) and is_below(file.real, [home]) and not places.in_workspace(file.real, bounds)
+    return in_home or site.exists(file)
