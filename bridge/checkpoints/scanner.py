@@ -16,13 +16,12 @@ from bridge.checkpoints.state import MB, State, Unkept, blob_of, capture, is_abs
 from bridge.checkpoints.store import SNAPSHOT, generation
 from bridge.host import no_follow
 from bridge.workspace.links import is_link
-from bridge.workspace.named_paths import FILE_BYTES
+from bridge.workspace.named_paths import FILE_BYTES, MADE_AGAIN
 
 MAX_ENTRIES = 100_000
 IGNORED_FILE_BYTES = 1 * MB
 SNAPSHOT_BYTES = 1024 * MB  # What one snapshot may add to the store.
 RESERVE_BYTES = 128 * MB  # We never take the last of a disk.
-_MADE_AGAIN = "__pycache__"
 
 _Entry = tuple[Listing, str, os.stat_result]
 
@@ -132,10 +131,10 @@ class Scanner:
         if not found:  # Where case does not count, a name that we do not know may still lead to a file.
             return not snapshot.is_hidden(self.latest, parent) and not os.path.lexists(path)
         if found.unkept:
-            return name == _MADE_AGAIN
+            return name == MADE_AGAIN
         folders = [path] if state.is_folder(found) else []
         for folder in folders:
-            if any(os.path.basename(each) != _MADE_AGAIN for each in self.latest[folder].unkept):
+            if any(os.path.basename(each) != MADE_AGAIN for each in self.latest[folder].unkept):
                 return False
             folders += self.latest[folder].subfolders
         return True

@@ -1,6 +1,7 @@
 """The real disk, as the policy asks about it. Every call may wait."""
 
 import errno
+import fnmatch
 import os
 import re
 import stat
@@ -14,6 +15,7 @@ from bridge.permissions.repository import inspect_repository
 from bridge.permissions.situation import Repository, Survey
 from bridge.workspace.guarded import PACKAGE_FOLDERS, is_guarded, is_secret, is_secret_folder
 from bridge.workspace.links import entries_below, entries_in, files_run_through, is_link, small_text
+from bridge.workspace.named_paths import MADE_AGAIN
 from bridge.workspace.paths import is_below, links_to_server
 
 MAX_ENTRIES = 200_000
@@ -74,6 +76,15 @@ class LocalDisk:
             elif is_secret_folder(entry.name) if entry.is_dir() else is_secret(entry.name):
                 secrets.append(entry.path)
         return Survey(secrets, links, skipped)
+
+    def found_below(self, folder: str, patterns: tuple[str, ...]) -> list[str] | None:
+        wanted, found = re.compile("|".join(map(fnmatch.translate, patterns))), []
+        for count, entry in enumerate(entries_below(folder, [MADE_AGAIN])):
+            if count == MAX_ENTRIES:
+                return None
+            if entry.name != MADE_AGAIN and wanted.match(entry.name):
+                found.append(entry.path)
+        return found
 
     def unignored(self, folder: str) -> list[str]:
         files = (above / name for above in (Path(folder), *Path(folder).parents) for name in _IGNORE_FILES)

@@ -48,6 +48,9 @@ class Disk(Protocol):
 
     def survey(self, folder: str) -> Survey | None: ...
 
+    def found_below(self, folder: str, patterns: tuple[str, ...]) -> Sequence[str] | None:
+        """The paths whose names match one of the patterns, except in `__pycache__`, which Python makes again."""
+
     def unignored(self, folder: str) -> Sequence[str]:
         """Patterns for at least the names in this folder that an ignore file, here or above, lets through with `!`."""
 
@@ -109,6 +112,10 @@ class Situation:
     @cached_property
     def survey(self) -> Callable[[str], Survey | None]:
         return cache(self.disk.survey)
+
+    @cached_property
+    def found_below(self) -> Callable[[str, tuple[str, ...]], Sequence[str] | None]:
+        return cache(self.disk.found_below)
 
     @cached_property
     def unignored(self) -> Callable[[str], Sequence[str]]:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 FILE_BYTES = 32 * 1024 * 1024  # No copy is kept of a larger file that a command changes.
+MADE_AGAIN = "__pycache__"  # Nothing is lost with such a folder.
 
 
 class NamedPaths(Struct, frozen=True):

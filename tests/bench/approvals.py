@@ -37,6 +37,9 @@ class PlainDisk:
     def is_folder(self, path):
         return "." not in os.path.basename(path)
 
+    def size(self, path):
+        return 0
+
     def has_other_names(self, path):
         return False
 
@@ -48,6 +51,9 @@ class PlainDisk:
 
     def survey(self, folder):
         return Survey()
+
+    def found_below(self, folder, patterns):
+        return None
 
     def unignored(self, folder):
         return []

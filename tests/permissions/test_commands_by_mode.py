@@ -1,11 +1,16 @@
 """What the modes make of commands. None of them is run."""
 
 import os
+import random
+import shlex
+import subprocess
 
 import pytest
 
 from bridge.permissions.ruling import Rule
 from bridge.workspace.named_paths import FILE_BYTES
+from bridge.workspace.paths import is_below
+from tests.bench.approvals import SETTINGS, questions
 
 ASK = ("ask", None)  # It asks, and then runs unconfined.
 
@@ -102,7 +107,27 @@ def test_what_plainly_needs_to_leave_asks_at_once(project, command):
         "rm $(ls)",
         "ls | xargs rm",
         "find . -delete",
-        "find src -name x -exec rm {} +",
+        "find src -name 'ign*' -exec rm {} +",
+        "find . -name src -exec rm -r {} +",
+        "find src -name src -exec rm -r {} +",
+        "find src/ -type d -name 's*' -exec rm -r {} +",
+        "find src -delete -name x",
+        "find src -name x -o -delete",
+        "find src -name x -delete -o -delete",
+        "find src ! -name x -delete",
+        "find src -name '[i]gnored' -delete",
+        "find src -iname IGNORED -delete",
+        r"find src \( -name x -o -name ignored \) -delete",
+        r"find src \( -name x -o -type f \) -delete",
+        r"find src \( -name x \) -o -type f -delete",
+        "trap 'rm -r src' EXIT",
+        "trap 'rm -r $d' EXIT",
+        "trap 'rm ignored' EXIT; cd src && make && cd ..",
+        "d=a.txt; trap 'rm -r $d' EXIT; d=src",
+        "d=a.txt; trap 'rm -r $d' EXIT; d=src; make; d=a.txt",
+        "d=a.txt; trap 'rm -r $d' EXIT; read d",
+        "trap -- 'rm -r src' EXIT",
+        "trap 'trap \"rm -r src\" EXIT' INT",
         "find tests -exec rm src/ignored {} +",
         "find tests -follow -delete",
         "sh -c 'find src -delete'",
@@ -151,6 +176,12 @@ def test_deleting_what_no_checkpoint_holds_asks(project, command):
         "mv -vt src a.txt",
         "mv $TMPDIR/draft.py src/",
         'ls *.txt | while read f; do mv "$f" "$f.md"; done',
+        "find . -name '*.orig' -delete",
+        "find . -type f -name '*.py' -not -path './tests/*' -delete",
+        "find . -type d -name __pycache__ -prune -exec rm -rf {} +",
+        r"find . \( -name '*.pyc' -o -name '*.rej' \) -delete",
+        "trap 'rm -f a.txt' EXIT INT; make",
+        "d=$TMPDIR/work; trap 'rm -rf \"$d\"' EXIT; mkdir $d && cd $d && make",
         "rsync -a tests/ src/",
         "rsync -a --delete src/ tests",
         "rsync -a --delete --exclude .git ./ $TMPDIR/copy",
@@ -162,6 +193,7 @@ def test_deleting_what_no_checkpoint_holds_asks(project, command):
 )
 def test_what_takes_away_only_held_files_does_not_ask(project, command):
     project.write("src/ignored")
+    project.write("ignored/__pycache__/ignored.pyc")
     ruling = project.auto(command)
     assert (ruling.verdict, ruling.confinement) == ("allow", "workspace"), ruling.why
 
@@ -188,6 +220,28 @@ def test_overwriting_asks_only_if_the_file_is_too_large_to_keep(project, command
     os.truncate(file, FILE_BYTES + 1)
     ruling = project.auto(command)
     assert (ruling.verdict, ruling.confinement) == ("ask", "workspace")
+
+
+@pytest.mark.posix
+def test_all_that_real_find_would_delete_is_foreseen(project):
+    rng, narrowed = random.Random(0), 0
+    names = ["-name '*.py'", "-name src", "-name 'a*'", r"\( -name '*.txt' -o -name tests \)"]
+    pieces = [*names, *names, "-type f", "-maxdepth 1", "-o", "!", r"\(", r"\)", "-iname 'A*'", "-delete", "-true"]
+    for _ in range(300):
+        words = ["find", rng.choice([".", "src", "src/"]), *rng.choices(pieces, k=rng.randint(1, 4)), "-delete"]
+        command = " ".join(words)
+        done = subprocess.run(shlex.split(command.replace("-delete", "-print")), cwd=project.root, capture_output=True)
+        foreseen = project.run(command).named.targets
+        narrowed += str(project.root / words[1]) not in foreseen
+        for line in done.stdout.decode().splitlines():
+            assert is_below(os.path.normpath(project.root / line), foreseen), command
+    assert narrowed > 50
+
+
+@pytest.mark.posix
+def test_the_count_of_questions_can_judge_writing_commands():
+    commands = ["cp a.txt b.txt", "find dist -name '*.map' -delete", "git push", "git push"]
+    assert [command for command, _ in questions(commands, **SETTINGS["auto"])] == commands[1:3]
 
 
 @pytest.mark.parametrize("command", ["make >> ignored.db", "chmod +x ignored.db", "cp ignored.db copy"])
@@ -251,6 +305,7 @@ def test_work_in_the_scratch_folder_stays_confined(project):
     command = 'd=$(mktemp -d) && cd "$d" && git init && git commit -m x && rm -rf "$d"'
     assert project.auto(command, private_tmp=True).verdict == "allow"
     assert project.auto(command).verdict == project.run(command, sandbox=True, private_tmp=True).verdict == "ask"
+    assert project.auto("""d=$(mktemp -d); trap 'rm -rf "$d"' EXIT; make""", private_tmp=True).verdict == "allow"
     for command in ('cd "$(mktemp -d)" && git push', 'rm -r "$(mktemp -d -p .)"', 'cd "$(mktemp -d)"; git init'):
         assert project.auto(command, private_tmp=True).verdict == "ask", command
 

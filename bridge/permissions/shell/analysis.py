@@ -48,7 +48,7 @@ def analyse(command: str, situation: Situation) -> Analysis:
     start = inherited if os.path.isabs(inherited) and places.locate(inherited, situation).real == root else root
     walk = _Walk(situation)
     try:
-        walk.follow(parse(command), frozenset([State(start)]), "")
+        walk.follow_traps(frozenset().union(*walk.follow(parse(command), frozenset([State(start)]), "")))
     except Unclear as error:
         return Analysis([*walk.parts, Part(command, spellings=list(rough_spellings(command)))], unclear=str(error))
     return Analysis(walk.parts, doubt=walk.doubt)
@@ -64,6 +64,13 @@ class _Walk:
         self._arguments = 0
         self._characters = 0
         self._has_shell_options = False
+        self._traps: list[Node] = []
+        self._states_under_traps: set[State] = set()
+
+    def follow_traps(self, last: States) -> None:
+        """The shell can end at any point after a `trap`, so its script may run in any state since."""
+        while self._traps:
+            self.follow(self._traps.pop(), last | self._states_under_traps, None)
 
     def follow(self, node: Node, states: States, piped: str | None) -> tuple[States, States]:
         """The states after success, and after failure.
@@ -203,6 +210,8 @@ class _Walk:
     def _simple(self, command: Simple, state: State, piped: str | None) -> tuple[State, list[State]]:
         """The state after success, and those after failure."""
         part = self._new_part(command.source)
+        if self._traps:
+            self._states_under_traps.add(state)
         site = self._site(state)
         folder = site.locate(".").real
         if piped is not None and not state.variables:
@@ -246,6 +255,9 @@ class _Walk:
             part.spellings.append([argument.text for argument in arguments])
         programs.judge(arguments, part, site)
         part.spellings += spellings([argument.text for argument in arguments])
+        if part.deletes_unknown and is_literal and words[0] == "trap" and len(words) > 2 and words[1][:1] != "-":
+            self._traps.append(parse(words[1]))
+            part.deletes_unknown = False
         # After `shopt -s globstar` or `dotglob`, a pattern stands for more files than we have found.
         self._has_shell_options = self._has_shell_options or arguments[0].text == "shopt"
         if self._has_shell_options and any(argument.kind == "match" for argument in arguments):
