@@ -19,7 +19,6 @@ _WORD = re.compile(r"""[^\s/\\'"`;&|<>()=,]+""")
 class Command:
     text: str
     named: NamedPaths = NO_PATHS
-    before: dict[str, State | None] = field(default_factory=dict)  # What it names, if no snapshot holds that.
     sources: list[str] = field(default_factory=list)  # Its inputs that no snapshot holds.
     changes: list[Change] = field(default_factory=list)
     began: float = 0
@@ -32,11 +31,10 @@ class Command:
     def pushes(self) -> bool:
         return bool(_PUSH.search(self.text))
 
-    def is_brief(self, now: float) -> bool:
-        return now - self.began < BRIEF_S
-
     def names(self, change: Change) -> bool:
         """Whether its text has the file's name, or the name of a folder that was removed with the file in it."""
+        if change.path in self.named.overwritten:
+            return True
         path, name = os.path.split(change.path)
         while not self._has(name):
             if change.after or os.path.lexists(path) or not name:
@@ -63,7 +61,7 @@ def attribute(change: Change, commands: Sequence[Command], now: float, *, with_o
     `with_others` says that another thread was changing files in the workspace too.
     """
     naming = [command for command in commands if command.names(change)]
-    brief = bool(commands) and all(command.is_brief(now) for command in commands)
+    brief = bool(commands) and all(now - command.began < BRIEF_S for command in commands)
     for command in naming or commands:
         command.changes.append(change)
     if with_others:

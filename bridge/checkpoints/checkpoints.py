@@ -124,10 +124,11 @@ class Checkpoints:
             yield shown
 
     @asynccontextmanager
-    async def job(self, text: str) -> AsyncIterator[None]:
+    async def job(self, text: str, named: NamedPaths = NO_PATHS) -> AsyncIterator[None]:
         """Around the life of a background job. What changes during turns meanwhile is the agent's, with a doubt."""
         await _result(self._first_snapshot())
-        async with self._between(lambda: self._recorder.begin_job(Command(text)), lambda: self._recorder.end_job()):
+        command = Command(text, named)
+        async with self._between(lambda: self._recorder.begin_job(command), lambda: self._recorder.end_job()):
             yield
 
     @asynccontextmanager

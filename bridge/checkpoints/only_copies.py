@@ -34,8 +34,7 @@ def doubt_moved(
     if not suspects:
         return changes
     # Content that an undo brings back under another name is safe, unless it had been moved to that name too.
-    states = [*(change.before for change in changes), *(was for command in commands for was in command.before.values())]
-    safe = set(filter(None, map(blob_of, states)))
+    safe = {blob for change in changes if (blob := blob_of(change.before))}
     safe -= {blob_of(change.after) for change in earlier if change.doubt == "only_copy"}
     return [
         change._replace(doubt="only_copy") if change in suspects and blob_of(change.after) not in safe else change
@@ -45,12 +44,8 @@ def doubt_moved(
 
 def doubt_copied(steps: Mapping[str, Change], turns: Iterable[Turn]) -> dict[str, Change]:
     """The steps that would take away a copy whose source has gone since, as after `cp ~/a .` and `rm ~/a`."""
-
-    @cache
-    def has_gone(source: str) -> bool:
-        return not os.path.lexists(source) and not (source in steps and blob_of(steps[source].after))
-
-    restored = {blob_of(step.after) for step in steps.values()}
+    has_gone = cache(lambda source: not os.path.lexists(source))
+    restored = {blob_of(step.after) for step in steps.values() if not step.doubt}
     return {
         step.path: step._replace(doubt="only_copy")
         for turn in turns

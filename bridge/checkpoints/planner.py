@@ -37,7 +37,7 @@ class Plan:
     removes: list[str]
     cannot: list[Remark]
     doubts: list[Remark]  # Each needs the user's yes. One about HEAD names the repository's folder.
-    ran_commands: bool  # What those changed in ignored folders, or outside the workspace, is known only in part.
+    ran_commands: bool  # What those changed in ignored folders, or outside the workspace, is mostly unknown.
     pushed: bool  # One of the turns ran `git push`, which nothing takes back.
     unrecorded: int  # How many of the turns have no checkpoints.
     resumes: bool  # It finishes or reverses an undo or redo that was cut short.

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from bridge.checkpoints import git, snapshot
@@ -11,16 +11,15 @@ from bridge.checkpoints import journal as events
 from bridge.checkpoints.calls import Command, Write, attribute
 from bridge.checkpoints.coverage import Coverage
 from bridge.checkpoints.journal import Journal
-from bridge.checkpoints.named_files import keep_named
+from bridge.checkpoints.named_files import NamedFiles
 from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.only_copies import doubt_moved
-from bridge.checkpoints.scanner import Scanner, Uncovered, room_for_copies
+from bridge.checkpoints.scanner import Scanner, Uncovered
 from bridge.checkpoints.snapshot import Snapshot
 from bridge.checkpoints.state import Change, Doubt, State, blob_of, blobs_in, look
 from bridge.checkpoints.store import Lease, Store
 from bridge.checkpoints.words import WHY_UNKEPT, cause
 from bridge.markdown import code
-from bridge.workspace.paths import is_below
 
 
 class Recorder:
@@ -32,6 +31,7 @@ class Recorder:
         self._store = store
         self._repository = store.thread(self.journal.thread)
         self.objects = Objects(self._repository)
+        self._named = NamedFiles(self._repository, self.objects)
         self._notice = notice
         self._lease: Lease | None = None
         self._attached: set[Scanner] = set()  # Those checked against pruning since the lease was taken.
@@ -89,57 +89,46 @@ class Recorder:
             self._scan()
             self._expect_changes()
             self._note_command(command)
-            self._keep_named(command)
+            self._keep_overwritten(command)
+            inputs = (path for path in command.named.inputs if path not in self.coverage.roots)
+            command.sources = [path for path in inputs if os.path.lexists(path) and not self._has(path)]
             command.began = time.monotonic()
             self._commands.append(command)
+
+    def _keep_overwritten(self, command: Command) -> None:
+        try:
+            if missed := self._named.keep(path for path in command.named.overwritten if not self._has(path)):
+                more = f" and {len(missed) - 1:,} more files" if missed[1:] else ""
+                where = code(self.coverage.spell(missed[0]))
+                self._notice(f"No copy could be kept of {where}{more}, so overwriting that cannot be undone.")
+        except OSError as error:
+            self._warn(error)
 
     def end_command(self, command: Command) -> None:
         if command in self._commands:
             with self._working():
                 self._scan()
-                self._record_named(command)
                 self._commands.remove(command)
                 self._note_command(command)  # The snapshot after it may have failed.
-
-    def _keep_named(self, command: Command) -> None:
-        def unheld(paths: Sequence[str]) -> list[str]:
-            return [path for path in paths if os.path.lexists(path) and not self._has(path)]
-
-        targets = unheld(command.named.targets)
-        command.sources = unheld([path for path in command.named.inputs if path not in self.coverage.roots])
-        # An input from elsewhere may be a key, of which we should have no copy.
-        inputs = [path for path in command.sources if is_below(path, self.coverage.scanners)]
-        try:
-            command.before = keep_named(targets, inputs, self.objects, lambda: room_for_copies(self._repository))
-        except OSError as error:
-            self._warn(error)
-
-    def _record_named(self, command: Command) -> None:
-        # Another program may have written a file that the command only reads, such as a log.
-        is_brief = command.is_brief(time.monotonic())
-        changes = [
-            change if is_brief or change.path in command.named.targets else change._replace(doubt="maybe_user")
-            for change in self.changed_from(command.before)
-        ]
-        command.changes += changes
-        self.record(doubt_moved(changes, self._commands, self.journal.all_changes(), self._turn_began))
-        if command.sources and (files := [change.path for change in command.changes if blob_of(change.after)]):
-            self.journal.add(events.Copied(command.sources, files))
+                if command.sources and (files := [each.path for each in command.changes if blob_of(each.after)]):
+                    self.journal.add(events.Copied(command.sources, files))
 
     def begin_job(self, command: Command) -> None:
+        """Call it before the command that became the job is ended."""
         with self._working():
             self._scan()
             self._expect_changes()
             self._note_command(command)
+            self._named.of_jobs |= command.named.overwritten
             self._jobs += 1
 
     def end_job(self) -> None:
-        if not self._in_turn:
+        with self._working() if self._in_turn else nullcontext():
+            if self._in_turn:
+                self._scan()
             self._jobs -= 1
-            return
-        with self._working():
-            self._scan()
-            self._jobs -= 1
+            if not self._jobs:
+                self._named.of_jobs.clear()
 
     def begin_write(self, write: Write) -> None:
         if not _can_exist(write.path):
@@ -191,11 +180,6 @@ class Recorder:
         """Whether the latest snapshots have a copy of all that is at this real path."""
         return any(scanner.holds(path) for scanner in self.coverage.scanners.values())
 
-    def _watched_files(self) -> dict[str, State | None]:
-        """The files that running calls account for by themselves, each with its state before."""
-        calls: list[Command | Write] = [*self._commands, *self._writes]
-        return {path: was for call in calls for path, was in call.before.items()}
-
     @contextmanager
     def leased(self) -> Iterator[None]:
         """For an undo, which other threads must know of like any other change, and for a recovery."""
@@ -215,6 +199,7 @@ class Recorder:
         try:
             yield
         finally:
+            self._named.follow_only({path for command in self._commands for path in command.named.overwritten})
             self._save_watch()
             if self._lease:
                 self._lease.set_busy(self.is_busy or self._is_watching)
@@ -245,7 +230,8 @@ class Recorder:
                 except OSError as error:
                     self._warn(error)
         roots = [root for root, scanner in scanners.items() if self._saved.get(root) is scanner.latest]
-        watching = events.Watching(roots, self._watched_files())
+        files = {path: was for write in self._writes for path, was in write.before.items()}
+        watching = events.Watching(roots, (self._named.states if self._is_watching else {}) | files)
         if watching != self.journal.watching:
             self.journal.add(watching)
         self._flush()
@@ -276,28 +262,27 @@ class Recorder:
                 self.coverage.drop(root, error)
         since, self._scanned_at = self._scanned_at, time.time()
         now = time.monotonic()
-        found = self.coverage.scan(follow_rules=not self._is_watching)
-        if not found or not self._is_watching:
+        named, found = self._named.scan(), self.coverage.scan(follow_rules=not self._is_watching)
+        if not (named or found) or not self._is_watching:
             return
         with_others = self._lease is not None and self._lease.others_were_busy(since)
-        taken = set(self._watched_files())
+        taken = {path for write in self._writes for path in write.before}  # A write accounts for its own.
+        ours = {change.path: change for change in named if change.path not in taken}
         for scanner, changes in found:
-            ours = [
-                attribute(change, self._commands, now, with_others=with_others)
-                for change in changes
-                if change.path not in taken
-            ]
-            taken.update(change.path for change in ours)  # One root may lie in another.
-            self.keep(doubt_moved(ours, self._commands, self.journal.all_changes(), self._turn_began), scanner)
+            # One root may lie in another, and a snapshot sees a named file change without having a copy of it.
+            new = [change for change in changes if change.path not in taken and change.path not in ours]
+            self.take_copies(new, scanner)
+            ours.update((change.path, change) for change in new)
+        changes = [attribute(change, self._commands, now, with_others=with_others) for change in ours.values()]
+        self.record(doubt_moved(changes, self._commands, self.journal.all_changes(), self._turn_began))
 
-    def keep(self, changes: list[Change], scanner: Scanner) -> None:
-        """Record changes that a snapshot found, with the thread's own copies of their contents."""
+    def take_copies(self, changes: list[Change], scanner: Scanner) -> None:
+        """Give the thread its own copies of the contents that a snapshot found."""
         for blob in blobs_in(changes):
             try:
                 self.objects.take(blob, scanner.objects)
             except OSError as error:
                 self._warn(error)
-        self.record(changes)
 
     def record(self, changes: list[Change]) -> None:
         if changes:

@@ -43,4 +43,6 @@ def _compare(recorder: Recorder, root: str) -> None:
     if not scanner.latest:
         raise Uncovered("its snapshot is no longer in the store")
     scanner.attach()
-    recorder.keep([change._replace(doubt="interrupted") for change in scanner.scan(follow_rules=False)], scanner)
+    changes = scanner.scan(follow_rules=False)
+    recorder.take_copies(changes, scanner)
+    recorder.record([change._replace(doubt="interrupted") for change in changes])

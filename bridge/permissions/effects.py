@@ -54,13 +54,13 @@ class Effects:
         return [file for file in part.writes if places.kind_of_change(file, self._situation) != "scratch"]
 
     def named_paths(self) -> NamedPaths:
-        targets = {file.real for part in self.parts for file in (*part.writes, *part.deletes)}
-        inputs = {file.real for part in self.parts for file in (*part.mentions, *(r.file for r in part.readings))}
-        lasting = sorted(path for path in targets | inputs if places.is_lasting(path, self._situation))
-        return NamedPaths(
-            targets=tuple(path for path in lasting if path in targets),
-            inputs=tuple(path for path in lasting if path in inputs),
-        )
+        situation = self._situation
+        overwritten = {file for part in self.parts for file in part.overwrites}
+        ordinary = {file.real for file in overwritten if places.kind_of_change(file, situation) == "ordinary"}
+        acting = [part for part in self.parts if part.does_more or part.writes]
+        inputs = {file.real for part in acting for file in (*part.mentions, *(each.file for each in part.readings))}
+        lasting = (path for path in inputs if places.is_lasting(path, situation))
+        return NamedPaths(frozenset(ordinary), tuple(sorted(lasting)))
 
     def does_more(self, part: Part) -> str:
         """Why the part is not known only to read. It is empty if the part is."""

@@ -198,11 +198,11 @@ class Toolbox:
                     caught_up=supervision.caught_up,
                 )
             if result.job and decision.changes_files:
-                await self._tasks.start(self._follow_job, result.job)
+                await self._tasks.start(self._follow_job, result.job, decision.named)
         return result
 
-    async def _follow_job(self, job: Job, *, task_status: TaskStatus[None]) -> None:
-        async with self.checkpoints.job(job.command):
+    async def _follow_job(self, job: Job, named: NamedPaths, *, task_status: TaskStatus[None]) -> None:
+        async with self.checkpoints.job(job.command, named):
             with self.files.command_running():
                 task_status.started()
                 await job.ended.wait()

@@ -7,10 +7,10 @@ MADE_AGAIN = "__pycache__"  # Nothing is lost with such a folder.
 
 
 class NamedPaths(Struct, frozen=True):
-    """Real paths, which need not exist. A command may touch any number of others."""
+    """Real paths. A command may touch any number of others."""
 
-    targets: tuple[str, ...] = ()  # It writes or removes these.
-    inputs: tuple[str, ...] = ()  # It is given these, and may do anything with them.
+    overwritten: frozenset[str] = frozenset()  # Ordinary files of the workspace, which `auto` lets it replace unasked.
+    inputs: tuple[str, ...] = ()  # It may copy from these, if they exist.
 
 
 NO_PATHS = NamedPaths()

@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from bridge.checkpoints import calls, recorder
-from bridge.workspace.named_paths import FILE_BYTES
+from bridge.checkpoints import named_files
 from tests.checkpoints.support import names
 from tests.support.home import write
 from tests.support.undoing import tree
@@ -14,7 +13,7 @@ from tests.support.undoing import tree
 @pytest.fixture(autouse=True)
 def old_files(agent):
     write(agent.project / ".gitignore", "build/\n*.log\n")
-    for name in ("build/x", "build/deep/y", "../outside/far", "src/kept", "src/big.log"):
+    for name in ("build/x", "build/deep/y", "../outside/far", "../outside/build/deep/y", "src/kept", "src/big.log"):
         write(agent.project / name, f"{name}\n")
     os.truncate(agent.project / "src/big.log", 2_000_000)
     for file in [*agent.project.rglob("*"), agent.project / "../outside/far"]:
@@ -29,21 +28,17 @@ def everything(agent):
     "script",
     [
         "echo new > build/x",
-        "cd build && echo more >> deep/y",
+        "cd build && echo new > deep/y",
         "cp src/kept build/x",
+        "mv src/kept build/x",
         "echo new > y; cp y build/deep",
-        "for f in build/x ../outside/far; do echo new | tee $f; done",
-        "rm build/x build/*/y src/big.log",
+        "for f in build/x build/d*/y; do echo new | tee $f; done",
         "echo short > src/big.log",
-        "sort -o build/x src/kept",
-        "sh -c 'echo new > $0' build/deep/y",
-        "mv build/x x",
-        "mv ../outside/far src/kept",
-        "mv ../outside/far build/x",
-        "cp ../outside/far near && rm ../outside/far",
+        "cp -r ../outside/build .",
+        "cp -r ../outside/build/. build",
     ],
 )
-def test_a_file_that_the_command_names_comes_back(agent, script):
+def test_a_file_that_a_command_plainly_overwrites_comes_back(agent, script):
     before = everything(agent)
     agent.do(script)
     after = everything(agent)
@@ -52,36 +47,59 @@ def test_a_file_that_the_command_names_comes_back(agent, script):
     assert (agent.redo().doubts, everything(agent)) == ([], after)
 
 
-def test_a_named_file_comes_back_where_there_are_no_snapshots(agent, open_thread):
-    thread = open_thread("without-git", PATH="")
-    with thread.turn(), thread.during("command", "rm src/kept", agent.paths_in("rm src/kept")):
-        agent.shell("rm src/kept")
-    assert names(thread.undo().restores) == ["kept"]
+def test_commands_side_by_side_are_undone_to_the_first_version(agent):
+    first = "echo 1 > build/x"
+    with agent.turn(), agent.during("command", first, agent.paths_in(first)):
+        agent.shell(first)
+        agent.run("echo 2 > build/x")
+    assert (agent.undo().doubts, (agent.project / "build/x").read_text()) == ([], "build/x\n")
 
 
-def test_a_long_command_is_sure_only_of_what_it_plainly_writes(agent, monkeypatch):
-    monkeypatch.setattr(calls, "BRIEF_S", 0)
-    agent.do("sort -o build/x src/kept; echo new > build/deep/y")
-    assert names(agent.undo().doubts) == ["x"]
+def test_a_job_is_followed_to_its_first_change_of_the_file(agent):
+    script = "echo 1 > build/x"
+    job = agent.during("job", script, agent.paths_in(script))
+    with agent.turn():
+        with agent.during("command", script, agent.paths_in(script)):
+            job.__enter__()
+        for _ in range(3):
+            agent.shell("echo more >> build/x")
+            agent.run("true")
+        job.__exit__(None, None, None)
+    assert len(list(agent.store.glob("threads/*/objects/*/*"))) == 2
+    assert (names(agent.undo().doubts), (agent.project / "build/x").read_text()) == (["x"], "build/x\n")
 
 
-def test_no_copy_is_made_of_a_large_or_outside_input(agent):
-    os.truncate(agent.project / "build/x", 9_000_000)
-    agent.do("sort -o /dev/null build/x ../outside/far || true")
-    assert list(agent.store.glob("threads/*/objects/*/*")) == []
+def test_another_thread_at_work_is_a_doubt(agent, open_thread):
+    other, script = open_thread("other"), "make > build/x"
+    with agent.turn(), agent.during("command", script, agent.paths_in(script)), other.turn():
+        other.write("build/x", b"theirs")
+    assert "thread" in agent.ask("plan_undo").doubts[0].reason
 
 
-def test_named_files_do_not_fill_the_disk(agent, monkeypatch):
-    monkeypatch.setattr(recorder, "room_for_copies", lambda repository: 100)
-    agent.do("rm src/big.log build/x")
-    plan = agent.undo()
-    assert (names(plan.restores), "big.log" in names(plan.cannot)) == (["x"], True)
+def test_a_file_for_which_there_is_no_room_is_named(agent, monkeypatch):
+    monkeypatch.setattr(named_files, "room_for_copies", lambda repository: 100)
+    agent.do("echo 1 | tee src/big.log build/x")
+    assert names(agent.undo().restores) == ["x"]
+    assert [("big.log" in notice) for notice in agent.notices if "No copy" in notice] == [True]
 
 
-def test_a_named_file_that_stays_as_it_was_is_no_change(agent):
-    assert agent.do("test -f nothing && rm build/x; true").files == []
-    agent.shell("echo mine > build/x")
-    assert agent.undo().paths == []
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo 1 > ../outside/far",
+        "echo 1 > .git/config; rm .git/index.lock",
+        "echo 1 > build/server.key",
+        "echo 1 >> build/x",
+        "touch build/x",
+        "sort -o build/x build/x",
+        "rm build/x",
+    ],
+)
+def test_no_copy_is_made_of_anything_else(agent, script):
+    """Those are secrets, git's own, costly logs, or databases that one file alone would not restore."""
+    for name in (".git/config", ".git/index.lock", "build/server.key"):
+        write(agent.project / name, "old")
+    assert agent.do(script).files == list(agent.store.glob("threads/*/objects/*/*")) == []
 
 
 @pytest.mark.parametrize(
@@ -89,13 +107,15 @@ def test_a_named_file_that_stays_as_it_was_is_no_change(agent):
     [
         (["mv src lib"], ["big.log"]),
         (["mv build out"], ["x", "y"]),
-        (["mv $(echo build/x) x"], ["x"]),
-        (["mv $(echo ../outside/far) src/kept"], ["kept"]),
-        (["mv $(echo ../outside/far) build/x"], ["x"]),
-        (["mv $(echo ../outside/far) near", "mv near nearer", "echo more >> nearer"], ["nearer"]),
+        (["mv build/x x"], ["x"]),
+        (["mv ../outside/far src/kept"], ["kept"]),
+        (["mv ../outside/far build/x"], ["x"]),
+        (["mv ../outside/far near", "mv near nearer", "echo more >> nearer"], ["nearer"]),
         (["echo m'v' build/x x > tidy.sh", "sh tidy.sh"], ["x"]),
         (["f=$(echo src/big.log); wc -c < $f > summary; rm $f"], ["summary"]),
-        (["cat $(echo build/x) > packed; rm -r build"], ["packed"]),
+        (["cat build/x > packed; rm build/x"], ["packed"]),
+        (["cp ../outside/far near && rm ../outside/far"], ["near"]),
+        (["cat build/x; echo new > new", "rm -r build"], []),
         (["cp -r build out", "echo new > new", "rm -r build"], ["x", "y"]),
         (["cp ../outside/far near", "rm -r ../outside"], ["near"]),
         (["mv src/kept moved", "echo more >> moved"], []),
@@ -122,8 +142,7 @@ def test_a_copy_is_a_doubt_once_the_user_has_removed_its_source(agent):
     assert names(agent.ask("plan_undo").doubts) == ["near"]
 
 
-def test_a_copy_is_a_doubt_after_a_later_turn_removed_its_large_source(agent):
-    os.truncate(agent.project / "build/x", FILE_BYTES + 1)
+def test_a_copy_is_a_doubt_after_a_later_turn_removed_its_source(agent):
     agent.do("head -c 9 build/x > start")
     agent.do("rm build/x")
     assert agent.undo().doubts == []

@@ -195,7 +195,7 @@ def test_what_was_not_kept_is_named(agent):
     agent.shell(
         "printf 'build/\\n*.log' > .gitignore; mkdir build; echo 1 > build/x; head -c 2000000 /dev/zero > a.log"
     )
-    agent.do("rm -r build $(echo a.log); mkdir -p node_modules/p; head -c 2000000 /dev/zero > new.log; git init -q")
+    agent.do("rm -r build a.log; mkdir -p node_modules/p; head -c 2000000 /dev/zero > new.log; git init -q")
     plan = agent.undo()
     assert (names(plan.cannot), names(plan.paths)) == ([".git", "a.log", "build", "node_modules"], ["new.log"])
     assert names(plan.doubts) == ["new.log"]

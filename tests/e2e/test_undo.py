@@ -249,11 +249,12 @@ def test_an_ignored_file_that_a_command_overwrites_comes_back(start, model, home
     assert database.read_text() == "mine\n"
 
 
-def test_a_file_that_was_moved_in_from_outside_goes_back(thread, model, home):
+def test_it_asks_before_it_removes_a_copy_whose_source_has_gone(thread, model, home):
     logo = write(home.root / "downloads" / "logo", "mine")
-    turn(thread, model, "p1", f"mv '{logo.as_posix()}' .")
-    say(thread, "/undo")
-    assert (logo.read_text(), (home.project / "logo").exists()) == ("mine", False)
+    turn(thread, model, "p1", f"cp '{logo.as_posix()}' .")
+    logo.unlink()
+    assert "logo`: it may be all that is left" in say(thread, "/undo", "leave")
+    assert (home.project / "logo").read_text() == "mine"
 
 
 def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, file):

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from bridge.permissions.ruling import Rule
+from bridge.permissions.shell.analysis import analyse
 from bridge.workspace.named_paths import FILE_BYTES
 from bridge.workspace.paths import is_below
 from tests.bench.approvals import SETTINGS, questions
@@ -79,6 +80,7 @@ def test_auto_confines_ordinary_work(project, command):
         "echo x > .git/config",
         "sed -i s/a/b/ ../outside/marker",
         "touch .vscode/tasks.json",
+        "cp -- -test.txt .envrc",
         "python ../outside/marker",
         "cd ../outside && make",
         "cat ~/notes",
@@ -204,6 +206,9 @@ def test_what_takes_away_only_held_files_does_not_ask(project, command):
         "cp a.txt src/ignored.db",
         "cp ignored.db src",
         "cp -t src ignored.db",
+        "cp -r tests/src .",
+        "rsync -rt tests/src/ src",
+        "perl -pi -e s/a/b/ src/ignored.db",
         "mv a.txt src/ignored.db",
         "install -m 644 a.txt src/ignored.db",
         "ln -sf ../a.txt src/ignored.db",
@@ -214,9 +219,10 @@ def test_what_takes_away_only_held_files_does_not_ask(project, command):
     ],
 )
 def test_overwriting_asks_only_if_the_file_is_too_large_to_keep(project, command):
+    project.write("tests/src/ignored.db")
     file = project.write("src/ignored.db")
     ruling = project.auto(command)
-    assert (ruling.verdict, str(file) in ruling.named.targets) == ("allow", True)
+    assert (ruling.verdict, str(file) in ruling.named.overwritten) == ("allow", True)
     os.truncate(file, FILE_BYTES + 1)
     ruling = project.auto(command)
     assert (ruling.verdict, ruling.confinement) == ("ask", "workspace")
@@ -231,7 +237,7 @@ def test_all_that_real_find_would_delete_is_foreseen(project):
         words = ["find", rng.choice([".", "src", "src/"]), *rng.choices(pieces, k=rng.randint(1, 4)), "-delete"]
         command = " ".join(words)
         done = subprocess.run(shlex.split(command.replace("-delete", "-print")), cwd=project.root, capture_output=True)
-        foreseen = project.run(command).named.targets
+        foreseen = [file.real for part in analyse(command, project.situation()).parts for file in part.deletes]
         narrowed += str(project.root / words[1]) not in foreseen
         for line in done.stdout.decode().splitlines():
             assert is_below(os.path.normpath(project.root / line), foreseen), command
@@ -244,16 +250,35 @@ def test_the_count_of_questions_can_judge_writing_commands():
     assert [command for command, _ in questions(commands, **SETTINGS["auto"])] == commands[1:3]
 
 
-@pytest.mark.parametrize("command", ["make >> ignored.db", "chmod +x ignored.db", "cp ignored.db copy"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "make >> ignored.db",
+        "make | tee -a ignored.db",
+        "chmod +x ignored.db",
+        "cp ignored.db copy",
+        "perl -Ilib x.pl ignored.db",
+    ],
+)
 def test_a_large_file_may_be_added_to_and_copied(project, command):
     os.truncate(project.write("ignored.db"), FILE_BYTES + 1)
     assert project.auto(command).verdict == "allow"
 
 
 @pytest.mark.posix
-def test_devices_and_temporary_files_are_not_named_to_the_checkpoints(project):
-    named = project.run("tee /tmp/log $TMPDIR/a/b /proc/sys/x /dev/sda //host/x ../outside/marker < a.txt").named
-    assert (named.targets, named.inputs) == ((str(project.base / "outside/marker"),), (str(project.root / "a.txt"),))
+def test_devices_and_temporary_files_are_no_sources(project):
+    named = project.run("tool /tmp/log $TMPDIR/a/b /proc/sys/x /dev/sda //host/x ../outside/marker").named
+    assert named.inputs == (str(project.base / "outside/marker"),)
+
+
+@pytest.mark.posix
+def test_a_link_is_judged_by_what_the_command_does_to_it(project):
+    os.truncate(project.write("ignored.db"), FILE_BYTES + 1)
+    (project.root / "latest").symlink_to("ignored.db")
+    (project.root / ".env").symlink_to("a.txt")
+    commands = ["ln -sfn a.txt latest", "mv a.txt latest", "cp a.txt latest"]
+    assert [project.auto(command).verdict for command in commands] == ["allow", "allow", "ask"]
+    assert project.auto("echo A=1 > .env").named.overwritten == set()
 
 
 @pytest.mark.parametrize("mode", ["ask", "auto", "plan"])

@@ -327,9 +327,9 @@ class _Walk:
                 part.leaves = "it needs the network"
             case [Argument(path, "literal")] if is_input:
                 part.readings.append(site.reading(path))
-            case [Argument(path, "literal")] if operator.endswith(">>"):
-                part.writes.append(site.locate(path))
             case [Argument(path, "literal")]:
-                part.overwrite(site.locate(path), site)
+                part.writes.append(file := site.locate(path))
+                if not operator.endswith(">>"):
+                    part.overwrite(file, site)
             case _:
                 part.narrow("the file that it redirects is only known when it runs")

@@ -50,6 +50,8 @@ def sources_and_destination(arguments: list[Argument]) -> tuple[list[Argument], 
     """For `mv`, `cp` and the like. The destination comes last unless a flag gives it, and is empty if there is none."""
     operands = operands_in(arguments)
     for flag, after in zip_longest(arguments, arguments[1:], fillvalue=Argument("")):
+        if flag.text == "--":
+            break
         if found := re.fullmatch(r"(?:-[afinprRuv]*t|--target-directory=?)(.*)", flag.text):
             if found[1]:
                 return operands, Argument(found[1], flag.kind)

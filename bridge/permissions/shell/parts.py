@@ -66,6 +66,7 @@ class Part:
     readings: list[Reading] = field(default_factory=list)
     mentions: list[Place] = field(default_factory=list)  # What an unknown program's arguments may lead to.
     writes: list[Place] = field(default_factory=list)
+    overwrites: list[Place] = field(default_factory=list)
     deletes: list[Place] = field(default_factory=list)
     deletes_unknown: bool = False  # It deletes files that are only known when it runs.
     prefix: str | None = None  # The wider rule to offer, such as `cargo test`.
@@ -74,10 +75,9 @@ class Part:
     spellings: list[list[str]] = field(default_factory=list)  # It, and the commands that it may run.
 
     def overwrite(self, file: Place, site: "Site") -> None:
-        """For a write that may leave nothing of the file. If it is too large to keep, that is as bad as deleting it."""
-        self.writes.append(file)
-        if site.exists(file) and site.situation.disk.size(file.real) > FILE_BYTES:
-            self.deletes.append(file)
+        """To overwrite a file that is too large to keep is as bad as to delete it."""
+        if site.exists(file):
+            (self.deletes if site.situation.disk.size(file.real) > FILE_BYTES else self.overwrites).append(file)
 
     def narrow(self, why: str) -> None:
         """Something in it is not known to be safe, so that only a word-for-word rule can cover it."""

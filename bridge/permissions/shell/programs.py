@@ -11,6 +11,7 @@ from bridge.permissions.shell.catalogue import FORMS, installed_path, is_describ
 from bridge.permissions.shell.deletions import add_deletions
 from bridge.permissions.shell.description import Call, Form, fit, take_leading_flags
 from bridge.permissions.shell.find import judge_find
+from bridge.permissions.shell.overwrites import add_overwrites
 from bridge.permissions.shell.parts import Argument, Part, Site
 from bridge.permissions.shell.spellings import canonical, program_name
 from bridge.permissions.shell.undescribed import judge_undescribed
@@ -29,6 +30,7 @@ def judge(arguments: list[Argument], part: Part, site: Site) -> None:
     if not _judge_described(program.text, rest, part, site):
         judge_undescribed(arguments, part, site)
         add_deletions(arguments, part, site)
+        add_overwrites(arguments, part, site)
     if not part.does_more and not is_installed(program.text, site):
         part.narrow(f"{brief(program.text)} is not the installed {brief(name)}")
         part.family = None

@@ -1,22 +1,20 @@
 """What can be told of a command that fits no description."""
 
-import os
 import re
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
 from bridge.permissions.shell.catalogue import FORMS, family_of, why_it_leaves
-from bridge.permissions.shell.deletions import entry_at, operands_in, sources_and_destination
+from bridge.permissions.shell.deletions import entry_at, operands_in
 from bridge.permissions.shell.description import ROLES, Call, Form, fit, take_leading_flags
 from bridge.permissions.shell.git_commands import ASK_IN_ANY_FOLDER, BEFORE_SUBCOMMAND, INIT
+from bridge.permissions.shell.overwrites import IN_PLACE
 from bridge.permissions.shell.parts import Argument, Part, Reading, Site
 from bridge.permissions.shell.spellings import program_name, runs_others
 from bridge.workspace.paths import Place, is_below
 
 _BUILTINS = frozenset("echo printf test [ type pwd true false : exit wait command cd".split())
 _CLIENTS = ("curl", "wget", "nc")
-_COPIERS = ("cp", "mv", "ln", "install")
-_KEEP_CONTENT = ("mkdir", "rmdir", "touch", "chmod", "chown")
 _LOOPBACK = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?::[^/@]+)?(?:[/?].*)?")
 
 
@@ -88,35 +86,19 @@ def _add_files(name: str, arguments: list[Argument], form: Form, part: Part, sit
         script = next((operand for operand in operands if operand.text), operands[0])
         arguments, operands = ([a for a in some if a is not script] for some in (arguments, operands))
     targets: list[Argument] = []
-    if name in _COPIERS:
-        sources, destination = sources_and_destination(arguments)
-        targets = [*(sources if name == "mv" else ()), destination, *_within(destination, sources, site)]
-    elif form.effect in ("writes", "deletes") or name == "tee":
-        targets = operands
-    elif name in ("sed", "perl") and any(re.match(r"-[a-zA-Z]*i|--in-place", a.text) for a in arguments):
+    if form.effect in ("writes", "deletes") or name == "tee":
+        targets = operands if form.operands == "target*" else operands[-1:]
+    elif name in ("sed", "perl") and any(IN_PLACE.match(a.text) for a in arguments):
         targets = [operand for operand in operands if operand.may_be_path and site.exists(site.locate(operand.text))]
-    for path in (target.text for target in targets if target.may_be_path and target.text != "/dev/null"):
-        if form.effect == "deletes":
-            part.writes.append(entry_at(path, site))
-        elif name in _KEEP_CONTENT:
-            part.writes.append(site.locate(path))
-        else:
-            part.overwrite(site.locate(path), site)
+    for target in targets:
+        if target.may_be_path and target.text != "/dev/null":
+            part.writes.append(entry_at(target.text, site) if form.effect == "deletes" else site.locate(target.text))
     for argument in set(arguments).difference(targets):
         if argument.may_be_path and (reading := _mention(argument.text, site)):
             part.mentions.append(reading.file)
             if _is_hidden_by_sandbox(reading.file, site):
                 part.readings.append(reading)
-    part.mentions.sort(key=lambda file: file.real)
     part.readings.sort(key=lambda reading: reading.file.real)
-
-
-def _within(destination: Argument, sources: list[Argument], site: Site) -> list[Argument]:
-    """The files that a copy into a folder would replace there."""
-    if not destination.may_be_path or not site.is_folder(site.locate(destination.text)):
-        return []
-    paths = (f"{destination.text}/{os.path.basename(source.text)}" for source in sources if source.may_be_path)
-    return [Argument(path) for path in paths if site.exists(site.locate(path))]
 
 
 def _mention(text: str, site: Site) -> Reading | None:

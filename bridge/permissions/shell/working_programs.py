@@ -197,8 +197,9 @@ _OTHERS: dict[str, Form | tuple[Form, ...]] = {
         "pipx uvx systemctl launchctl crontab open xdg-open code zed osascript wsl start".split(),
         _LEAVES,
     ),
-    **dict.fromkeys("mkdir rmdir touch mv cp ln install chmod chown truncate".split(), Form("writes")),
-    **dict.fromkeys(["rm", "unlink", "shred"], Form("deletes")),
+    **dict.fromkeys("mkdir rmdir touch mv chmod chown truncate".split(), Form("writes", operands="target*")),
+    **dict.fromkeys(["cp", "ln", "install"], Form("writes", operands="path* target")),
+    **dict.fromkeys(["rm", "unlink", "shred"], Form("deletes", operands="target*")),
 }
 
 TOOLS = {**_PYTHON, **_JAVASCRIPT, **_OTHERS}
