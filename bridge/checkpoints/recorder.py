@@ -16,7 +16,7 @@ from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.only_copies import doubt_moved
 from bridge.checkpoints.scanner import Scanner, Uncovered
 from bridge.checkpoints.snapshot import Snapshot
-from bridge.checkpoints.state import Change, Doubt, State, blob_of, blobs_in, look
+from bridge.checkpoints.state import Change, Doubt, State, blobs_in, look
 from bridge.checkpoints.store import Lease, Store
 from bridge.checkpoints.words import WHY_UNKEPT, cause
 from bridge.markdown import code
@@ -110,7 +110,7 @@ class Recorder:
                 self._scan()
                 self._commands.remove(command)
                 self._note_command(command)  # The snapshot after it may have failed.
-                if command.sources and (files := [each.path for each in command.changes if blob_of(each.after)]):
+                if command.sources and (files := [each.path for each in command.changes if each.after]):
                     self.journal.add(events.Copied(command.sources, files))
 
     def begin_job(self, command: Command) -> None:

@@ -116,6 +116,7 @@ def test_no_copy_is_made_of_anything_else(agent, script):
         (["cat build/x > packed; rm build/x"], ["packed"]),
         (["cp ../outside/far near && rm ../outside/far"], ["near"]),
         (["cat build/x; echo new > new", "rm -r build"], []),
+        (["cp src/big.log copy.log", "rm src/big.log"], ["copy.log"]),
         (["cp -r build out", "echo new > new", "rm -r build"], ["x", "y"]),
         (["cp ../outside/far near", "rm -r ../outside"], ["near"]),
         (["mv src/kept moved", "echo more >> moved"], []),
