@@ -144,14 +144,15 @@ def test_the_users_skills_come_first_until_the_project_is_trusted(start, model, 
 
 
 def test_skills_that_do_not_fit_on_the_command_line_are_a_reason_to_ask(start, model, home):
-    for number in range(1500):
+    count = 250 if os.name == "nt" else 1500  # A command line is shorter there, and each skill slower.
+    for number in range(count):
         skill(home.project / ".rpi" / "skills", f"{number:060}", "one of many")
     thread = answered(start, "reject_once")
     told_of = model.system_prompt.count("one of many")
-    assert 0 < told_of < 1500
+    assert 0 < told_of < count
     assert f"more skills than the {told_of} " in shown_text(thread.tool_calls[0])
     assert answered(start, "allow_always").text == "ok"
-    assert model.system_prompt.count("one of many") == 1500
+    assert model.system_prompt.count("one of many") == count
 
 
 def test_trust_follows_the_real_path_keeps_the_history_and_is_not_given_by_bypass(
