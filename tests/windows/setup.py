@@ -25,7 +25,8 @@ CARGO_FLAGS = ["--target", TARGET, "-Zbuild-std=std,panic_unwind", "--target-dir
 BUILT = RUST / "target" / TARGET / "release"
 
 _MINGW = "x86_64-w64-mingw32-gcc"
-_PACKAGES = {"wine": ["wine", "wine64"], _MINGW: ["gcc-mingw-w64-x86-64-win32"]}
+# Without its preloader, Wine fails to start one program in some thousands: Linux puts the heap where Wine needs room.
+_PACKAGES = {"wine": ["wine", "wine64", "wine64-preloader"], _MINGW: ["gcc-mingw-w64-x86-64-win32"]}
 _RUST_SOURCE = RUST / "source" / "lib" / "rustlib" / "src" / "rust" / "library"
 _UTILITIES = "cat cp head ls mkdir mv printenv rm seq sleep sort tail tee touch tr wc yes"
 _PINS = tools.ROOT / "build" / "requirements.txt"
