@@ -204,6 +204,7 @@ def test_what_takes_away_only_held_files_does_not_ask(project, command):
     "command",
     [
         "cp a.txt src/ignored.db",
+        'cp "$(ls *.txt | head -1)" src/ignored.db',
         "cp ignored.db src",
         "cp -t src ignored.db",
         "cp -r tests/src .",
@@ -226,6 +227,13 @@ def test_overwriting_asks_only_if_the_file_is_too_large_to_keep(project, command
     os.truncate(file, FILE_BYTES + 1)
     ruling = project.auto(command)
     assert (ruling.verdict, ruling.confinement) == ("ask", "workspace")
+
+
+def test_a_large_folder_is_not_copied_unasked_over_one_that_is_not_held(project):
+    for number in range(1001):
+        project.write(f"many/{number}")
+    project.write("src/ignored")
+    assert [project.auto(f"cp -r many/. {folder}").verdict for folder in ("src", "tests")] == ["ask", "allow"]
 
 
 @pytest.mark.posix

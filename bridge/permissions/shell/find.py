@@ -21,7 +21,6 @@ _TESTS = frozenset(
     "-name -iname -path -ipath -wholename -regex -iregex -regextype -type -maxdepth -mindepth -size -mtime -mmin "
     "-ctime -cmin -atime -amin -newermt -perm -user -group -links -printf".split()
 )
-_NEGATIONS_AND_CHOICES = ("!", "-not", "-o", "-or")
 _PLAIN_RM = re.compile(r"rm(?: -[rfv]+)*")
 
 
@@ -43,7 +42,7 @@ def judge_find(arguments: list[Argument], part: Part, site: Site) -> bool:
     while words:
         word = words.pop()
         if word in _SWITCHES:
-            all_must_hold = all_must_hold and word not in _NEGATIONS_AND_CHOICES
+            all_must_hold = all_must_hold and word not in ("!", "-not", "-o", "-or")
         elif word in _TESTS and words:
             value = words.pop()
             if word == "-name" and not search.opens_files and not re.search(r"[\[\\]", value):
