@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.approvals import outcome
 from tests.support.editor import ASK, LATER, Failure, choose, selected, shown_text
-from tests.support.home import write
+from tests.support.home import paths_below, write
 from tests.support.model import Pause, bash, call, put
 
 
@@ -166,7 +166,7 @@ def test_accepted_edits_stay_within_the_workspace(thread, model, home, how):
     calls = [*map(put, inside + outside), bash("./run")]
     assert asks_about(thread, model, *calls) == list(range(len(inside), len(calls)))
     assert all((home.project / name).exists() for name in ("a.txt", "new/dir/b.txt", "c.txt", "d.txt", "e.txt"))
-    assert not list(home.root.rglob("x"))
+    assert not paths_below(home.root, "x")
     assert asks_about(thread.editor.open(), model, put("another session")) == [0]
 
 

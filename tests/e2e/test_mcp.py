@@ -12,8 +12,8 @@ import pytest
 
 from tests.support import fake_rpi
 from tests.support.editor import ASK, LATER, ZED, choose, eventually, shown_text
-from tests.support.home import write
-from tests.support.mcp import SDK_SERVER, files_holding, npm_server, plain_server, sdk_server, stdio, use
+from tests.support.home import files_holding, write
+from tests.support.mcp import SDK_SERVER, npm_server, plain_server, sdk_server, stdio, use
 from tests.support.model import Reply, call
 from tests.support.pictures import encoded, screenshot, seen_by
 from tests.support.processes import alive, descendants
@@ -238,7 +238,7 @@ def test_a_crashed_server_is_started_again_and_its_secrets_stay_hidden(start, mo
     use(thread, model, "mcp__plain__t")
     eventually(lambda: "mcp plain: called with [hidden]" in thread.editor.log)
     assert not any(SECRET in " ".join(process.cmdline()) for process in descendants(thread.editor))
-    assert files_holding(home, SECRET) == []
+    assert files_holding(home.root, SECRET) == []
     assert not list(home.project.iterdir())
 
 

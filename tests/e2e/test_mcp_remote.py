@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.home import write
-from tests.support.mcp import files_holding, use
+from tests.support.home import files_holding, write
+from tests.support.mcp import use
 from tests.support.mcp_host import link_in
 from tests.support.mcp_loopback import Authority, Proxy, RemoteServer, browse
 
@@ -35,7 +35,7 @@ def test_logging_in_and_out(start, model, home, protected):
     assert "close this tab" in browse(link)
     assert thread.finish(request) == "end_turn"
     assert use(thread, model, "mcp__remote__t") == "t"
-    [store] = files_holding(home, *authority.issued)
+    [store] = files_holding(home.root, *authority.issued)
     assert (store.stat().st_mode & 0o777, store.parent.stat().st_mode & 0o777) == (0o600, 0o700)
 
     authority.access.clear()
@@ -46,7 +46,7 @@ def test_logging_in_and_out(start, model, home, protected):
     later.prompt("/mcp logout remote")
     later.prompt("go")
     assert "mcp__remote__t" not in model.tools
-    assert (files_holding(home, *authority.issued), authority.refresh) == ([], {})
+    assert (files_holding(home.root, *authority.issued), authority.refresh) == ([], {})
     assert "did not run" in use(thread, model, "mcp__remote__t")
     shown = [each.editor.log + json.dumps(each.editor.received("session/update")) for each in (thread, later)]
     assert not any(token in "".join(shown) + json.dumps(model.requests) for token in authority.issued)

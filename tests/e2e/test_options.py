@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.editor import blocks
-from tests.support.home import write
+from tests.support.home import files_holding, write
 from tests.support.model import Pause, call
 
 PLAIN = "gateway/org/plain"
@@ -113,9 +113,7 @@ def test_an_appended_prompt_follows_the_users_own_and_is_not_stored(start, model
     thread.prompt("go")
     assert f"the user's own\n\n{text}" in model.system_prompt
     assert "bash" in model.system_prompt
-    assert not any(
-        text.encode() in file.read_bytes() for file in (home.sessions / thread.id).rglob("*") if file.is_file()
-    )
+    assert files_holding(home.sessions / thread.id, text) == []
     editor.load(thread).prompt("again")
     assert "the user's own" in model.system_prompt
     assert text not in model.system_prompt

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.editor import eventually
-from tests.support.home import write
+from tests.support.home import paths_below, write
 from tests.support.model import bash, call
 from tests.support.processes import rpis
 
@@ -165,7 +165,7 @@ def test_a_session_that_came_with_a_clone_runs_nothing(start, model, home):
     model.script(bash("pwd"), "done")
     loaded.prompt("where")
     assert model.heard("tool")[-1] == f"{home.project}\n"
-    assert not list(home.root.rglob("ran"))
+    assert not paths_below(home.root, "ran")
 
 
 @pytest.mark.posix

@@ -1,5 +1,6 @@
 """A throw-away home whose rpi talks to the scripted model."""
 
+import fnmatch
 import importlib.util
 import io
 import json
@@ -8,6 +9,7 @@ import shlex
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from tests.support.sandbox import path_with_bubblewrap
@@ -20,6 +22,21 @@ SYSTEM_VARIABLES = {name: os.environ[name] for name in _NEEDED if name in os.env
 def _model(model_id, name, **traits):
     cost = {"input": 3, "output": 15, "cacheRead": 0, "cacheWrite": 0}
     return {"id": model_id, "name": name, "contextWindow": 200_000, "maxTokens": 8192, "cost": cost, **traits}
+
+
+def paths_below(folder, pattern="*"):
+    """Unlike `rglob`, this bears with a bridge that is removing its drafts and leases meanwhile."""
+    listings = ((parent, folders + files) for parent, folders, files in os.walk(folder))
+    return [Path(parent, name) for parent, names in listings for name in fnmatch.filter(names, pattern)]
+
+
+def files_holding(folder, *texts):
+    found = []
+    for file in filter(Path.is_file, paths_below(folder)):
+        with suppress(FileNotFoundError):
+            if any(text.encode() in file.read_bytes() for text in texts):
+                found.append(file)
+    return found
 
 
 def write(path, content):

@@ -36,11 +36,6 @@ def listing_server(folder, listed, name="plain", **env):
     return stdio(name, sys.executable, "-S", Path(__file__).with_name("mcp_plain_server.py"), file, **env)
 
 
-def files_holding(home, *secrets):
-    files = [file for file in home.root.rglob("*") if file.is_file()]
-    return [file for file in files if any(secret.encode() in file.read_bytes() for secret in secrets)]
-
-
 def use(thread, model, tool, /, **arguments):
     """Has the model call a tool, and gives what it is told."""
     model.script(call(tool, **arguments), "done")
