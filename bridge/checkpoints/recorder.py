@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bridge.checkpoints import git, snapshot
@@ -119,16 +119,16 @@ class Recorder:
             self._scan()
             self._expect_changes()
             self._note_command(command)
-            self._named.of_jobs |= command.named.overwritten
+            self._named.follow_for_job(command.named.overwritten)
             self._jobs += 1
 
     def end_job(self) -> None:
-        with self._working() if self._in_turn else nullcontext():
-            if self._in_turn:
-                self._scan()
+        if not self._in_turn:
             self._jobs -= 1
-            if not self._jobs:
-                self._named.of_jobs.clear()
+            return
+        with self._working():
+            self._scan()
+            self._jobs -= 1
 
     def begin_write(self, write: Write) -> None:
         if not _can_exist(write.path):
@@ -199,7 +199,8 @@ class Recorder:
         try:
             yield
         finally:
-            self._named.follow_only({path for command in self._commands for path in command.named.overwritten})
+            overwritten = {path for command in self._commands for path in command.named.overwritten}
+            self._named.follow_only(overwritten, has_jobs=self._jobs > 0)
             self._save_watch()
             if self._lease:
                 self._lease.set_busy(self.is_busy or self._is_watching)

@@ -1,4 +1,4 @@
-"""The paths in a command's text, as the policy finds them for the checkpoints."""
+"""What the policy and the checkpoints share: the paths in a command's text, and which files are worth a copy."""
 
 from msgspec import Struct
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from bridge.checkpoints import named_files
+from bridge.checkpoints import named_files, state
 from tests.checkpoints.support import names
 from tests.support.home import write
 from tests.support.undoing import tree
@@ -69,6 +69,20 @@ def test_a_job_is_followed_to_its_first_change_of_the_file(agent):
     assert (names(agent.undo().doubts), (agent.project / "build/x").read_text()) == (["x"], "build/x\n")
 
 
+def test_a_jobs_file_is_kept_again_after_its_copy_was_pruned(agent, monkeypatch):
+    monkeypatch.setattr(state, "is_settled", lambda status, now: True)
+    script = "echo 1 > build/x"
+    job = agent.during("job", script, agent.paths_in(script))
+    with agent.turn(), agent.during("command", script, agent.paths_in(script)):
+        job.__enter__()
+    (copy,) = agent.store.glob("threads/*/objects/*/*")
+    copy.unlink()
+    agent.do(script)
+    job.__exit__(None, None, None)
+    agent.undo()
+    assert (agent.project / "build/x").read_text() == "build/x\n"
+
+
 def test_another_thread_at_work_is_a_doubt(agent, open_thread):
     other, script = open_thread("other"), "make > build/x"
     with agent.turn(), agent.during("command", script, agent.paths_in(script)), other.turn():
@@ -113,6 +127,9 @@ def test_no_copy_is_made_of_anything_else(agent, script):
         (["mv ../outside/far near", "mv near nearer", "echo more >> nearer"], ["nearer"]),
         (["echo m'v' build/x x > tidy.sh", "sh tidy.sh"], ["x"]),
         (["f=$(echo src/big.log); wc -c < $f > summary; rm $f"], ["summary"]),
+        (["mv ../outside/far near"], ["near"]),
+        (["wc -c < src/big.log > summary; rm src/big.log"], ["summary"]),
+        (["cat build/x > packed; rm -r build"], ["packed"]),
         (["cat build/x > packed; rm build/x"], ["packed"]),
         (["cp ../outside/far near && rm ../outside/far"], ["near"]),
         (["cat build/x; echo new > new", "rm -r build"], []),
