@@ -1,10 +1,12 @@
 """The table of docs/approvals.md and the sandbox, through the whole bridge on real rpi."""
 
+import os
 import socket
 import subprocess
 
 import pytest
 
+from bridge.workspace.named_paths import FILE_BYTES
 from tests.support.approvals import outcome, printed
 from tests.support.editor import ASK, LATER, ZED, choose, eventually, selected, shown_text
 from tests.support.home import write
@@ -230,6 +232,18 @@ def test_with_no_sandbox_a_notice_and_the_doctor_say_how_to_get_one(start, run, 
     assert outcome(thread, model, "touch a") == "asks"
     assert "RPI_ACP_NO_SANDBOX" in str(thread.updates())
     assert "RPI_ACP_NO_SANDBOX" in run("--doctor", env=NO_SANDBOX).stdout
+
+
+def test_auto_judges_an_overwrite_a_find_and_a_trap_by_what_they_would_take(start, model, home):
+    write(home.project / ".gitignore", "data/\n")
+    stray, database = write(home.project / "a.orig", "x"), write(home.project / "data" / "app.db", "x")
+    os.truncate(database, FILE_BYTES + 1)
+    thread = start("--start-mode", "auto").open()
+    for command in ("cp a.orig data/app.db", ": > data/app.db", "trap 'rm -r data' EXIT"):
+        assert outcome(thread, model, command) == "asks", command
+    for command in ("find . -name '*.orig' -delete", """d=$TMPDIR/d; mkdir "$d"; trap 'rm -rf "$d"' EXIT"""):
+        assert outcome(thread, model, command) == "confined", command
+    assert (stray.exists(), database.stat().st_size) == (False, FILE_BYTES + 1)
 
 
 def test_auto_asks_before_any_rm_that_could_not_be_undone(start, model, home):
