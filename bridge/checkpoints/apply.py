@@ -1,18 +1,20 @@
 """Applying a plan. The journal has every step before any file changes, so a kill leaves both ways open."""
 
-from collections.abc import Collection
+import os
+from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from bridge.checkpoints import git
 from bridge.checkpoints import journal as events
 from bridge.checkpoints.planner import Plan, Remark
 from bridge.checkpoints.recorder import Recorder
-from bridge.checkpoints.restore import restore
-from bridge.checkpoints.state import Change, blob_of
-from bridge.checkpoints.words import cause
+from bridge.checkpoints.restore import NotWritten, Restoration
+from bridge.checkpoints.state import Change, blob_of, is_folder
+from bridge.checkpoints.words import HOLDS_CONTENT, cause
 from bridge.errors import BridgeError
 
-_RENAMED = "it holds the content of a file that was not restored"
+_TRY_AGAIN = "Mend that, and give the command again."
 
 
 @dataclass(frozen=True)
@@ -28,24 +30,51 @@ def restore_files(recorder: Recorder, plan: Plan, leaf_id: str | None, leave: Co
         raise BridgeError(
             "invalid_request", f"The thread has moved on since this {plan.action} was planned. Try again."
         )
-    chosen = {step.path: step._replace(doubt="") for step in plan.steps if spell(step.path) not in leave}
-    # After `mv a b`, `b` must stay unless `a` comes back.
-    needed = {blob for path, blob in plan.missing.items() if path not in chosen}
-    spared = {path: _RENAMED for path, step in chosen.items() if not step.after and blob_of(step.before) in needed}
-    steps = [step for path, step in chosen.items() if path not in spared]
+    steps, spared = _without(plan, leave, spell)
+    restoration = Restoration(steps, recorder.objects, journal.linked)
     with recorder.leased():
         try:
             journal.commit(_opening_event(journal, plan, steps, leaf_id))
+            restoration.run()
         except OSError as error:
             message = f"Nothing was changed, because the {plan.action} could not be recorded: {cause(error)}."
-            raise BridgeError("storage_error", message) from error
-        failed = restore(steps, recorder.objects, journal.thread)
-    done = [step for step in steps if step.path not in failed]
+            raise BridgeError("storage_error", f"{message} {_TRY_AGAIN}") from error
+        except NotWritten as error:
+            if not plan.resumes:
+                journal.add(events.Redone() if plan.action == "undo" else events.Undone())
+            message = f"Nothing was changed, because {spell(error.path)} could not be written: {error}."
+            raise BridgeError("storage_error", f"{message} {_TRY_AGAIN}") from error
+    if restoration.lacked_room:
+        raise BridgeError("storage_error", f"The disk is full, so the {plan.action} is not finished. {_TRY_AGAIN}")
+    done = [step for step in steps if step.path not in restoration.failed]
     return Outcome(
         restored=[spell(step.path) for step in done if step.after],
         removed=[spell(step.path) for step in done if not step.after],
-        failed=[Remark(spell(path), why) for path, why in sorted((failed | spared).items())],
+        failed=[Remark(spell(path), why) for path, why in sorted((restoration.failed | spared).items())],
     )
+
+
+def _without(plan: Plan, leave: Collection[str], spell: Callable[[str], str]) -> tuple[list[Change], dict[str, str]]:
+    """The steps that remain, and the files that must stay too: after `mv a b`, `b` stays unless `a` comes back."""
+    steps = {step.path: step._replace(doubt="") for step in plan.steps if spell(step.path) not in leave}
+    to_be_made = {step.path for step in plan.steps if not is_folder(step.before)}
+    for step in plan.steps:  # In the order of their paths. What lies in a folder that is not made cannot come back.
+        folder = os.path.dirname(step.path)
+        if step.after and folder in to_be_made and folder not in steps:
+            steps.pop(step.path, None)
+    holders: dict[str | None, list[str]] = {}
+    for step in steps.values():
+        holders.setdefault(blob_of(step.before), []).append(step.path)
+    placed = Counter(blob_of(step.after) for step in steps.values())
+    needed = [blob for path, blob in plan.wanted.items() if path not in steps]
+    spared = {}
+    for blob in needed:
+        for path in () if placed[blob] else holders.pop(blob, ()):
+            spared[path] = HOLDS_CONTENT
+            if now_needed := blob_of(steps.pop(path).after):
+                placed[now_needed] -= 1
+                needed.append(now_needed)
+    return list(steps.values()), spared
 
 
 def _opening_event(journal: events.Journal, plan: Plan, steps: list[Change], leaf_id: str | None) -> events.Event:

@@ -9,10 +9,9 @@ from functools import cached_property
 from bridge.checkpoints.state import Change, State, is_folder
 from bridge.workspace.named_paths import NO_PATHS, NamedPaths
 
-# Nothing says who wrote a file. A user is unlikely to save one within a shorter command, or one that it names.
+# Nothing says who wrote a file. A user is unlikely to save one within a shorter command.
 BRIEF_S = 0.5
 _PUSH = re.compile(r"\bgit(?:\s+-[cC]\s+\S+|\s+-\S+){0,8}+\s+push\b")
-_WORD = re.compile(r"""[^\s/\\'"`;&|<>()=,]+""")
 
 
 @dataclass(eq=False)
@@ -24,27 +23,12 @@ class Command:
     began: float = 0
 
     @cached_property
-    def _words(self) -> frozenset[str]:
-        return frozenset(_WORD.findall(self.text))
+    def words(self) -> set[str]:
+        return set(re.findall(r"[\w.+@-]+", self.text))
 
     @property
     def pushes(self) -> bool:
         return bool(_PUSH.search(self.text))
-
-    def names(self, change: Change) -> bool:
-        """Whether its text has the file's name, or the name of a folder that was removed with the file in it."""
-        if change.path in self.named.overwritten:
-            return True
-        path, name = os.path.split(change.path)
-        while not self._has(name):
-            if change.after or os.path.lexists(path) or not name:
-                return False
-            path, name = os.path.split(path)
-        return bool(name)
-
-    def _has(self, name: str) -> bool:
-        """A name with a space or a quote in it is no single word of the command."""
-        return name in self._words if _WORD.fullmatch(name) else name in self.text
 
 
 @dataclass(eq=False)
@@ -60,12 +44,12 @@ def attribute(change: Change, commands: Sequence[Command], now: float, *, with_o
 
     `with_others` says that another thread was changing files in the workspace too.
     """
-    naming = [command for command in commands if command.names(change)]
     brief = bool(commands) and all(now - command.began < BRIEF_S for command in commands)
-    for command in naming or commands:
+    # The name decides only on which command's card the change is shown.
+    for command in [each for each in commands if os.path.basename(change.path) in each.words] or commands:
         command.changes.append(change)
     if with_others:
         return change._replace(doubt="maybe_thread")
-    if not naming and not brief and not is_folder(change.before or change.after):
+    if not brief and not is_folder(change.before or change.after):
         return change._replace(doubt="maybe_user")
     return change

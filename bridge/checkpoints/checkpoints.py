@@ -69,6 +69,7 @@ class Checkpoints:
     so that only what needs that snapshot waits for it.
 
     Make it on the event loop; that touches no file. `notice` is called on the loop, once for each text, with Markdown.
+    `began_in` gives the path at which the project lay when the session began, and may block.
     """
 
     def __init__(
@@ -78,7 +79,9 @@ class Checkpoints:
         store_folder: Path,
         env: Mapping[str, str],
         notice: Callable[[str], object],
+        began_in: Callable[[], str],
     ) -> None:
+        self._began_in = began_in
         self._roots = list(roots)
         self._session_folder = session_folder
         self._store = Store(store_folder)
@@ -248,6 +251,7 @@ class Checkpoints:
         """Making it reads the journal, so its first use must be on the recording thread."""
         coverage = Coverage(self._roots, self._store, self._session_folder, self._env, self._tell, self._closing)
         recorder = Recorder(coverage, self._store, self._session_folder, self._tell)
+        recorder.journal.follow_project(self._began_in(), os.path.realpath(self._roots[0]))
         recover(recorder, self._store, self._tell)
         return recorder
 
@@ -285,7 +289,8 @@ class Checkpoints:
     async def _plan(self, make: Callable[[Planner], Plan]) -> Plan:
         def plan() -> Plan:
             with self._recorder.leased():
-                return make(Planner(self._recorder.journal, self._recorder.objects, self._recorder.coverage.spell))
+                coverage = self._recorder.coverage
+                return make(Planner(self._recorder.journal, self._recorder.objects, coverage.roots, coverage.spell))
 
         return await self._run(plan)
 

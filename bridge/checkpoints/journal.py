@@ -14,6 +14,7 @@ from msgspec import Struct
 from bridge.checkpoints.state import Change, State, is_folder
 from bridge.checkpoints.store import new_id
 from bridge.host.files import make_private_folder
+from bridge.workspace.paths import is_below
 
 FILE = "checkpoints.jsonl"
 VERSION = 1
@@ -73,6 +74,20 @@ class Copied(_Event):
     files: list[str]
 
 
+class Linked(_Event):
+    """`write` or `edit` changed this file under all its hard links, and so must an undo."""
+
+    path: str
+    inode: int
+
+
+class Moved(_Event):
+    """The project's folder has been renamed. The paths in all earlier events are to be read accordingly."""
+
+    old: str
+    new: str
+
+
 class Watching(_Event):
     """What may be changing from here on. If the journal ends with something here, the bridge was killed meanwhile."""
 
@@ -119,6 +134,8 @@ Event = (
     | Ran
     | Changed
     | Copied
+    | Linked
+    | Moved
     | Watching
     | Told
     | Undoing
@@ -167,6 +184,8 @@ class Journal:
         self.undos: list[Undo] = []
         self.watching = Watching()
         self.told: dict[str, State | None] = {}
+        self.linked: dict[str, int] = {}
+        self._moved_to: str | None = None
         self.revision = 0  # It grows with each event that could change a plan.
         self._unwritten: list[Event] = []
         self._refusal = ""  # Why the file must not be written.
@@ -197,6 +216,10 @@ class Journal:
             yield from turn.changes
         for undo in self.undos:
             yield from undo.steps.values()
+
+    def follow_project(self, began_in: str, root: str) -> None:
+        if (old := self._moved_to or began_in) != root:
+            self.add(Moved(old, root))
 
     def add(self, event: Event) -> None:
         """It counts at once, and reaches the file with the next `flush` that succeeds."""
@@ -249,6 +272,10 @@ class Journal:
                     self.told.pop(change.path, None)
             case Copied() if self.turns:
                 self.turns[-1].copyings.append(event)
+            case Linked():
+                self.linked[event.path] = event.inode
+            case Moved():
+                self._move(event.old, event.new)
             case Watching():
                 self.watching = event
             case Told():
@@ -269,6 +296,21 @@ class Journal:
                 self._end_redo()
                 del self.turns[event.keep :]
                 self.thread, self.watching, self.told = event.thread, Watching(), {}
+
+    def _move(self, old: str, new: str) -> None:
+        def moved(path: str) -> str:
+            return new + path[len(old) :] if is_below(path, [old]) else path
+
+        for turn in (*self.turns, *(turn for undo in self.undos for turn in undo.turns)):
+            turn.changes = [change._replace(path=moved(change.path)) for change in turn.changes]
+            turn.heads = {moved(project): head for project, head in turn.heads.items()}
+        for undo in self.undos:
+            undo.steps = {moved(path): step._replace(path=moved(path)) for path, step in undo.steps.items()}
+            undo.heads = {moved(project): head for project, head in undo.heads.items()}
+        self.told = {moved(path): state for path, state in self.told.items()}
+        self.linked = {moved(path): inode for path, inode in self.linked.items()}
+        self.watching = Watching([], {moved(path): state for path, state in self.watching.files.items()})
+        self._moved_to = new
 
     def _end_redo(self) -> None:
         """An undo that was left midway gives its turns back, so that the rest of their changes can still be undone."""

@@ -34,6 +34,12 @@ class Objects:
         except OSError:
             return False
 
+    def is_whole(self, blob: str) -> bool:
+        with suppress(OSError):
+            self.read(blob)
+            return True
+        return False
+
     def add(self, content: bytes) -> str:
         blob = blob_id(content)
         if not self.has(blob):

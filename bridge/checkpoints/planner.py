@@ -2,7 +2,8 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -11,12 +12,10 @@ from bridge.checkpoints import git
 from bridge.checkpoints.journal import Journal, Turn
 from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.only_copies import doubt_copied
-from bridge.checkpoints.state import Change, Sight, State, blob_of, combine, is_folder, look
+from bridge.checkpoints.state import NEW_FOLDER, Change, Sight, State, blob_of, combine, is_folder, look
 from bridge.checkpoints.words import COPY_GONE, FILES_STAY, WHY_DOUBTED, WHY_UNKEPT
 from bridge.errors import BridgeError
 from bridge.workspace.paths import folded, is_below
-
-_NEW_FOLDER = State("folder", 0o755, "")
 
 
 @dataclass(frozen=True)
@@ -36,14 +35,15 @@ class Plan:
     restores: list[str]
     removes: list[str]
     cannot: list[Remark]
-    doubts: list[Remark]  # Each needs the user's yes. One about HEAD names the repository's folder.
+    doubts: list[Remark]  # Files that are replaced only with the user's yes.
+    warnings: list[Remark]  # About repositories. The plan as a whole needs a yes.
     ran_commands: bool  # What those changed in ignored folders, or outside the workspace, is mostly unknown.
     pushed: bool  # One of the turns ran `git push`, which nothing takes back.
     unrecorded: int  # How many of the turns have no checkpoints.
     resumes: bool  # It finishes or reverses an undo or redo that was cut short.
     # The rest is for `apply`.
     steps: list[Change]
-    missing: dict[str, str]  # The blob of each file that was deleted or renamed, and is not back yet.
+    wanted: dict[str, str]  # The blob that each file is to have again, whether or not there is a step for it.
     keep: int  # How many turns stay.
     revision: int  # The journal's, by which a plan is known to be out of date.
 
@@ -55,13 +55,14 @@ class Plan:
 class Planner:
     """Makes one plan. Whatever that would replace is kept first, so that a redo can bring it back."""
 
-    def __init__(self, journal: Journal, objects: Objects, spell: Callable[[str], str]) -> None:
+    def __init__(self, journal: Journal, objects: Objects, roots: Sequence[str], spell: Callable[[str], str]) -> None:
+        self._roots = roots
         self._journal = journal
         self._objects = objects
         self._spell = spell
         self._steps: dict[str, Change] = {}
         self._cannot: dict[str, str] = {}
-        self._missing: dict[str, str] = {}
+        self._wanted: dict[str, str] = {}
 
     def undo(self, number: int | None) -> Plan:
         turns = self._journal.turns
@@ -91,6 +92,10 @@ class Planner:
     def _find_steps(self, changes: Iterable[Change], *, midway: bool) -> None:
         """Each change leads from the state that we expect to find to the one that is wanted."""
         wanted = {change.path: change for change in changes}
+        for root in self._roots:
+            if root not in wanted and not os.path.isdir(root) and any(is_below(path, [root]) for path in wanted):
+                moved = f"{self._spell(root)} has been moved or removed. Open it where it is now, and load this thread."
+                raise BridgeError("invalid_cwd", moved)
         going = {folded(path): path for path, change in wanted.items() if change.after is None}
         # What goes is kept first, because a renamed file has the content that its old name needs, even after pruning.
         for path, expected, target, doubt in sorted(wanted.values(), key=lambda change: change.after is not None):
@@ -104,14 +109,16 @@ class Planner:
             now = sight.state
             if now == target:
                 continue
-            if (blob := blob_of(target)) and not expected:
-                self._missing[path] = blob
+            if blob := blob_of(target):
+                self._wanted[path] = blob
             if now and now.unkept:
                 self._cannot[path] = WHY_UNKEPT[now.unkept]
             elif expected and expected.unkept and is_folder(now) and not is_folder(target):
                 self._cannot[path] = WHY_UNKEPT[expected.unkept]
-            elif blob and not self._objects.has(blob):
+            elif blob and not self._objects.is_whole(blob):
                 self._cannot[path] = COPY_GONE
+            elif _is_out_of_reach(path):
+                self._cannot[path] = "you may not change its folder"
             elif sight.matches(expected) or (midway and _is_half_done(now, expected, target)):
                 self._steps[path] = Change(path, now, target, doubt)
             else:
@@ -143,7 +150,7 @@ class Planner:
                 del self._steps[folder]
                 return True
             if step.after is None:
-                self._steps[folder] = step._replace(after=_NEW_FOLDER)
+                self._steps[folder] = step._replace(after=NEW_FOLDER)
             return is_folder(self._steps[folder].after)
         if os.path.dirname(folder) == folder:
             return True
@@ -151,7 +158,7 @@ class Planner:
             return is_folder(now)
         if not self._ensure_folder(os.path.dirname(folder)):
             return False
-        self._steps[folder] = Change(folder, None, _NEW_FOLDER)
+        self._steps[folder] = Change(folder, None, NEW_FOLDER)
         return True
 
     def _will_be_empty(self, folder: str) -> bool:
@@ -175,10 +182,11 @@ class Planner:
         runs = [turn.ran for turn in turns if turn.ran and action == "undo"]
         for root in sorted({root for run in runs for root in run.uncovered}):
             cannot.append(Remark(self._spell(root), "no snapshot covered it, so what commands changed there stays"))
+        warnings = []
         for project in [project for project, head in heads.items() if git.head(project) != head]:
             cannot.append(Remark(self._spell(project), "its commits and branches stay as they are"))
             if any(is_below(step.path, [project]) for step in steps):
-                doubts.append(Remark(self._spell(project), "git's HEAD has moved since"))
+                warnings.append(Remark(self._spell(project), "git's HEAD has moved since"))
         placed = next((turn for turn in turns if turn.entry_id), None)
         back_to = placed.parent_id if placed else None
         return Plan(
@@ -190,12 +198,13 @@ class Planner:
             removes=[self._spell(step.path) for step in steps if not step.after],
             cannot=cannot,
             doubts=doubts,
+            warnings=warnings,
             ran_commands=bool(runs),
             pushed=any(run.pushed for run in runs),
             unrecorded=sum(not turn.is_recorded for turn in turns),
             resumes=resumes,
             steps=steps,
-            missing=self._missing,
+            wanted=self._wanted,
             keep=keep,
             revision=self._journal.revision,
         )
@@ -218,3 +227,11 @@ def _is_alias(path: str, going: str) -> bool:
         if path != going and os.path.samestat(status := os.lstat(path), os.lstat(going)):
             return status.st_nlink == 1 or os.path.isdir(path)
     return False
+
+
+def _is_out_of_reach(path: str) -> bool:
+    """A folder of the user's own can be opened up, and a file can be overwritten where it lies."""
+    folder = os.path.dirname(path)
+    if sys.platform == "win32" or os.access(folder, os.W_OK) or os.access(path, os.W_OK):
+        return False
+    return os.path.isdir(folder) and os.stat(folder).st_uid != os.geteuid()

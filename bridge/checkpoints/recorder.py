@@ -16,7 +16,7 @@ from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.only_copies import doubt_moved
 from bridge.checkpoints.scanner import Scanner, Uncovered
 from bridge.checkpoints.snapshot import Snapshot
-from bridge.checkpoints.state import Change, Doubt, State, blobs_in, look
+from bridge.checkpoints.state import Change, Doubt, State, blob_of, blobs_in, look
 from bridge.checkpoints.store import Lease, Store
 from bridge.checkpoints.words import WHY_UNKEPT, cause
 from bridge.markdown import code
@@ -139,6 +139,8 @@ class Recorder:
             path = write.path = os.path.realpath(write.path)
             before, write.stamp, _ = look(path, self.objects.add)
             write.before[path] = before
+            if blob_of(before) and (status := os.lstat(path)).st_nlink > 1:
+                self.journal.add(events.Linked(path, status.st_ino))
             if before and before.unkept:
                 self._notice(
                     f"This change to {code(self.coverage.spell(path))} cannot be undone: {WHY_UNKEPT[before.unkept]}."

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from bridge.checkpoints import snapshot
 from bridge.checkpoints.recorder import Recorder
-from bridge.checkpoints.restore import remove_drafts
 from bridge.checkpoints.scanner import Uncovered
 from bridge.checkpoints.store import Store
 from bridge.checkpoints.words import cause
 from bridge.markdown import code
+from bridge.workspace.replacing import remove_drafts
 
 
 def recover(recorder: Recorder, store: Store, notice: Callable[[str], None]) -> None:
@@ -34,7 +35,9 @@ def recover(recorder: Recorder, store: Store, notice: Callable[[str], None]) -> 
                 f"/diff shows the changes, and /rewind {len(journal.turns)} takes them back."
             )
     if journal.cut_short:
-        remove_drafts(journal.cut_short.steps, journal.thread)
+        folders = {str(folder) for path in journal.cut_short.steps for folder in Path(path).parents}
+        for folder in folders:
+            remove_drafts(folder)
 
 
 def _compare(recorder: Recorder, root: str) -> None:

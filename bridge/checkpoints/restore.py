@@ -1,123 +1,155 @@
-"""Carrying out a plan's steps. Each file is replaced in one step, and nothing is written through a link."""
+"""Carrying out a plan's steps, so that no content that belongs in the workspace is ever gone from it.
+
+Every file is first written as a draft, which changes nothing. Then the drafts take their places, and only then is
+anything removed.
+"""
 
 import errno
 import os
 import stat
-import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 
-from bridge.checkpoints import state
 from bridge.checkpoints.objects import Objects, blob_id
-from bridge.checkpoints.state import Change, State, is_folder, look
-from bridge.checkpoints.words import FILES_STAY, cause
-from bridge.host import no_follow
-from bridge.host.files import patiently
-from bridge.host.no_follow import open_parent
+from bridge.checkpoints.state import Change, State, blob_of, is_folder, look
+from bridge.checkpoints.words import FILES_STAY, HOLDS_CONTENT, cause
+from bridge.host.no_follow import open_parent, set_folder_mode
+from bridge.workspace.paths import folded, is_below
+from bridge.workspace.replacing import ChangedMeanwhile, Draft, Stamp, stamp_at, unprotect
+
+_CHANGED = "it changed after the plan was made"
 
 
-def _draft_name(thread: str) -> str:
-    """A file is restored under this name and then renamed. It is always the same, so a leftover can be found."""
-    return f".rpi-acp-{thread}.tmp"
+class NotWritten(Exception):
+    """A draft could not be written, so nothing has been changed."""
+
+    def __init__(self, path: str, error: OSError) -> None:
+        super().__init__(cause(error))
+        self.path = path
 
 
-def remove_drafts(paths: Iterable[str], thread: str) -> None:
-    for parent in {os.path.dirname(path) for path in paths}:
-        with suppress(OSError), open_parent(os.path.join(parent, _draft_name(thread))) as (folder, name):
-            patiently(lambda: os.unlink(name, dir_fd=folder))
+class Restoration:
+    """Owns the drafts of one undo or redo. `linked` has the inodes whose every name is to get the content back."""
 
+    def __init__(self, steps: Sequence[Change], objects: Objects, linked: Mapping[str, int]) -> None:
+        self._steps = sorted(steps)  # Parents first.
+        self._objects = objects
+        self._linked = linked
+        self._drafts: dict[str, Draft] = {}
+        self._displaced: set[str | None] = set()  # The contents that have been replaced or removed so far.
+        self.failed: dict[str, str] = {}  # Each path that stays as it is, with the reason.
+        self.lacked_room = False
 
-def restore(steps: Sequence[Change], objects: Objects, thread: str) -> dict[str, str]:
-    """Gives the paths that could not be restored, each with its reason. One such path does not stop the others."""
-    failed: dict[str, str] = {}
-
-    def each(chosen: Iterable[Change], act: Callable[[Change], None]) -> None:
-        for step in chosen:
+    def run(self) -> None:
+        """Raises `NotWritten`. After that point, a path that fails does not stop the others."""
+        steps, children_first = self._steps, self._steps[::-1]
+        with ExitStack() as drafts:
+            self._each((step for step in steps if is_folder(step.before)), _open_up)
             try:
-                if step.path not in failed:
-                    act(step)
-            except OSError as error:
-                holds_files = error.errno == errno.ENOTEMPTY
-                failed[step.path] = FILES_STAY if holds_files else cause(error)
+                for step in steps:
+                    if step.after and not is_folder(step.after):
+                        self._write_draft(step, step.after, drafts)
+            except NotWritten:
+                drafts.close()
+                self._set_modes((step.path, step.before) for step in children_first)
+                raise
+            self._each(in_the_way := _in_the_way(children_first), self._remove)
+            self._each((step for step in steps if step.after), self._put)
+            for step in steps:
+                if step.path in self.failed:
+                    self._rescue(step)
+        unrestored = [step for step in steps if step.path in self.failed and step.after]
+        missing = {blob_of(step.after) for step in unrestored}
+        # A file that has not come back may have been renamed and then changed, so any new file may be what is left.
+        is_any_gone = any(not step.before for step in unrestored)
+        going = sorted({step for step in steps if not step.after}.difference(in_the_way), reverse=True)
+        for step in going:
+            if blob_of(step.before) and (is_any_gone or blob_of(step.before) in missing):
+                self.failed.setdefault(step.path, HOLDS_CONTENT)
+        self._each(going, self._remove)
+        self._set_modes((step.path, step.before if step.path in self.failed else step.after) for step in children_first)
 
-    def remove(step: Change) -> None:
+    def _each(self, steps: Iterable[Change], act: Callable[[Change], None]) -> None:
+        for step in steps:
+            try:
+                if step.path not in self.failed:
+                    act(step)
+            except ChangedMeanwhile:
+                self.failed[step.path] = _CHANGED
+            except OSError as error:
+                self.failed[step.path] = FILES_STAY if error.errno == errno.ENOTEMPTY else cause(error)
+                self.lacked_room |= error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+    def _write_draft(self, step: Change, wanted: State, drafts: ExitStack) -> None:
+        folder = os.path.dirname(step.path)
+        while not is_folder(look(folder, blob_id).state) and folder != os.path.dirname(folder):
+            folder = os.path.dirname(folder)
+        draft = self._drafts[step.path] = drafts.enter_context(closing(Draft(step.path, folder)))
+        try:
+            if wanted.kind == "link":
+                draft.link_to(wanted.data)
+            else:
+                now = stamp_at(step.path) if step.path in self._linked else None
+                is_linked = now is not None and now.inode == self._linked[step.path]
+                draft.write(self._objects.read(wanted.data), mode=wanted.mode, keep_links=is_linked)
+        except OSError as error:
+            raise NotWritten(step.path, error) from error
+
+    def _put(self, step: Change) -> None:
+        if is_folder(step.after):
+            if not is_folder(step.before):
+                with open_parent(step.path) as (folder, name):
+                    os.mkdir(name, 0o700, dir_fd=folder)
+            return
+        self._drafts[step.path].put_in_place(_stamp_if(step.path, None if is_folder(step.before) else step.before))
+        self._displaced.add(blob_of(step.before))
+
+    def _rescue(self, failed: Change) -> None:
+        """After `a` and `b` were swapped, the one that is restored has taken the place of the other's content."""
+        if (blob := blob_of(failed.after)) and blob in self._displaced:
+            with suppress(OSError, ChangedMeanwhile):
+                self.failed[failed.path] += f". Its content was put in {self._drafts[failed.path].rescue()}"
+
+    def _remove(self, step: Change) -> None:
         if not is_folder(step.before):
-            _expect(step.path, step.before)
-        if blob := state.blob_of(step.after):
-            objects.read(blob)  # Nothing goes unless what replaces it can be had.
+            _stamp_if(step.path, step.before)
         with open_parent(step.path) as (folder, name):
             if is_folder(step.before):
                 os.rmdir(name, dir_fd=folder)
             else:
-                _unprotect(name)
+                unprotect(name)
                 os.unlink(name, dir_fd=folder)
+        self._displaced.add(blob_of(step.before))
 
-    def put(step: Change) -> None:
-        assert step.after
-        if not is_folder(step.after):
-            _put_file(step.path, None if is_folder(step.before) else step.before, step.after, objects, thread)
-        elif not is_folder(step.before):
-            with open_parent(step.path) as (folder, name):
-                os.mkdir(name, 0o700, dir_fd=folder)
-
-    def make_writable(step: Change) -> None:
-        assert step.before
-        _expect(step.path, step.before)
-        if step.before.mode & stat.S_IRWXU != stat.S_IRWXU:
-            no_follow.set_folder_mode(step.path, step.before.mode | stat.S_IRWXU)
-
-    def set_mode(step: Change) -> None:
-        assert step.after
-        no_follow.set_folder_mode(step.path, step.after.mode)
-
-    parents_first = sorted(steps)
-    children_first = parents_first[::-1]
-    each((step for step in parents_first if is_folder(step.before)), make_writable)
-    each(filter(_is_in_the_way, children_first), remove)
-    each((step for step in parents_first if step.after), put)
-    each((step for step in children_first if is_folder(step.after)), set_mode)
-    return failed
+    def _set_modes(self, states: Iterable[tuple[str, State | None]]) -> None:
+        for path, state in states:
+            if state and is_folder(state):
+                with suppress(OSError):  # It could not be made, which has been noted.
+                    set_folder_mode(path, state.mode)
 
 
-def _is_in_the_way(step: Change) -> bool:
-    """A file or a link can be replaced in one step, but not by a folder, nor a folder by one of them."""
-    return bool(step.before) and (not step.after or is_folder(step.before) != is_folder(step.after))
+def _open_up(step: Change) -> None:
+    assert step.before
+    _stamp_if(step.path, step.before)
+    if step.before.mode & stat.S_IRWXU != stat.S_IRWXU:
+        set_folder_mode(step.path, step.before.mode | stat.S_IRWXU)
 
 
-def _expect(path: str, planned: State | None) -> None:
+def _in_the_way(children_first: Sequence[Change]) -> list[Change]:
+    """A file can be replaced in one step, but not by a folder, nor a folder by a file, nor `A` by `a` on every disk."""
+    names = {folded(step.path) for step in children_first if step.after and not step.before}
+    places = [
+        step.path
+        for step in children_first
+        if step.before
+        and (is_folder(step.before) != is_folder(step.after) if step.after else folded(step.path) in names)
+    ]
+    return [step for step in children_first if step.before and places and is_below(step.path, places)]
+
+
+def _stamp_if(path: str, planned: State | None) -> Stamp | None:
     """The user agreed to replace what the plan saw, and only that has been kept."""
+    stamp = stamp_at(path)
     if look(path, blob_id).state != planned:
-        raise OSError("it changed after the plan was made")
-
-
-def _unprotect(name: str) -> None:
-    """Windows neither removes nor replaces a read-only file."""
-    if sys.platform == "win32" and os.path.isfile(name) and not os.path.islink(name):
-        os.chmod(name, stat.S_IWRITE)
-
-
-def _put_file(path: str, planned: State | None, wanted: State, objects: Objects, thread: str) -> None:
-    with open_parent(path) as (folder, name):
-        draft = os.path.join(os.path.dirname(name), _draft_name(thread))
-        try:
-            if wanted.kind == "link":
-                os.symlink(wanted.data, draft, dir_fd=folder)
-            else:
-                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | no_follow.FILE_FLAGS
-                with open(os.open(draft, flags, 0o600, dir_fd=folder), "wb") as file:
-                    file.write(objects.read(wanted.data))
-                    file.flush()
-                    if sys.platform == "win32":
-                        os.chmod(draft, wanted.mode)
-                    else:
-                        with suppress(OSError):  # A bridge that runs as root must not take the file from its owner.
-                            old = os.lstat(name, dir_fd=folder)
-                            os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                        os.fchmod(file.fileno(), wanted.mode)
-            _expect(path, planned)
-            _unprotect(name)
-            patiently(lambda: os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder))
-        except OSError:
-            with suppress(OSError):
-                os.unlink(draft, dir_fd=folder)
-            raise
+        raise ChangedMeanwhile
+    return stamp

@@ -110,7 +110,8 @@ class Scanner:
         if len(new) == len(old) and all(listing is old.get(path) for path, listing in new.items()):
             return []
         self.latest = new
-        return list(snapshot.differences(old, new)) if old else []
+        gone = [] if os.path.isdir(self.root) else [state.Change(self.root, state.NEW_FOLDER, None)]
+        return [*gone, *snapshot.differences(old, new)] if old else []
 
     def _walk(self, old: Snapshot, *, judge_all: bool) -> Snapshot:
         try:

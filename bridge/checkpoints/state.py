@@ -27,6 +27,9 @@ class State(NamedTuple):
     unkept: Unkept = ""  # Why we have no copy of it, or for a folder of what is in it.
 
 
+NEW_FOLDER = State("folder", 0o755, "")
+
+
 class Change(NamedTuple):
     path: str
     before: State | None

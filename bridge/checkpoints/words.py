@@ -19,6 +19,7 @@ WHY_DOUBTED: dict[Doubt, str] = {
     "only_copy": "it may be all that is left of something that cannot be restored",
 }
 FILES_STAY = "the folder holds files that stay"
+HOLDS_CONTENT = "it may hold the content of a file that was not restored"
 COPY_GONE = "its copy is no longer in the store"
 
 

@@ -168,12 +168,13 @@ class Undo:
         doubts, leave = list(plan.doubts), set[str]()
         unsaved = [path for path in plan.paths if await self._toolbox.has_unsaved_text(path)]
         doubts += [Remark(path, "it has unsaved text in the editor") for path in unsaved]
-        if doubts:
+        if doubts or plan.warnings:
             back = "`/redo`" if plan.action == "undo" else "taking these turns back again"
-            body = f"{self._remarks(doubts)}\n\nWhatever is replaced on disk is kept, and {back} brings it back."
+            body = self._remarks([*plan.warnings, *doubts])
+            body += f"\n\nWhatever is replaced on disk is kept, and {back} brings it back."
             if unsaved:
                 body += " Unsaved text stays in the editor, and saving it would overwrite the restored file."
-            doubted = {doubt.path for doubt in doubts} & set(plan.paths)
+            doubted = {doubt.path for doubt in doubts}
             choices = [_LEAVE, _ALL, _STOP] if doubted else [Choice(_LEAVE.id, "Go on", _LEAVE.kind), _STOP]
             chosen = await self._editor.ask(Topic(f"{plan.action.capitalize()} in spite of this?", body), choices)
             if not chosen or not chosen.allows:

@@ -70,7 +70,8 @@ def _toolbox(session: "Session") -> Toolbox:
             editor.notice(ended, job.why_protected)
 
     def open_checkpoints() -> Checkpoints:
-        return Checkpoints(session.setup.roots, folder.path, config.checkpoint_store, config.env, editor.notice)
+        store, roots = config.checkpoint_store, session.setup.roots
+        return Checkpoints(roots, folder.path, store, config.env, editor.notice, folder.began_in)
 
     proxy = session.trust.project.settings.http_proxy  # rpi gives this setting to its own commands in the same way.
     env = {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, **config.env} if proxy else config.env

@@ -93,6 +93,12 @@ class SessionFolder:
         """The transcript's place, and how it begins."""
         return find_saved(self.path.parent, self.id)
 
+    def began_in(self) -> str:
+        """Where the project lay when the session began."""
+        with suppress(BridgeError, OSError):
+            return self.saved().opening.cwd
+        return self.real_cwd
+
     def prepare_start(self) -> list[str]:
         """Before every start of rpi: check that it will run in our project, and give its flags for this session."""
         self._check_project()

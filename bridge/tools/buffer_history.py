@@ -7,8 +7,8 @@ Where that does not settle it, neither text is written over the other.
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from bridge.tools.disk import Stamp
 from bridge.tools.text.merge import merge
+from bridge.workspace.replacing import Stamp
 
 
 class BufferState(Enum):

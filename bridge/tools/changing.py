@@ -7,7 +7,6 @@ from typing import NamedTuple
 from anyio.to_thread import run_sync
 
 from bridge.tools.buffer_history import BufferState
-from bridge.tools.disk import ChangedMeanwhile
 from bridge.tools.file_calls import Approver
 from bridge.tools.file_state import FileState
 from bridge.tools.files import Files
@@ -15,6 +14,7 @@ from bridge.tools.text import forms
 from bridge.tools.text.comparison import Comparison
 from bridge.tools.tool import CallFailed, ToolOutput
 from bridge.workspace.paths import Place
+from bridge.workspace.replacing import ChangedMeanwhile
 
 _MAX_LOOKS = 5  # One to propose the change, one to make it, and three more for a file that changes meanwhile.
 _REMARKS = {

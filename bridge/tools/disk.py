@@ -9,30 +9,12 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import PurePath
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from bridge.host.no_follow import FILE_FLAGS, open_parent
 from bridge.tools.file_calls import failing_for
 from bridge.tools.tool import CallFailed
 from bridge.workspace.paths import is_below
-
-
-class Stamp(NamedTuple):
-    """Differs after a file has been written or replaced."""
-
-    inode: int
-    size: int
-    modified_ns: int
-    changed_ns: int
-
-
-class ChangedMeanwhile(Exception):
-    """The file is no longer as it was when the change was worked out. Nothing was written."""
-
-
-def stamp_of(descriptor: int) -> Stamp:
-    status = os.fstat(descriptor)
-    return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 @contextmanager
@@ -44,7 +26,7 @@ def parent_of(path: str) -> Iterator[tuple[int | None, str]]:
         yield folder, name or os.curdir  # The root folder has no name.
 
 
-def open_regular(path: str, flags: int) -> int:
+def opened(path: str) -> BinaryIO:
     """Raises `OSError`, so that the caller can tell a missing file from other failures."""
     with parent_of(path) as (folder, name):
         mode = os.lstat(name, dir_fd=folder).st_mode
@@ -52,11 +34,7 @@ def open_regular(path: str, flags: int) -> int:
             raise CallFailed(f"is_directory: {path} is a folder, not a file. List it with bash.")
         if not stat.S_ISREG(mode):
             raise CallFailed(f"invalid: {path} is a device, a pipe or a socket, not a file. Use bash for it.")
-        return os.open(name, flags | FILE_FLAGS, dir_fd=folder)
-
-
-def opened(path: str) -> BinaryIO:
-    return open(open_regular(path, os.O_RDONLY), "rb")
+        return open(os.open(name, os.O_RDONLY | FILE_FLAGS, dir_fd=folder), "rb")
 
 
 def make_folders(path: str, roots: Sequence[str]) -> list[str]:
@@ -76,14 +54,3 @@ def remove_empty(folders: list[str]) -> None:
     with suppress(OSError):
         for folder in reversed(folders):
             os.rmdir(folder)
-
-
-def check_unchanged(path: str, expected: Stamp | None) -> None:
-    with failing_for(path):
-        try:
-            with opened(path) as file:
-                found = stamp_of(file.fileno())
-        except FileNotFoundError:
-            found = None
-    if found != expected:
-        raise ChangedMeanwhile

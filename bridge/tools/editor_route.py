@@ -8,12 +8,13 @@ from anyio.to_thread import run_sync
 
 from bridge.editor.client import Habits
 from bridge.editor.protocol import EditorFiles, EditorRefused
-from bridge.tools import disk
 from bridge.tools.buffer_history import BufferState
+from bridge.tools.file_calls import failing_for
 from bridge.tools.file_state import FileState
 from bridge.tools.text import forms
 from bridge.tools.tool import CallFailed
 from bridge.workspace.paths import Place, Workspace
+from bridge.workspace.replacing import check_unchanged
 
 MAX_EDITOR_BYTES = 8 * 1024 * 1024
 _READ_DEADLINE_S = 30
@@ -54,12 +55,13 @@ class EditorRoute:
             return None
 
     async def write(self, before: FileState, text: str) -> bool:
-        """False if this stored text must go to the disk instead. Raises `disk.ChangedMeanwhile`."""
+        """False if this stored text must go to the disk instead. Raises `ChangedMeanwhile`."""
         editor = self._editor_for(before)
         sent = await run_sync(self._text_to_send, before, text) if editor else None
         if editor is None or sent is None:
             return False
-        await run_sync(disk.check_unchanged, before.place.real, before.stamp)
+        with failing_for(before.place.real):
+            await run_sync(check_unchanged, before.place.real, before.stamp)
         try:
             return await editor.write(self._workspace.for_editor(before.place.real), sent)
         except EditorRefused as refusal:  # Going to the disk now would go behind its back.

@@ -1,16 +1,17 @@
 """A file at one moment: what the disk holds, what the editor holds, and which text counts."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 
 from bridge.tools import disk
 from bridge.tools.buffer_history import BufferHistory, BufferState
-from bridge.tools.disk import Stamp
 from bridge.tools.file_calls import failing_for
 from bridge.tools.text import forms
 from bridge.tools.text.differences import is_subsequence, split_lines
 from bridge.tools.tool import CallFailed
 from bridge.workspace.paths import Place
+from bridge.workspace.replacing import Stamp, stamp_of
 
 MAX_FILE_BYTES = 64 * 1024 * 1024  # For changing a file or looking at a picture. Text of any size can be read.
 # In Shift JIS, Big5 and GBK, the second byte of a character can be one of ASCII's, from "@" to "~".
@@ -39,7 +40,7 @@ def load(place: Place) -> FileState:
     with failing_for(place.spelled):
         try:
             with disk.opened(place.real) as file:
-                stamp = disk.stamp_of(file.fileno())
+                stamp = stamp_of(os.fstat(file.fileno()))
                 if stamp.size > MAX_FILE_BYTES:
                     raise CallFailed(f"{place.spelled} is over {MAX_FILE_BYTES >> 20} MiB. Use bash for this file.")
                 text = forms.decode(file.read())

@@ -12,15 +12,15 @@ from anyio.to_thread import run_sync
 from bridge.editor.client import Habits
 from bridge.editor.protocol import EditorFiles
 from bridge.host.tasks import background
-from bridge.tools import disk, replacing
+from bridge.tools import disk
 from bridge.tools.buffer_history import BufferHistory, BufferState
-from bridge.tools.disk import Stamp
 from bridge.tools.editor_route import EditorRoute
 from bridge.tools.file_calls import failing_for
 from bridge.tools.file_state import FileState, is_same_text, load, with_editors_text
 from bridge.tools.text import forms
 from bridge.tools.tool import CallFailed
 from bridge.workspace.paths import Place, Workspace, is_below, locate
+from bridge.workspace.replacing import ChangedMeanwhile, Stamp, remove_drafts, replace
 
 CATCH_UP_S = 1.5  # How long after a change on disk an editor may take to reload a buffer with no unsaved text.
 SAVE_AFTER_CANCEL_S = 5  # Enough for an editor to format a file as it saves it.
@@ -112,11 +112,11 @@ class Files:
         return state.includes_unsaved and history.read_by_model != hash(state.in_editor)
 
     async def save(self, before: FileState, text: str) -> FileState:
-        """Give the file this stored text, and return what it then holds. Raises `disk.ChangedMeanwhile`."""
+        """Give the file this stored text, and return what it then holds. Raises `ChangedMeanwhile`."""
         path = before.place.real
         if (folder := os.path.dirname(path)) not in self._cleared_of_drafts:
             self._cleared_of_drafts.add(folder)
-            await run_sync(replacing.remove_drafts_beside, path)
+            await run_sync(remove_drafts, folder)
         created = []
         if before.stamp is None:
             created = await run_sync(disk.make_folders, path, self._project_folders())
@@ -176,13 +176,16 @@ class Files:
                 return after
         # The save has lost line ends or the byte-order mark. Or the editor has not made a new file, and a file that is
         # not on disk could not be read.
-        with suppress(disk.ChangedMeanwhile):  # The change has been made, so it must not be tried again.
+        with suppress(ChangedMeanwhile):  # The change has been made, so it must not be tried again.
             return await self._write_to_disk(after, text)
         return after
 
     async def _write_to_disk(self, before: FileState, text: str) -> FileState:
-        with self.command_running():  # This too changes the file behind the editor's back.
-            await run_sync(lambda: replacing.replace(before.place.real, forms.encode(text), before.stamp))
+        with (
+            self.command_running(),
+            failing_for(before.place.real),
+        ):  # This too changes the file behind the editor's back.
+            await run_sync(lambda: replace(before.place.real, forms.encode(text), before.stamp))
         if before.in_editor is not None:
             self._history(before.place).saved.add(hash(forms.plain(text)))
         return FileState(before.place, text, text, None)

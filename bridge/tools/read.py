@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import re
 import shlex
 from contextlib import suppress
@@ -64,7 +65,7 @@ async def read(arguments: Arguments, files: Files, approver: Approver) -> ToolOu
 def _read_without_editor(place: Place, call: _Read) -> ToolOutput | None:
     """The result for a picture, a binary file or a large one. None for a file that the editor may know better."""
     with failing_for(place.spelled), suppress(FileNotFoundError), disk.opened(place.real) as file:
-        size, head = disk.stamp_of(file.fileno()).size, file.read(_HEAD_BYTES)
+        size, head = os.fstat(file.fileno()).st_size, file.read(_HEAD_BYTES)
         file.seek(0)
         if mime_type := _picture_type(head):
             if size > MAX_FILE_BYTES:

@@ -29,13 +29,15 @@ class Thread:
         self.project.mkdir(exist_ok=True)
         self.roots = [str(root) for root in roots or [self.project]]
         self.env = SYSTEM_VARIABLES | {"PATH": os.environ["PATH"], "HOME": str(base / "home"), **env}
+        self.began_in = self.roots[0]
         self.notices, self.moves, self.prompts = [], [], 0
         self._exits = ExitStack()
         self._portal = self._exits.enter_context(start_blocking_portal())
         self._open()
 
     def _open(self):
-        self.checkpoints = self.call(Checkpoints, self.roots, self.folder, self.store, self.env, self.notices.append)
+        places = self.roots, self.folder, self.store, self.env
+        self.checkpoints = self.call(Checkpoints, *places, self.notices.append, lambda: self.began_in)
 
     def call(self, function, *args, **named):
         return self._portal.call(partial(function, *args, **named))

@@ -236,7 +236,7 @@ def test_a_damaged_copy_never_replaces_a_file(agent):
     agent.do("echo 2 > a")
     for copy in kept(agent, b"1\n"):  # All, because pruning may take the project's away at this moment.
         copy.write_bytes(b"damaged")
-    assert names(agent.apply(agent.ask("plan_undo")).failed) == ["a"]
+    assert names(agent.undo().cannot) == ["a"]
     assert [value[2] for value in tree(agent.project).values()] == [b"2\n"]
 
 

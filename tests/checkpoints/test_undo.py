@@ -119,11 +119,11 @@ def test_nothing_is_written_through_a_link(agent, tmp_path, planned_first):
     assert tree(tmp_path / "outside") == {}
 
 
-def test_a_long_command_is_sure_only_of_the_files_that_it_names(agent, monkeypatch):
+def test_a_long_command_is_sure_of_no_file_even_if_it_names_it(agent, monkeypatch):
     monkeypatch.setattr(calls, "BRIEF_S", 0)
-    with agent.turn(), agent.during("command", "slow-tool --out=src/named.txt"):
-        agent.shell("mkdir src; echo 1 > src/named.txt; echo 2 > other.txt")
-    assert names(agent.ask("plan_undo").doubts) == ["other.txt"]
+    with agent.turn(), agent.during("command", "python3 app.py"):
+        agent.shell("mkdir lib; echo 1 > app.py; echo 2 > lib/app.py; echo 3 > other")
+    assert names(agent.ask("plan_undo").doubts) == ["app.py", "app.py", "other"]
 
 
 def test_a_jobs_changes_count_within_turns_with_a_doubt(agent):
@@ -175,7 +175,7 @@ def test_a_commit_is_a_doubt_and_the_projects_git_is_untouched(agent, prepare):
     agent.do(f"echo 3 > a; {GIT} commit -qam two; true git push")
     theirs = tree(agent.project / ".git")
     plan = agent.undo()
-    assert ([doubt.reason for doubt in plan.doubts], plan.pushed) == (["git's HEAD has moved since"], True)
+    assert ([doubt.reason for doubt in plan.warnings], plan.pushed) == (["git's HEAD has moved since"], True)
     assert tree(agent.project / ".git") == theirs
 
 
@@ -186,7 +186,7 @@ def test_nested_repositories_and_worktrees_are_covered(agent):
     )
     agent.do(f"echo 2 > inner/a; mkdir inner/new; cd tree; echo 2 > a; {GIT} commit -qam two")
     plan = agent.undo()
-    assert (names(plan.paths), names(plan.doubts)) == (["a", "a", "new"], ["tree"])
+    assert (names(plan.paths), names(plan.warnings)) == (["a", "a", "new"], ["tree"])
     assert not agent.checkpoints.holds(str(agent.project / "inner"))
 
 
@@ -283,13 +283,6 @@ def test_the_model_hears_of_each_outside_change_once(agent):
     assert agent.ask("changed_by_others") == []
     agent.shell("echo 1 > a")
     assert names(agent.ask("changed_by_others")) == ["a"]
-
-
-def test_a_slow_removal_of_a_named_folder_is_no_doubt(agent, monkeypatch):
-    monkeypatch.setattr(calls, "BRIEF_S", 0)
-    agent.shell("mkdir -p old/deep; touch old/deep/a 'b c'")
-    agent.do("rm -r old 'b c'")
-    assert agent.undo().doubts == []
 
 
 @pytest.mark.posix

@@ -271,11 +271,8 @@ def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, 
 
 
 def start_waiting_command(thread, model, home):
-    """It runs until a.txt holds `go`.
-
-    A change counts as a command's own if the command is brief or names the file. This one avoids both.
-    """
-    model.script(bash(f"sleep {BRIEF_S + 0.1}; touch began; until [[ $(cat a.*) = go ]]; do sleep 0.02; done"))
+    """It runs until a.txt holds `go`, and for too long to be sure of any change."""
+    model.script(bash(f"sleep {BRIEF_S + 0.1}; touch began; until [[ $(cat a.txt) = go ]]; do sleep 0.02; done"))
     request = thread.start("p1")
     eventually((home.project / "began").exists)
     return request
@@ -286,7 +283,6 @@ def test_it_asks_if_a_change_may_have_been_the_users(thread, model, home, file):
     write(file, "go")
     thread.finish(request)
     assert "`a.txt`: it changed while a command or job ran" in say(thread, "/undo", "leave")
-    assert tree(home.project).keys() == {"a.txt"}
     assert file.read_text() == "go"
 
 

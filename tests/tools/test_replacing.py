@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from bridge.tools import replacing
+from bridge.workspace import replacing
 from tests.support.file_tools import Project
 from tests.support.home import write
 from tests.support.tools import ROOT
@@ -38,7 +38,7 @@ def kill_a_write(root, drafts, *, after):
     """Another process gives the file `f` its new text, and dies when that function of `replacing` returns."""
     script = f"""
 import os, pathlib
-from bridge.tools import replacing
+from bridge.workspace import replacing
 from tests.support.file_tools import Project
 step = replacing.{after}
 replacing.{after} = lambda *given: (step(*given), os._exit(9))
@@ -104,7 +104,7 @@ def test_the_only_whole_text_of_an_overwritten_file_stays(bare, drafts, tmp_path
     if mishap == "kill":
         kill_a_write(bare.root, drafts, after="_make_room")
     else:
-        monkeypatch.setattr(replacing, "_overwrite", fail_with(errno.ENOSPC))
+        monkeypatch.setattr(replacing, "_write_over", fail_with(errno.ENOSPC))
         assert "beside it, in .rpi-rescue-" in bare.failure("write", path="f", content=NEW)
     Project(bare.root).text("write", path="g", content="g")
     assert [file.read_text() for file in bare.root.glob(".rpi-rescue-*")] == [NEW]
@@ -124,7 +124,7 @@ def test_a_write_whose_draft_another_bridge_removes_makes_a_new_one(bare, monkey
 
     def remove_drafts_first(*names, **folders):
         monkeypatch.setattr(os, "replace", rename)
-        replacing.remove_drafts_beside(str(file))
+        replacing.remove_drafts(str(file.parent))
         rename(*names, **folders)
 
     monkeypatch.setattr(os, "replace", remove_drafts_first)
