@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.support.tools import ROOT
+from bridge.rpi.versions import INSTALL_COMMAND, TESTED_VERSIONS
+from tests.support.tools import ROOT, RPI_VERSION
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("spec/*.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -38,6 +39,13 @@ def test_relative_links_resolve(page):
 def test_the_named_files_of_the_project_exist(page):
     names = re.findall(r"`((?:bridge|build|docs|spec|tests|\.ci|\.github)/[\w./-]+)`", prose_of(page))
     assert [name for name in names if not (ROOT / name).exists()] == []
+
+
+def test_the_rpi_that_users_are_told_to_install_is_the_one_that_we_test():
+    assert TESTED_VERSIONS[-1] == RPI_VERSION
+    command = r"cargo install rpi-cli[\w .-]*\w"
+    told = {(page.name, found) for page in PAGES for found in re.findall(command, page.read_text(encoding="utf-8"))}
+    assert told == {("README.md", INSTALL_COMMAND), ("install.md", INSTALL_COMMAND)}
 
 
 @pytest.mark.posix

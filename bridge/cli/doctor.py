@@ -24,6 +24,7 @@ from bridge.rpi.errors import RpiError, Unavailable
 from bridge.rpi.failures import BAD_PROXY_OR_URL, as_bridge_error
 from bridge.rpi.locate import find_rpi, neutral_folder
 from bridge.rpi.plugin_library import install_plugin, missing_plugin
+from bridge.rpi.versions import INSTALL_COMMAND, TESTED_VERSIONS
 from bridge.sandbox.sandbox import SWITCHED_OFF, problem
 from bridge.server.login import trial
 
@@ -61,10 +62,10 @@ def _rpi(config: Config) -> Iterator[Finding]:
         yield "FAIL", "version", f"{version}. {error}"
         yield from _skipped("gate", "model")
     except RpiError as error:
-        yield "ok", "version", version
+        yield _judge_version(version)
         yield from _failed_start(config, error)
     else:
-        yield "ok", "version", version
+        yield _judge_version(version)
         yield _gate(config, rpi)
         yield "ok", "model", f"{rpi.model.key}; rpi has the credentials that it needs"
 
@@ -83,6 +84,17 @@ def _version(command: Sequence[str], config: Config) -> str:
         timeout=_VERSION_DEADLINE_S,
     )
     return one_line(done.stdout.decode(errors="replace"), 100) or "unknown"
+
+
+def _judge_version(printed: str) -> Finding:
+    """For an rpi that is not too old."""
+    if printed.removeprefix("rpi ") in TESTED_VERSIONS:
+        return "ok", "version", printed
+    words = (
+        f"{printed}. The newest rpi that the bridge was tested with is {TESTED_VERSIONS[-1]}. With any other, the "
+        f"first call of each tool in a thread asks. `{INSTALL_COMMAND}` installs the tested one."
+    )
+    return "warn", "version", words
 
 
 def _failed_start(config: Config, error: RpiError) -> list[Finding]:

@@ -12,6 +12,7 @@ from bridge.config import Config
 from bridge.frozen import bundle, late
 from bridge.host.programs import find_program, path_folders
 from bridge.rpi.errors import Unavailable
+from bridge.rpi.versions import INSTALL_COMMAND
 
 
 class Found(Struct, frozen=True):
@@ -40,7 +41,7 @@ def find_rpi(config: Config) -> Found:
         tried.append(folder)
     raise Unavailable(
         f"rpi was not found. Looked in {', '.join(dict.fromkeys(tried))}. "
-        "Install it with `cargo install rpi-cli --locked`, or point RPI_BIN at it."
+        f"Install it with `{INSTALL_COMMAND}`, or point RPI_BIN at it."
     )
 
 

@@ -14,6 +14,7 @@ from bridge.jsonrpc.messages import INTERNAL_ERROR, Message, RpcError
 from bridge.jsonrpc.peer import Peer
 from bridge.rpi import events
 from bridge.rpi.content import Definition
+from bridge.rpi.versions import TESTED_VERSIONS
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ class _Call(Struct):
 
 class _SystemPrompt(Struct):
     text: str
+    version: Any = None  # Of the rpi that is running. Its `ready` frame has none.
 
 
 class _Cancel(Struct, rename="camel"):
@@ -50,6 +52,9 @@ class PluginChannel:
 
     A user's extension that has a tool of the same name wins over our plugin, and rpi does not say so. Nothing may go
     unasked on the strength of our checks unless our tool will run the call.
+
+    The one sure proof is that rpi has handed us the tool's last call. Before a tool's first call there are only signs
+    of what rpi has loaded. That such a tool also replaces rpi's own is known only of the versions that we have run.
     """
 
     def __init__(self, offer: PluginOffer, *, default_system_prompt: bool) -> None:
@@ -57,7 +62,9 @@ class PluginChannel:
         self._default_system_prompt = default_system_prompt
         self._peer: Peer | None = None
         self.has_closed = False
-        self.proven_tools: set[str] = set()
+        self._is_tested_version = False
+        self._seeming_ours: set[str] = set()
+        self._was_handed_over: dict[str, bool] = {}  # For each tool, of its last call.
 
     async def serve(self, rendezvous: Rendezvous, deliver: Callable[[events.Event], None]) -> None:
         """Returns when the plugin has connected and gone again. The port is closed as soon as it has connected."""
@@ -71,7 +78,13 @@ class PluginChannel:
 
     def hear_stderr(self, line: bytes) -> None:
         if line.startswith(_ONLY_OUR_PLUGIN) and self._peer:
-            self.proven_tools.update(tool.name for tool in self._offer.tools)
+            self._seeming_ours.update(tool.name for tool in self._offer.tools)
+
+    def spend_proof(self, tool: str) -> bool:
+        """Whether the next call of that tool will be ours to run. The proof is back once rpi hands it over."""
+        is_proven = self._was_handed_over.get(tool, self._is_tested_version and tool in self._seeming_ours)
+        self._was_handed_over[tool] = False
+        return is_proven
 
     def answer(self, request_id: int, result: object) -> None:
         if self._peer:
@@ -91,13 +104,13 @@ class PluginChannel:
                 case "tools" if isinstance(request_id, int):
                     peer.respond(request_id, [_as_registered(tool) for tool in self._offer.tools])
                 case "system_prompt" if isinstance(request_id, int):
-                    peer.respond(request_id, self._complete(read_as(_SystemPrompt, message.params).text))
+                    peer.respond(request_id, self._complete(read_as(_SystemPrompt, message.params)))
                 case "hold" if isinstance(request_id, int):
                     call = read_as(_Call, message.params)
                     deliver(events.HeldCall(request_id, call.id, call.name, call.arguments))
                 case "run" if isinstance(request_id, int):
                     call = read_as(_Call, message.params)
-                    self.proven_tools.add(call.name)
+                    self._was_handed_over[call.name] = True
                     if isinstance(call.arguments, dict):
                         call.arguments.pop("__rpi", None)  # rpi's own addition, which holds a capability key.
                     deliver(events.PluginCall(request_id, call.id, call.name, call.arguments))
@@ -108,12 +121,13 @@ class PluginChannel:
             if isinstance(request_id, int):
                 self.fail(request_id, "The editor's bridge could not read this call, so it did not run.")
 
-    def _complete(self, system_prompt: str) -> dict[str, str]:
+    def _complete(self, prompt: _SystemPrompt) -> dict[str, str]:
+        self._is_tested_version = prompt.version in TESTED_VERSIONS
         # rpi lists the winning tools' snippets ahead of any text from a project, which could imitate that list.
-        if self._default_system_prompt and (listed := re.search(_TOOL_LIST, system_prompt)):
-            self.proven_tools.update(tool.name for tool in self._offer.tools if tool.snippet in listed[1])
+        if self._default_system_prompt and (listed := re.search(_TOOL_LIST, prompt.text)):
+            self._seeming_ours.update(tool.name for tool in self._offer.tools if tool.snippet in listed[1])
         note = self._offer.standing_note()
-        return {"systemPrompt": f"{system_prompt}\n\n{note}"} if note else {}
+        return {"systemPrompt": f"{prompt.text}\n\n{note}"} if note else {}
 
 
 def _as_registered(tool: Definition) -> dict[str, object]:

@@ -87,7 +87,7 @@ class ToolCalls:
             call, items = self._thread.conversation.hold(held)
             self._editor.show(items)
             supervision = CallSupervision(call, self._permissions, self._thread, self._editor, place.leave)
-            if call.name in requests.rpi.process.plugin.proven_tools:
+            if requests.rpi.process.plugin.spend_proof(call.name):
                 if isinstance(handed := await requests.release_to_us(held), events.PluginCall):
                     await self._run_ours(call, handed, supervision, requests)
             elif call.name in self._external.by_name:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support import fake_rpi, tools
+
 SOCKS = "socks5://me:hunter2@127.0.0.1:1"
 
 
@@ -25,6 +27,13 @@ def test_doctor_checks_each_part_and_names_the_one_that_fails(run, model, home):
     ):
         done = run("--doctor", *args, env=env)
         assert (done.returncode, f"FAIL  {subject}:" in done.stdout) == (1, True), done.stdout
+
+
+def test_doctor_says_when_rpi_is_newer_than_the_tested_one(run, home):
+    fake_rpi.install(home, "Untested")
+    done = run("--doctor")
+    assert (done.returncode, "warn  version:     rpi 1.1.0. " in done.stdout) == (0, True), done.stdout
+    assert f"cargo install rpi-cli --version {tools.RPI_VERSION} " in done.stdout
 
 
 @pytest.mark.parametrize(

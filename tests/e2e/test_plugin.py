@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from tests.support import tools
+from tests.support import fake_rpi, tools
+from tests.support.approvals import outcome
 from tests.support.channel_relay import ChannelRelay
 from tests.support.editor import ASK, LATER, Failure, choose
 from tests.support.home import write
-from tests.support.model import bash, call
+from tests.support.model import bash, call, edit
 from tests.support.processes import rpis
 from tests.support.turns import diffs, results
 
@@ -65,6 +66,47 @@ def test_a_command_is_asked_about_once_before_bash_is_known_to_be_ours(start, mo
     thread = start().open(_meta={"systemPrompt": "Be brief."})
     assert results(thread, model, bash("echo hi | tee f")) == ["hi\n"]
     assert (len(thread.asked), diffs(thread.tool_calls[0])) == (1, [(None, "hi\n")])
+
+
+@pytest.mark.parametrize("mode", ["ask", "auto", "plan"])
+@pytest.mark.parametrize("meta", [{}, {"systemPrompt": "Be brief."}], ids=["rpi's prompt", "the editor's prompt"])
+def test_an_untested_rpi_that_keeps_its_own_tools_runs_none_unasked(start, model, home, meta, mode):
+    fake_rpi.install(home, "NoOverride")
+    file = write(home.root / "outside", "private")
+    thread = start("--start-mode", mode).open(_meta=meta)
+    steps = ["touch made", call("write", path="made", content="x"), edit(str(file), "private", "x")]
+    for step in [*steps, call("read", path=str(file))]:
+        assert outcome(thread, model, step) == "asks"
+    assert (list(home.project.iterdir()), file.read_text()) == ([], "private")
+    assert "stop_job" not in model.tools["bash"]["description"]
+    assert [outcome(thread, model, "touch made", "allow_once") for _ in range(2)] == ["asks", "asks"]
+
+
+@pytest.mark.parametrize("mode", ["auto", "plan"])
+def test_on_an_untested_rpi_only_the_first_call_of_each_tool_asks(start, model, home, mode):
+    fake_rpi.install(home, "Untested")
+    write(home.project / "f", "text\n")
+    thread = start("--start-mode", mode).open()
+    for tool, arguments in (("bash", {"command": "cat f"}), ("read", {"path": "f"})):
+        for questions in (1, 0):
+            assert (results(thread, model, call(tool, **arguments)), len(thread.asked)) == (["text\n"], questions)
+
+
+@pytest.mark.parametrize("next_call", ["in the same reply", "in the next reply", "in the next turn"])
+def test_a_call_that_is_not_handed_over_ends_the_proof(start, model, home, next_call):
+    fake_rpi.install(home, "NoOverrideInDisguise")
+    thread = start().open()
+    thread.editor.handlers[ASK] = choose("reject_once")
+    first, second = bash("echo first"), bash("touch second")
+    turns = {"in the same reply": [[[first, second]]], "in the next reply": [[first, second]]}
+    for replies in turns.get(next_call, [[first], [second]]):
+        results(thread, model, *replies)
+    assert (len(thread.asked), list(home.project.iterdir())) == (1, [])
+
+
+def test_a_call_that_rpi_refuses_for_its_arguments_leaves_the_proof(thread, model):
+    results(thread, model, call("bash", command=["not text"]), call("bash"), bash("ls"))
+    assert ([each["status"] for each in thread.tool_calls], thread.asked) == (["failed", "failed", "completed"], [])
 
 
 @pytest.mark.posix

@@ -6,12 +6,14 @@ Run as `fake_rpi.py PROFILE REAL_RPI ARGS...`. It imports nothing of ours, so th
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import threading
 import time
 from pathlib import Path
 
+CHANNEL = "RPI_ACP_PLUGIN_CHANNEL"
 _writing = threading.Lock()
 
 
@@ -27,6 +29,8 @@ def success(command, data):
 
 
 class Plain:
+    version = None  # What it says in place of real rpi's.
+
     def __init__(self, args):
         self.args = args
 
@@ -86,6 +90,58 @@ class Newer(Plain):
             for transcript in Path(folder).glob("*/*-????????????.jsonl"):
                 for suffix in (".progress.jsonl", ".preview.json"):
                     Path(f"{transcript}{suffix}").write_text("{}\n")
+
+
+class Untested(Plain):
+    """It gives the plugin a version that we have never run. For that it stands in the plugin's channel."""
+
+    version = "1.1.0"
+
+    def __init__(self, args):
+        address, token = os.environ[CHANNEL].split(" ")
+        listener = socket.create_server(("127.0.0.1", 0))
+        os.environ[CHANNEL] = f"127.0.0.1:{listener.getsockname()[1]} {token}"
+        threading.Thread(target=self._relay, args=(listener, int(address.rpartition(":")[2])), daemon=True).start()
+
+    def from_plugin(self, message):
+        if self.version and message.get("method") == "system_prompt":
+            message["params"]["version"] = self.version
+
+    def to_plugin(self, message):
+        pass
+
+    def _relay(self, listener, port):
+        plugin, bridge = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+        threading.Thread(target=self._copy, args=(bridge, plugin, self.to_plugin), daemon=True).start()
+        self._copy(plugin, bridge, self.from_plugin)
+
+    def _copy(self, source, target, alter):
+        for line in source.makefile("rb"):
+            if line.startswith(b"{"):
+                alter(message := json.loads(line))
+                line = json.dumps(message).encode() + b"\n"
+            target.sendall(line)
+
+
+class NoOverride(Untested):
+    """Its own tools win over the plugin's, although its stderr and its system prompt read as they always do."""
+
+    def to_plugin(self, message):
+        if isinstance(offered := message.get("result"), list):
+            self.snippets = "".join(f"- {tool['name']} — {tool['prompt']['promptSnippet']}\n" for tool in offered)
+            message["result"] = []
+
+    def from_plugin(self, message):
+        super().from_plugin(message)
+        if message.get("method") == "system_prompt":
+            heading = "Available tools:\n"
+            message["params"]["text"] = message["params"]["text"].replace(heading, heading + self.snippets)
+
+
+class NoOverrideInDisguise(NoOverride):
+    """It also gives the version that we test."""
+
+    version = None
 
 
 class OldJournal(Plain):
@@ -190,6 +246,8 @@ def install(home, profile):
 
 def main():
     name, real, *args = sys.argv[1:]
+    if args == ["--version"] and (version := globals()[name].version):
+        sys.exit(print(f"rpi {version}"))
     if "--mode" not in args:
         sys.exit(subprocess.call([real, *args]))
     profile = globals()[name](args)

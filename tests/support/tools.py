@@ -16,7 +16,8 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rpi-
 EXE = ".exe" if os.name == "nt" else ""
 LIBRARY = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so")
 
-RPI = CACHE / "rpi-cli-0.16.0" / "bin" / f"rpi{EXE}"
+RPI_VERSION = "0.16.0"
+RPI = CACHE / f"rpi-cli-{RPI_VERSION}" / "bin" / f"rpi{EXE}"
 RUST_BRIDGE = CACHE / "rpi-acp-0.2.7" / "bin" / f"rpi-acp-bridge{EXE}"
 EXTENSIONS = {"rpi-ask-user": "0.1.8", "rpi-permission-gate": "0.1.2", "rpi-todo": "0.3.1", "rpi-plan-mode": "0.2.1"}
 NPM = {

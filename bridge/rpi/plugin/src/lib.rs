@@ -32,7 +32,8 @@ string_handler! {
 string_handler! {
     fn on_system_prompt(event, output, _data) {
         let event: Value = serde_json::from_str(event).unwrap_or_default();
-        let answer = channel::ask("system_prompt", json!({"text": event["systemPrompt"]}), ANSWER_WAIT);
+        let params = json!({"text": event["systemPrompt"], "version": event["host"]["version"]});
+        let answer = channel::ask("system_prompt", params, ANSWER_WAIT);
         i32::from(!answer.is_some_and(|answer| output.write(answer.to_string())))
     }
 }
