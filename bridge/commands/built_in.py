@@ -32,7 +32,7 @@ def session_command(
 ) -> SlashCommand:
     def locate() -> tuple[str, str]:
         saved, cwd = folder.saved(), str(trust.project.settings.cwd)
-        approve = trust.is_given or not trust.project.needs_trust
+        approve = (trust.is_given or not trust.project.needs_trust) and not trust.project.way_to_secret()
         forkable = replace(saved, transcript=str(fit_to_fork(Path(saved.transcript), folder.path / ".terminal")))
         return saved.transcript, terminal_command(config, forkable, folder.record, cwd, approve=approve)
 

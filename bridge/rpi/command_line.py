@@ -30,6 +30,7 @@ class Start(Struct, frozen=True):
     given: tuple[str, ...] = ()  # The user's own `--append-system-prompt` values.
     rest: str = ""
     flags: tuple[str, ...] = ()
+    remark: str = ""  # For the user, if a project that they trust is not started as trusted.
 
     @classmethod
     def bare(cls, system_prompt: str, *, trusted: bool) -> "Start":

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.config import Config
 from bridge.markdown import code, one_line
@@ -31,11 +33,13 @@ class Project(Struct, frozen=True):
     _rpi_trusts: bool | None
     _system: str | None
     _append: str | None
+    _given: tuple[str, ...]
     _context: str
     _skills: tuple[Path, ...]
     _user_loops: int
     _project_loops: int
-    _leads_outside: bool
+    _skill_flag_leads_to_secret: bool
+    _is_safe_to_search: bool  # We have seen all that rpi would find in the project's folders, and left nothing out.
 
     def trust(self, answer: bool | None) -> bool | None:
         """Whether it is trusted, given the answer that we remember. A no from either side wins; None is undecided."""
@@ -45,10 +49,26 @@ class Project(Struct, frozen=True):
     def should_ask(self, answer: bool | None) -> bool:
         return bool(self.needs_trust) and self.trust(answer) is None
 
+    def way_to_secret(self) -> Path | None:
+        """A path by which an rpi that trusts the project would give the model a secret. It blocks."""
+        root = self.settings.cwd
+        reader = Reader(root, may_leave=True)
+        if reader.reaches(root / ".rpi"):
+            own = ProjectSettings.read(root, reader)
+            for name in ("SYSTEM.md", "APPEND_SYSTEM.md"):
+                reader.reaches(root / ".rpi" / name)
+            _walk(skill_files(own.folders("skills"), reader), template_files(own.folders("prompts"), reader))
+        return next(iter(reader.secrets), None)
+
     def start(self, prompt: SystemPrompt, *, trusted: bool) -> Start:
-        """How to start a session's rpi. It may read a file."""
-        settings = self.settings
-        given = tuple(values_of(settings.config.rpi_args, "--append-system-prompt"))
+        """How to start a session's rpi. It blocks."""
+        if trusted and (path := self.way_to_secret()):  # rpi has no way to leave out one file of a project.
+            remark = (
+                f"This project counts as not trusted for as long as {_label(path, self.settings.cwd)} leads to a "
+                "secret or into .git, because rpi would read it."
+            )
+            return replace(self.start(prompt, trusted=False), remark=remark)
+        settings, given = self.settings, self._given
         base, append, context = prompt.replace, self._append, ""
         if not trusted:
             context = self._context
@@ -63,10 +83,11 @@ class Project(Struct, frozen=True):
         return Start(trusted, prompt, base, given, rest, self._skill_flags(trusted))
 
     def _skill_flags(self, trusted: bool) -> tuple[str, ...]:
+        if self._skill_flag_leads_to_secret:
+            return ("--no-skills",)
         if not trusted and self.settings.leaves_out_users_folders:
             # With such a flag rpi walks the project's folders itself, trusted or not.
-            is_safe = not (self._leads_outside or self._project_loops or self._rpi_trusts is False)
-            return () if is_safe else ("--no-skills", "--no-prompt-templates")
+            return () if self._is_safe_to_search else ("--no-skills", "--no-prompt-templates")
         if _is_endless(self._user_loops) or (trusted and _is_endless(self._project_loops)):
             return ("--no-skills",)
         if trusted:
@@ -77,7 +98,7 @@ class Project(Struct, frozen=True):
 def inspect_project(config: Config, cwd: str | Path) -> Project:
     """Blocking. It runs before every session opens, so it imports no YAML."""
     root = Path(os.path.realpath(cwd))  # As rpi will see it.
-    user, project = Reader(), Reader(root)
+    user, flagged, project = Reader(), Reader(root, may_leave=True), Reader(root)
     settings = Settings.read(config, root, user)
     rpi_trusts = settings.rpi_trusts_project()
     # Someone who has told rpi itself to keep out of a project expects none of its files to be read.
@@ -91,14 +112,22 @@ def inspect_project(config: Config, cwd: str | Path) -> Project:
         context = context_block([config.agent_dir, *([*reversed(root.parents), root] if is_open else [])], user)
 
     with_skills = not settings.has_flag("--no-skills", "-ns")
-    user_skills = list(skill_files(settings.folders("skills"), user)) if with_skills else []
+    user_skills: list[Path] = []
+    if with_skills:
+        user_skills += skill_files(settings.searched_user_folders("skills"), user)
+        user_skills += skill_files(settings.flag_folders("skills"), flagged)
+    skill_flag_leads_to_secret = bool(flagged.secrets)
+    _walk(template_files(settings.flag_folders("prompts"), flagged))
+    appended = values_of(config.rpi_args, "--append-system-prompt")
+    given = tuple(_without_secret(value, root, flagged) for value in appended)
+
     skills: dict[Path, str] = {}
+    all_fit = True
     needs_trust: list[str] = []
     if has_folder:
         own = ProjectSettings.read(root, project)
         skills, all_fit = _usable_skills(own, project) if with_skills else ({}, True)
-        for _ in template_files(own.folders("prompts"), project):  # For the reader's notes on links.
-            pass
+        _walk(template_files(own.folders("prompts"), project))
         needs_trust += _offers(own, project, skills, user_skills)
         if not all_fit:
             needs_trust.append(f"more skills than the {len(skills)} that the model can be told of without trust")
@@ -106,8 +135,9 @@ def inspect_project(config: Config, cwd: str | Path) -> Project:
         "files outside the project", [f"{_label(path, root)} → {real}" for path, real in project.outside.items()]
     )
 
-    problems = [*user.problems, *project.problems]
-    for reader in (user, project):
+    has_left_out = project.outside or project.loops or project.problems or project.stopped_short or not all_fit
+    problems = [*user.problems, *flagged.problems, *project.problems]
+    for reader in (user, flagged, project):
         if reader.loops:
             effect = (
                 " rpi would never finish reading that folder, so skills may be off."
@@ -122,12 +152,25 @@ def inspect_project(config: Config, cwd: str | Path) -> Project:
         rpi_trusts,
         system,
         append,
+        given,
         context,
         tuple(skills),
-        len(user.loops),
+        len(user.loops) + len(flagged.loops),
         len(project.loops),
-        bool(project.outside),
+        skill_flag_leads_to_secret,
+        is_open and not has_left_out,
     )
+
+
+def _walk(*searches: Iterator[Path]) -> None:
+    """For the reader's notes on where they lead."""
+    for _ in chain(*searches):
+        pass
+
+
+def _without_secret(value: str, root: Path, reader: Reader) -> str:
+    """To rpi, a value of `--append-system-prompt` is a file if the project has one of that name, and otherwise text."""
+    return "" if os.path.isfile(root / value) and not reader.reaches(root / value) else value
 
 
 def _is_endless(loops: int) -> bool:

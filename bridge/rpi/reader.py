@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ from typing import Any
 from msgspec import DecodeError
 
 from bridge.jsonrpc.framing import read_as
+from bridge.workspace.guarded import is_secret_path
 from bridge.workspace.paths import relative_to
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 _MAX_PROJECT_BYTES = 16 * 1024 * 1024
 _LEAST_FILE_BYTES = 8 * 1024  # So that there are at most 2,048 files.
+_MAX_LINKS = 64  # More in a row than any system follows.
 _TOO_MUCH = "The project's skills and templates are over 16 MiB or 2,048 files in all, so the bridge skips some."
 # The closing quote is optional, or every quote in an unfinished string would start a new scan of it.
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|//[^\n]*')
@@ -46,30 +49,61 @@ def _check(file: Path) -> None:
         raise Unusable(f"{file} is larger than {MAX_FILE_BYTES >> 20} MiB. Make it shorter.")
 
 
-class Reader:
-    """Reads only what really lies `within` a folder, if one is given. It owns the notes on what it left out."""
+def _names_of(path: Path, real: str) -> Iterator[str]:
+    """The path, each link that it passes on its way, and the real file. `.env` is often a link to a plain name."""
+    yield real
+    name = str(path)
+    for _ in range(_MAX_LINKS):
+        if name == real:
+            return
+        yield os.path.normpath(name)
+        folder = os.path.realpath(os.path.dirname(name))
+        yield os.path.normpath(os.path.join(folder, os.path.basename(name)))
+        if not os.path.islink(name):
+            return
+        name = os.path.join(folder, os.readlink(name))
 
-    def __init__(self, within: Path | None = None) -> None:
-        self._within = within
+
+class Reader:
+    """Owns the notes on what it left out.
+
+    Without a `project` it reads whatever the user names. For one, it reads no secret and nothing in `.git`, whose
+    settings can hold a token. Unless it `may_leave`, it also reads only what really lies in that project.
+    """
+
+    def __init__(self, project: Path | None = None, *, may_leave: bool = False) -> None:
+        self._project = project
+        self._within = None if may_leave else project
         self._room = _MAX_PROJECT_BYTES
         self._admitted: set[Path] = set()
         self.problems: list[str] = []
         self.outside: dict[Path, str] = {}  # What leads out of the folder, and where to.
         self.loops: list[Path] = []  # Links to a folder that holds them.
+        self.secrets: list[Path] = []  # What is or leads to one.
+        self.stopped_short = False  # A search has met one of its limits.
 
     def reaches(self, path: Path) -> bool:
         """Whether something is there that may be read."""
-        if not self._within:
-            return os.path.exists(path)
         if self.is_on_another_drive(path):
             self.outside[path] = str(path)
             return False
         if not os.path.exists(path):
             return False
-        if relative_to(real := os.path.realpath(path), str(self._within)) is None:
+        if not self._project:
+            return True
+        real = os.path.realpath(path)
+        if any(map(self._is_secret, _names_of(path, real))):
+            self.secrets.append(path)
+            self.problems.append(f"{path} leads to a secret or into .git, so it is not read. Remove or correct it.")
+            return False
+        if self._within and relative_to(real, str(self._within)) is None:
             self.outside[path] = real
             return False
         return True
+
+    def _is_secret(self, path: str) -> bool:
+        below = relative_to(path, str(self._project))  # People keep worktrees in a `.git`.
+        return is_secret_path(path) or ".git" in (path if below is None else below).casefold().split(os.sep)
 
     def is_on_another_drive(self, path: Path) -> bool:
         """Windows logs in to a network share for a mere look at it, so this is judged by the spelling alone."""

@@ -28,7 +28,10 @@ def skill_files(places: Iterable[Path], reader: Reader) -> Iterator[Path]:
         real = os.path.realpath(folder)
         if real in above:
             reader.loops.append(folder)
-        if real in seen or len(seen) > _MAX_FOLDERS or len(above) > _MAX_DEPTH:
+        if len(seen) > _MAX_FOLDERS or len(above) > _MAX_DEPTH:
+            reader.stopped_short = True
+            return
+        if real in seen:
             return
         seen.add(real)
         if len(seen) > _MAX_FOLDERS:
@@ -36,8 +39,10 @@ def skill_files(places: Iterable[Path], reader: Reader) -> Iterator[Path]:
         names = names_in(folder)
         for name in _IGNORE_FILES:
             if name in names and reader.admits(folder / name):
-                rules = [*rules, *_rules(reader.text(folder / name) or "", relative)][:_MAX_IGNORE_RULES]
-        if "SKILL.md" in names and not _ignored(f"{relative}SKILL.md", rules):
+                rules = [*rules, *_rules(reader.text(folder / name) or "", relative)]
+                reader.stopped_short |= len(rules) > _MAX_IGNORE_RULES
+                del rules[_MAX_IGNORE_RULES:]
+        if "SKILL.md" in names and os.path.isfile(folder / "SKILL.md") and not _ignored(f"{relative}SKILL.md", rules):
             if reader.admits(folder / "SKILL.md"):
                 yield folder / "SKILL.md"
             return

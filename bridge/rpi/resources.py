@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
@@ -52,11 +53,12 @@ def find_skills(settings: Settings, *, trusted: bool = False) -> dict[str, Resou
 def _files(
     settings: Settings, kind: Kind, find: Callable[[Iterable[Path], Reader], Iterator[Path]], trusted: bool
 ) -> tuple[Iterable[Path], Iterable[Path]]:
-    of_user = find(settings.folders(kind), Reader())
+    cwd = settings.cwd.resolve()
+    of_flags = find(settings.flag_folders(kind), Reader(cwd, may_leave=True))
+    of_user = chain(find(settings.searched_user_folders(kind), Reader()), of_flags)
     if not trusted and settings.rpi_trusts_project() is False:
         return (), of_user
-    cwd = settings.cwd.resolve()
-    reader = Reader(None if trusted else cwd)
+    reader = Reader(cwd, may_leave=trusted)
     return find(ProjectSettings.read(cwd, reader).folders(kind), reader), of_user
 
 

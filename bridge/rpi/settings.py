@@ -111,11 +111,12 @@ class Settings(Struct, frozen=True):
         return [*(base / entry for entry in _paths(self.user, kind)), base]
 
     def flag_folders(self, kind: Kind) -> list[Path]:
+        """The user names them, but a relative one lies in whichever project is open."""
         return [self.cwd / value for value in values_of(self.config.rpi_args, _FLAGS[kind])]
 
-    def folders(self, kind: Kind) -> list[Path]:
-        """In rpi's order: the first file with a name wins."""
-        return [*([] if self.leaves_out_users_folders else self.user_folders(kind)), *self.flag_folders(kind)]
+    def searched_user_folders(self, kind: Kind) -> list[Path]:
+        """rpi searches them before those of the flags, and the first file with a name wins."""
+        return [] if self.leaves_out_users_folders else self.user_folders(kind)
 
     def _text(self, key: str) -> str | None:
         value = self.user.get(key)

@@ -83,6 +83,7 @@ class Session:
             tasks,
             setup=lambda: self.setup,
             standing_note=self.notes.standing,
+            notice_once=editor.notice_once,
             may_lack_plugin=lambda: config.bypass and self.permissions.mode == "bypass",
             on_wanted_elsewhere=self._hand_over,
             on_taken_back=self._taken_back,

@@ -52,6 +52,7 @@ class Supervisor:
         *,
         setup: Callable[[], Setup],
         standing_note: Callable[[], str],
+        notice_once: Callable[[str], None],
         may_lack_plugin: Callable[[], bool],
         on_wanted_elsewhere: Callable[[], Awaitable[bool]],
         on_taken_back: Callable[[bool], Awaitable[None]],
@@ -63,6 +64,7 @@ class Supervisor:
         self._tasks = tasks
         self._setup = setup
         self._standing_note = standing_note
+        self._notice_once = notice_once
         self._may_lack_plugin = may_lack_plugin
         self._on_wanted_elsewhere = on_wanted_elsewhere
         self._on_taken_back = on_taken_back
@@ -90,6 +92,8 @@ class Supervisor:
             if is_alive and not up_to_date:
                 return self.latest
             wanted = await run_sync(self._wanted)
+            if wanted.start.remark:
+                self._notice_once(wanted.start.remark)
             if is_alive and wanted.is_met_by(self._started_for) and await self._is_still_guarded():
                 return self.latest
             await self._stop()

@@ -220,6 +220,89 @@ def test_a_link_out_of_the_project_reaches_nobody(start, model, home, link, flag
     assert "hunter2" not in json.dumps([model.requests, thread.editor.open().commands])
 
 
+SECRET = "---\ndescription: hunter2\n---\nhunter2"
+# The file that holds the secret, and the links that lead to it. Both are relative to the project.
+WAYS_TO_A_SECRET = {
+    "appended prompt": (".env", {".rpi/APPEND_SYSTEM.md": ".env"}),
+    "system prompt": ("deploy/server.key", {".rpi/SYSTEM.md": "deploy/server.key"}),
+    "template": (".env", {".rpi/prompts/s.md": ".env"}),
+    "skill": ("secrets.yaml", {".rpi/skills/s/SKILL.md": "secrets.yaml"}),
+    "git's settings": (".git/config", {".rpi/APPEND_SYSTEM.md": ".git/config"}),
+    "by way of .env": ("config/local", {".env": "config/local", ".rpi/APPEND_SYSTEM.md": ".env"}),
+    "folder of templates": (".secrets/s.md", {".rpi/prompts": ".secrets"}),
+    "folder of skills": (".git/notes/s/SKILL.md", {".rpi/skills": ".git/notes"}),
+    "whole folder": (".aws/SYSTEM.md", {".rpi": ".aws"}),
+    "named in the settings": (".ssh/s.md", {}),
+    "outside": ("../home/.netrc", {".rpi/APPEND_SYSTEM.md": "../home/.netrc"}),
+    "by way of a folder outside": (".env", {".rpi": "../shared", "../shared/SYSTEM.md": ".env"}),
+    "behind a folder named like a skill": (".env", {".rpi/skills/SKILL.md/s/SKILL.md": ".env"}),
+}
+
+
+def link_to_secret(home, secret, links):
+    write(home.project / secret, SECRET)
+    for link, target in links.items():
+        (path := home.project / link).parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(os.path.relpath(home.project / target, path.parent))
+
+
+def assert_no_secret_gets_out(thread, model):
+    for prompt in ("/s", "/skill:s"):
+        thread.prompt(prompt)
+    assert "hunter2" not in json.dumps([model.requests, thread.editor.frames])
+
+
+@pytest.mark.parametrize("way", WAYS_TO_A_SECRET)
+@pytest.mark.parametrize("how", ["not trusted", "trusted", "--local-only"])
+def test_no_file_for_the_model_leads_to_a_secret(start, model, home, way, how):
+    secret, links = WAYS_TO_A_SECRET[way]
+    link_to_secret(home, secret, links)
+    if not links:
+        write(home.project / ".rpi" / "settings.json", {"prompts": [".ssh"], "skills": [".ssh/s.md"]})
+    write(home.project / "AGENTS.md", "project rules")
+    write(home.agent / "trust.json", home.trust(how == "trusted" or None))
+    thread = answered(start, "reject_once", "--", *([how] if how.startswith("-") else []))
+    assert "leads to a secret" in thread.text or "files outside the project" in shown_text(thread.tool_calls[0])
+    assert "project rules" in model.system_prompt
+    assert_no_secret_gets_out(thread, model)
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "link"),
+    [
+        ("--append-system-prompt", "NOTES.md", "NOTES.md"),
+        ("--prompt-template", "commands", "commands/s.md"),
+        ("--skill", "skills", "skills/s/SKILL.md"),
+    ],
+)
+def test_nor_does_a_file_of_the_project_that_the_users_flag_names(start, model, home, flag, value, link):
+    link_to_secret(home, ".env", {link: ".env"})
+    thread = answered(start, "reject_once", "--", flag, value)
+    assert "leads to a secret" in thread.text
+    assert_no_secret_gets_out(thread, model)
+
+
+def test_rpi_does_not_search_a_folder_that_is_too_deep_to_check(start, model, home):
+    link_to_secret(home, ".env", {f".rpi/skills/{'d/' * 34}SKILL.md": ".env"})
+    assert_no_secret_gets_out(answered(start, "reject_once", "--", "--local-only"), model)
+
+
+def test_trust_is_suspended_while_a_link_leads_to_a_secret(start, model, home, install_extension):
+    install_extension("rpi-todo", home.project / ".rpi" / "extensions")
+    (home.project / ".rpi" / "SYSTEM.md").symlink_to(write(home.project / ".env.example", "an example"))
+    thread = answered(start, "allow_always")
+    assert ("todo" in model.tools, "an example" in model.system_prompt) == (True, True)
+    link_to_secret(home, ".env", {".rpi/APPEND_SYSTEM.md": ".env"})
+    thread.prompt("after a pull")
+    assert ("todo" in model.tools, "counts as not trusted" in thread.text) == (False, True)
+    thread.prompt("/session")
+    assert "--no-approve" in thread.text
+    (home.project / ".rpi" / "APPEND_SYSTEM.md").unlink()
+    thread.prompt("again")
+    assert "todo" in model.tools
+    assert_no_secret_gets_out(thread, model)
+
+
 def test_a_project_chooses_the_model_only_once_it_is_trusted(start, model, home):
     write(home.project / ".rpi" / "settings.json", {"defaultProvider": "gateway", "defaultModel": "org/plain"})
     thread = answered(start, "reject_once")
