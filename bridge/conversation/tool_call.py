@@ -36,6 +36,10 @@ class ToolCall:
         self.remark = ""  # Plain text from the bridge, such as why it did not run.
 
     @property
+    def message_id(self) -> str | None:
+        return self.place and self.place.rpartition("/")[0]
+
+    @property
     def is_command(self) -> bool:
         return self.name in SHELLS
 

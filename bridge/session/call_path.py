@@ -122,7 +122,11 @@ class ToolCalls:
         self, call: ToolCall, handed: events.PluginCall, supervision: CallSupervision, requests: Requests
     ) -> None:
         call.arguments = handed.arguments
-        run = partial(self._toolbox.run, call, supervision, self._folder.path)
+        knowledge = self._toolbox.files.knowledge
+        knowledge.begin_call(call.message_id)
+        run: Callable[[], Awaitable[ToolOutput]] = partial(self._toolbox.run, call, supervision, self._folder.path)
+        if call.is_command:
+            run = partial(knowledge.follow_command, text_argument(call.arguments, "command"), run)
         requests.give(handed, await self._outcome(call, requests, run))
 
     async def _run_ours_after_all(self, handed: events.PluginCall, requests: Requests) -> None:

@@ -29,6 +29,7 @@ from bridge.session.supervisor import Supervisor
 from bridge.session.thread import Thread
 from bridge.session.turn_state import StopReason
 from bridge.store.folder import SessionFolder
+from bridge.tools.knowledge import Knowledge
 from bridge.tools.toolbox import Toolbox
 
 _MAX_NAMED_FILES = 30
@@ -175,6 +176,7 @@ class PromptPath:
     async def _follow_move(self, rpi: RpiClient) -> None:
         """If an undo or a redo has moved the conversation, bring what depends on it up to date."""
         if self.undo.take_move():
+            self.toolbox.files.knowledge = Knowledge()
             history = await rpi.latest_messages()
             await self._thread.show_state(rpi, history)
             await self._notes.follow_history(history)
@@ -209,6 +211,7 @@ class PromptPath:
 
     async def _pack(self, rpi: RpiClient, draft: Draft, no_pictures: str | None) -> Packed:
         await pictures.fit(draft, rpi.ready.prompt_content, no_pictures)
+        self.toolbox.files.knowledge.tell("\n".join(part for part in draft.parts if isinstance(part, str)))
         return await run_sync(pack, draft, rpi.ready, self._folder.spill)
 
     async def _note_changes_by_others(self) -> None:

@@ -32,7 +32,6 @@ class BufferHistory:
     base_is_assumed: bool = False  # We never saw the editor hold it.
     saved: set[int] = field(default_factory=set)  # The hash of each text that the disk has had since.
     unsaved: int | None = None  # The hash of the editor's text, when it last held unsaved work.
-    read_by_model: int | None = None  # The same, when the model last read it.
     unclear: bool = False  # A command changed the file before we had seen the two agree.
 
     def start_from(self, text: str, stamp: Stamp, *, assumed: bool = False) -> None:

@@ -72,7 +72,7 @@ class EditorRoute:
         if self._habits.hides_unsaved_text or ".git" in PurePath(state.place.real).parts:
             return None
         text = state.on_disk or ""
-        if (state.stamp and state.stamp.size > MAX_EDITOR_BYTES) or "\0" in text:
+        if (state.stamp and state.stamp.size > MAX_EDITOR_BYTES) or "\0" in text or state.encoding != forms.UTF_8:
             return None
         return self._editor() if self._habits.keeps_file_format or forms.is_utf8(text) else None
 

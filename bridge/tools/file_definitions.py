@@ -42,7 +42,7 @@ READ = Definition(
 WRITE = Definition(
     "write",
     "Create a file, with any folders that it needs, or replace all of a file's text. "
-    "To change part of a file, use edit.",
+    "Read a file before you replace it. To change part of a file, use edit.",
     _object({"path": _PATH, "content": _field("string", "The whole text of the file.")}),
     snippet="Create a file, or replace all of its text",
 )

@@ -29,6 +29,7 @@ class FileState:
     buffer: BufferState = BufferState.DISK_ONLY
     in_editor: str | None = None  # Just as the editor gave it.
     may_drop_lines: bool = False  # `text` lacks lines of the disk's, and the editor may never have had them.
+    encoding: str = forms.UTF_8
 
     @property
     def includes_unsaved(self) -> bool:
@@ -43,10 +44,14 @@ def load(place: Place) -> FileState:
                 stamp = stamp_of(os.fstat(file.fileno()))
                 if stamp.size > MAX_FILE_BYTES:
                     raise CallFailed(f"{place.spelled} is over {MAX_FILE_BYTES >> 20} MiB. Use bash for this file.")
-                text = forms.decode(file.read())
+                data = file.read()
         except FileNotFoundError:
             return FileState(place, None, None, None)
-    return FileState(place, text, text, stamp)
+    try:
+        text = data.decode(encoding := forms.marked_encoding(data))
+    except UnicodeDecodeError:
+        text, encoding = forms.decode(data), forms.UTF_8
+    return FileState(place, text, text, stamp, encoding=encoding)
 
 
 def with_editors_text(loaded: FileState, given: str, history: BufferHistory, by_command: bool) -> FileState:

@@ -17,6 +17,7 @@ from bridge.tools.buffer_history import BufferHistory, BufferState
 from bridge.tools.editor_route import EditorRoute
 from bridge.tools.file_calls import failing_for
 from bridge.tools.file_state import FileState, is_same_text, load, with_editors_text
+from bridge.tools.knowledge import Knowledge
 from bridge.tools.text import forms
 from bridge.tools.tool import CallFailed
 from bridge.workspace.paths import Place, Workspace, is_below, locate
@@ -42,6 +43,7 @@ class Files:
     ) -> None:
         """`as_confined` gives the file that a confined command knows by a path."""
         self.workspace = workspace
+        self.knowledge = Knowledge()  # The model's. Nothing else here depends on it.
         self._roots = roots
         self._editor = EditorRoute(editor, habits, workspace, self._in_project)
         self._as_confined = as_confined
@@ -101,15 +103,6 @@ class Files:
                 by_command = state.stamp is not None and self._changed_by_command(state.stamp)
                 return await run_sync(with_editors_text, state, in_editor, history, by_command)
             await anyio.sleep(_ASK_AGAIN_S)
-
-    def mark_read(self, state: FileState) -> None:
-        if state.includes_unsaved:
-            self._history(state.place).read_by_model = hash(state.in_editor)
-
-    def has_unread_work(self, state: FileState) -> bool:
-        """Whether the state includes unsaved text that the model has not read."""
-        history = self._histories.get(state.place.real, BufferHistory())
-        return state.includes_unsaved and history.read_by_model != hash(state.in_editor)
 
     async def save(self, before: FileState, text: str) -> FileState:
         """Give the file this stored text, and return what it then holds. Raises `ChangedMeanwhile`."""
@@ -181,11 +174,10 @@ class Files:
         return after
 
     async def _write_to_disk(self, before: FileState, text: str) -> FileState:
-        with (
-            self.command_running(),
-            failing_for(before.place.real),
-        ):  # This too changes the file behind the editor's back.
-            await run_sync(lambda: replace(before.place.real, forms.encode(text), before.stamp))
+        data = await run_sync(forms.encode, text, before.encoding)
+        # This too changes the file behind the editor's back.
+        with self.command_running(), failing_for(before.place.real):
+            await run_sync(replace, before.place.real, data, before.stamp)
         if before.in_editor is not None:
             self._history(before.place).saved.add(hash(forms.plain(text)))
         return FileState(before.place, text, text, None)

@@ -57,13 +57,15 @@ async def read(arguments: Arguments, files: Files, approver: Approver) -> ToolOu
     note = f"\n\n[{_NOTES[state.buffer]}]" if state.buffer in _NOTES else ""
     if (text := state.text) is None:
         raise CallFailed(no_such_file(place.spelled) + note)
-    page = await run_sync(lambda: _page(io.BytesIO(forms.encode(text)), call))
-    files.mark_read(state)
+    if state.encoding == forms.UTF_8 and "\0" in text[:_HEAD_BYTES]:  # It only began like UTF-16.
+        raise _not_text(call, state.stamp.size if state.stamp else 0)
+    page, shown = await run_sync(lambda: _page(io.BytesIO(forms.encode(text)), call))
+    await run_sync(files.knowledge.note_read, state, shown)
     return ToolOutput([page + note])
 
 
 def _read_without_editor(place: Place, call: _Read) -> ToolOutput | None:
-    """The result for a picture, a binary file or a large one. None for a file that the editor may know better."""
+    """The result for a picture, a binary file or a large one. None for a file that must be loaded whole."""
     with failing_for(place.spelled), suppress(FileNotFoundError), disk.opened(place.real) as file:
         size, head = os.fstat(file.fileno()).st_size, file.read(_HEAD_BYTES)
         file.seek(0)
@@ -72,14 +74,20 @@ def _read_without_editor(place: Place, call: _Read) -> ToolOutput | None:
                 raise CallFailed(f"{call.path} is over {MAX_FILE_BYTES >> 20} MiB. Make a smaller copy.")
             picture = Picture(base64.b64encode(file.read()).decode(), mime_type)
             return ToolOutput([f"Read image file [{mime_type}]", picture])
+        if forms.marked_encoding(head) != forms.UTF_8:
+            return None
         if b"\0" in head:
-            raise CallFailed(
-                f"{call.path} is neither UTF-8 text nor a picture: it holds NUL bytes, and is "
-                f"{format_size(size)}. Examine or convert it with bash."
-            )
+            raise _not_text(call, size)
         if size > MAX_EDITOR_BYTES:
-            return ToolOutput([_page(file, call)])
+            return ToolOutput([_page(file, call)[0]])
     return None
+
+
+def _not_text(call: _Read, size: int) -> CallFailed:
+    return CallFailed(
+        f"{call.path} is neither UTF-8 text nor a picture: it holds NUL bytes, and is "
+        f"{format_size(size)}. Examine or convert it with bash."
+    )
 
 
 def _picture_type(head: bytes) -> str | None:
@@ -106,8 +114,8 @@ def _scan(file: BinaryIO, skipped: int) -> tuple[str, int, int]:
     return forms.printable(forms.decode(window)), first_size, line_ends + 1
 
 
-def _page(file: BinaryIO, call: _Read) -> str:
-    """The lines that the call asks for, as many as fit, with rpi's words for where to go on."""
+def _page(file: BinaryIO, call: _Read) -> tuple[str, range]:
+    """The lines that the call asks for, as many as fit, with rpi's words for where to go on. Also their indexes."""
     first = call.offset or 1
     window, first_size, total = _scan(file, first - 1)
     if first > total:
@@ -117,9 +125,9 @@ def _page(file: BinaryIO, call: _Read) -> str:
     counted = text.removesuffix("\n").split("\n")
     if len(counted) <= MAX_LINES and len(text.encode()) <= MAX_BYTES:
         following = first + len(lines)
-        if following > total:
-            return text
-        return f"{text}\n\n[{total - following + 1} more lines in file. Use offset={following} to continue.]"
+        if following <= total:
+            text += f"\n\n[{total - following + 1} more lines in file. Use offset={following} to continue.]"
+        return text, range(first - 1, following - 1)
 
     shown, size = [], -1  # No line end comes before the first line.
     for line in counted[:MAX_LINES]:
@@ -132,8 +140,8 @@ def _page(file: BinaryIO, call: _Read) -> str:
         return (
             f"[Line {first} is {format_size(first_size)}, exceeds {limit} limit. "
             f"Use bash: sed -n '{first}p' {shlex.quote(call.path)} | head -c {MAX_BYTES}]"
-        )
+        ), range(0)
     following = first + len(shown)
     reason = "" if len(shown) == MAX_LINES else f" ({limit} limit)"
     hint = f"[Showing lines {first}-{following - 1} of {total}{reason}. Use offset={following} to continue.]"
-    return "\n".join([*shown, "", hint])
+    return "\n".join([*shown, "", hint]), range(first - 1, following - 1)

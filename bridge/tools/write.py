@@ -20,19 +20,24 @@ async def write(arguments: Arguments, files: Files, approver: Approver) -> ToolO
     check_encodable(call.content)
 
     def work_out(before: FileState) -> Result:
-        # The mode may let this call through unasked, and the user would not expect their typing to go.
-        if files.has_unread_work(before):
+        old = before.text or ""
+        # UTF-16 with no mark can pass for UTF-8, but for its NUL bytes.
+        if not forms.is_utf8(old) or ("\0" in old and "\0" not in call.content):
             raise RevealingFailure(
-                f"{call.path} has unsaved changes in the editor that you have not read. Nothing was written. "
-                "Read the file, and keep the user's changes."
+                f"{call.path} is not UTF-8 text, and no byte-order mark says what it is, so this would change its "
+                "encoding. Nothing was written. Use edit for a change in ASCII. For any other, use bash, with iconv "
+                "to keep the encoding."
             )
-        if "\ufffd" in call.content and not forms.is_utf8(before.text or ""):
+        text, success = _in_form_of(old, call.content), f"Successfully wrote to {call.path}"
+        # The mode may let this call through unasked, and the user would not expect their work to go.
+        if unread := files.knowledge.lines_to_read(before, text):
             raise RevealingFailure(
-                f"{call.path} is not UTF-8, and this would replace the characters that `read` could not show. Use edit."
+                f"{call.path} has text that you have not read as it is now, which may be the user's work. Nothing was "
+                f"written. Call read with offset={unread.start + 1} and limit={len(unread)}, and keep what should "
+                "stay when you write again. If read cannot show it all, use edit or bash."
             )
-        text, success = _in_form_of(before.text or "", call.content), f"Successfully wrote to {call.path}"
         if text != call.content:
-            success += "\n\n[The file keeps its own line ends and byte-order mark. Use bash to change those.]"
+            success += "\n\n[The file keeps its own line ends, encoding and byte-order mark. Use bash to change those.]"
         return Result(text, success)
 
     return await change_file(files, approver, await files.locate(call.path, existing=False), call.path, work_out)

@@ -34,6 +34,7 @@ class Project:
         self.files = Files(workspace, lambda: [str(root)], lambda: self if self.editor else None, habits)
 
     def call(self, name, /, **arguments):
+        self.files.knowledge.begin_call(None)
         return anyio.run(TOOLS[name], arguments, self.files, self)
 
     def text(self, name, /, **arguments):

@@ -24,6 +24,7 @@ class OneFile(RuleBasedStateMachine):
         self.folder = Path(tempfile.mkdtemp())
         self.numbers = itertools.count()
         self.lines = set()
+        self.remembered = ""  # The whole text, as far as the model has seen it.
 
     def teardown(self):
         shutil.rmtree(self.folder)
@@ -80,7 +81,8 @@ class OneFile(RuleBasedStateMachine):
 
     @rule()
     def model_reads(self):
-        assert self.on_disk() <= set(with_lf(self.project.text("read", path="f") + "\n").splitlines(keepends=True))
+        self.remembered = with_lf(self.project.text("read", path="f")).partition("\n\n[")[0]
+        assert self.on_disk() <= set(self.remembered.splitlines(keepends=True))
 
     @rule(row=rows, typing=st.booleans())
     def model_edits(self, row, typing):
@@ -90,8 +92,18 @@ class OneFile(RuleBasedStateMachine):
 
     @rule(row=rows)
     def model_rewrites(self, row):
-        text, line = with_lf(self.project.text("read", path="f")).partition("\n\n[")[0], self.new_line("model")
-        self.finish(self.project.call("write", path="f", content=self.with_line(text, row, line)), line)
+        self.model_reads()
+        line = self.new_line("model")
+        self.finish(self.project.call("write", path="f", content=self.with_line(self.remembered, row, line)), line)
+
+    @rule(row=rows)
+    def model_rewrites_from_memory(self, row):
+        line = self.new_line("model")
+        output = self.project.call("write", path="f", content=self.with_line(self.remembered, row, line))
+        if "have not read" in output.text:
+            self.lines.remove(line)
+        else:
+            self.finish(output, line)
 
     def finish(self, output, line):
         self.project.while_asked = []
@@ -100,6 +112,7 @@ class OneFile(RuleBasedStateMachine):
             assert self.unsaved()
             self.lines.remove(line)
         else:
+            self.remembered += line
             assert line in self.on_disk()
             assert self.file.read_text() == self.project.asked[-1].new_text
 

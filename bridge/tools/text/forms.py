@@ -2,6 +2,7 @@
 
 The *stored* form turns back into the file's exact bytes: it has the byte-order mark and the line ends, and a lone
 surrogate for each byte that is not UTF-8. The *plain* form has no mark and only LF; texts are compared in it.
+A file is taken for another encoding than UTF-8 only if its byte-order mark says so.
 """
 
 import re
@@ -9,16 +10,22 @@ import re
 from bridge.tools.text.differences import hunks, split_lines
 
 BOM = "\ufeff"
+UTF_8 = "utf-8"
+_MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # The first one's mark begins with the third one's.
 _STORED_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def marked_encoding(data: bytes) -> str:
+    return next((encoding for encoding in _MARKED if data.startswith(BOM.encode(encoding))), UTF_8)
 
 
 def decode(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
 
-def encode(stored: str) -> bytes:
-    return stored.encode(errors="surrogateescape")
+def encode(stored: str, encoding: str = UTF_8) -> bytes:
+    return stored.encode(encoding, errors="surrogateescape")
 
 
 def is_utf8(text: str) -> bool:
