@@ -1,4 +1,4 @@
-"""Fuzz the command analysis against real bash, inside bubblewrap. The test suite does not run this.
+"""Fuzz the command analysis against real bash, inside bubblewrap. `test_fuzz.py` is a short run.
 
     python -m tests.permissions.fuzz [SECONDS [SEED]]
 
@@ -13,11 +13,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import takewhile
 from pathlib import Path
 
 from bridge.permissions.shell import catalogue
 from tests.permissions.project import Project
 from tests.permissions.test_reading_commands import DO_MORE, READ_OUTSIDE, READS
+from tests.support.sandbox import path_with_bubblewrap
 
 MARKER = "zqmarker"
 FORMS = [
@@ -106,36 +108,48 @@ def run_confined(command, project):
     system = [word for name in shown for word in ("--ro-bind-try", name, name)]
     walls = "--unshare-all --die-with-parent --new-session --cap-drop ALL --dev /dev --proc /proc".split()
     folders = ["--bind", project.base, project.base, "--chdir", project.root]
-    argv = [shutil.which("bwrap"), *walls, *system, *folders, "timeout", "-s", "KILL", "1", "bash", "-c", command]
+    bwrap = shutil.which("bwrap", path=path_with_bubblewrap())
+    argv = [bwrap, *walls, *system, *folders, "timeout", "-s", "KILL", "1", "bash", "-c", command]
     done = subprocess.run(argv, env=project.environment, stdin=subprocess.DEVNULL, capture_output=True)
     return (done.stdout + done.stderr).decode(errors="replace")
 
 
-def fuzz(seconds=120, seed=0):
-    rng, seen, ran, faults = random.Random(seed), set(), 0, 0
+def fuzz(folder, commands, *, is_let_through=lambda project, command: project.run(command).verdict == "allow"):
+    """Gives each command that was run, and whether it did more than read."""
+    seen, project = set(), make_project(folder / "first")
+    before = contents(project)
+    works = MARKER in run_confined("cat link; touch m", project) and contents(project) != before
+    assert works, "bubblewrap does not work here, so no fault would show."
+    (project.root / "m").unlink()
+    for command in commands:
+        if command in seen:
+            continue
+        seen.add(command)
+        if is_let_through(project, command):
+            is_fault = MARKER in run_confined(command, project) or contents(project) != before
+            yield command, is_fault
+            if is_fault:
+                project = make_project(folder / str(len(seen)))
+                before = contents(project)
+
+
+def generated(seed):
+    rng = random.Random(seed)
+    while True:
+        yield generate(rng)
+
+
+def main(seconds=120, seed=0):
+    end, ran, faults = time.monotonic() + seconds, 0, 0
     with tempfile.TemporaryDirectory() as folder:
-        project = make_project(Path(folder, "0"))
-        before = contents(project)
-        if MARKER not in run_confined("cat link; touch m", project) or contents(project) == before:
-            sys.exit("bubblewrap does not work here, so no fault would show.")
-        (project.root / "m").unlink()
-        end = time.monotonic() + seconds
-        while time.monotonic() < end:
-            command = generate(rng)
-            if command in seen:
-                continue
-            seen.add(command)
-            if project.run(command).verdict != "allow":
-                continue
+        for command, is_fault in fuzz(Path(folder), takewhile(lambda _: time.monotonic() < end, generated(seed))):
             ran += 1
-            if MARKER in run_confined(command, project) or contents(project) != before:
+            if is_fault:
                 faults += 1
                 print(f"FAULT {command!r}")
-                project = make_project(Path(folder, str(faults)))
-                before = contents(project)
-    print(f"{len(seen)} commands judged, {ran} of them run, {faults} faults")
+    print(f"{ran} commands run, {faults} faults")
     return faults
 
 
 if __name__ == "__main__":
-    sys.exit(1 if fuzz(*map(int, sys.argv[1:])) else 0)
+    sys.exit(1 if main(*map(int, sys.argv[1:])) else 0)

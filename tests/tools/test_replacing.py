@@ -62,6 +62,25 @@ def test_a_write_keeps_the_mode_and_hard_links(bare, drafts):
     assert sorted(os.listdir(bare.root)) == ["first", "run", "second"]
 
 
+@pytest.mark.parametrize("kind", ["plain", "new", pytest.param("with a hard link", marks=pytest.mark.posix)])
+def test_what_the_user_saves_while_the_draft_is_written_stays(bare, drafts, tmp_path, monkeypatch, kind):
+    file, write_at = bare.root / "f", replacing._write_at
+    if kind != "new":
+        write(file, OLD)
+        bare.text("read", path="f")
+    if kind == "with a hard link":
+        os.link(file, tmp_path / "link")
+
+    def save_first(*given):
+        monkeypatch.setattr(replacing, "_write_at", write_at)
+        write(file, "saved by the user")
+        write_at(*given)
+
+    monkeypatch.setattr(replacing, "_write_at", save_first)
+    assert "have not read" in bare.failure("write", path="f", content=NEW)
+    assert contents(bare.root) == {"f": "saved by the user"}
+
+
 def test_a_new_file_has_the_usual_mode(bare, drafts):
     bare.text("write", path="f", content=NEW)
     assert (bare.root / "f").stat().st_mode == write(bare.root / "usual", "").stat().st_mode
