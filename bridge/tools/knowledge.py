@@ -15,6 +15,7 @@ from bridge.tools.file_state import FileState
 from bridge.tools.text import forms
 from bridge.tools.text.differences import hunks, split_lines
 from bridge.tools.tool import ToolOutput
+from bridge.workspace.paths import Place
 
 # Each line is marked with the number of the first reply that the model writes in the knowledge of it.
 _ALWAYS, _NEVER = 0, sys.maxsize
@@ -67,10 +68,11 @@ class _ModelsCommand:
 
 
 class Knowledge:
-    """Owns what one model has been shown of the files, and what it has said. The methods that take a file block."""
+    """Owns what one model has been shown of the files, and what it has said. The methods that take a state block."""
 
     def __init__(self) -> None:
         self._files: dict[str, _KnownFile] = {}  # The one used last comes last.
+        self._seen_paths: set[str] = set()
         # These are tuples because a command may end while a thread goes through them.
         self._told: tuple[_Told, ...] = ()
         self._commands: tuple[_ModelsCommand, ...] = ()
@@ -96,6 +98,10 @@ class Knowledge:
             command.end_ns = time.time_ns()
         self.tell(output.text)
         return output
+
+    def has_seen(self, place: Place) -> bool:
+        """Any of the file's lines, at any time."""
+        return place.real in self._seen_paths
 
     def note_read(self, state: FileState, shown: range) -> None:
         known = self._look(state)
@@ -148,6 +154,8 @@ class Knowledge:
         files = self._files
         files.pop(state.place.real, None)
         files[state.place.real] = known
+        if min(known.marks, default=_NEVER) < _NEVER:
+            self._seen_paths.add(state.place.real)
         while len(files) > 1 and sum(len(each.text) + 8 * len(each.marks) for each in files.values()) > _MAX_BYTES:
             del files[next(iter(files))]
         return known

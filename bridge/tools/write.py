@@ -18,6 +18,9 @@ class _Write(Struct):
 async def write(arguments: Arguments, files: Files, approver: Approver) -> ToolOutput:
     call = parse_arguments("write", arguments, _Write)
     check_encodable(call.content)
+    place = await files.locate(call.path, existing=False)
+    # To replace a secret or a file outside always asks, with a diff. That is better than making the model read it.
+    is_up_to_user = not files.knowledge.has_seen(place) and not await approver.may_read(place)
 
     def work_out(before: FileState) -> Result:
         old = before.text or ""
@@ -30,7 +33,7 @@ async def write(arguments: Arguments, files: Files, approver: Approver) -> ToolO
             )
         text, success = _in_form_of(old, call.content), f"Successfully wrote to {call.path}"
         # The mode may let this call through unasked, and the user would not expect their work to go.
-        if unread := files.knowledge.lines_to_read(before, text):
+        if not is_up_to_user and (unread := files.knowledge.lines_to_read(before, text)):
             raise RevealingFailure(
                 f"{call.path} has text that you have not read as it is now, which may be the user's work. Nothing was "
                 f"written. Call read with offset={unread.start + 1} and limit={len(unread)}, and keep what should "
@@ -40,7 +43,7 @@ async def write(arguments: Arguments, files: Files, approver: Approver) -> ToolO
             success += "\n\n[The file keeps its own line ends, encoding and byte-order mark. Use bash to change those.]"
         return Result(text, success)
 
-    return await change_file(files, approver, await files.locate(call.path, existing=False), call.path, work_out)
+    return await change_file(files, approver, place, call.path, work_out)
 
 
 def _in_form_of(old: str, content: str) -> str:
@@ -48,7 +51,5 @@ def _in_form_of(old: str, content: str) -> str:
 
     Models write LF and no mark out of habit, and no diff would show that every line had changed.
     """
-    if "\0" in old:
-        return content
     text = content if "\r" in content else forms.stored_like(old, forms.plain(content))
     return (forms.mark_of(old) or forms.mark_of(content)) + text.removeprefix(forms.BOM)

@@ -131,6 +131,7 @@ def test_a_replay_shows_the_same_diffs_after_a_restart_and_a_fork(start, model, 
     live = editor.open()
     text = "".join(f"line {number}\n" for number in range(40))
     write(home.project / "f", text)
+    results(live, model, call("read", path="f"))
     formatted, *_ = results(
         live,
         model,
@@ -145,10 +146,11 @@ def test_a_replay_shows_the_same_diffs_after_a_restart_and_a_fork(start, model, 
     editor.kill()
 
     again = start(can=REAL_ZED)
-    assert [each["content"] for each in again.load(live).tool_calls] == [each["content"] for each in live.tool_calls]
+    shown = [each["content"] for each in live.tool_calls]
+    assert [each["content"] for each in again.load(live).tool_calls[1:]] == shown
     fork = again.open("session/fork", sessionId=live.id)
     again.call("session/delete", sessionId=live.id)
-    assert [each["content"] for each in again.load(fork).tool_calls] == [each["content"] for each in live.tool_calls]
+    assert [each["content"] for each in again.load(fork).tool_calls[1:]] == shown
 
 
 def test_with_editor_files_off_only_the_disk_is_used(start, model, home):

@@ -35,16 +35,17 @@ def test_after_a_kill_nothing_lives_no_file_is_torn_and_the_turn_can_be_undone(s
     ]
     model.script(*steps)
     thread = start("--start-mode", "auto").open()
-    thread.start("go")
+    thread.start(OLD)  # The model may replace only a text that it has seen.
     eventually(lambda: len(model.requests) > seed % len(steps))
     time.sleep(chance.random() * 0.1)
     thread.editor.kill()
     eventually(lambda: not started_in(home), 10)
     assert not thread.asked
+    assert not any("have not read" in result for result in model.heard("tool"))
     assert {(home.project / name).read_text() for name in NAMES} <= {OLD, NEW}
 
     loaded = start().load(thread)
-    assert loaded.user_text == "go"
+    assert loaded.user_text == OLD
     loaded.editor.handlers[ASK] = take_everything_back
     assert loaded.prompt("/undo") == "end_turn"
     assert tree(home.project) == before

@@ -102,7 +102,7 @@ def test_a_guarded_file_asks_under_any_name(start, model, home):
     write(home.project / ".zed" / "tasks.json", "[]")
     (home.project / "tools").symlink_to(".zed")
     (home.project / ".envrc").symlink_to(write(home.project / "setup.sh", ""))
-    os.link(write(home.project / ".mcp.json", "{}"), home.project / "servers.json")
+    os.link(write(home.project / ".mcp.json", ""), home.project / "servers.json")
     thread = start("--start-mode", "acceptEdits").open()
     for path in ".vscode/tasks.json .husky/pre-commit .ZED/x a/../.zed/x tools/x setup.sh servers.json".split():
         assert outcome(thread, model, put(path)) == "asks", path

@@ -8,7 +8,7 @@ import pytest
 from tests.support import tools
 from tests.support.editor import eventually
 from tests.support.home import write
-from tests.support.model import call
+from tests.support.model import call, edit
 from tests.support.undoing import say, turn
 
 
@@ -35,7 +35,7 @@ def test_a_home_folder_is_not_covered_so_auto_asks_but_writes_are_kept(start, mo
     file = write(folder / "a.txt", "0\n")
     thread = start().open(cwd=str(folder))
     thread.set("mode", "auto")
-    turn(thread, model, "p1", "touch made", call("write", path="a.txt", content="1\n"))
+    turn(thread, model, "p1", "touch made", call("read", path="a.txt"), call("write", path="a.txt", content="1\n"))
     assert "it is your home folder" in thread.text
     assert (len(thread.asked), (folder / "made").exists()) == (1, True)
     assert "No snapshot shows what commands changed" in say(thread, "/diff")
@@ -56,15 +56,14 @@ def test_a_huge_file_is_named_and_the_rest_is_covered(thread, model, home):
 @pytest.mark.linux  # The small disk is a tmpfs.
 def test_a_full_disk_is_named_and_the_turn_goes_on(start, model, home):
     small = write(home.project / "small", "0\n")
-    large = write(home.project / "large", os.urandom(200_000).hex())
+    large = write(home.project / "large", "start" + os.urandom(200_000).hex())
     store = home.agent / "acp" / "checkpoints"
     store.mkdir(parents=True)
     bwrap = shutil.which("bwrap", path=home.env["PATH"])
     small_disk = [bwrap, "--dev-bind", "/", "/", "--size", "131072", "--tmpfs", str(store)]
     thread = start(command=[*small_disk, *tools.bridge_command()]).open()
-    writes = [call("write", path=name, content="1\n") for name in ("small", "large")]
-    turn(thread, model, "p1", "touch made", *writes)
+    turn(thread, model, "p1", "touch made", edit("small", "0", "1"), edit("large", "start", "1"))
     assert thread.text.count("Make room on the disk") == 1
     assert "large` cannot be undone" in thread.text
     assert "`large`: there was no room" in say(thread, "/undo")
-    assert (small.read_text(), large.read_text()) == ("0\n", "1\n")
+    assert (small.read_text(), large.read_text()[:5] == "start") == ("0\n", False)

@@ -20,7 +20,8 @@ def test_a_write_is_pending_while_its_arguments_stream(thread, model, home):
     pause = Pause()
     first = {"index": 0, "id": "w", "function": {"name": "write", "arguments": '{"path": "half'}}
     rest = {"index": 0, "function": {"arguments": '.txt", "content": "new"}'}}
-    write(home.project / "half.txt", "old")
+    model.script(call("write", path="half.txt", content="old"))
+    thread.prompt("first")
     model.script([{"tool_calls": [first]}, pause, {"tool_calls": [rest]}], "done")
     request = thread.start("go")
     (tool_call,) = thread.editor.until(lambda: thread.tool_calls)

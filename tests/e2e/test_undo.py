@@ -49,7 +49,8 @@ def test_bytes_modes_and_links_come_back_and_go_again(start, model, home, file, 
     thread.set("mode", mode)
     before = tree(home.project)
     writes = [call("write", path=path, content="new\n") for path in ("build/out", str(outside), ".env", "x/y/z")]
-    turn(thread, model, "wreck it", "rm -r dir; ln -sf nowhere link; chmod 600 a.txt", *writes)
+    reads = [call("read", path=path) for path in ("build/out", str(outside), ".env")]
+    turn(thread, model, "wreck it", "rm -r dir; ln -sf nowhere link; chmod 600 a.txt", reads, *writes)
     after = tree(home.project)
     assert {path for path in before if before[path] == after.get(path)} == {".gitignore", "build"}
     assert "wreck it" in say(thread, "/undo")
@@ -204,7 +205,7 @@ def test_what_a_redo_replaces_comes_back_with_an_undo(thread, model, file):
 
 def test_it_asks_about_unsaved_text(start, model, file):
     thread = start(can=REAL_ZED).open()
-    turn(thread, model, "p1", call("write", path="a.txt", content="1\n"))
+    turn(thread, model, "p1", edit("a.txt", "0", "1"))
     thread.editor.files.type(file, lambda text: text + "typed\n")
     assert "`a.txt`: it has unsaved text" in say(thread, "/undo", "all")
     assert (file.read_text(), thread.editor.files.unsaved_text(file)) == ("0\n", "1\ntyped\n")
@@ -259,7 +260,7 @@ def test_it_asks_before_it_removes_a_copy_whose_source_has_gone(thread, model, h
 
 def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, file):
     thread = start(can=REAL_ZED).open()
-    turn(thread, model, "p1", *(call("write", path=name, content="1\n") for name in ("a.txt", "new.txt")))
+    turn(thread, model, "p1", edit("a.txt", "0", "1"), call("write", path="new.txt", content="1\n"))
     say(thread, "/undo")
     assert thread.editor.files.buffers[file].text == "1\n"
     turn(thread, model, "p2", call("read", path="a.txt"), call("read", path="new.txt"), edit("a.txt", "0", "2"))
@@ -289,7 +290,7 @@ def test_it_asks_if_a_change_may_have_been_the_users(thread, model, home, file):
 def test_it_asks_if_a_change_may_have_been_another_threads(thread, start, model, home, file):
     other = start().open()
     request = start_waiting_command(thread, model, home)
-    model.script(call("write", path="a.txt", content="go"))
+    model.script(call("read", path="a.txt"), call("write", path="a.txt", content="go"))
     other.prompt("elsewhere")
     thread.finish(request)
     assert "`a.txt`: another thread was at work" in say(thread, "/undo", "leave")

@@ -69,6 +69,14 @@ def test_what_the_model_has_not_seen_is_not_overwritten(thread, model, file, bef
     assert results(thread, model, read(), rewrite())[1] == WRITTEN
 
 
+def test_a_secret_need_not_be_read_but_if_it_was_it_must_be_unchanged(thread, model, home):
+    secret, replace = write(home.project / ".env", "KEY=1\n"), call("write", path=".env", content="KEY=2\n")
+    results(thread, model, replace)
+    assert [diffs(question["toolCall"]) for question in thread.asked] == [[("KEY=1\n", "KEY=2\n")]]
+    write(secret, "KEY=3\n")
+    assert ("Read it first" in results(thread, model, replace)[0], secret.read_text()) == (True, "KEY=3\n")
+
+
 def test_a_read_does_not_count_for_a_write_in_the_same_reply(thread, model, file):
     _, refusal, written = results(thread, model, [read(), rewrite()], rewrite())
     assert ("have not read" in refusal, written) == (True, WRITTEN)

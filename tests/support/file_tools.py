@@ -11,6 +11,7 @@ from bridge.tools.tool import reporting_failure
 from bridge.tools.write import write
 from bridge.workspace.paths import Workspace
 from tests.support.buffers import Refused
+from tests.support.home import write as write_file
 
 TOOLS = {tool.__name__: reporting_failure(tool) for tool in (read, write, edit)}
 
@@ -46,6 +47,14 @@ class Project:
         output = self.call(name, **arguments)
         assert output.failed, output.parts
         return output.parts[0]
+
+    def known_file(self, name, content):
+        """Makes a file that the model has read, and so may replace."""
+        file = write_file(self.root / name, content)
+        self.text("read", path=name)
+        self.asked.pop()
+        self.files.knowledge.begin_call(None)
+        return file
 
     def edit(self, path, old, new):
         return self.text("edit", path=path, oldText=old, newText=new)

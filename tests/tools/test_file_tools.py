@@ -190,15 +190,30 @@ def test_what_the_user_saves_during_an_approval_is_asked_about(project):
 
     project.while_asked = [save, reject]
     with pytest.raises(Rejected):
-        project.call("write", path="f", content="new\n")
+        project.call("edit", path="f", oldText="old", newText="new")
     assert [change.old_text for change in project.asked] == ["old\n", "old\nsaved\n"]
     assert file.read_text() == "old\nsaved\n"
+
+
+def test_a_write_does_not_replace_what_is_saved_during_its_approval(project):
+    file = project.known_file("f", "old\n")
+    project.while_asked = [partial(write, file, "old\nsaved\n")]
+    assert "have not read" in project.failure("write", path="f", content="new\n")
+    assert file.read_text() == "old\nsaved\n"
+
+
+def test_a_file_of_many_pages_can_be_replaced_once_all_are_read(bare):
+    write(bare.root / "f", "".join(f"{number}\n" for number in range(4500)))
+    for offset in (1, 2001, 4001):
+        assert f"offset={offset} and limit={4501 - offset}," in bare.failure("write", path="f", content="new\n")
+        bare.text("read", path="f", offset=offset)
+    bare.text("write", path="f", content="new\n")
 
 
 def test_a_file_that_never_settles_is_left_alone(bare):
     file = write(bare.root / "f", "old\n")
     bare.while_asked = [partial(bare.append, file, b"more\n")] * 20
-    assert "keeps changing" in bare.failure("write", path="f", content="new\n")
+    assert "keeps changing" in bare.failure("edit", path="f", oldText="old", newText="new")
     assert file.read_text().startswith("old\n")
 
 
@@ -233,7 +248,7 @@ def test_no_byte_changes_outside_the_replaced_text(project, before):
 
 
 def test_a_crlf_file_reaches_zeds_review_panel(zed):
-    file = write(zed.root / "f", b"\xef\xbb\xbfa\r\nb\r\n")
+    file = zed.known_file("f", b"\xef\xbb\xbfa\r\nb\r\n")
     zed.edit("f", "a\nb", "a\nx\nb")
     assert (zed.asked[0].old_text, zed.asked[0].new_text) == ("a\nb\n", "a\nx\nb\n")
     assert "keeps its own line ends" in zed.text("write", path="f", content="c\nd\n")
@@ -242,7 +257,7 @@ def test_a_crlf_file_reaches_zeds_review_panel(zed):
 
 @pytest.mark.parametrize("content", ["c\r\nd\r\n", "\ufeffc\r\nd\r\n", "c\nd\n"])
 def test_a_write_keeps_the_byte_order_mark(project, content):
-    file = write(project.root / "f", b"\xef\xbb\xbfa\r\nb\r\n")
+    file = project.known_file("f", b"\xef\xbb\xbfa\r\nb\r\n")
     project.text("write", path="f", content=content)
     assert file.read_bytes() == b"\xef\xbb\xbfc\r\nd\r\n"
 
@@ -341,7 +356,7 @@ def test_a_cancel_during_the_approval_writes_nothing(project):
 @pytest.mark.parametrize(("answers", "patience_s", "text"), [(True, 60, "new"), (False, 0, "old")])
 def test_a_cancel_waits_for_the_editors_save_but_not_for_ever(zed, monkeypatch, answers, patience_s, text):
     monkeypatch.setattr(files, "SAVE_AFTER_CANCEL_S", patience_s)
-    file = write(zed.root / "f", "old")
+    file = zed.known_file("f", "old")
 
     async def cancelled():
         async def save(path, text):
@@ -387,7 +402,7 @@ def test_the_approver_is_given_the_file_that_is_opened(bare, tmp_path):
 @pytest.mark.parametrize("swapped", ["sub", "sub/f"])
 @pytest.mark.parametrize("tool", ["read", "write"])
 def test_a_link_put_in_place_after_the_judgement_is_not_followed(project, tmp_path, tool, swapped):
-    write(project.root / "sub/f", "same")
+    project.known_file("sub/f", "same")
     outside = write(tmp_path / "outside/sub/f", "same")
 
     def swap():
@@ -440,7 +455,7 @@ def test_folders_pictures_and_binary_files(project):
         assert "is a folder" in project.failure(tool, path="sub", content="x", oldText="a", newText="b")
     assert base64.b64decode(project.call("read", path="sub/shot.txt").parts[1].data) == picture
     assert "NUL" in project.failure("read", path="program")
-    assert "not text" in project.call("write", path="program", content="x").change.remark
+    assert "not UTF-8 text" in project.failure("write", path="program", content="x")
 
 
 @pytest.mark.posix

@@ -44,14 +44,16 @@ step = replacing.{after}
 replacing.{after} = lambda *given: (step(*given), os._exit(9))
 if {drafts == "named"}:
     replacing._open_nameless = lambda *_: None
-Project(pathlib.Path({str(root)!r})).text("write", path="f", content={NEW!r})
+project = Project(pathlib.Path({str(root)!r}))
+project.call("read", path="f")
+project.text("write", path="f", content={NEW!r})
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 9
 
 
 @pytest.mark.posix
 def test_a_write_keeps_the_mode_and_hard_links(bare, drafts):
-    script, first = write(bare.root / "run", "old"), write(bare.root / "first", "a longer old text")
+    script, first = write(bare.root / "run", "old"), bare.known_file("first", "a longer old text")
     script.chmod(0o751)
     os.link(first, bare.root / "second")
     bare.edit("run", "old", "new")
@@ -66,8 +68,7 @@ def test_a_write_keeps_the_mode_and_hard_links(bare, drafts):
 def test_what_the_user_saves_while_the_draft_is_written_stays(bare, drafts, tmp_path, monkeypatch, kind):
     file, write_at = bare.root / "f", replacing._write_at
     if kind != "new":
-        write(file, OLD)
-        bare.text("read", path="f")
+        bare.known_file("f", OLD)
     if kind == "with a hard link":
         os.link(file, tmp_path / "link")
 
@@ -88,7 +89,7 @@ def test_a_new_file_has_the_usual_mode(bare, drafts):
 
 @pytest.mark.linux
 def test_a_file_system_without_attributes_still_has_its_files_replaced_in_one_step(bare, monkeypatch):
-    file = write(bare.root / "f", OLD)
+    file = bare.known_file("f", OLD)
     monkeypatch.setattr(os, "listxattr", fail_with(errno.ENOTSUP))
     with file.open() as earlier:
         bare.text("write", path="f", content=NEW)
@@ -97,7 +98,7 @@ def test_a_file_system_without_attributes_still_has_its_files_replaced_in_one_st
 
 @pytest.mark.parametrize("failing", ["writing", "naming"])
 def test_a_write_that_fails_leaves_the_file_and_no_draft(bare, drafts, monkeypatch, failing):
-    write(bare.root / "f", OLD)
+    bare.known_file("f", OLD)
     steps = [(replacing, "_write_at")] if failing == "writing" else [(os, "replace"), (os, "link")]
     for owner, name in steps:
         monkeypatch.setattr(owner, name, fail_with(errno.ENOSPC))
@@ -119,7 +120,7 @@ def test_a_kill_leaves_no_draft_or_one_that_the_next_write_removes(bare, drafts,
 @pytest.mark.posix
 @pytest.mark.parametrize("mishap", ["kill", "full disk"])
 def test_the_only_whole_text_of_an_overwritten_file_stays(bare, drafts, tmp_path, monkeypatch, mishap):
-    os.link(write(bare.root / "f", OLD), tmp_path / "link")
+    os.link(bare.known_file("f", OLD), tmp_path / "link")
     if mishap == "kill":
         kill_a_write(bare.root, drafts, after="_make_room")
     else:
@@ -139,7 +140,7 @@ def test_other_files_with_names_like_a_drafts_stay(bare):
 
 @pytest.mark.posix
 def test_a_write_whose_draft_another_bridge_removes_makes_a_new_one(bare, monkeypatch):
-    file, rename = write(bare.root / "f", OLD), os.replace
+    file, rename = bare.known_file("f", OLD), os.replace
 
     def remove_drafts_first(*names, **folders):
         monkeypatch.setattr(os, "replace", rename)

@@ -122,7 +122,7 @@ def test_an_edit_is_saved_past_a_scanner(tmp_path, monkeypatch):
 
 def test_a_file_that_stays_open_is_left_whole(tmp_path):
     with (file := write(tmp_path / "a.txt", "old")).open("rb"):
-        assert "a.txt" in Project(tmp_path).failure("write", path="a.txt", content="new")
+        assert "a.txt" in Project(tmp_path).failure("edit", path="a.txt", oldText="old", newText="new")
     assert (file.read_bytes(), list(tmp_path.iterdir())) == (b"old", [file])
 
 

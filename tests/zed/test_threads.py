@@ -42,7 +42,7 @@ def test_an_edit_waits_for_its_approval_and_reject_takes_back_what_was_not_kept(
     zed.do("keep edits")  # Zed reports neither Keep nor Reject. The last assertion shows that this one worked.
     zed.screenshot("kept")
 
-    model.script(call("write", path="notes.txt", content="new\n"), "Done.")
+    model.script(call("read", path="notes.txt"), call("write", path="notes.txt", content="new\n"), "Done.")
     zed.send("Renew the notes")
     zed.answer("allow")
     assert (zed.finish(), other.read_text()) == ("end_turn", "new\n")
