@@ -20,7 +20,6 @@ class Config(Struct, frozen=True):
     rpi_args: tuple[str, ...]
     bypass: bool  # New sessions open in bypass mode, and a session in that mode may run without the plugin.
     start_mode: StartMode  # The mode of a new session. It is "bypass" whenever `bypass` is set.
-    no_sandbox: bool  # Act as on a system that has no sandbox.
     approval_wait_s: float
 
     def __repr__(self) -> str:
@@ -33,6 +32,14 @@ class Config(Struct, frozen=True):
     @property
     def checkpoint_store(self) -> Path:
         return self.agent_dir / "acp" / "checkpoints"
+
+    @property
+    def reports_folder(self) -> Path:
+        return self.agent_dir / "acp" / "running"
+
+    @property
+    def undecided_folder(self) -> Path:
+        return self.agent_dir / "acp" / "undecided"
 
 
 def configure(
@@ -63,6 +70,5 @@ def configure(
         rpi_args=tuple(rpi_args),
         bypass=given.bypass,
         start_mode=given.start_mode,
-        no_sandbox=given.no_sandbox,
         approval_wait_s=given.approval_wait_s,
     )

@@ -25,7 +25,6 @@ class Environment:
         self.session_dir = _folder(env, "RPI_ACP_SESSION_DIR")
         self.bypass = bypass or is_on(env, "RPI_ACP_NO_PERMISSION_GATE")
         self.start_mode = read_start_mode(start_mode, bypass=self.bypass)
-        self.no_sandbox = is_on(env, "RPI_ACP_NO_SANDBOX")
         self.approval_wait_s = _approval_wait(env)
 
 

@@ -21,7 +21,7 @@ def test_initialize_is_answered_without_the_heavy_imports():
 
 def test_the_server_is_imported_without_what_only_a_prompt_needs():
     imported = imported_by("import bridge.cli.event_loop as loop; loop.import_event_loop(); import bridge.cli.serve")
-    later = {"_ssl", "hashlib", "unicodedata", "tree_sitter", "filelock", "PIL", "mcp", "bridge.session.assembly"}
+    later = {"_ssl", "hashlib", "unicodedata", "tree_sitter", "PIL", "mcp", "bridge.session.assembly"}
     later |= {"bridge.store.fork", "bridge.store.listing"}
     if sys.platform != "win32":  # There asyncio imports them.
         later |= {"tempfile", "shutil"}
@@ -39,4 +39,4 @@ def test_what_runs_before_a_session_opens_imports_no_slow_library(tmp_path):
         "folder = anyio.run(store.SessionFolder.create, config.session_dir, sys.argv[1])\n"
         "folder.prepare_start(); anyio.run(lambda: folder.save(title='t'))"
     )
-    assert {"yaml", "filelock"} & imported_by(script, tmp_path) == set()
+    assert "yaml" not in imported_by(script, tmp_path)

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from bridge.checkpoints import git
 from bridge.checkpoints import journal as events
 from bridge.checkpoints.planner import Plan, Remark
 from bridge.checkpoints.recorder import Recorder
@@ -13,6 +12,7 @@ from bridge.checkpoints.restore import NotWritten, Restoration
 from bridge.checkpoints.state import Change, blob_of, is_folder
 from bridge.checkpoints.words import HOLDS_CONTENT, cause
 from bridge.errors import BridgeError
+from bridge.workspace.git import head_of
 
 _TRY_AGAIN = "Mend that, and give the command again."
 
@@ -32,7 +32,7 @@ def restore_files(recorder: Recorder, plan: Plan, leaf_id: str | None, leave: Co
         )
     steps, spared = _without(plan, leave, spell)
     restoration = Restoration(steps, recorder.objects, journal.linked)
-    with recorder.leased():
+    with recorder.leased(changes_files=True):
         try:
             journal.commit(_opening_event(journal, plan, steps, leaf_id))
             restoration.run()
@@ -80,7 +80,7 @@ def _without(plan: Plan, leave: Collection[str], spell: Callable[[str], str]) ->
 def _opening_event(journal: events.Journal, plan: Plan, steps: list[Change], leaf_id: str | None) -> events.Event:
     if plan.action == "undo" and not plan.resumes:
         projects = {project for turn in journal.turns[plan.keep :] for project in turn.heads}
-        return events.Undoing(plan.keep, steps, leaf_id, {project: git.head(project) for project in projects})
+        return events.Undoing(plan.keep, steps, leaf_id, {project: head_of(project) for project in projects})
     # This plan replaces files that others have changed since the undo. The undo's steps must now name those
     # versions, or reversing it later would not bring them back.
     known = journal.undos[-1].steps

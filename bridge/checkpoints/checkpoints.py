@@ -4,9 +4,9 @@ import asyncio
 import logging
 import os
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,21 +14,21 @@ from typing import TypeVar
 
 import anyio
 
-from bridge.checkpoints import apply, diffs
+from bridge.checkpoints import apply
 from bridge.checkpoints.apply import Outcome
-from bridge.checkpoints.calls import Command, Write
 from bridge.checkpoints.coverage import Coverage
-from bridge.checkpoints.diffs import Diff
 from bridge.checkpoints.journal import Earlier, Prompt
 from bridge.checkpoints.others import Others
 from bridge.checkpoints.planner import Plan, Planner
 from bridge.checkpoints.recorder import Recorder
+from bridge.checkpoints.recording import Recording
 from bridge.checkpoints.recovery import recover
-from bridge.checkpoints.state import MB, blobs_in, combine
+from bridge.checkpoints.state import MB, Change, blobs_in, combine
 from bridge.checkpoints.store import Store
 from bridge.checkpoints.words import printable
 from bridge.markdown import one_line
-from bridge.workspace.named_paths import NO_PATHS, NamedPaths
+from bridge.workspace.git import Git
+from bridge.workspace.neighbours import Neighbours
 
 _PRUNE_AFTER_BYTES = 64 * MB
 _T = TypeVar("_T")
@@ -78,6 +78,8 @@ class Checkpoints:
         session_folder: Path,
         store_folder: Path,
         env: Mapping[str, str],
+        git: Git,
+        neighbours: Neighbours,
         notice: Callable[[str], object],
         began_in: Callable[[], str],
     ) -> None:
@@ -86,6 +88,8 @@ class Checkpoints:
         self._session_folder = session_folder
         self._store = Store(store_folder)
         self._env = env
+        self._git = git
+        self._neighbours = neighbours
         self._notice = notice
         self._noticed: set[str] = set()
         self._loop = asyncio.get_running_loop()
@@ -94,11 +98,12 @@ class Checkpoints:
         self._background = ThreadPoolExecutor(1, "first-snapshot")
         self._first_scan: Future[None] | None = None
         self._others = Others()
+        self.is_in_turn = False
         self._bytes_when_pruned = 0
 
     def begin_turn(self, prompt: str) -> None:
         """Returns at once, as do `place_turn` and `end_turn`. It starts the first snapshot."""
-        title = printable(one_line(prompt))
+        title, self.is_in_turn = printable(one_line(prompt)), True
         self._later(lambda: self._recorder.begin_turn(title))
         first = self._first_scan
         if first and first.done() and (first.exception() or self._recorder.coverage.worth_trying()):
@@ -110,49 +115,35 @@ class Checkpoints:
         self._later(lambda: self._recorder.place_turn(entry_id, parent_id))
 
     def end_turn(self) -> None:
+        self.is_in_turn = False
         self._later(self._end_turn)
 
-    @asynccontextmanager
-    async def command(self, text: str, named: NamedPaths = NO_PATHS) -> AsyncIterator[Diff]:
-        """Around a command that can change files. The `Diff` is filled when the block ends, even by a cancel."""
-        command, shown = Command(text, named), Diff()
-
-        def end() -> None:
-            self._recorder.end_command(command)
-            made = diffs.diff(command.changes, self._recorder.objects, self._recorder.coverage.spell, diffs.FOR_COMMAND)
-            shown.files, shown.more = made.files, made.more
-
+    async def ready(self) -> None:
+        """Wait for the first snapshot, which a command needs and a write does not."""
         await _result(self._first_snapshot())
-        async with self._between(lambda: self._recorder.begin_command(command), end):
-            yield shown
 
-    @asynccontextmanager
-    async def job(self, text: str, named: NamedPaths = NO_PATHS) -> AsyncIterator[None]:
-        """Around the life of a background job. What changes during turns meanwhile is the agent's, with a doubt."""
-        await _result(self._first_snapshot())
-        command = Command(text, named)
-        async with self._between(lambda: self._recorder.begin_job(command), lambda: self._recorder.end_job()):
-            yield
+    async def follow(self, running: Sequence[Recording]) -> None:
+        """Call it whenever the running work changes. Calls take effect in their order, even if cancelled."""
+        if not self._closing.is_set():
+            await self._run(lambda: self._recorder.follow(running))
 
-    @asynccontextmanager
-    async def writing(self, path: str, unsaved: bytes | None = None) -> AsyncIterator[None]:
-        """Around a `write` or `edit` of this absolute path, and the making of its folders. Needs no snapshot.
+    async def look_again(self) -> None:
+        """Bring `unheld` up to date."""
+        await self.ready()
+        await self._run(lambda: self._recorder.look_again())
 
-        `unsaved` is the file as the editor would save it, if the editor holds unsaved text that the call replaces.
-        """
-        write = Write(path, unsaved)
-        async with self._between(lambda: self._recorder.begin_write(write), lambda: self._recorder.end_write(write)):
-            yield
+    @property
+    def unheld(self) -> Mapping[str, str]:
+        """What an undo could not bring back, with the reasons, as of the latest command's start. It does not wait."""
+        return self._recorder.unheld if "_recorder" in vars(self) else {}
 
-    async def covers(self) -> bool:
-        """Whether snapshots cover every root. Waits for the first."""
-        await _result(self._first_snapshot())
-        return await self._run(lambda: self._recorder.coverage.is_whole())
+    def spell(self, path: str) -> str:
+        """A real path as the editor knows it. Like `read`, it is for changes that have been recorded."""
+        return self._recorder.coverage.spell(path)
 
-    def holds(self, *paths: str) -> bool:
-        """Whether deleting these files or whole folders could be undone. Blocks for a snapshot: call it on a thread."""
-        self._first_snapshot().result()
-        return self._recording.submit(lambda: self._recorder.holds(paths)).result()
+    def read(self, blob: str) -> bytes:
+        """It blocks, and raises `OSError` if the copy has been pruned."""
+        return self._recorder.objects.read(blob)
 
     async def has_held(self, path: str, matches: Callable[[bytes], bool]) -> bool:
         """Whether a kept version of the file matches. The path is as the editor spells it."""
@@ -169,13 +160,12 @@ class Checkpoints:
 
         return await self._run(find)
 
-    async def diff(self, *, last_turn: bool = False) -> Diff:
-        def make() -> Diff:
+    async def changes(self, *, last_turn: bool = False) -> list[Change]:
+        def collect() -> list[Change]:
             turns = self._recorder.journal.turns
-            changes = (change for turn in (turns[-1:] if last_turn else turns) for change in turn.changes)
-            return diffs.diff(changes, self._recorder.objects, self._recorder.coverage.spell, diffs.FOR_THREAD)
+            return combine(change for turn in (turns[-1:] if last_turn else turns) for change in turn.changes)
 
-        return await self._run(make)
+        return await self._run(collect)
 
     async def turns(self) -> list[TurnSummary]:
         def summarise() -> list[TurnSummary]:
@@ -249,10 +239,11 @@ class Checkpoints:
     @cached_property
     def _recorder(self) -> Recorder:
         """Making it reads the journal, so its first use must be on the recording thread."""
-        coverage = Coverage(self._roots, self._store, self._session_folder, self._env, self._tell, self._closing)
-        recorder = Recorder(coverage, self._store, self._session_folder, self._tell)
+        store, folder = self._store, self._session_folder
+        coverage = Coverage(self._roots, store, folder, self._env, self._git, self._tell, self._closing)
+        recorder = Recorder(coverage, store, folder, self._neighbours, self._tell)
         recorder.journal.follow_project(self._began_in(), os.path.realpath(self._roots[0]))
-        recover(recorder, self._store, self._tell)
+        recover(recorder, self._tell)
         return recorder
 
     def _first_snapshot(self) -> "Future[None]":
@@ -275,16 +266,6 @@ class Checkpoints:
     def _later(self, work: Callable[[], None]) -> None:
         if not self._closing.is_set():
             self._recording.submit(work).add_done_callback(_log_failure)
-
-    @asynccontextmanager
-    async def _between(self, begin: Callable[[], None], end: Callable[[], None]) -> AsyncIterator[None]:
-        try:
-            await self._run(begin)
-            yield
-        finally:
-            if not self._closing.is_set():
-                with anyio.CancelScope(shield=True):
-                    await self._run(end)
 
     async def _plan(self, make: Callable[[Planner], Plan]) -> Plan:
         def plan() -> Plan:

@@ -1,20 +1,20 @@
-"""Which of a session's roots snapshots cover, and telling the user what they leave out."""
+"""Which of a session's roots snapshots cover, and what they leave out."""
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bridge.checkpoints import git
-from bridge.checkpoints.scanner import Scanner, TooMany, Uncovered
+from bridge.checkpoints.scanner import Scanner, TooMany, Uncovered, room_for_copies
 from bridge.checkpoints.state import Change
 from bridge.checkpoints.store import Lease, Store
 from bridge.checkpoints.words import WHY_UNKEPT, cause, printable
 from bridge.markdown import code
+from bridge.workspace.git import Git, Repository, repository_at, repository_of
 from bridge.workspace.paths import is_below
 
-_NAMES_IN_NOTICE = 5
+_MAX_UNHELD = 200  # Each needs a mount.
 
 
 class Coverage:
@@ -26,6 +26,7 @@ class Coverage:
         store: Store,
         session_folder: Path,
         env: Mapping[str, str],
+        git: Git,
         notice: Callable[[str], None],
         stop: threading.Event,
     ) -> None:
@@ -35,9 +36,10 @@ class Coverage:
         self._store = store
         self._ours = {os.path.realpath(folder) for folder in (store.folder, session_folder)}
         self._env = env
+        self.git = git
         self._notice = notice
         self._stop = stop
-        self._named: set[str] = set()  # The unkept paths of which the user has been told.
+        self._why_uncovered: dict[str, str] = {}
         self._too_large: set[str] = set()
 
     def spell(self, path: str) -> str:
@@ -51,9 +53,9 @@ class Coverage:
         home = self._env.get("HOME") or self._env.get("USERPROFILE") or os.path.expanduser("~")
         if is_below(os.path.realpath(home), [root]):
             raise Uncovered("it is your home folder, or holds it. Open a project's own folder instead")
-        if not (program := git.find_git(self._env, self.roots)):
+        if not self.git.program:
             raise Uncovered("git was not found on the PATH. Install git to have them")
-        return Scanner(root, self._store.project(root), program, self._ours, self._stop)
+        return Scanner(root, self._store.project(root), self.git, self._ours, self._stop)
 
     def worth_trying(self) -> list[str]:
         """The uncovered roots. A disk may have room again, or git may be there now, but a huge root stays huge."""
@@ -68,7 +70,7 @@ class Coverage:
                 try:
                     self._store.join(thread, root)
                     scanner.attach()
-                    scanner.scan(follow_rules=True)
+                    scanner.scan(judge_all=True)
                     with suppress(OSError):
                         scanner.share()
                 finally:
@@ -76,51 +78,57 @@ class Coverage:
             except (Uncovered, OSError) as error:
                 self.drop(root, error)
             else:
-                self._name_unkept(scanner)
                 self.scanners = self.scanners | {root: scanner}
 
     def drop(self, root: str, error: Exception) -> None:
         if isinstance(error, TooMany):
             self._too_large.add(root)
         self.scanners = {other: scanner for other, scanner in self.scanners.items() if other != root}
+        self._why_uncovered[root] = cause(error)
         self._notice(
             f"Checkpoints do not cover {code(self.spell(root))}: {cause(error)}. "
             "What commands change there cannot be undone, but what `write` and `edit` change still can."
         )
 
-    def scan(self, *, follow_rules: bool) -> list[tuple[Scanner, list[Change]]]:
+    def scan(self, *, judge_all: bool) -> list[tuple[Scanner, list[Change]]]:
         found = []
         for root, scanner in self.scanners.items():
             try:
-                if changes := scanner.scan(follow_rules=follow_rules):
+                if changes := scanner.scan(judge_all=judge_all):
                     found.append((scanner, changes))
-                    self._name_unkept(scanner)
             except (Uncovered, OSError) as error:
                 self.drop(root, error)
         return found
 
-    def is_whole(self) -> bool:
-        """Whether every root is covered, with nothing left out for lack of room."""
-        gaps = (state.unkept for scanner in self.scanners.values() for state in scanner.unkept().values())
-        return len(self.scanners) == len(self.roots) and not any(why in ("unstored", "crowded") for why in gaps)
+    def unheld(self, made_now: Collection[str]) -> dict[str, str]:
+        """What no copy holds and no tool makes again, with the reason. What the turn has made needs no copy."""
+        unheld = {root: self._why_uncovered.get(root, "") for root in self.roots if root not in self.scanners}
+        for root, scanner in self.scanners.items():
+            found = {
+                path: WHY_UNKEPT[state.unkept]
+                for path, state in scanner.unkept().items()
+                if state.unkept in ("large", "crowded", "unstored", "unreadable") and path not in made_now
+            }
+            with suppress(OSError):
+                if room_for_copies(scanner.repository) < 0:  # Not even the journal could be written for sure.
+                    found = {root: f"the disk of {self._store.folder} is nearly full"}
+                    self._notice(
+                        f"Changes cannot be undone for now. Make room on the disk of {code(str(self._store.folder))}."
+                    )
+            unheld |= few_enough(found)
+        return unheld
 
-    def projects(self) -> set[str]:
-        """The git repositories that the roots lie in or hold."""
+    def repositories(self) -> set[Repository]:
+        """Those that the roots lie in or hold."""
         unkept = (item for scanner in self.scanners.values() for item in scanner.unkept().items())
-        nested = {os.path.dirname(path) for path, state in unkept if state.unkept == "git"}
-        return git.enclosing_projects(self.roots) | nested
+        nested = (repository_at(os.path.dirname(path)) for path, state in unkept if state.unkept == "git")
+        return set(filter(None, (*map(repository_of, self.roots), *nested)))
 
-    def _name_unkept(self, scanner: Scanner) -> None:
-        unkept = scanner.unkept()
-        for why in ("large", "crowded", "unstored", "unreadable"):
-            # With a full disk every new file would get a notice of its own.
-            if why == "unstored" and any(unkept[path].unkept == why for path in self._named & unkept.keys()):
-                continue
-            if paths := sorted({path for path, state in unkept.items() if state.unkept == why} - self._named):
-                self._named.update(paths)
-                names = ", ".join(code(self.spell(path)) for path in paths[:_NAMES_IN_NOTICE])
-                if len(paths) > _NAMES_IN_NOTICE:
-                    names += f" and {len(paths) - _NAMES_IN_NOTICE:,} more"
-                each = " in each case" if len(paths) > 1 else ""
-                remedy = f" Make room on the disk of {code(str(self._store.folder))}." if why == "unstored" else ""
-                self._notice(f"Checkpoints do not cover {names}, because{each} {WHY_UNKEPT[why]}.{remedy}")
+
+def few_enough(unheld: dict[str, str]) -> dict[str, str]:
+    """Where there are too many paths, their folders stand for them."""
+    depth = max((path.count(os.sep) for path in unheld), default=0)
+    while len(unheld) > _MAX_UNHELD:
+        unheld = {os.sep.join(path.split(os.sep)[:depth]): why for path, why in unheld.items()}
+        depth -= 1
+    return unheld

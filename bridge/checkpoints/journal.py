@@ -67,13 +67,6 @@ class Changed(_Event):
     changes: list[Change]
 
 
-class Copied(_Event):
-    """A command that made or changed these files was given these sources, which no snapshot held."""
-
-    sources: list[str]
-    files: list[str]
-
-
 class Linked(_Event):
     """`write` or `edit` changed this file under all its hard links, and so must an undo."""
 
@@ -133,7 +126,6 @@ Event = (
     | Heads
     | Ran
     | Changed
-    | Copied
     | Linked
     | Moved
     | Watching
@@ -147,26 +139,27 @@ Event = (
 
 
 @dataclass
-class Turn:
+class RecordedTurn:
     title: str
     entry_id: str | None = None  # None if its prompt never reached the conversation.
     parent_id: str | None = None
     heads: dict[str, str] = field(default_factory=dict)
     ran: Ran | None = None
     changes: list[Change] = field(default_factory=list)
-    copyings: list[Copied] = field(default_factory=list)
     is_recorded: bool = True
 
 
 @dataclass
-class Undo:
-    turns: list[Turn]
+class Reversal:
+    """An undo, with what a redo needs."""
+
+    turns: list[RecordedTurn]
     steps: dict[str, Change]
     leaf_id: str | None
     heads: dict[str, str]
     midway: bool = True  # Some files may be as before the undo, and some as after it.
 
-    def redone(self) -> list[Turn]:
+    def redone(self) -> list[RecordedTurn]:
         """Its turns. Where the redo has replaced someone else's file, that file is what they now started from."""
         starts = {path: step.after for path, step in self.steps.items() if not is_folder(step.after)}
         for turn in self.turns:
@@ -180,8 +173,8 @@ class Journal:
     def __init__(self, session_folder: Path) -> None:
         self.path = session_folder / FILE
         self.thread = ""
-        self.turns: list[Turn] = []
-        self.undos: list[Undo] = []
+        self.turns: list[RecordedTurn] = []
+        self.undos: list[Reversal] = []
         self.watching = Watching()
         self.told: dict[str, State | None] = {}
         self.linked: dict[str, int] = {}
@@ -206,7 +199,7 @@ class Journal:
             self.add(Header(VERSION, new_id()))
 
     @property
-    def cut_short(self) -> Undo | None:
+    def cut_short(self) -> Reversal | None:
         """The undo or redo that was left midway, if one was."""
         return self.undos[-1] if self.undos and self.undos[-1].midway else None
 
@@ -257,9 +250,9 @@ class Journal:
                 self.thread = event.thread
             case Began():
                 self._end_redo()
-                self.turns.append(Turn(event.title))
+                self.turns.append(RecordedTurn(event.title))
             case Earlier():
-                self.turns[:0] = (Turn(*prompt, is_recorded=False) for prompt in event.prompts)
+                self.turns[:0] = (RecordedTurn(*prompt, is_recorded=False) for prompt in event.prompts)
             case Placed() if self.turns:
                 self.turns[-1].entry_id, self.turns[-1].parent_id = event.entry_id, event.parent_id
             case Heads() if self.turns:
@@ -270,8 +263,6 @@ class Journal:
                 self.turns[-1].changes += event.changes
                 for change in event.changes:
                     self.told.pop(change.path, None)
-            case Copied() if self.turns:
-                self.turns[-1].copyings.append(event)
             case Linked():
                 self.linked[event.path] = event.inode
             case Moved():
@@ -282,7 +273,7 @@ class Journal:
                 self.told |= event.files
             case Undoing():
                 steps = {step.path: step for step in event.steps}
-                self.undos.append(Undo(self.turns[event.keep :], steps, event.leaf_id, event.heads))
+                self.undos.append(Reversal(self.turns[event.keep :], steps, event.leaf_id, event.heads))
                 del self.turns[event.keep :]
                 self.told.clear()  # The notes may have been in the part of the conversation that is gone.
             case Resuming() if self.undos:

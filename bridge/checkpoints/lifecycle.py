@@ -3,9 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from bridge.checkpoints import git
 from bridge.checkpoints.journal import FILE, Forked, Journal
-from bridge.checkpoints.objects import Objects
+from bridge.checkpoints.objects import Objects, make_repository
 from bridge.checkpoints.state import blobs_in
 from bridge.checkpoints.store import Lease, Store, new_id
 from bridge.host.files import write_atomically
@@ -40,7 +39,7 @@ def fork_checkpoints(source: Path, target: Path, store_folder: Path, before_entr
         raise
     lease = Lease(store, journal.thread, [])
     try:
-        git.make_repository(store.thread(journal.thread))
+        make_repository(store.thread(journal.thread))
         ours = Objects(store.thread(journal.thread))
         for blob in blobs_in(change for turn in journal.turns for change in turn.changes):
             if theirs.has(blob):

@@ -18,6 +18,14 @@ def blob_id(content: bytes) -> str:
     return hex_digest("sha1", _header(content), content)
 
 
+def make_repository(folder: Path) -> None:
+    """What `git init --bare` makes, without needing git. HEAD comes last, as the sign that the rest is there."""
+    if not (folder / "HEAD").exists():
+        make_private_folder(folder / "objects")
+        make_private_folder(folder / "refs")
+        write_atomically(folder / "HEAD", b"ref: refs/heads/main\n")
+
+
 class Objects:
     """The `objects` folder of one of our repositories."""
 
@@ -33,6 +41,9 @@ class Objects:
             return os.stat(self._path(blob)).st_size > 0  # A power cut can leave an empty file.
         except OSError:
             return False
+
+    def missing(self, blobs: set[str]) -> set[str]:
+        return {blob for blob in blobs if not self.has(blob)}
 
     def is_whole(self, blob: str) -> bool:
         with suppress(OSError):

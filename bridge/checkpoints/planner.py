@@ -8,13 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from bridge.checkpoints import git
-from bridge.checkpoints.journal import Journal, Turn
+from bridge.checkpoints.databases import databases_among
+from bridge.checkpoints.journal import Journal, RecordedTurn
 from bridge.checkpoints.objects import Objects, blob_id
-from bridge.checkpoints.only_copies import doubt_copied
-from bridge.checkpoints.state import NEW_FOLDER, Change, Sight, State, blob_of, combine, is_folder, look
+from bridge.checkpoints.state import NEW_FOLDER, Change, Doubt, Sight, State, blob_of, combine, is_folder, look
 from bridge.checkpoints.words import COPY_GONE, FILES_STAY, WHY_DOUBTED, WHY_UNKEPT
 from bridge.errors import BridgeError
+from bridge.host.open_files import open_elsewhere
+from bridge.workspace.git import head_of
 from bridge.workspace.paths import folded, is_below
 
 
@@ -37,7 +38,6 @@ class Plan:
     cannot: list[Remark]
     doubts: list[Remark]  # Files that are replaced only with the user's yes.
     warnings: list[Remark]  # About repositories. The plan as a whole needs a yes.
-    ran_commands: bool  # What those changed in ignored folders, or outside the workspace, is mostly unknown.
     pushed: bool  # One of the turns ran `git push`, which nothing takes back.
     unrecorded: int  # How many of the turns have no checkpoints.
     resumes: bool  # It finishes or reverses an undo or redo that was cut short.
@@ -77,8 +77,8 @@ class Planner:
             raise BridgeError("invalid_params", f"There is no turn {number}. Choose one from 1 to {len(turns)}.")
         keep = (number or len(turns)) - 1
         going = turns[keep:]
-        self._find_steps(map(_reversed, combine(change for turn in going for change in turn.changes)), midway=False)
-        self._steps |= doubt_copied(self._steps, going)
+        changes = combine((change for turn in going for change in turn.changes), with_unchanged=True)
+        self._find_steps(map(_reversed, changes), midway=False)
         heads = {project: head for turn in reversed(going) for project, head in turn.heads.items()}
         return self._plan("undo", going, heads, keep=keep, resumes=False)
 
@@ -91,19 +91,27 @@ class Planner:
 
     def _find_steps(self, changes: Iterable[Change], *, midway: bool) -> None:
         """Each change leads from the state that we expect to find to the one that is wanted."""
-        wanted = {change.path: change for change in changes}
+        known = {change.path: change for change in changes}
+        wanted = {path: change for path, change in known.items() if change.before != change.after or midway}
+        databases = databases_among(wanted)
+        for main, *parts in databases:  # A part that has come since would spoil the restored database.
+            wanted |= {path: known.get(path, Change(path, None, None)) for path in parts}
+            wanted |= {main: known[main]} if main in known else {}
         for root in self._roots:
             if root not in wanted and not os.path.isdir(root) and any(is_below(path, [root]) for path in wanted):
                 moved = f"{self._spell(root)} has been moved or removed. Open it where it is now, and load this thread."
                 raise BridgeError("invalid_cwd", moved)
         going = {folded(path): path for path, change in wanted.items() if change.after is None}
+        is_any_lost = False
         # What goes is kept first, because a renamed file has the content that its old name needs, even after pruning.
         for path, expected, target, doubt in sorted(wanted.values(), key=lambda change: change.after is not None):
             if expected and expected.unkept == "git":
                 self._cannot[path] = WHY_UNKEPT["git"]
                 continue
             if target and target.unkept:
-                self._cannot[path] = WHY_UNKEPT[target.unkept]
+                if target != expected or not look(path, blob_id).matches(target):
+                    self._cannot[path] = WHY_UNKEPT[target.unkept]
+                is_any_lost |= not expected and target.unkept != "toolmade"
                 continue
             sight = Sight(None) if _is_alias(path, going.get(folded(path), path)) else look(path, self._objects.add)
             now = sight.state
@@ -117,13 +125,32 @@ class Planner:
                 self._cannot[path] = WHY_UNKEPT[expected.unkept]
             elif blob and not self._objects.is_whole(blob):
                 self._cannot[path] = COPY_GONE
+                is_any_lost |= not now
             elif _is_out_of_reach(path):
                 self._cannot[path] = "you may not change its folder"
             elif sight.matches(expected) or (midway and _is_half_done(now, expected, target)):
                 self._steps[path] = Change(path, now, target, doubt)
             else:
                 self._steps[path] = Change(path, now, target, "changed_since")
+        if is_any_lost:  # As after `gzip huge.csv`.
+            self._doubt((path for path, step in self._steps.items() if not step.after), "only_copy")
+        self._doubt(open_elsewhere(self._steps), "in_use")
+        for database in databases:
+            self._keep_together(database)
         self._add_folder_steps()
+
+    def _doubt(self, paths: Iterable[str], doubt: Doubt) -> None:
+        for step in [self._steps[path] for path in paths if path in self._steps]:
+            if step.is_of_a_file:
+                self._steps[step.path] = step._replace(doubt=step.doubt or doubt)
+
+    def _keep_together(self, paths: list[str]) -> None:
+        steps = [self._steps[path] for path in paths if path in self._steps]
+        if not self._cannot.keys().isdisjoint(paths):
+            for step in steps:
+                self._give_up(step.path, "another part of its database cannot be restored")
+        elif any(step.doubt for step in steps) or open_elsewhere(paths):
+            self._doubt(paths, "in_use")
 
     def _add_folder_steps(self) -> None:
         """Make the folders that restored files need, and spare those that other files still need."""
@@ -170,7 +197,7 @@ class Planner:
     def _plan(
         self,
         action: Literal["undo", "redo"],
-        turns: list[Turn],
+        turns: list[RecordedTurn],
         heads: Mapping[str, str],
         *,
         keep: int,
@@ -183,7 +210,7 @@ class Planner:
         for root in sorted({root for run in runs for root in run.uncovered}):
             cannot.append(Remark(self._spell(root), "no snapshot covered it, so what commands changed there stays"))
         warnings = []
-        for project in [project for project, head in heads.items() if git.head(project) != head]:
+        for project in [project for project, head in heads.items() if head_of(project) != head]:
             cannot.append(Remark(self._spell(project), "its commits and branches stay as they are"))
             if any(is_below(step.path, [project]) for step in steps):
                 warnings.append(Remark(self._spell(project), "git's HEAD has moved since"))
@@ -199,7 +226,6 @@ class Planner:
             cannot=cannot,
             doubts=doubts,
             warnings=warnings,
-            ran_commands=bool(runs),
             pushed=any(run.pushed for run in runs),
             unrecorded=sum(not turn.is_recorded for turn in turns),
             resumes=resumes,

@@ -6,57 +6,71 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bridge.checkpoints import git, snapshot
 from bridge.checkpoints import journal as events
-from bridge.checkpoints.calls import Command, Write, attribute
+from bridge.checkpoints import snapshot
 from bridge.checkpoints.coverage import Coverage
+from bridge.checkpoints.databases import databases_among
 from bridge.checkpoints.journal import Journal
-from bridge.checkpoints.named_files import NamedFiles
-from bridge.checkpoints.objects import Objects, blob_id
-from bridge.checkpoints.only_copies import doubt_moved
+from bridge.checkpoints.objects import Objects, blob_id, make_repository
+from bridge.checkpoints.recording import CommandRecording, Recording, WriteRecording, attribute, doubt_about
 from bridge.checkpoints.scanner import Scanner, Uncovered
 from bridge.checkpoints.snapshot import Snapshot
 from bridge.checkpoints.state import Change, Doubt, State, blob_of, blobs_in, look
 from bridge.checkpoints.store import Lease, Store
 from bridge.checkpoints.words import WHY_UNKEPT, cause
 from bridge.markdown import code
+from bridge.workspace.git import head_of, repository_of
+from bridge.workspace.neighbours import STILL, Neighbours
+
+_MAX_CLAIMS = 200  # How many of its latest changes a thread tells the others of.
 
 
 class Recorder:
-    """Owns the journal, the thread's repository and the lease, and knows which calls are changing files now."""
+    """Owns the journal, the thread's repository and the lease."""
 
-    def __init__(self, coverage: Coverage, store: Store, session_folder: Path, notice: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        coverage: Coverage,
+        store: Store,
+        session_folder: Path,
+        neighbours: Neighbours,
+        notice: Callable[[str], None],
+    ) -> None:
         self.coverage = coverage
         self.journal = Journal(session_folder)
+        self.unheld: dict[str, str] = {}  # As of the latest command's start.
         self._store = store
         self._repository = store.thread(self.journal.thread)
         self.objects = Objects(self._repository)
-        self._named = NamedFiles(self._repository, self.objects)
+        self._neighbours = neighbours
         self._notice = notice
         self._lease: Lease | None = None
         self._attached: set[Scanner] = set()  # Those checked against pruning since the lease was taken.
         self._in_turn = False
-        self._turn_began = 0.0
+        self._is_judged = True  # Whether the folders have been judged for this turn.
         self._unlisted: events.Began | None = None  # The running turn, until it is in the journal.
-        self._commands: list[Command] = []
-        self._writes: list[Write] = []
-        self._jobs = 0
+        self._followed: Sequence[Recording] = ()  # The work that has been running since the latest snapshot.
         self._scanned_at = 0.0
         self._saved: dict[str, Snapshot] = {}  # Each root's baseline, as it is on the disk.
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._commands or self._writes)
+        return any(isinstance(each, WriteRecording) or not each.is_job for each in self._followed)
 
     @property
-    def _is_watching(self) -> bool:
-        """Whether a change counts as the agent's. Between turns it is far more likely the user's than a job's."""
-        return bool(self._commands) or (self._in_turn and self._jobs > 0)
+    def _commands(self) -> list[CommandRecording]:
+        """Those to which a change may belong."""
+        commands = (each for each in self._followed if isinstance(each, CommandRecording))
+        return [each for each in commands if self._in_turn or not each.is_job]
+
+    @property
+    def _writes(self) -> list[WriteRecording]:
+        return [each for each in self._followed if isinstance(each, WriteRecording)]
 
     def begin_turn(self, title: str) -> None:
-        self._turn_began = time.time()
-        self._unlisted = events.Began(title, self._turn_began)
-        if self._jobs:
+        self._unlisted = events.Began(title, time.time())
+        self._is_judged = not self.coverage.scanners  # The first snapshot is about to judge them.
+        if self._followed:
             with self._working():
                 self._scan()
                 self._in_turn = True
@@ -76,7 +90,7 @@ class Recorder:
             self._unlisted = None
 
     def end_turn(self) -> None:
-        if self._is_watching:
+        if self._commands:
             with self._working():
                 self._scan()
                 self._in_turn = False
@@ -84,86 +98,61 @@ class Recorder:
         self._flush()
         self._release_if_idle()
 
-    def begin_command(self, command: Command) -> None:
+    def follow(self, running: Sequence[Recording]) -> None:
+        """Take note that this is the work that runs from now on."""
+        begun = [each for each in running if each not in self._followed]
+        starts_command = any(isinstance(each, CommandRecording) for each in begun)
         with self._working():
-            self._scan()
-            self._expect_changes()
-            self._note_command(command)
-            self._keep_overwritten(command)
-            inputs = (path for path in command.named.inputs if path not in self.coverage.roots)
-            command.sources = [path for path in inputs if os.path.lexists(path) and not self._has(path)]
-            command.began = time.monotonic()
-            self._commands.append(command)
-
-    def _keep_overwritten(self, command: Command) -> None:
-        try:
-            if missed := self._named.keep(path for path in command.named.overwritten if not self._has(path)):
-                more = f" and {len(missed) - 1:,} more files" if missed[1:] else ""
-                where = code(self.coverage.spell(missed[0]))
-                self._notice(f"No copy could be kept of {where}{more}, so overwriting that cannot be undone.")
-        except OSError as error:
-            self._warn(error)
-
-    def end_command(self, command: Command) -> None:
-        if command in self._commands:
-            with self._working():
+            for write in self._writes:
+                if write not in running:
+                    changes = self.changed_from(write.before | self._replaced_in_editor(write))
+                    self.record(changes)
+                    self._claim(changes)
+            if self._commands or starts_command:
                 self._scan()
-                self._commands.remove(command)
-                self._note_command(command)  # The snapshot after it may have failed.
-                if command.sources and (files := [each.path for each in command.changes if each.after]):
-                    self.journal.add(events.Copied(command.sources, files))
+                self._note_commands()  # This snapshot may have failed.
+            self._followed = running
+            for each in begun:
+                if isinstance(each, WriteRecording):
+                    self._begin_write(each)
+                else:
+                    self._expect_changes()
+                    self._note_commands()
+                    each.began = time.time()
+            if starts_command:
+                self.unheld = self.coverage.unheld(self._made_in_turn())
 
-    def begin_job(self, command: Command) -> None:
-        """Call it before the command that became the job is ended."""
+    def look_again(self) -> None:
         with self._working():
             self._scan()
-            self._expect_changes()
-            self._note_command(command)
-            self._named.follow_for_job(command.named.overwritten)
-            self._jobs += 1
+            self.unheld = self.coverage.unheld(self._made_in_turn())
 
-    def end_job(self) -> None:
-        if not self._in_turn:
-            self._jobs -= 1
-            return
-        with self._working():
-            self._scan()
-            self._jobs -= 1
+    def _made_in_turn(self) -> set[str]:
+        changes = self.journal.turns[-1].changes if self.journal.turns and self._in_turn and not self._unlisted else []
+        first = {change.path: change for change in reversed(changes)}
+        return {path for path, change in first.items() if not change.before and change.doubt != "only_copy"}
 
-    def begin_write(self, write: Write) -> None:
+    def _begin_write(self, write: WriteRecording) -> None:
         if not _can_exist(write.path):
             return
-        with self._working():
-            if self._is_watching:
-                self._scan()
-            path = write.path = os.path.realpath(write.path)
-            before, write.stamp, _ = look(path, self.objects.add)
-            write.before[path] = before
-            if blob_of(before) and (status := os.lstat(path)).st_nlink > 1:
-                self.journal.add(events.Linked(path, status.st_ino))
-            if before and before.unkept:
-                self._notice(
-                    f"This change to {code(self.coverage.spell(path))} cannot be undone: {WHY_UNKEPT[before.unkept]}."
-                )
-            while not os.path.lexists(path := os.path.dirname(path)) and path not in write.before:
-                write.before[path] = None
-            self._expect_changes(write.path)
-            self._writes.append(write)
+        path = write.path = os.path.realpath(write.path)
+        before, write.stamp, _ = look(path, self.objects.add)
+        write.before[path] = before
+        if blob_of(before) and (status := os.lstat(path)).st_nlink > 1:
+            self.journal.add(events.Linked(path, status.st_ino))
+        if before and before.unkept:
+            where = code(self.coverage.spell(path))
+            self._notice(f"This change to {where} cannot be undone: {WHY_UNKEPT[before.unkept]}.")
+        while not os.path.lexists(path := os.path.dirname(path)) and path not in write.before:
+            write.before[path] = None
+        self._expect_changes(write.path)
 
-    def end_write(self, write: Write) -> None:
-        if write in self._writes:
-            with self._working():
-                self.record(self.changed_from(write.before | self._replaced_in_editor(write)))
-                if self._is_watching:
-                    self._scan()
-                self._writes.remove(write)
-
-    def _replaced_in_editor(self, write: Write) -> dict[str, State | None]:
+    def _replaced_in_editor(self, write: WriteRecording) -> dict[str, State | None]:
         """The unsaved text that the write has replaced, which is what an undo must bring back.
 
         That holds even if the write has only put back what was on the disk. So the stamp says whether it happened.
         """
-        if write.unsaved is not None:
+        if write.unsaved is not None and write.before:
             now = look(write.path, blob_id)
             was = write.before[write.path]
             if (now.stamp != write.stamp or not now.matches(was)) and (file := was or now.state):
@@ -173,21 +162,12 @@ class Recorder:
                     self._warn(error)
         return {}
 
-    def holds(self, paths: Sequence[str]) -> bool:
-        with self._working():
-            self._scan()
-        return all(_can_exist(path) and self._has(_entry(path)) for path in paths)
-
-    def _has(self, path: str) -> bool:
-        """Whether the latest snapshots have a copy of all that is at this real path."""
-        return any(scanner.holds(path) for scanner in self.coverage.scanners.values())
-
     @contextmanager
-    def leased(self) -> Iterator[None]:
+    def leased(self, *, changes_files: bool = False) -> Iterator[None]:
         """For an undo, which other threads must know of like any other change, and for a recovery."""
         with self._working():
-            if self._lease:
-                self._lease.set_busy(True)
+            if changes_files:
+                self._report(busy=True, unconfined=True)
             yield
 
     @contextmanager
@@ -195,19 +175,30 @@ class Recorder:
         """Holds the lease, and afterwards puts on the disk what the next bridge would need if we were killed."""
         try:
             self._lease = self._lease or Lease(self._store, self.journal.thread, self.coverage.roots)
-            git.make_repository(self._repository)
+            make_repository(self._repository)
         except OSError as error:
             self._warn(error)
         try:
             yield
         finally:
-            overwritten = {path for command in self._commands for path in command.named.overwritten}
-            self._named.follow_only(overwritten, has_jobs=self._jobs > 0)
             self._save_watch()
-            if self._lease:
-                self._lease.set_busy(self.is_busy or self._is_watching)
+            commands = self._commands
+            self._report(busy=bool(commands), unconfined=any(not each.is_confined for each in commands))
             if not self._in_turn:
                 self._release_if_idle()
+
+    def _report(self, *, busy: bool, unconfined: bool) -> None:
+        own, now = self._neighbours.own, time.time()
+        self._neighbours.report(
+            busy_until=STILL if busy else min(own.busy_until, now),
+            unconfined_until=STILL if unconfined else min(own.unconfined_until, now),
+        )
+
+    def _claim(self, changes: Sequence[Change]) -> None:
+        """Tell the other threads which changes are ours for sure, so that they do not take them for their own."""
+        sure = {each.path: (time.time(), blob_of(each.after) or "") for each in changes}
+        if sure and len(sure) <= _MAX_CLAIMS:
+            self._neighbours.report(made=dict([*self._neighbours.own.made.items(), *sure.items()][-_MAX_CLAIMS:]))
 
     def _release_if_idle(self) -> None:
         if self._lease and not self.is_busy:
@@ -224,7 +215,7 @@ class Recorder:
 
     def _save_watch(self) -> None:
         """Store how things stood before the running calls, for `recovery` to compare with after a kill."""
-        scanners = self.coverage.scanners if self._is_watching else {}
+        scanners = self.coverage.scanners if self._commands else {}
         for root, scanner in scanners.items():
             if self._saved.get(root) is not scanner.latest:
                 try:
@@ -234,7 +225,7 @@ class Recorder:
                     self._warn(error)
         roots = [root for root, scanner in scanners.items() if self._saved.get(root) is scanner.latest]
         files = {path: was for write in self._writes for path, was in write.before.items()}
-        watching = events.Watching(roots, (self._named.states if self._is_watching else {}) | files)
+        watching = events.Watching(roots, files)
         if watching != self.journal.watching:
             self.journal.add(watching)
         self._flush()
@@ -263,21 +254,27 @@ class Recorder:
                     self._attached.add(scanner)
             except (Uncovered, OSError) as error:
                 self.coverage.drop(root, error)
-        since, self._scanned_at = self._scanned_at, time.time()
-        now = time.monotonic()
-        named, found = self._named.scan(), self.coverage.scan(follow_rules=not self._is_watching)
-        if not (named or found) or not self._is_watching:
+        since, commands = self._scanned_at, self._commands
+        self._scanned_at = time.time()
+        found = self.coverage.scan(judge_all=not (commands or self._is_judged))
+        self._is_judged |= not commands
+        if not found or not commands:
             return
-        with_others = self._lease is not None and self._lease.others_were_busy(since)
-        taken = {path for write in self._writes for path in write.before}  # A write accounts for its own.
-        ours = {change.path: change for change in named if change.path not in taken}
-        for scanner, changes in found:
-            # One root may lie in another, and a snapshot sees a named file change without having a copy of it.
-            new = [change for change in changes if change.path not in taken and change.path not in ours]
+        others = self._neighbours.others()
+        theirs = {(path, blob) for each in others for path, (when, blob) in each.made.items() if when >= since}
+        # A write accounts for its own file.
+        taken = {path for write in self._writes for path in write.before}
+        taken.update(path for each in others for path, until in each.approved.items() if until == STILL)
+        ours: dict[str, Change] = {}
+        for scanner, changes in found:  # One root may lie in another.
+            new = [each for each in changes if each.path not in taken and each.path not in ours]
+            new = _with_care(scanner, [each for each in new if (each.path, blob_of(each.after) or "") not in theirs])
             self.take_copies(new, scanner)
             ours.update((change.path, change) for change in new)
-        changes = [attribute(change, self._commands, now, with_others=with_others) for change in ours.values()]
-        self.record(doubt_moved(changes, self._commands, self.journal.all_changes(), self._turn_began))
+        is_brief = not doubt_about(commands, self._scanned_at, with_others=False)
+        doubt = doubt_about(commands, self._scanned_at, with_others=any(each.busy_until >= since for each in others))
+        self.record(changes := attribute(list(ours.values()), commands, doubt))
+        self._claim(changes if is_brief else ())
 
     def take_copies(self, changes: list[Change], scanner: Scanner) -> None:
         """Give the thread its own copies of the contents that a snapshot found."""
@@ -305,16 +302,16 @@ class Recorder:
         if not self.journal.turns:
             return
         known = self.journal.turns[-1].heads
-        projects = git.enclosing_projects([path]) if path else self.coverage.projects()
-        if heads := {project: git.head(project) for project in projects if project not in known}:
+        repositories = filter(None, [repository_of(os.path.dirname(path))]) if path else self.coverage.repositories()
+        if heads := {each.top: head_of(each.top) for each in repositories if each.top not in known}:
             self.journal.add(events.Heads(heads))
 
-    def _note_command(self, command: Command) -> None:
-        if self.journal.turns:
+    def _note_commands(self) -> None:
+        if self.journal.turns and self._commands:
             known = self.journal.turns[-1].ran
             so_far = known or events.Ran(pushed=False, uncovered=[])
             uncovered = set(self.coverage.roots).difference(self.coverage.scanners).union(so_far.uncovered)
-            ran = events.Ran(so_far.pushed or command.pushes, sorted(uncovered))
+            ran = events.Ran(so_far.pushed or any(each.pushes for each in self._commands), sorted(uncovered))
             if ran != known:
                 self.journal.add(ran)
 
@@ -326,7 +323,16 @@ def _can_exist(path: str) -> bool:
         return False
 
 
-def _entry(path: str) -> str:
-    """The real path of what `rm` would remove: a link itself, unless the spelling leads into it."""
-    parent, name = os.path.split(path)
-    return os.path.realpath(path) if name in ("", ".", "..") else os.path.join(os.path.realpath(parent), name)
+def _with_care(scanner: Scanner, changes: list[Change]) -> list[Change]:
+    """Doubt the ignored files that have changed, and add the unchanged parts of each database that has.
+
+    The user's own programs write such files at any moment, so not even a brief command can be sure of them.
+    """
+    rewritten = (each.path for each in changes if blob_of(each.before) and blob_of(each.after))
+    in_use = scanner.scope.ignored_among([path for path in rewritten if not scanner.scope.is_tracked(path)])
+    changed = {each.path for each in changes}
+    parts = (path for database in databases_among(changed) for path in database if path not in changed)
+    return [
+        *(each._replace(doubt="in_use") if each.path in in_use else each for each in changes),
+        *(Change(path, state, state) for path in parts if (state := scanner.state_of(path))),
+    ]

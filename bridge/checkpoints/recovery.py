@@ -7,13 +7,12 @@ from pathlib import Path
 from bridge.checkpoints import snapshot
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.scanner import Uncovered
-from bridge.checkpoints.store import Store
 from bridge.checkpoints.words import cause
 from bridge.markdown import code
 from bridge.workspace.replacing import remove_drafts
 
 
-def recover(recorder: Recorder, store: Store, notice: Callable[[str], None]) -> None:
+def recover(recorder: Recorder, notice: Callable[[str], None]) -> None:
     """Compare what that bridge had seen before the call with the present."""
     journal, watching = recorder.journal, recorder.journal.watching
     if journal.turns and (watching.roots or watching.files):
@@ -27,8 +26,9 @@ def recover(recorder: Recorder, store: Store, notice: Callable[[str], None]) -> 
                 except (Uncovered, OSError) as error:
                     where = code(recorder.coverage.spell(root))
                     notice(f"What an interrupted command did in {where} cannot be undone: {cause(error)}.")
-        with suppress(OSError):
-            store.drop_dead_leases(journal.thread)
+        for root in watching.roots:
+            with suppress(OSError):  # While it is there, pruning spares its copies.
+                recorder.baseline(root).unlink()
         if len(turn.changes) > known:
             notice(
                 f"Turn {len(journal.turns)} was cut short while it was changing files, so its work may be half done. "
@@ -46,6 +46,6 @@ def _compare(recorder: Recorder, root: str) -> None:
     if not scanner.latest:
         raise Uncovered("its snapshot is no longer in the store")
     scanner.attach()
-    changes = scanner.scan(follow_rules=False)
+    changes = scanner.scan()
     recorder.take_copies(changes, scanner)
     recorder.record([change._replace(doubt="interrupted") for change in changes])

@@ -1,4 +1,4 @@
-"""Taking snapshots of one root. Only files whose stamp has changed are read, and git is asked only about new names."""
+"""Taking snapshots of one root. Only files whose stamp has changed are read, and only new folders are judged."""
 
 import os
 import shutil
@@ -7,19 +7,23 @@ import sys
 import threading
 import time
 from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-from bridge.checkpoints import git, snapshot, state
-from bridge.checkpoints.objects import Objects
+from bridge.checkpoints import scope, snapshot, state
+from bridge.checkpoints.objects import Objects, make_repository
+from bridge.checkpoints.scope import Scope
 from bridge.checkpoints.snapshot import Listing, Snapshot
 from bridge.checkpoints.state import MB, State, Unkept, blob_of, capture, is_absence, is_settled, stamp, unkept
-from bridge.checkpoints.store import SNAPSHOT, generation
+from bridge.checkpoints.store import SNAPSHOT
 from bridge.host import no_follow
-from bridge.workspace.links import is_link
-from bridge.workspace.named_paths import FILE_BYTES, MADE_AGAIN
+from bridge.workspace.git import Git
+from bridge.workspace.guarded import PLACEHOLDERS
+from bridge.workspace.links import is_empty_folder, is_link
+from bridge.workspace.paths import parents
 
-MAX_ENTRIES = 100_000
-IGNORED_FILE_BYTES = 1 * MB
+MAX_ENTRIES = 100_000  # Outside the ignored folders.
 SNAPSHOT_BYTES = 1024 * MB  # What one snapshot may add to the store.
 RESERVE_BYTES = 128 * MB  # We never take the last of a disk.
 
@@ -58,34 +62,32 @@ def _statuses(folder: str | int) -> dict[str, os.stat_result]:
             except FileNotFoundError:
                 continue
             if len(found) > MAX_ENTRIES:
-                raise TooMany
+                break
     return found
 
 
 class Scanner:
     """Owns the latest snapshot of one root, and the project's repository, which holds that snapshot's contents."""
 
-    def __init__(self, root: str, repository: Path, program: str, ours: Collection[str], stop: threading.Event) -> None:
+    def __init__(self, root: str, repository: Path, git: Git, ours: Collection[str], stop: threading.Event) -> None:
         self.root = root
         self.repository = repository
         self.objects = Objects(repository)
         self.latest: Snapshot = {}
-        self.program = program
+        self.scope = Scope(root, git, repository, (), {})
         self.ours = ours  # The store and the session's folder, in case they lie in the workspace.
         self.stop = stop
-        self._generation = ""
+        self._git = git
         self._shared: Snapshot = {}  # As the repository's file has it.
-        self._judged_by: dict[str, State] | None = None  # The `.gitignore` files that `latest` goes by.
+        self._has_scanned = False
+        self._judged_by: dict[str, State] = {}  # The `.gitignore` files that the scope's answers of git go by.
 
     def attach(self) -> None:
-        """Call under a new lease. While we had none the repository may have been pruned."""
-        git.make_repository(self.repository)
+        """Call under a new lease. While we had none, copies may have been pruned, or emptied by a power cut."""
+        make_repository(self.repository)
         if not self.latest:
             self.latest = self._shared = snapshot.load(self.repository / SNAPSHOT)
-        if (current := generation(self.repository)) == self._generation:
-            return
-        self._generation = current
-        if missing := snapshot.blobs(self.latest) - {blob for blob, _ in self.objects.files()}:
+        if missing := self.objects.missing(snapshot.blobs(self.latest)):
             self.latest = {path: listing.copy() for path, listing in self.latest.items()}
             for listing in self.latest.values():
                 listing.stamps.update({name: 0 for name, kept in listing.states.items() if blob_of(kept) in missing})
@@ -96,49 +98,40 @@ class Scanner:
             snapshot.save(self.latest, self.repository / SNAPSHOT)
             self._shared = self.latest
 
-    def scan(self, *, follow_rules: bool) -> list[state.Change]:
+    def scan(self, *, judge_all: bool = False) -> list[state.Change]:
         """Take a snapshot, and give what differs from the one before.
 
-        Without `follow_rules` what was covered stays so, and a command cannot hide its work by editing `.gitignore`.
+        Without `judge_all` what was kept stays so, and a command cannot hide its work by editing `.gitignore`.
         """
         old = self.latest
-        new = self._walk(old, judge_all=False)
-        if follow_rules and (rules := _rules(new)) != self._judged_by:
-            if old:
-                new = self._walk(new, judge_all=True)
+        new = self._walk(old, judge_all, self.scope.answers)
+        if judge_all and (rules := _rules(new)) != self._judged_by:
+            new = self._walk(new, judge_all, {}) if self._has_scanned else new
             self._judged_by = rules
+        self._has_scanned = True
         if len(new) == len(old) and all(listing is old.get(path) for path, listing in new.items()):
             return []
         self.latest = new
         gone = [] if os.path.isdir(self.root) else [state.Change(self.root, state.NEW_FOLDER, None)]
         return [*gone, *snapshot.differences(old, new)] if old else []
 
-    def _walk(self, old: Snapshot, *, judge_all: bool) -> Snapshot:
+    def _walk(self, old: Snapshot, judge_all: bool, answers: dict[str, bool]) -> Snapshot:
+        if judge_all:
+            self.scope = Scope(self.root, self._git, self.repository, old.keys() if self._has_scanned else (), answers)
         try:
             return _Walk(self, old, judge_all, enter_new=True).run()
         except TooMany:
-            if not old:
+            if not old or judge_all:
                 raise
         # When a command has filled new folders past the limit, what it did to the known ones must still be seen.
         return _Walk(self, old, judge_all, enter_new=False).run()
 
+    def state_of(self, path: str) -> State | None:
+        folder, name = os.path.split(path)
+        return self.latest[folder].states.get(name) if folder in self.latest else None
+
     def unkept(self) -> dict[str, State]:
         return {path: found for listing in self.latest.values() for path, found in listing.unkept.items()}
-
-    def holds(self, path: str) -> bool:
-        """Whether the latest snapshot has a copy of all that is at this path, except what Python makes again."""
-        parent, name = os.path.split(path)
-        found = self.latest[parent].states.get(name) if parent in self.latest else None
-        if not found:  # Where case does not count, a name that we do not know may still lead to a file.
-            return not snapshot.is_hidden(self.latest, parent) and not os.path.lexists(path)
-        if found.unkept:
-            return name == MADE_AGAIN
-        folders = [path] if state.is_folder(found) else []
-        for folder in folders:
-            if any(os.path.basename(each) != MADE_AGAIN for each in self.latest[folder].unkept):
-                return False
-            folders += self.latest[folder].subfolders
-        return True
 
 
 def _rules(taken: Snapshot) -> dict[str, State]:
@@ -146,21 +139,21 @@ def _rules(taken: Snapshot) -> dict[str, State]:
 
 
 class _Walk:
-    """One pass over a root. It goes level by level, so that one run of git judges all the new names of a level.
+    """One pass over a root. It goes level by level, so that one run of git judges all the new folders of a level.
 
-    With `judge_all`, git judges the known names again too. Without `enter_new`, new folders count as too crowded.
+    With `judge_all`, the known ones are judged again too. Without `enter_new`, new folders count as too crowded.
     """
 
     def __init__(self, scanner: Scanner, old: Snapshot, judge_all: bool, enter_new: bool) -> None:
         self._scanner = scanner
+        self._scope = scanner.scope
         self._old = old
         self._judge_all = judge_all
         self._enter_new = enter_new
         self._new: Snapshot = {}
-        self._to_judge: list[_Entry] = []  # git is to say whether these are ignored.
+        self._to_judge: list[_Entry] = []
         self._to_read: list[_Entry] = []
         self._entries = 0
-        self._git_would_hang = False  # A `.gitignore` is a named pipe.
         self._now_ns = time.time_ns()
 
     def run(self) -> Snapshot:
@@ -169,8 +162,13 @@ class _Walk:
             listings = [listing for path in level if (listing := self._visit(path))]
             self._judge()
             level = [path for listing in listings for path in listing.subfolders]
+        for folder in self._left_out():
+            self._visit_tracked(folder)
         self._read()
-        return self._new
+        return {
+            path: old if listing == (old := self._old.get(path, listing)) else listing
+            for path, listing in self._new.items()
+        }
 
     def _check_stop(self) -> None:
         if self._scanner.stop.is_set():
@@ -181,91 +179,114 @@ class _Walk:
         try:
             statuses = _list(path)
         except OSError as error:
-            self._note_unlisted(path, error)
+            self._leave_out(path, None if is_absence(error) else "unreadable", error)
+            return None
+        for name in PLACEHOLDERS if path == self._scanner.root else ():
+            if name in statuses and is_empty_folder(os.path.join(path, name)):
+                del statuses[name]
+        is_judged = self._judge_all or path not in self._old
+        if is_judged and len(statuses) > scope.FOLDER_FILES and self._scope.is_crowded(path, list(statuses)):
+            self._leave_out(path, "crowded")
             return None
         self._entries += len(statuses)
-        if self._entries > MAX_ENTRIES:
+        if len(statuses) > MAX_ENTRIES or self._entries > MAX_ENTRIES + self._scope.ignored_files:
             raise TooMany
-        if (rules := statuses.get(".gitignore")) and stat.S_ISFIFO(rules.st_mode):
-            self._git_would_hang = True
+        return self._add_listing(path, statuses, is_partial=False)
+
+    def _add_listing(self, path: str, statuses: dict[str, os.stat_result], *, is_partial: bool) -> Listing:
         stamps = dict(zip(statuses, map(stamp, statuses.values()), strict=True))
-        old = self._old.get(path) or Listing(path, {}, {})
-        if stamps == old.stamps and not self._judge_all:
+        old = self._old.get(path) or Listing(path, {}, {}, is_partial)
+        has_verdicts = self._judge_all and (old.subfolders or old.unkept)
+        if stamps == old.stamps and old.is_partial == is_partial and not has_verdicts:
             self._new[path] = old
             return old
-        listing = self._new[path] = Listing(path, {}, stamps)
+        listing = self._new[path] = Listing(path, {}, stamps, is_partial)
         for name, status in statuses.items():
             self._place(listing, name, status, old.states.get(name), stamps[name] == old.stamps.get(name))
         return listing
 
-    def _note_unlisted(self, path: str, error: OSError) -> None:
-        """For a folder that its parent lists, but that has gone or cannot be read."""
+    def _left_out(self) -> list[str]:
+        """The folders that are not kept. A listing that is not finished must not remember what it lacks."""
+        return [
+            path
+            for listing in self._new.values()
+            for path, found in (listing if listing is self._old.get(listing.path) else listing.copy()).unkept.items()
+            if found.kind == "folder" and found.unkept in ("toolmade", "crowded")
+        ]
+
+    def _visit_tracked(self, top: str) -> None:
+        """What git tracks is kept wherever it lies."""
+        by_folder: dict[str, dict[str, os.stat_result]] = {}
+        for path in self._scope.tracked_below(top):
+            statuses = by_folder.setdefault(os.path.dirname(path), {})
+            with suppress(OSError), no_follow.open_parent(path) as (folder, name):
+                if not stat.S_ISDIR((status := os.lstat(name, dir_fd=folder)).st_mode):
+                    statuses[os.path.basename(path)] = status
+        for path, statuses in by_folder.items():
+            self._add_listing(path, statuses, is_partial=True)
+
+    def _leave_out(self, path: str, why: Unkept | None, error: OSError | None = None) -> None:
+        """For a folder that its parent lists as kept. With no reason, it has gone."""
         if path == self._scanner.root:
-            if not self._old or not is_absence(error):
-                raise Uncovered(f"it cannot be read ({error.strerror})")
+            if not self._old or why:
+                raise Uncovered(f"it cannot be read ({error and error.strerror})")
             self._new[path] = Listing(path, {}, {})  # A command can remove the root itself.
             return
         parent, name = os.path.split(path)
-        if self._new[parent] is self._old.get(parent):
-            self._new[parent] = self._new[parent].copy()
         listing = self._new[parent]
-        listing.stamps[name] = 0
-        if is_absence(error):
-            del listing.states[name]
+        if listing is self._old.get(parent):
+            listing = self._new[parent] = listing.copy()
+        if why:
+            listing.states[name] = listing.states[name]._replace(data=str(listing.stamps[name]), unkept=why)
         else:
-            listing.states[name] = listing.states[name]._replace(unkept="unreadable")
+            del listing.states[name]
+        if why != "crowded":
+            listing.stamps[name] = 0
         vars(listing).pop("subfolders", None)  # It was worked out before we knew this.
 
     def _place(self, listing: Listing, name: str, status: os.stat_result, was: State | None, same: bool) -> None:
         """Give the entry its state, or queue it to be judged or read. `same` says that its stamp is as it was."""
-        entry = (listing, name, status)
         if name.lower() == ".git":
             listing.states[name] = State("special", 0, "", "git")
         elif stat.S_ISDIR(status.st_mode) and not is_link(status):
             if os.path.join(listing.path, name) in self._scanner.ours:
                 listing.states[name] = State("folder", 0, "", "ignored")
             elif self._judge_all or not was or was.kind != "folder":
-                self._to_judge.append(entry)
-            elif was.unkept in ("ignored", "crowded"):
-                listing.states[name] = unkept(status, was.unkept)
+                self._to_judge.append((listing, name, status))
+            elif was.unkept and was.unkept != "unreadable":
+                listing.states[name] = was if same else unkept(status, was.unkept)
             else:
                 listing.states[name] = State("folder", state.mode_of(status), "")
-        elif same and was and not (self._judge_all and was.unkept == "ignored"):
+        elif same and was and not (self._judge_all and was.unkept):
             listing.states[name] = was
-        elif status.st_size > FILE_BYTES:
+        elif status.st_size > scope.FILE_BYTES and not self._scope.is_tracked(os.path.join(listing.path, name)):
             listing.states[name] = unkept(status, "large")
-        elif status.st_size > IGNORED_FILE_BYTES:
-            self._to_judge.append(entry)
         else:
-            self._to_read.append(entry)
+            self._to_read.append((listing, name, status))
 
     def _judge(self) -> None:
         entries, self._to_judge = self._to_judge, []
         paths = [os.path.join(listing.path, name) for listing, name, _ in entries]
-        ignored: set[str] = set()
-        if paths and not self._git_would_hang:
-            ignored = git.ignored(self._scanner.program, self._scanner.repository, self._scanner.root, paths)
+        verdicts = self._scope.judge(paths)
         for path, (listing, name, status) in zip(paths, entries, strict=True):
-            if path in ignored:
-                listing.states[name] = unkept(status, "ignored")
-            elif not stat.S_ISDIR(status.st_mode):
-                self._to_read.append((listing, name, status))
-            elif self._enter_new or path in self._old:
-                listing.states[name] = State("folder", state.mode_of(status), "")
-            else:
-                listing.states[name] = unkept(status, "crowded")
+            why = verdicts.get(path) or ("" if self._enter_new or path in self._old else "crowded")
+            listing.states[name] = unkept(status, why) if why else State("folder", state.mode_of(status), "")
 
     def _read(self) -> None:
         """Smallest first, so that what does not fit is as few files as can be."""
         if not self._to_read:
             return
-        room = room_for_copies(self._scanner.repository)
-        total = 0
+        room, total, ignored = room_for_copies(self._scanner.repository), 0, 0
+        is_ignored = cache(lambda folder: not self._scope.ignored.isdisjoint((folder, *parents(folder))))
         for listing, name, status in sorted(self._to_read, key=lambda entry: entry[2].st_size):
             self._check_stop()
-            total += status.st_size
-            why: Unkept = "unstored" if total > room else "large" if total > SNAPSHOT_BYTES else ""
-            path = os.path.join(listing.path, name)
+            path, size = f"{listing.path}{os.sep}{name}", status.st_size
+            counts = is_ignored(listing.path) and not self._scope.is_tracked(path)
+            is_large = total + size > SNAPSHOT_BYTES or (counts and ignored + size > scope.IGNORED_BYTES)
+            why: Unkept = "large" if is_large or size > state.MAX_FILE_BYTES else ""
+            if not why:
+                total, ignored = total + size, ignored + (size if counts else 0)
+                why = "unstored" if total > room else ""
             found = unkept(status, why) if why else capture(path, status, self._scanner.objects.add)
             if found:
                 listing.states[name] = found

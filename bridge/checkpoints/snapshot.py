@@ -22,6 +22,7 @@ class Listing:
     path: str
     states: dict[str, State]
     stamps: dict[str, int]  # 0 where the entry must be read again next time.
+    is_partial: bool = False  # It lies in a folder that is not kept, and lists only the files that git tracks.
 
     @cached_property
     def subfolders(self) -> list[str]:
@@ -34,10 +35,19 @@ class Listing:
 
     @cached_property
     def line(self) -> bytes:
-        return json.dumps([self.path, self.states, self.stamps], separators=(",", ":")).encode()
+        return json.dumps(
+            [self.path, self.states, self.stamps, *([True] if self.is_partial else [])], separators=(",", ":")
+        ).encode()
 
     def copy(self) -> "Listing":
-        return Listing(self.path, dict(self.states), dict(self.stamps))
+        return Listing(self.path, dict(self.states), dict(self.stamps), self.is_partial)
+
+
+class _Row(msgspec.Struct, array_like=True):
+    path: str
+    states: dict[str, State]
+    stamps: dict[str, int]
+    is_partial: bool = False
 
 
 Snapshot = dict[str, Listing]
@@ -47,7 +57,7 @@ def is_hidden(snapshot: Snapshot, folder: str) -> bool:
     """Whether the snapshot does not know what `folder` holds, since it is or lies in a folder that is not kept."""
     while folder not in snapshot:
         parent, name = os.path.split(folder)
-        if parent in snapshot:
+        if parent in snapshot and not snapshot[parent].is_partial:
             found = snapshot[parent].states.get(name)
             return found is not None and (found.kind == "folder" or found.unkept == "git")
         if parent == folder:
@@ -62,7 +72,9 @@ def differences(old: Snapshot, new: Snapshot) -> Iterator[Change]:
         if was is now or is_hidden(old, folder) or is_hidden(new, folder):
             continue
         before, after = was.states if was else {}, now.states if now else {}
-        for name in before.keys() | after.keys():
+        # What only one of a whole listing and a partial one has is not known to have come or gone.
+        are_alike = not (was and now) or was.is_partial == now.is_partial
+        for name in before.keys() | after.keys() if are_alike else before.keys() & after.keys():
             if before.get(name) != after.get(name):
                 yield Change(os.path.join(folder, name), before.get(name), after.get(name))
 
@@ -81,7 +93,7 @@ def load(file: Path) -> Snapshot:
         header, *lines = file.read_bytes().split(b"\n")
         if header != _HEADER:
             return {}
-        rows = (msgspec.convert(json.loads(line), tuple[str, dict[str, State], dict[str, int]]) for line in lines)
-        return {row[0]: Listing(*row) for row in rows}
+        rows = (msgspec.convert(json.loads(line), _Row) for line in lines)
+        return {row.path: Listing(*msgspec.structs.astuple(row)) for row in rows}
     except (OSError, ValueError):
         return {}

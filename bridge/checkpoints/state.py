@@ -12,10 +12,10 @@ from bridge.host.no_follow import FILE_FLAGS, open_parent
 from bridge.workspace.links import is_link
 
 MB = 1024 * 1024
-NAMED_FILE_BYTES = 256 * MB  # The limit for a file that `write`, `edit` or an undo is about to replace.
+MAX_FILE_BYTES = 256 * MB  # The limit for a tracked file, and for one that `write`, `edit` or an undo replaces.
 
-Unkept = Literal["", "ignored", "large", "crowded", "git", "special", "unreadable", "unstored"]
-Doubt = Literal["", "changed_since", "maybe_user", "maybe_thread", "interrupted", "only_copy"]
+Unkept = Literal["", "toolmade", "ignored", "large", "crowded", "git", "special", "unreadable", "unstored"]
+Doubt = Literal["", "changed_since", "maybe_user", "maybe_thread", "interrupted", "only_copy", "in_use"]
 
 
 class State(NamedTuple):
@@ -54,7 +54,7 @@ def blobs_in(changes: Iterable[Change]) -> set[str]:
     return {blob for change in changes for state in (change.before, change.after) if (blob := blob_of(state))}
 
 
-def combine(changes: Iterable[Change]) -> list[Change]:
+def combine(changes: Iterable[Change], *, with_unchanged: bool = False) -> list[Change]:
     """One change for each path, from its first state to its last. A path that ended as it began has none."""
     net: dict[str, Change] = {}
     for change in changes:
@@ -64,7 +64,7 @@ def combine(changes: Iterable[Change]) -> list[Change]:
         else:
             gap: Doubt = "" if change.before == first.after else "changed_since"
             net[change.path] = Change(change.path, first.before, change.after, gap or first.doubt or change.doubt)
-    return [net[path] for path in sorted(net) if net[path].before != net[path].after]
+    return [net[path] for path in sorted(net) if with_unchanged or net[path].before != net[path].after]
 
 
 def stamp(status: os.stat_result) -> int:
@@ -118,9 +118,9 @@ def capture(name: str, status: os.stat_result, keep: Callable[[bytes], str], fol
             return State("folder", mode, "")
         if not stat.S_ISREG(status.st_mode):
             return unkept(status, "special")
-        if status.st_size > NAMED_FILE_BYTES:
+        if status.st_size > MAX_FILE_BYTES:
             return unkept(status, "large")
-        content = read_file(name, NAMED_FILE_BYTES, folder)
+        content = read_file(name, MAX_FILE_BYTES, folder)
     except OSError as error:
         return None if is_absence(error) else unkept(status, "unreadable")
     except ValueError:  # Windows has kinds of link that Python cannot read, such as those that WSL makes.

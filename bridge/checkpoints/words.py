@@ -3,9 +3,10 @@
 from bridge.checkpoints.state import Doubt, Unkept
 
 WHY_UNKEPT: dict[Unkept, str] = {
+    "toolmade": "a tool makes it, so no copy was kept",
     "ignored": "it is ignored, so no copy was kept",
     "large": "it is too large to keep",
-    "crowded": "it holds too many files to keep",
+    "crowded": "it holds too much to keep",
     "git": "git's own files are never touched",
     "special": "it is not a file, a folder or a link",
     "unreadable": "it could not be read",
@@ -16,6 +17,7 @@ WHY_DOUBTED: dict[Doubt, str] = {
     "maybe_user": "it changed while a command or job ran, so the change may be yours",
     "maybe_thread": "another thread was at work, so the change may be that thread's",
     "interrupted": "the bridge was stopped while it could change, so the change may be yours",
+    "in_use": "your own programs may write it, so some of what it holds may be yours",
     "only_copy": "it may be all that is left of something that cannot be restored",
 }
 FILES_STAY = "the folder holds files that stay"

@@ -25,7 +25,8 @@ from bridge.rpi.failures import BAD_PROXY_OR_URL, as_bridge_error
 from bridge.rpi.locate import find_rpi, neutral_folder
 from bridge.rpi.plugin_library import install_plugin, missing_plugin
 from bridge.rpi.versions import INSTALL_COMMAND, TESTED_VERSIONS
-from bridge.sandbox.sandbox import SWITCHED_OFF, problem
+from bridge.sandbox.backend import NoSandbox
+from bridge.sandbox.self_test import proven_programs
 from bridge.server.login import trial
 
 Finding = tuple[Literal["ok", "warn", "FAIL", "skip"], str, str]  # The verdict, its subject, and the words.
@@ -156,8 +157,9 @@ async def _try_rpi(config: Config) -> RpiClient:
 
 
 def _sandbox(config: Config) -> Finding:
-    why_none = SWITCHED_OFF if config.no_sandbox else anyio.run(problem, config.env)
-    if why_none:
+    try:
+        proven_programs(config.env)
+    except NoSandbox as why_none:
         return "warn", "sandbox", f"none, so Auto mode asks before commands. {why_none}"
     return "ok", "sandbox", "it passed its self-test"
 

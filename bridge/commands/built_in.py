@@ -16,7 +16,7 @@ from bridge.rpi.transcripts import fit_to_fork
 from bridge.store.folder import SessionFolder
 from bridge.store.record import clean_title
 from bridge.store.terminal import terminal_command
-from bridge.tools.shell import Shell
+from bridge.worksite.jobs import Job
 
 
 def compact_command(editor: Editor) -> SlashCommand:
@@ -65,12 +65,12 @@ def name_command(editor: Editor, folder: SessionFolder) -> SlashCommand:
     return SlashCommand("Name this session", "title", run)
 
 
-def jobs_command(editor: Editor, shell: Shell) -> SlashCommand:
+def jobs_command(editor: Editor, jobs: list[Job]) -> SlashCommand:
     async def run(runner: Runner, arguments: str) -> None:
-        by_number = {str(job.number): job for job in shell.jobs}
+        by_number = {str(job.number): job for job in jobs}
         match arguments.split():
             case ["stop", "all"]:
-                stopping = shell.jobs
+                stopping = jobs
             case ["stop", *numbers] if numbers and by_number.keys() >= set(numbers):
                 stopping = [by_number[number] for number in numbers]
             case []:
@@ -80,9 +80,9 @@ def jobs_command(editor: Editor, shell: Shell) -> SlashCommand:
         for job in stopping:
             await job.stop()
         lines = [
-            f"- Job {job.number} {job.status}: {code(one_line(job.command, 200))}. "
+            f"- Job {job.number} {job.status}: {code(one_line(job.request.command, 200))}. "
             f"Log: {code(str(job.output.log.path))}"
-            for job in shell.jobs
+            for job in jobs
         ]
         editor.say("\n".join(lines) or "This session has no background jobs.")
 

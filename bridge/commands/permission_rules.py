@@ -9,23 +9,35 @@ from bridge.markdown import literal
 from bridge.permissions import by_hand
 from bridge.permissions.labels import rule_line
 from bridge.permissions.permissions import Permissions
+from bridge.permissions.situation import Situation
+from bridge.worksite.worksite import Worksite
 
-_HINT = "allow|reject [--everywhere] COMMAND | check COMMAND | remove NUMBER | clear"
+_HINT = "allow|reject [--everywhere] [--outside] COMMAND | check COMMAND | remove NUMBER | clear"
+_LETS_OUT = (
+    "In Auto mode that command may now leave the sandbox unasked. It then runs with all your rights, and so does any "
+    "script, hook or package that it starts, even one that the model has changed.\n\n"
+)
 _ADVICE = "Remove one with `/permissions remove NUMBER`, or this project's with `/permissions clear`."
 
 
-def permissions_command(editor: Editor, permissions: Permissions) -> SlashCommand:
+def permissions_command(editor: Editor, permissions: Permissions, worksite: Worksite) -> SlashCommand:
     rules = permissions.rules
+
+    async def situation() -> Situation:
+        return await run_sync(permissions.situation, permissions.mode, await worksite.surroundings(after_snapshot=True))
 
     async def run(runner: Runner, arguments: str) -> None:
         verb, rest = [*arguments.split(maxsplit=1), "", ""][:2]
         if verb == "check":
-            editor.say(await permissions.examine(lambda situation: by_hand.explain(rest, situation)))
+            editor.say(await run_sync(by_hand.explain, rest, await situation()))
             return
         by_number = {str(number): rule for number, rule in enumerate(await run_sync(rules.all), 1)}
         if verb in ("allow", "reject"):
-            added = await permissions.examine(lambda now: by_hand.rules_for(rest, allow=verb == "allow", situation=now))
+            now = await situation()
+            added = await run_sync(lambda: by_hand.rules_for(rest, allow=verb == "allow", situation=now))
             await run_sync(rules.add, added)
+            if any(rule.allow and rule.outside_sandbox for rule in added):
+                editor.say(_LETS_OUT)
         elif verb == "remove" and rest and by_number.keys() >= set(rest.split()):
             await run_sync(rules.remove, [by_number[number] for number in rest.split()])
         elif arguments == "clear":

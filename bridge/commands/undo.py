@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import anyio
+from anyio.to_thread import run_sync
 
 from bridge.checkpoints.apply import Outcome
 from bridge.checkpoints.checkpoints import TurnSummary
@@ -18,7 +19,9 @@ from bridge.markdown import code, literal, prose
 from bridge.prompt.blocks import title_from_stored
 from bridge.rpi.client import RpiClient
 from bridge.rpi.tool_names import SHOW_CHANGES
-from bridge.tools.toolbox import Toolbox
+from bridge.tools.running import Work
+from bridge.worksite import diffs
+from bridge.worksite.worksite import Worksite
 from bridge.workspace.paths import Workspace
 
 _MAX_NAMED = 30
@@ -40,9 +43,9 @@ _UNRECORDED = "ran in a terminal, in another folder or in an earlier version of 
 class Undo:
     """Puts the checkpoints' plans to the user, and moves the conversation with the files."""
 
-    def __init__(self, editor: Editor, toolbox: Toolbox, workspace: Workspace) -> None:
+    def __init__(self, editor: Editor, worksite: Worksite, workspace: Workspace) -> None:
         self._editor = editor
-        self._toolbox = toolbox
+        self._worksite = worksite
         self._workspace = workspace
         self._has_moved = False
 
@@ -64,11 +67,11 @@ class Undo:
     async def rewind_to(self, rpi: RpiClient, prompt_id: str) -> str | None:
         """For `_session/rewind`, which has no chat. Gives the reason if nothing was taken back."""
         await rpi.entry_before(prompt_id)  # Refuses what is not a cursor.
-        if await self._toolbox.checkpoints.is_cut_short():
+        if await self._worksite.checkpoints.is_cut_short():
             return _SETTLE_FIRST
         if not (turn := next((turn for turn in await self._turns(rpi) if turn.entry_id == prompt_id), None)):
             return "That message was sent in the middle of a turn. Go back to the prompt that began the turn."
-        plan = await self._toolbox.checkpoints.plan_undo(turn.number)
+        plan = await self._worksite.checkpoints.plan_undo(turn.number)
         if not (outcome := await self._apply(rpi, plan)):
             return "You chose to change nothing."
         missed = [f"{self._workspace.label(each.path)}: {each.reason}." for each in (*plan.cannot, *outcome.failed)]
@@ -78,7 +81,7 @@ class Undo:
 
     async def settle_cut_short(self, rpi: RpiClient) -> None:
         """Before a turn, which must not build on files that are half taken back."""
-        checkpoints = self._toolbox.checkpoints
+        checkpoints = self._worksite.checkpoints
         if not await checkpoints.is_cut_short():
             return
         chosen = await self._editor.ask(_CUT_SHORT, [_FINISH, _REVERSE, _STOP])
@@ -89,12 +92,12 @@ class Undo:
 
     async def _refuse_if_cut_short(self) -> None:
         """Until that undo is finished or reversed, the list of turns does not tell what is in the files."""
-        if await self._toolbox.checkpoints.is_cut_short():
+        if await self._worksite.checkpoints.is_cut_short():
             raise BridgeError("command_failed", _SETTLE_FIRST)
 
     async def _turns(self, rpi: RpiClient) -> list[TurnSummary]:
         """All the turns. Those from before the first checkpoint are found in the conversation."""
-        checkpoints = self._toolbox.checkpoints
+        checkpoints = self._worksite.checkpoints
         turns = await checkpoints.turns()
         first = next((turn for turn in turns if turn.entry_id), None)
         # The list is complete if its first turn began the conversation, or is one that an earlier call has added.
@@ -116,7 +119,10 @@ class Undo:
         if arguments not in ("", "last"):
             raise BridgeError("command_failed", "Use /diff for the whole thread, or /diff last for its last turn.")
         await self._refuse_if_cut_short()
-        diff = await self._toolbox.checkpoints.diff(last_turn=bool(arguments))
+        checkpoints = self._worksite.checkpoints
+        diff = await run_sync(
+            diffs.show, await checkpoints.changes(last_turn=bool(arguments)), checkpoints, diffs.IN_THREAD
+        )
         extent = "The last turn" if arguments else "This thread"
         turns = await self._turns(runner.rpi)
         gaps = _gaps(turns[-1:] if arguments else turns)
@@ -136,16 +142,16 @@ class Undo:
         if arguments:
             raise BridgeError("command_failed", "/undo takes back one turn. Use /rewind to go back further.")
         await self._turns(runner.rpi)  # The last turn may be one that has no checkpoints.
-        await self._carry_out(runner.rpi, await self._toolbox.checkpoints.plan_undo())
+        await self._carry_out(runner.rpi, await self._worksite.checkpoints.plan_undo())
 
     async def _redo(self, runner: Runner, arguments: str) -> None:
-        await self._carry_out(runner.rpi, await self._toolbox.checkpoints.plan_redo())
+        await self._carry_out(runner.rpi, await self._worksite.checkpoints.plan_redo())
 
     async def _rewind(self, runner: Runner, number: str) -> None:
         await self._refuse_if_cut_short()
         turns = await self._turns(runner.rpi)
         if number.isdecimal() and len(number) < 10:
-            await self._carry_out(runner.rpi, await self._toolbox.checkpoints.plan_undo(int(number)))
+            await self._carry_out(runner.rpi, await self._worksite.checkpoints.plan_undo(int(number)))
             return
         if number:
             raise BridgeError(
@@ -166,7 +172,7 @@ class Undo:
     async def _apply(self, rpi: RpiClient, plan: Plan) -> Outcome | None:
         """Ask about the plan's doubts, if it has any, and apply it. None if the user chooses to change nothing."""
         doubts, leave = list(plan.doubts), set[str]()
-        unsaved = [path for path in plan.paths if await self._toolbox.has_unsaved_text(path)]
+        unsaved = [path for path in plan.paths if await self._worksite.has_unsaved_text(path)]
         doubts += [Remark(path, "it has unsaved text in the editor") for path in unsaved]
         if doubts or plan.warnings:
             back = "`/redo`" if plan.action == "undo" else "taking these turns back again"
@@ -181,8 +187,9 @@ class Undo:
                 return None
             leave = doubted if chosen == _LEAVE else set()
         leaf_id = (await rpi.read_state()).leaf_id
-        with self._toolbox.files.command_running():
-            outcome = await self._toolbox.checkpoints.apply(plan, rpi.go_to, leaf_id=leaf_id, leave=leave)
+        restored = tuple(step.path for step in plan.steps if step.after and step.is_of_a_file)
+        async with self._worksite.doing(Work(changes_files=True, approved=restored)):
+            outcome = await self._worksite.checkpoints.apply(plan, rpi.go_to, leaf_id=leaf_id, leave=leave)
         self._has_moved = True
         with anyio.CancelScope(shield=True):  # It is too late for a cancel, so the user must hear what was done.
             await rpi.read_state()
@@ -203,8 +210,6 @@ class Undo:
             parts.append(f"Left as it is:\n\n{self._remarks(missed)}")
         if plan.action == "undo":
             parts += _out_of_reach(plan)
-            if plan.ran_commands:
-                parts.append("Whatever else commands changed in ignored folders or outside the workspace stays.")
             unseen = "The model no longer sees that part of this thread. " if plan.navigates else ""
             parts.append(f"{unseen}`/redo` brings it back.")
         return "\n\n".join(parts) + "\n\n"

@@ -6,10 +6,14 @@ import time
 from contextlib import suppress
 
 from bridge.frozen.bundle import UNPACKED
+from bridge.host.locks import is_locked, locked
 
 _OURS = os.path.join("bridge", "rpi", "plugin.bin")
 _LOCK = "in-use.lock"
 _START_UP_S = 600  # A folder with no lock yet may belong to a bridge that is starting.
+_CHECK_S = 1  # A lock that is younger than this may be about to be taken.
+
+_held: list[object] = []
 
 
 def claim() -> None:
@@ -17,13 +21,7 @@ def claim() -> None:
     assert UNPACKED
     lock = os.path.join(UNPACKED, _LOCK)
     with suppress(OSError):
-        if sys.platform == "win32":
-            os.open(lock, os.O_CREAT | os.O_RDWR)  # An open file cannot be removed.
-        else:
-            import fcntl
-
-            fcntl.flock(os.open(f"{lock}.new", os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX)
-            os.rename(f"{lock}.new", lock)
+        _held.append(locked(lock, _CHECK_S))
 
 
 def sweep() -> None:
@@ -40,7 +38,6 @@ def sweep() -> None:
 
 
 def _is_abandoned(folder: os.DirEntry[str]) -> bool:
-    """Raises `OSError` for one that is in use."""
     status, lock = folder.stat(follow_symlinks=False), os.path.join(folder.path, _LOCK)
     if folder.is_symlink() or not os.path.isfile(os.path.join(folder.path, _OURS)):
         return False
@@ -48,11 +45,4 @@ def _is_abandoned(folder: os.DirEntry[str]) -> bool:
         return False
     if not os.path.exists(lock):
         return time.time() - status.st_mtime > _START_UP_S
-    if sys.platform == "win32":
-        os.remove(lock)
-    else:
-        import fcntl
-
-        with open(lock, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    return True
+    return time.time() - os.stat(lock).st_mtime > _CHECK_S and not is_locked(lock)

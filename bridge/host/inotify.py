@@ -28,7 +28,7 @@ _LOCAL = {0xEF53, 0x9123683E, 0x58465342, 0x01021994, 0x794C7630, 0x2FC12FC1, 0x
 _SHARE_OF_WATCHES = 8  # The limit is for all of a user's programs, and the editor needs most of it.
 
 
-class Change(NamedTuple):
+class FolderEvent(NamedTuple):
     folder: str | None  # None when changes were lost, so that any folder may have changed.
     name: str = ""  # Of the entry that has changed. Empty if it is the folder itself.
     is_file: bool = False
@@ -40,13 +40,13 @@ class FolderWatch:
 
     _libc: ctypes.CDLL
 
-    def __init__(self) -> None:
+    def __init__(self, *, wanted: bool = True) -> None:
         self.descriptor = -1
         self.watches: dict[str, int] = {}
         self._folders: dict[int, str] = {}
         self._is_local: dict[int, bool] = {}
         self._limit = 0
-        if sys.platform == "linux":
+        if sys.platform == "linux" and wanted:
             with suppress(OSError), open("/proc/sys/fs/inotify/max_user_watches") as file:
                 self._libc = ctypes.CDLL(None)
                 self.descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -74,7 +74,7 @@ class FolderWatch:
             self._is_local[device] = self._libc.statfs(os.fsencode(folder), statfs) == 0 and statfs[0] in _LOCAL
         return self._is_local[device]
 
-    def changes(self) -> Iterator[Change]:
+    def changes(self) -> Iterator[FolderEvent]:
         """Those since the last call."""
         if self.descriptor < 0:
             return
@@ -83,17 +83,17 @@ class FolderWatch:
         except BlockingIOError:
             return
         if len(data) > 1023 * 1024:  # More may be waiting, and a busy command could keep us reading for ever.
-            yield Change(None)
+            yield FolderEvent(None)
         while at < len(data):
             number, mask, _, size = _EVENT.unpack_from(data, at)
             at += _EVENT.size + size
             if mask & _Q_OVERFLOW:
-                yield Change(None)
+                yield FolderEvent(None)
             elif folder := self._folders.get(number):
                 if mask & _IGNORED:
                     self.remove(folder)
                 name = os.fsdecode(data[at - size : at].rstrip(b"\0"))
-                yield Change(folder, name, bool(name) and not mask & _ISDIR, bool(mask & (_CREATE | _MOVED_TO)))
+                yield FolderEvent(folder, name, bool(name) and not mask & _ISDIR, bool(mask & (_CREATE | _MOVED_TO)))
 
     def close(self) -> None:
         if self.descriptor >= 0:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from urllib.parse import quote, unquote
 
 from bridge.mcp.servers import McpServer
-from bridge.sandbox.environment import looks_secret
+from bridge.workspace.tokens import looks_secret
 
 _SHORTEST = 4  # Hiding every `1` would only make the text unreadable.
 _SHORTEST_INHERITED = 12  # A desktop sets many variables like XDG_SESSION_CLASS=user, whose names only look secret.

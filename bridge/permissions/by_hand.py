@@ -13,12 +13,16 @@ from bridge.permissions.labels import rule_line
 from bridge.permissions.policy import decide
 from bridge.permissions.ruling import Rule
 from bridge.permissions.situation import Situation
+from bridge.workspace.access import Access
 
-_RUNS = {
-    None: "unconfined",
-    "read-only": "in the sandbox, read-only",
-    "workspace": "in the sandbox, and may change the workspace",
-}
+_OPTIONS = ("--everywhere", "--outside")
+_FLAGS = re.compile(rf"(?:\s*(?:{'|'.join(_OPTIONS)})(?:\s|$))*")
+
+
+def _how(access: Access | None) -> str:
+    if not access:
+        return "unconfined"
+    return "in the sandbox, and may change the workspace" if access.writes_workspace else "in the sandbox, read-only"
 
 
 def _fail(message: str) -> NoReturn:
@@ -34,15 +38,21 @@ def _command_in(text: str) -> str:
 
 
 def rules_for(arguments: str, *, allow: bool, situation: Situation) -> list[Rule]:
-    """The rules for what follows `allow` or `reject`: `[--everywhere] COMMAND`."""
-    flag = re.match(r"\s*--everywhere(?:\s|$)", arguments)
-    command = _command_in(arguments[flag.end() :] if flag else arguments)
+    """The rules for what follows `allow` or `reject`: `[--everywhere] [--outside] COMMAND`."""
+    flags = _FLAGS.match(arguments)
+    assert flags
+    command, everywhere, outside = _command_in(arguments[flags.end() :]), *(name in flags[0] for name in _OPTIONS)
     if command.startswith("-"):
-        _fail("The only option is --everywhere, and it goes before the command.")
+        _fail("The options are --everywhere and --outside, and they go before the command.")
+    situation = replace(situation, is_by_hand=True)
     rules = _allowing(command, situation) if allow else _rejecting(command, situation)
-    if flag and not all(rule.lasts for rule in rules):  # A rule about reading would end with the session.
+    if (everywhere or outside) and not all(
+        rule.lasts for rule in rules
+    ):  # A rule about reading would end with the session.
         rules = [situation.allowing("command", command)]
-    return [structs.replace(rule, everywhere=bool(flag)) for rule in rules]
+    return [
+        structs.replace(each, everywhere=everywhere, outside_sandbox=each.outside_sandbox or outside) for each in rules
+    ]
 
 
 def _allowing(command: str, situation: Situation) -> list[Rule]:
@@ -51,7 +61,9 @@ def _allowing(command: str, situation: Situation) -> list[Rule]:
     `auto` and `plan` run most commands unasked, but the user wants a rule. So the second try is one that does ask.
     """
     for mode in (situation.mode, "plan" if situation.mode == "plan" else "ask"):
-        without_rules = replace(situation, mode=mode, rules=(), has_sandbox=situation.has_sandbox and mode == "auto")
+        without_rules = replace(
+            situation, mode=mode, rules=(), view=situation.view if mode == "auto" else None, unheld={}
+        )
         ruling = decide(RunCommand(command), without_rules)
         if ruling.verdict == "ask":
             return list((ruling.always_allow or _fail("That command is too long to remember.")).rules)
@@ -63,7 +75,7 @@ def _rejecting(command: str, situation: Situation) -> list[Rule]:
 
     analysis = analyse(command, situation)
     parts = analysis.parts
-    if not analysis.unclear and len(parts) == 1 and parts[0].family and " " in parts[0].family:
+    if not analysis.opaque and len(parts) == 1 and parts[0].family and " " in parts[0].family:
         return [Rule("prefix", parts[0].family, allow=False)]
     if re.fullmatch(r"[\w./][\w./:+-]*(?: +\w[\w:-]*)*", command):  # A program, and perhaps its subcommands.
         return [Rule("prefix", " ".join(command.split()), allow=False)]
@@ -74,8 +86,8 @@ def explain(arguments: str, situation: Situation) -> str:
     """Markdown for `check COMMAND`."""
     ruling = decide(RunCommand(_command_in(arguments)), situation)
     verdict = {
-        "allow": f"Runs without asking, {_RUNS[ruling.confinement]}.",
-        "ask": f"Asks, and if you allow it, runs {_RUNS[ruling.confinement]}.",
+        "allow": f"Runs without asking, {_how(ruling.access)}.",
+        "ask": f"Asks, and if you allow it, runs {_how(ruling.access)}.",
         "refuse": "Is refused.",
     }[ruling.verdict]
     lines = [f"**{verdict}** {literal(ruling.why)}"]

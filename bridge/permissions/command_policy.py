@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from bridge.permissions import places
 from bridge.permissions.actions import ForeignCommand, RunCommand
 from bridge.permissions.effects import Effects
-from bridge.permissions.labels import BYPASSED, offer, refused_by
+from bridge.permissions.labels import BYPASSED, brief, offer, refused_by
 from bridge.permissions.needed_rules import ASKS_TO_LEAVE, NeededRules
 from bridge.permissions.rejections import rejection_of
 from bridge.permissions.ruling import Rule, Ruling
@@ -15,7 +16,10 @@ from bridge.permissions.shell.analysis import analyse
 from bridge.permissions.shell.parts import Part
 from bridge.permissions.shell.spellings import rough_spellings
 from bridge.permissions.situation import Situation
+from bridge.workspace.access import Access
+from bridge.workspace.paths import is_below
 
+_MAX_NAMED = 5
 # These lead to the scratch folder in the sandbox, and to other people's files outside it.
 _TEMPORARY_FILES = re.compile("TMPDIR|/tmp|mktemp")
 
@@ -25,14 +29,13 @@ def decide_command(action: RunCommand | ForeignCommand, situation: Situation) ->
         return _decide_foreign(action.command, situation)
     outside = inside = Effects(action.command, situation)
     if situation.mode == "bypass":
-        return Ruling("allow", BYPASSED, changes_files=not outside.only_reads, named=outside.named_paths())
+        return Ruling("allow", BYPASSED, changes_files=not outside.only_reads, only_reads=outside.writes_nothing)
     if situation.has_sandbox and _TEMPORARY_FILES.search(action.command):
         inside = Effects(action.command, situation.in_sandbox())
     if rejection := rejection_of(action.command, outside.parts, situation) or inside.rejected_file():
         return refused_by(rejection)
     ruling = _ruling(action, situation, inside, outside)
-    if ruling.changes_files:
-        ruling = structs.replace(ruling, named=(inside if ruling.confinement else outside).named_paths())
+    ruling = structs.replace(ruling, only_reads=inside.writes_nothing, may_linger=inside.may_linger)
     if ruling.verdict == "ask" and situation.mode in ("ask", "acceptEdits") and situation.has_sandbox:
         in_auto = _ruling(action, replace(situation, mode="auto"), inside, outside)
         return structs.replace(ruling, auto_would_allow=in_auto.verdict == "allow")
@@ -53,36 +56,46 @@ def _ruling(action: RunCommand, situation: Situation, inside: Effects, outside: 
         mode_confines or inside.parts == outside.parts or (outside.only_reads and inside.scratch_files_exist())
     )
     if not asks_to_leave and may_be_confined and inside.reads_freely(confined=has_sandbox):
-        return Ruling("allow", "The command only reads.", confinement="read-only" if has_sandbox else None)
+        return Ruling("allow", "The command only reads.", access=_reading(situation) if has_sandbox else None)
     if not mode_confines:
         return _unconfined(action, situation, outside)
     if why := ASKS_TO_LEAVE if asks_to_leave else inside.why_leave():
         return _unconfined(action, situation, outside, why)
     if situation.mode == "plan" or inside.only_reads:
         why = "The command runs in the sandbox, which lets it change nothing."
-        return Ruling("allow", why, confinement="read-only")
+        return Ruling("allow", why, access=_reading(situation))
     return _confined_in_auto(action, situation, inside)
 
 
 def _unconfined(action: RunCommand, situation: Situation, effects: Effects, why: str = "") -> Ruling:
     if rejection := effects.rejected_file():
         return refused_by(rejection)
-    return NeededRules(action, effects, situation, confinement=None).for_everything(why)
+    return NeededRules(action, effects, situation, access=None).for_everything(why)
+
+
+def _reading(situation: Situation) -> Access:
+    return Access(folders=situation.bounds.readable)
 
 
 def _confined_in_auto(action: RunCommand, situation: Situation, effects: Effects) -> Ruling:
-    """The command may write the workspace unasked, as long as the file tools may and `/undo` can take it back."""
-    needed = NeededRules(action, effects, situation, confinement="workspace")
-    if not situation.has_snapshots:
-        ruling = needed.for_everything("no checkpoint could undo its changes")
-        # What the user allows then runs unconfined, as it does in `acceptEdits`.
-        return structs.replace(ruling, confinement=None) if ruling.verdict == "ask" else ruling
+    """The command may write the workspace unasked, as far as the file tools may and `/undo` can take it back."""
+    allowed = [rule.value for rule in situation.rules if rule.reach == "beyondUndo" and rule.allow]
+    uncovered = [root.real for root in situation.bounds.workspace if root.real in situation.unheld]
+    wanted = [path for path in uncovered or effects.unheld_in_reach(action.beyond_undo) if not is_below(path, allowed)]
+    access = structs.replace(_reading(situation), writes_workspace=True, beyond_undo=(*allowed, *wanted))
+    needed = NeededRules(action, effects, situation, access=access)
+    if wanted and uncovered:
+        return needed.for_everything(f"no checkpoint could undo its changes: {situation.unheld[wanted[0]]}")
+    if wanted:
+        names = ", ".join(brief(places.shown(path, situation.bounds)) for path in wanted[:_MAX_NAMED])
+        more = f" and {len(wanted) - _MAX_NAMED:,} more" if wanted[_MAX_NAMED:] else ""
+        why = f"The command changes {names}{more}, which /undo could not bring back: {situation.unheld[wanted[0]]}."
+        always = offer(situation.allowing("beyondUndo", path) for path in wanted)
+        return Ruling("ask", why, access=access, changes_files=True, always_allow=always)
     if situation.rejection("edits"):
         return needed.for_everything("it could edit, and a rule rejects edits")
-    if deletions := [(part, why) for part in effects.parts if (why := effects.why_not_undoable(part))]:
-        return needed.for_parts(deletions)
     why = "The command runs in the sandbox, and a checkpoint can undo its changes."
-    return Ruling("allow", why, confinement="workspace", changes_files=True)
+    return Ruling("allow", why, access=access, changes_files=True)
 
 
 def _decide_foreign(command: str, situation: Situation) -> Ruling:
@@ -98,6 +111,6 @@ def _decide_foreign(command: str, situation: Situation) -> Ruling:
         "ask",
         "Another program's tool would run this command, so there is no telling what it does.",
         changes_files=True,
-        always_allow=offer([situation.allowing("command", command, leaving=leaving)], has_sandbox=leaving),
+        always_allow=None if leaving else offer([situation.allowing("command", command)]),
         always_reject=offer([Rule("command", command, allow=False)]),
     )

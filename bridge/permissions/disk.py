@@ -1,7 +1,6 @@
 """The real disk, as the policy asks about it. Every call may wait."""
 
 import errno
-import fnmatch
 import os
 import re
 import stat
@@ -10,22 +9,34 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from bridge.host.inotify import FolderWatch
 from bridge.permissions.places import unresolved
 from bridge.permissions.repository import inspect_repository
-from bridge.permissions.situation import Repository, Survey
-from bridge.workspace.guarded import PACKAGE_FOLDERS, is_guarded, is_secret, is_secret_folder
-from bridge.workspace.links import entries_below, entries_in, files_run_through, is_link, small_text
-from bridge.workspace.named_paths import MADE_AGAIN
-from bridge.workspace.paths import is_below, links_to_server
+from bridge.permissions.situation import Found, GitFacts
+from bridge.workspace.git import Git
+from bridge.workspace.guarded import is_guarded
+from bridge.workspace.links import entries_in, small_text
+from bridge.workspace.paths import links_to_server
+from bridge.workspace.run_later import RunLater
+from bridge.workspace.survey import Survey, TooManyFolders
+from bridge.workspace.tokens import without_tokens
 
-MAX_ENTRIES = 200_000
+MAX_ENTRIES, MAX_FOLDERS = 200_000, 30_000
 _MAX_LINKS = 40
-_NOT_SEARCHED = (*PACKAGE_FOLDERS, ".git")  # A search for secrets skips these, which are large.
 _IGNORE_FILES = (".gitignore", ".ignore", ".rgignore", ".git/info/exclude")
 _UNIGNORED_NAME = re.compile(r"^\ufeff?!(?:.*/)?([^/\s][^/\n]*)", re.MULTILINE)
 
 
 class LocalDisk:
+    def __init__(self, git: Git, run_later: RunLater) -> None:
+        self._git = git
+        self._run_later = run_later
+
+    @classmethod
+    def of(cls, env: Mapping[str, str], roots: Sequence[str]) -> "LocalDisk":
+        git = Git(env, roots)
+        return cls(git, RunLater(git, env, roots))
+
     def real_path(self, path: str) -> str:
         if os.name == "nt":
             with suppress(OSError, ValueError):
@@ -39,12 +50,6 @@ class LocalDisk:
 
     def is_folder(self, path: str) -> bool:
         return not links_to_server(path) and os.path.isdir(path)
-
-    def size(self, path: str) -> int:
-        try:
-            return os.lstat(path).st_size
-        except (OSError, ValueError):
-            return 0
 
     def has_other_names(self, path: str) -> bool:
         try:
@@ -64,27 +69,18 @@ class LocalDisk:
         paths = (os.path.join(folder, name + ending) for folder in folders for ending in endings)
         return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
-    def survey(self, folder: str) -> Survey | None:
-        secrets, links, skipped = [], [], []
-        for count, entry in enumerate(entries_below(folder, _NOT_SEARCHED)):
-            if count == MAX_ENTRIES:
-                return None
-            if is_link(entry):
-                links.append(entry.path)
-            elif entry.name in _NOT_SEARCHED and entry.is_dir():
-                skipped.append(entry.path)
-            elif is_secret_folder(entry.name) if entry.is_dir() else is_secret(entry.name):
-                secrets.append(entry.path)
-        return Survey(secrets, links, skipped)
+    def found_below(self, folder: str) -> Found | None:
+        survey = Survey(lambda path: False, FolderWatch(wanted=False))
+        try:
+            survey.refresh([] if links_to_server(folder) else [folder], limit=MAX_FOLDERS)
+        except TooManyFolders:
+            return None
+        settings = (os.path.join(path, "config") for path in survey.paths("guarded") if path.endswith(".git"))
+        secrets = [*survey.paths("secret_file"), *survey.paths("secret_folder"), *filter(self.holds_token, settings)]
+        return Found(secrets, survey.paths("link"))
 
-    def found_below(self, folder: str, patterns: tuple[str, ...]) -> list[str] | None:
-        wanted, found = re.compile("|".join(map(fnmatch.translate, patterns))), []
-        for count, entry in enumerate(entries_below(folder, [MADE_AGAIN])):
-            if count == MAX_ENTRIES:
-                return None
-            if entry.name != MADE_AGAIN and wanted.match(entry.name):
-                found.append(entry.path)
-        return found
+    def holds_token(self, path: str) -> bool:
+        return without_tokens(text := small_text(path)) != text
 
     def unignored(self, folder: str) -> list[str]:
         files = (above / name for above in (Path(folder), *Path(folder).parents) for name in _IGNORE_FILES)
@@ -92,25 +88,15 @@ class LocalDisk:
         # Braces, brackets and escapes do not mean the same to every program, so such a pattern may match anything.
         return ["*" if re.search(r"[{}\[\]\\]", name) else name for name in names]
 
-    def toolchains(self, environment: Mapping[str, str], home: str) -> list[str]:
-        from bridge.sandbox.toolchains import find_toolchains  # Only a machine with a sandbox gets here.
+    def run_through(self, folder: str) -> list[str]:
+        guarded = (entry.path for entry in entries_in(folder) if is_guarded(entry.name))
+        return [path for name in guarded for path in self._run_later.through(name)]
 
-        # A folder on PATH can be the home folder itself, which the sandbox hides all the same.
-        paths = map(self.real_path, find_toolchains(environment, home))
-        return [path for path in paths if not is_below(self.real_path(home), [path])]
+    def run_from_outside(self) -> list[str]:
+        return self._run_later.from_outside()
 
-    def guarded_targets(self, folder: str) -> list[str]:
-        targets = []
-        for entry in entries_in(folder):
-            if is_guarded(entry.name):
-                targets += files_run_through(entry.path)
-                if is_link(entry):
-                    targets.append(entry.path)
-        # A link back to the folder itself, as direnv's caches hold, must not make the whole project guarded.
-        return [real for real in map(self.real_path, targets) if not is_below(folder, [real])]
-
-    def repository(self, folder: str, git: str, environment: Mapping[str, str]) -> Repository | None:
-        return inspect_repository(folder, git, environment, self.real_path)
+    def repository(self, folder: str) -> GitFacts | None:
+        return inspect_repository(folder, self._git, self.real_path)
 
 
 def _posix_real_path(path: str) -> str:

@@ -1,8 +1,8 @@
-"""What a command would read, change and delete, in the terms by which the file tools are judged."""
+"""What a command would read and change, in the terms by which the file tools are judged."""
 
 import os
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
@@ -10,8 +10,7 @@ from bridge.permissions.ruling import Rule
 from bridge.permissions.shell.analysis import analyse
 from bridge.permissions.shell.parts import Part, Reading, Site
 from bridge.permissions.situation import Situation
-from bridge.workspace.named_paths import NamedPaths
-from bridge.workspace.paths import Place
+from bridge.workspace.paths import Place, is_below
 
 _MAX_SEARCHED_FOLDERS = 200
 
@@ -25,11 +24,12 @@ class Effects:
     def __init__(self, command: str, situation: Situation) -> None:
         analysis = analyse(command, situation)
         self.parts = analysis.parts
-        self._unclear = analysis.unclear
-        self.doubt = analysis.unclear or analysis.doubt
+        self.opaque = analysis.opaque
+        self.may_linger = analysis.may_linger
         self._situation = situation
         self._bounds = situation.bounds
-        self.only_reads = not self.doubt and not any(map(self.does_more, self.parts))
+        self.only_reads = not self.opaque and not any(map(self.does_more, self.parts))
+        self.writes_nothing = self.only_reads and not any(part.writes for part in self.parts)
 
     def rejected_file(self) -> Rule | None:
         situation = self._situation
@@ -47,20 +47,11 @@ class Effects:
     def scratch_files_exist(self) -> bool:
         """Whether all that it reads in the scratch folder is there."""
         paths = (reading.file.real for part in self.parts for reading in part.readings)
-        return all(self._situation.disk.exists(path) for path in paths if places.in_scratch(path, self._bounds))
+        return all(self._situation.disk.exists(path) for path in paths if places.in_scratch(path, self._situation))
 
     def changes(self, part: Part) -> list[Place]:
         """What the part writes outside the scratch folder."""
         return [file for file in part.writes if places.kind_of_change(file, self._situation) != "scratch"]
-
-    def named_paths(self) -> NamedPaths:
-        situation = self._situation
-        overwritten = {file for part in self.parts for file in part.overwrites}
-        ordinary = {file.real for file in overwritten if places.kind_of_change(file, situation) == "ordinary"}
-        acting = [part for part in self.parts if part.does_more or part.writes]
-        inputs = {file.real for part in acting for file in (*part.mentions, *(each.file for each in part.readings))}
-        lasting = (path for path in inputs if places.is_lasting(path, situation))
-        return NamedPaths(frozenset(ordinary), tuple(sorted(lasting)))
 
     def does_more(self, part: Part) -> str:
         """Why the part is not known only to read. It is empty if the part is."""
@@ -72,23 +63,21 @@ class Effects:
         return brief(places.shown(file.real, self._bounds))
 
     def why_it_asks(self, reading: Reading) -> str:
-        if places.holds_secrets(reading.file):
+        if places.holds_secrets(reading.file) or places.holds_token(reading.file, self._situation):
             return f"it reads {self._shown(reading.file)}, which may hold secrets"
-        if places.is_freely_readable(reading.file, self._bounds):
+        if places.is_freely_readable(reading.file, self._situation):
             return f"there is no telling what it finds below {self._shown(reading.file)}"
         return f"it reads {self._shown(reading.file)}, outside the workspace"
 
     def why_leave(self) -> str:
         """Why the command plainly cannot work in the sandbox. It is empty if the command may."""
-        if self._unclear:
-            return self._unclear
         for part in self.parts:
             if part.leaves:
                 return part.leaves
             for reading in self.readings_that_ask(part, confined=True):
                 # A folder that is free to read is here only because it is too large to check. The sandbox suffices.
-                is_free = places.is_freely_readable(reading.file, self._bounds)
-                if not is_free and not places.is_installed_software(reading.file, self._situation):
+                is_free = places.is_freely_readable(reading.file, self._situation)
+                if not is_free and not is_below(reading.file.real, places.OWN_IN_SANDBOX):
                     return self.why_it_asks(reading)
             for file in part.writes:
                 kind = places.kind_of_change(file, self._situation)
@@ -97,31 +86,29 @@ class Effects:
                     return f"it changes {self._shown(file)}, which {where}"
         return ""
 
-    def why_not_undoable(self, part: Part) -> str:
-        if part.deletes_unknown:
-            return "it deletes files that are only known when it runs"
-        files = self._deleted_in_workspace(part)
-        if not files or self._all_deleted_is_held or self._situation.checkpoint_holds([file.real for file in files]):
-            return ""
-        more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-        return f"it may remove or replace {self._shown(files[0])}{more}, and no checkpoint holds all of that"
+    def is_self_contained(self, part: Part) -> bool:
+        """Whether the part runs no code that the model can change."""
+        return not self.opaque and (part.is_self_contained or not part.does_more)
 
-    def _deleted_in_workspace(self, part: Part) -> list[Place]:
-        return [file for file in part.deletes if places.in_workspace(file.real, self._bounds)]
-
-    @cached_property
-    def _all_deleted_is_held(self) -> bool:
-        """Each question to the checkpoints costs a look at the whole workspace, so a loop of `rm` starts with one."""
-        return self._situation.checkpoint_holds(
-            [f.real for part in self.parts for f in self._deleted_in_workspace(part)]
+    def unheld_in_reach(self, asked_for: Sequence[str]) -> list[str]:
+        """What no checkpoint holds, and the command says or plainly shows that it will change."""
+        site, unheld = Site(self._bounds.workspace[0].real, self._situation), self._situation.unheld
+        whole = [file.real for part in self.parts for file in part.removes]
+        whole += (site.locate(path).real for path in asked_for)
+        inside = [*whole, *(file.real for part in self.parts for file in part.writes)]
+        return sorted(
+            path for path in unheld if is_below(path, whole) or any(is_below(each, [path]) for each in inside)
         )
 
     def readings_that_ask(self, part: Part, *, confined: bool) -> list[Reading]:
         """What the part reads that `read` would ask about."""
         asking: dict[Reading, None] = {}
-        waiting, searched = list(dict.fromkeys(part.readings)), set[str]()
+        waiting, searched = (
+            list(dict.fromkeys([*part.readings, *(() if confined else part.hidden_readings)])),
+            set[str](),
+        )
         for reading in waiting:
-            if not places.is_freely_readable(reading.file, self._bounds):
+            if not places.is_freely_readable(reading.file, self._situation):
                 asking[reading] = None
             elif reading.search and reading.file.real not in searched:
                 searched.add(reading.file.real)
@@ -136,18 +123,19 @@ class Effects:
         """The secrets and links that a search would come upon. The sandbox hides the secrets by itself."""
         search, folder = reading.search, reading.file.real
         assert search
-        if not confined and places.holds_private(folder, self._bounds):
+        is_ours = places.in_workspace(folder, self._bounds) or is_below(folder, self._bounds.readable)
+        if not confined and (places.holds_private(folder, self._bounds) or not is_ours):
             return None
         sees_secrets = search.opens_files and not confined
         if not sees_secrets and not search.follows_links:
             return []
-        survey = self._situation.survey(folder)
-        if survey is None:
+        below = self._situation.found_below(folder)
+        if below is None:
             return None
         site = Site(folder, self._situation)
-        paths = list(survey.secrets) if sees_secrets else []
+        paths = list(below.secrets) if sees_secrets else []
         if search.follows_links:
-            paths += [*survey.links, *survey.skipped]
+            paths += below.links
         if search.skips_hidden:
             paths = [path for path in paths if not self._is_hidden(path, folder)]
         found = (site.reading(path, search) for path in paths)

@@ -19,6 +19,8 @@ def _subject(rule: Rule, quote: Callable[[str], str]) -> str:
             return f"exactly {quote(rule.value)}"
         case "extensions":
             return "this project's own code"
+        case "beyondUndo":
+            return f"changes to {quote(rule.value)} that cannot be undone"
         case "edits":
             return "edits inside the workspace"
         case "file":
@@ -77,6 +79,7 @@ def rule_line(rule: Rule) -> str:
     line += _extent(rule)
     if rule.allow and rule.outside_sandbox:
         line += ", also outside the sandbox"
+        line += " while it runs none of the project's code" if rule.while_self_contained else ""
     if rule.allow and rule.in_plan_mode:
         line += ", also in plan mode"
     return line

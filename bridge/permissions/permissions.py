@@ -3,8 +3,7 @@
 import os
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
@@ -19,15 +18,12 @@ from bridge.host.tasks import Signal, background
 from bridge.markdown import one_line, prose
 from bridge.permissions.actions import Action, ChangeFile, LoadProjectCode, RunCommand
 from bridge.permissions.rules import Rules
-from bridge.permissions.ruling import Confinement, Mode, Offer, Refusal, Ruling
+from bridge.permissions.ruling import Mode, Offer, Ruling
 from bridge.rpi.tool_names import text_argument
-from bridge.workspace.named_paths import NO_PATHS, NamedPaths
 from bridge.workspace.paths import Place
 
 if TYPE_CHECKING:
-    from bridge.permissions.situation import Situation
-
-T = TypeVar("T")
+    from bridge.permissions.situation import Situation, Surroundings
 
 _ALLOW, _REJECT = Choice("allow_once", "Allow", "allow_once"), Choice("reject_once", "Reject", "reject_once")
 _TRUST = (
@@ -41,8 +37,8 @@ _OFFER_AUTO = Choice("auto", "Allow, and switch to Auto mode…", "allow_once")
 _CONFIRM_AUTO = (Choice("auto", "Switch to Auto", "allow_once"), Choice("stay", "Keep asking", "allow_once"))
 _ABOUT_AUTO = Topic(
     "Switch this thread to Auto mode?",
-    "Edits in the workspace and commands in the sandbox will run without asking. `/undo` takes them back, except in "
-    "ignored folders. The network, secrets, your other files and any change outside the workspace still ask.",
+    "Edits in the workspace and commands in the sandbox will run without asking. `/undo` takes them back. "
+    "The network, secrets, your other files and any change outside the workspace still ask.",
 )
 
 
@@ -50,46 +46,21 @@ class Expired(Exception):
     """Nobody answered in time, so the turn must end."""
 
 
-class Folders(Struct, frozen=True):
-    workspace: Sequence[str]  # Commands start in the first.
-    readable: Sequence[str]  # Besides the workspace: the user's skills, and the session's logs.
-
-
 class Decision(Struct, frozen=True):
-    refusal: Refusal | None  # None allows.
-    why: str = ""
-    confinement: Confinement | None = None
-    changes_files: bool = False
-    named: NamedPaths = NO_PATHS
+    ruling: Ruling  # It allows or refuses.
     asked: bool = False
-
-    @classmethod
-    def following(cls, ruling: Ruling, *, asked: bool) -> "Decision":
-        return cls(ruling.refusal, ruling.why, ruling.confinement, ruling.changes_files, ruling.named, asked)
 
     @property
     def allowed(self) -> bool:
-        return self.refusal is None
+        return self.ruling.refusal is None
 
 
-class Safeguards(Protocol):
-    """What makes a command safe to run unasked."""
+_REFUSED = Decision(Ruling("refuse", "", refusal="user"), asked=True)
 
-    @property
-    def scratch(self) -> str | None:
-        """The real path of the folder that confined commands have for temporary files."""
 
-    @property
-    def has_private_tmp(self) -> bool:
-        """Whether a confined command sees the scratch folder at /tmp."""
-
-    async def has_sandbox(self) -> bool: ...
-
-    async def has_snapshots(self) -> bool:
-        """This may wait for the first snapshot."""
-
-    def checkpoint_holds(self, paths: Sequence[str]) -> bool:
-        """Whether deleting these files and whole folders could be undone. It blocks."""
+class Folders(Struct, frozen=True):
+    workspace: Sequence[str]  # Commands start in the first.
+    readable: Sequence[str]  # Besides the workspace: the user's skills, and the session's logs.
 
 
 class Permissions:
@@ -101,7 +72,6 @@ class Permissions:
         self.mode = mode
         self.rules = rules
         self._mode_changed = Signal()
-        self.safeguards: Safeguards | None = None  # There are none before the first prompt.
         self.named_files: set[str] = set()  # What rpi has told the model to read, by real path.
         self.on_switch: Callable[[], Awaitable[None]] = checkpoint
         self._config = config
@@ -117,27 +87,35 @@ class Permissions:
         self.set_mode(mode)
         await self.on_switch()
 
-    async def check(self, action: Action, subject: ToolCall | Topic, *, ask_again: bool = False) -> Decision:
+    async def check(
+        self,
+        action: Action,
+        subject: ToolCall | Topic,
+        around: "Surroundings | None" = None,
+        *,
+        ask_again: bool = False,
+    ) -> Decision:
         """Apply the policy, and ask if it says so. Raises `Expired`.
 
+        `around` is needed for a command or a file.
         `ask_again` is for what the user has approved once, and is no longer what they saw.
         """
-        ruling = await self.rule(action)
+        ruling = await self.rule(action, around)
         if ask_again and ruling.verdict == "allow":
             ruling = Ruling("ask", "The file changed while you were deciding.", changes_files=True)
         asked = ruling.verdict == "ask"
         while ruling.verdict == "ask":
             mode = self.mode
-            chosen = await self._ask(action, subject, ruling)
+            chosen = await self._ask(action, subject, ruling, around)
             if chosen and not chosen.allows:
-                return Decision("user")
+                return _REFUSED
             if not chosen and self.mode == mode:  # The user dismissed it. A change of mode withdraws it instead.
-                return Decision("user")
+                return _REFUSED
             # The mode may have changed meanwhile, or another window may have added a rule that rejects the action.
-            now = await self.rule(action)
+            now = await self.rule(action, around)
             ruling = structs.replace(ruling, verdict="allow") if chosen and now.verdict != "refuse" else now
         await checkpoint_if_cancelled()  # An allow that comes after a cancel runs nothing.
-        return Decision.following(ruling, asked=asked)
+        return Decision(ruling, asked)
 
     async def choose(self, subject: ToolCall | Topic, choices: Sequence[Choice]) -> Choice | None:
         """A question that no rule can answer. A change of mode withdraws it. Raises `Expired`."""
@@ -147,55 +125,36 @@ class Permissions:
 
         return await self._question(subject, choices, "", is_settled)
 
-    async def rule(self, action: Action) -> Ruling:
+    async def rule(self, action: Action, around: "Surroundings | None" = None) -> Ruling:
         """What the policy says now. It asks nobody."""
+        from bridge.permissions.policy import decide  # A session opens without the policy.
+
         while True:
             mode = self.mode
-            ruling = await self._rule_in(mode, action)
+            ruling = await run_sync(lambda: decide(action, self.situation(mode, around)))  # noqa: B023
             if mode == self.mode:
                 return ruling
 
-    async def examine(self, work: "Callable[[Situation], T]") -> T:
-        """Give `work`, in a thread, all that a decision about a command would depend on."""
-        safeguards = self.safeguards
-        has_sandbox = safeguards is not None and await safeguards.has_sandbox()
-        has_snapshots = safeguards is not None and await safeguards.has_snapshots()
-        return await run_sync(lambda: work(self._situation(self.mode, has_sandbox, has_snapshots)))
-
-    async def _rule_in(self, mode: Mode, action: Action) -> Ruling:
-        from bridge.permissions.policy import decide  # A session opens without the policy.
-
-        safeguards = self.safeguards if isinstance(action, RunCommand) and mode != "bypass" else None
-        has_sandbox = safeguards is not None and await safeguards.has_sandbox()
-        ruling = await run_sync(lambda: decide(action, self._situation(mode, has_sandbox, has_snapshots=True)))
-        # Only a command that may write the workspace unasked rests on the first snapshot, so only it waits for that.
-        if safeguards and ruling.confinement == "workspace" and not await safeguards.has_snapshots():
-            return await run_sync(lambda: decide(action, self._situation(mode, has_sandbox, has_snapshots=False)))
-        return ruling
-
-    def _situation(self, mode: Mode, has_sandbox: bool, has_snapshots: bool) -> "Situation":
+    def situation(self, mode: Mode, around: "Surroundings | None") -> "Situation":
+        """All that a decision depends on. It blocks."""
         from bridge.permissions.disk import LocalDisk
-        from bridge.permissions.situation import Bounds, Situation
+        from bridge.permissions.situation import Bounds, Situation, Surroundings
 
-        config, safeguards, folders = self._config, self.safeguards, self.folders()
+        config, folders = self._config, self.folders()
         bounds = Bounds(
             workspace=tuple(Place(root, os.path.realpath(root)) for root in folders.workspace),
             readable=(*folders.readable, *map(os.path.realpath, folders.readable), *self.named_files),
-            scratch=safeguards.scratch if safeguards else None,
             private=tuple(map(os.path.realpath, (config.agent_dir, config.session_dir))),
+            home=os.path.realpath(config.home),
         )
-        situation = Situation(mode, self.rules.all(), bounds, LocalDisk(), config.env, has_sandbox, has_snapshots)
-        if not safeguards:
-            return situation
-        return replace(
-            situation,
-            checkpoint_holds=safeguards.checkpoint_holds,
-            private_tmp=safeguards.has_private_tmp,
-        )
+        around = around or Surroundings(LocalDisk.of(config.env, folders.workspace))
+        return Situation(mode, self.rules.all(), bounds, around.disk, config.env, around.view, around.unheld)
 
-    async def _ask(self, action: Action, subject: ToolCall | Topic, ruling: Ruling) -> Choice | None:
+    async def _ask(
+        self, action: Action, subject: ToolCall | Topic, ruling: Ruling, around: "Surroundings | None"
+    ) -> Choice | None:
         async def is_settled() -> bool:
-            return await self.rule(action) != ruling
+            return await self.rule(action, around) != ruling
 
         choices = _TRUST if isinstance(action, LoadProjectCode) else self._choices(ruling)
         chosen = await self._question(subject, choices, _why(action, subject, ruling), is_settled)

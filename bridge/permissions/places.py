@@ -4,17 +4,16 @@ import os
 from collections.abc import Iterable
 from typing import Literal
 
-from bridge.permissions.ruling import Rule
+from bridge.permissions.ruling import Reach, Rule
 from bridge.permissions.situation import Bounds, Situation
-from bridge.workspace.guarded import is_guarded, is_secret_path
+from bridge.workspace.guarded import is_guarded, is_secret_path, is_users_setting
 from bridge.workspace.paths import Place, folded, is_below, relative_to
 
-Change = Literal["scratch", "ordinary", "guarded", "secret", "outside"]
+KindOfChange = Literal["scratch", "ordinary", "guarded", "secret", "outside"]
 
 MAX_PATH_CHARS = 4096  # Linux opens no longer path.
-SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/nix", "/System", "/Library")
 STREAMS = ("/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/0", "/dev/fd/1", "/dev/fd/2")
-_SYSTEM_FILES = (*STREAMS, "/dev/zero", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo")
+OWN_IN_SANDBOX = ("/dev", "/proc")  # A confined command has its own, with nothing of the user's in them.
 
 
 def unresolved(path: str) -> str:
@@ -36,26 +35,9 @@ def locate(path: str, situation: Situation) -> Place:
     if is_untouchable(path, situation.bounds):
         plain = os.path.normpath(path) if os.name == "nt" else path
         return Place(plain, unresolved(path) if "\0" in path else plain)
-    return Place(os.path.normpath(path), situation.disk.real_path(_in_private_tmp(path, situation) or path))
-
-
-def _in_private_tmp(path: str, situation: Situation) -> str | None:
-    """Where a path below /tmp leads for a confined command, which has the scratch folder there.
-
-    It is None for a file that only the real /tmp has. The model means that one, so the command must ask to leave.
-    """
-    bounds, exists = situation.bounds, situation.disk.exists
-    names = os.path.normpath(path).split("/")
-    if not (situation.is_confined and situation.private_tmp and bounds.scratch and names[:2] == ["", "tmp"]):
-        return None
-    top, private = "/".join(names[:3]), "/".join([bounds.scratch, *names[2:]])
-    if top == "/tmp":
-        return None if "/tmp" in _roots(bounds) else private
-    # The sandbox shows these folders at their own paths, also below /tmp.
-    shown = [*_roots(bounds), *bounds.readable, bounds.scratch]
-    if is_below(top, shown) or any(is_below(folder, [top]) for folder in shown):
-        return None
-    return private if exists(private) or not exists(top) else None
+    view, disk = situation.view, situation.disk
+    meant = view.file_meant(path, disk.exists) if view and situation.is_confined else path
+    return Place(os.path.normpath(path), disk.real_path(meant))
 
 
 def _roots(bounds: Bounds) -> list[str]:
@@ -73,30 +55,29 @@ def _private_folders(bounds: Bounds) -> list[str]:
 
 
 def is_private(path: str, bounds: Bounds) -> bool:
+    """Opening the home folder does not open the settings, logins and histories in it."""
+    name = (relative_to(path, bounds.home) or "").partition(os.sep)[0] if bounds.home else ""
+    setting = os.path.join(bounds.home, name)
+    is_setting = is_users_setting(name) and is_below(bounds.home, (root.real for root in bounds.workspace))
+    if is_setting and not any(
+        is_below(path, [root.real]) for root in bounds.workspace if is_below(root.real, [setting])
+    ):
+        return True
     return _is_below_in_any_case(path, _private_folders(bounds))
 
 
 def holds_private(folder: str, bounds: Bounds) -> bool:
-    return any(_is_below_in_any_case(private, [folder]) for private in _private_folders(bounds))
+    return any(
+        _is_below_in_any_case(private, [folder]) for private in (*_private_folders(bounds), bounds.home) if private
+    )
 
 
 def in_workspace(path: str, bounds: Bounds) -> bool:
     return is_below(path, (root.real for root in bounds.workspace)) and not is_private(path, bounds)
 
 
-def in_scratch(path: str, bounds: Bounds) -> bool:
-    return bounds.scratch is not None and is_below(path, [bounds.scratch])
-
-
-def is_lasting(path: str, situation: Situation) -> bool:
-    """Whether a file there may be somebody's work, unlike a device or a temporary file."""
-    bounds = situation.bounds
-    if is_untouchable(path, bounds):
-        return False
-    if in_workspace(path, bounds):
-        return True
-    is_temporary = in_scratch(path, bounds) or os.path.dirname(path) in situation.temporary_folders
-    return not is_temporary and not is_below(path, ("/dev", "/proc", "/sys"))
+def in_scratch(path: str, situation: Situation) -> bool:
+    return situation.view is not None and is_below(path, [situation.view.scratch])
 
 
 def _names_on_the_way(file: Place, folders: list[str]) -> list[str]:
@@ -109,30 +90,31 @@ def holds_secrets(file: Place) -> bool:
     return is_secret_path(file.spelled) or is_secret_path(file.real)
 
 
-def is_freely_readable(file: Place, bounds: Bounds) -> bool:
-    if holds_secrets(file):
+def holds_token(file: Place, situation: Situation) -> bool:
+    """A repository's settings often have a login in the address of a remote."""
+    is_settings = os.path.basename(file.real) == "config" and ".git" in file.real.split(os.sep)
+    return is_settings and situation.disk.holds_token(file.real)
+
+
+def is_freely_readable(file: Place, situation: Situation) -> bool:
+    """That includes whatever every confined command can read, such as the system and the user's toolchains."""
+    bounds = situation.bounds
+    if holds_secrets(file) or holds_token(file, situation):
         return False
-    if in_workspace(file.real, bounds) or in_scratch(file.real, bounds) or is_below(file.real, bounds.readable):
+    if in_workspace(file.real, bounds) or is_below(file.real, bounds.readable):
+        return True
+    if situation.view and situation.view.shows(file.real):
         return True
     # A link in the user's own skill folder is the user's own doing. One in the workspace may be a stranger's.
     planted = is_below(file.spelled, _roots(bounds)) and not is_private(file.spelled, bounds)
     return is_below(file.spelled, bounds.readable) and not planted and not is_private(file.real, bounds)
 
 
-def is_installed_software(file: Place, situation: Situation) -> bool:
-    """Every confined command can read the system and the user's toolchains."""
-    if holds_secrets(file) or is_private(file.real, situation.bounds):
-        return False
-    return (
-        file.spelled in _SYSTEM_FILES
-        or is_below(file.real, SYSTEM_FOLDERS)
-        or is_below(file.real, situation.toolchains)
-    )
-
-
-def reading_reach(file: Place, bounds: Bounds, *, is_folder: bool = False) -> tuple[Literal["secret", "folder"], str]:
+def reading_reach(file: Place, situation: Situation, *, is_folder: bool = False) -> tuple[Reach, str]:
     """What an "always" about reading this covers."""
-    if holds_secrets(file) or is_private(file.real, bounds) or is_untouchable(file.real, bounds):
+    bounds = situation.bounds
+    is_secret = holds_secrets(file) or holds_token(file, situation)
+    if is_secret or is_private(file.real, bounds) or is_untouchable(file.real, bounds):
         return "secret", file.real
     return "folder", file.real if is_folder else os.path.dirname(file.real)
 
@@ -150,28 +132,21 @@ def change_rejection(file: Place, situation: Situation) -> Rule | None:
     return situation.rejection("file", file.real)
 
 
-def kind_of_change(file: Place, situation: Situation) -> Change:
+def kind_of_change(file: Place, situation: Situation) -> KindOfChange:
     bounds = situation.bounds
-    if bounds.scratch and in_scratch(file.real, bounds):
-        return "guarded" if any(map(is_guarded, _names_on_the_way(file, [bounds.scratch]))) else "scratch"
+    if situation.view and in_scratch(file.real, situation):
+        return "guarded" if any(map(is_guarded, _names_on_the_way(file, [situation.view.scratch]))) else "scratch"
     if not in_workspace(file.real, bounds):
         return "outside"
     if (
         _is_below_in_any_case(file.real, bounds.private)
         or any(map(is_guarded, _names_on_the_way(file, _roots(bounds))))
-        or _is_users_setting(file.real, situation)
+        or _is_below_in_any_case(file.real, situation.run_from_outside)
+        or (in_workspace(bounds.home, bounds) and _is_below_in_any_case(file.real, [os.path.join(bounds.home, "bin")]))
         or _has_guarded_name_elsewhere(file.real, situation)
     ):
         return "guarded"
     return "secret" if holds_secrets(file) else "ordinary"
-
-
-def _is_users_setting(path: str, situation: Situation) -> bool:
-    """Where the home folder itself is open, its settings are those of every program that the user runs."""
-    if not situation.home or not in_workspace(home := situation.disk.real_path(situation.home), situation.bounds):
-        return False
-    rest = folded(relative_to(path, home) or "")
-    return rest.startswith(".") or rest.partition(os.sep)[0] in ("library", "appdata", "bin")
 
 
 def _has_guarded_name_elsewhere(path: str, situation: Situation) -> bool:
@@ -183,7 +158,7 @@ def _has_guarded_name_elsewhere(path: str, situation: Situation) -> bool:
     while folder not in folders and in_workspace(folder, situation.bounds):
         folders.add(folder)
         folder = os.path.dirname(folder)
-    return any(_is_below_in_any_case(path, situation.guarded_targets(folder)) for folder in folders)
+    return any(_is_below_in_any_case(path, situation.run_through(folder)) for folder in folders)
 
 
 def shown(path: str, bounds: Bounds) -> str:

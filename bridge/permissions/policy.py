@@ -60,12 +60,13 @@ def _by_rule(reach: Reach, value: str, why_ask: str, situation: Situation, title
 
 
 def _decide_reading(file: Place, situation: Situation) -> Ruling:
-    if places.is_freely_readable(file, situation.bounds):
+    if places.is_freely_readable(file, situation):
         return Ruling("allow", "The file is free to read.")
     if rejection := places.reading_rejection(file, situation):
         return refused_by(rejection)
-    reach, value = places.reading_reach(file, situation.bounds)
-    why = "The file may hold secrets." if places.holds_secrets(file) else "The file lies outside the workspace."
+    reach, value = places.reading_reach(file, situation)
+    is_secret = places.holds_secrets(file) or places.holds_token(file, situation)
+    why = "The file may hold secrets." if is_secret else "The file lies outside the workspace."
     return _by_rule(reach, value, why, situation)
 
 

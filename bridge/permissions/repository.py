@@ -1,72 +1,80 @@
-"""What git would obey in a folder. git itself is asked, so that we cannot read its files differently."""
+"""What git would obey and print in a folder. It blocks."""
 
 import os
 import re
-import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
-from bridge.permissions.situation import Repository
-from bridge.workspace.links import entries_in, small_text
+from bridge.permissions.situation import GitFacts
+from bridge.workspace.git import Git, Repository, worktree_of
+from bridge.workspace.guarded import is_secret_path
+from bridge.workspace.links import entries_in
 from bridge.workspace.paths import is_below
+from bridge.workspace.tokens import looks_secret
 
 _MAX_REPOSITORIES = 20
-_GIT_WAIT_S = 5
-_SUBMODULE_IN_INDEX = re.compile(r"(?:^|\0)160000 \w+ \d\t([^\0]+)")
+_DRIVER = re.compile(r"filter\.(?!lfs\.).*\.(?:clean|smudge|process)|merge\..*\.driver")
 
 
-def inspect_repository(
-    folder: str, git: str, environment: Mapping[str, str], real_path: Callable[[str], str]
-) -> Repository | None:
-    """None if there is no telling. It blocks, and runs no program that the repository names."""
-
-    def ask(folder: str, *arguments: str) -> str:
-        answer = subprocess.run(
-            [git, "-C", folder, "-c", "core.fsmonitor=", *arguments],
-            env={**environment, "LC_ALL": "C", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_GIT_WAIT_S,
-            check=True,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
-        return os.fsdecode(answer.stdout)
-
-    tops: list[str] = []
-    settings: set[str] = set()
-    hooks: set[str] = set()
+def inspect_repository(folder: str, git: Git, real_path: Callable[[str], str]) -> GitFacts | None:
+    """None if there is no telling."""
+    found: list[Repository] = []
     waiting = [folder]
     try:
-        while waiting:
-            here = waiting.pop()
-            found = ask(here, "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir", "--git-path", "hooks")
-            top, own, common, hooks_folder = (real_path(os.path.join(here, path)) for path in found.splitlines())
-            tops.append(top)
-            keys = _own_keys(ask(here, "config", "--list", "--name-only", "--show-scope", "-z"))
-            # A `.git` file can lead to any repository of the user's. A submodule's or a linked worktree's points back.
-            points_back = "core.worktree" in keys or _linked_worktree(own) == top
-            belongs_here = is_below(common, tops) if is_below(own, tops) else points_back
-            if len(tops) > _MAX_REPOSITORIES or not is_below(here, [top]) or not belongs_here:
+        for here in waiting:
+            paths = git.ask(here, "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir").splitlines()
+            found.append(repository := Repository(*(real_path(os.path.join(here, path)) for path in paths)))
+            if len(found) > _MAX_REPOSITORIES or not is_below(here, [repository.top]) or not _belongs(git, found):
                 return None
-            settings |= keys
-            hooks.update(entry.name.casefold() for entry in entries_in(hooks_folder))
             # `git status` and `git diff` go into submodules, and obey the config of each.
-            submodules = _SUBMODULE_IN_INDEX.findall(ask(top, "ls-files", "--stage", "-z"))
-            paths = (real_path(os.path.join(top, name)) for name in submodules)
-            waiting += [path for path in paths if os.path.lexists(os.path.join(path, ".git"))]
-    except subprocess.CalledProcessError as error:
-        return Repository("") if not tops and b"not a git repository (or any" in error.stderr else None
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        return None
-    return Repository(tops[0], frozenset(settings), frozenset(hooks))
+            submodules = (real_path(os.path.join(repository.top, name)) for name in _submodules(git, repository))
+            waiting += [path for path in submodules if os.path.lexists(os.path.join(path, ".git"))]
+        settings = [setting for repository in found for setting in git.settings(repository)]
+        hooks = (entry.name for repository in found for entry in entries_in(git.hook_folders(repository)[-1]))
+        secrets = [(repository, _tracked_secrets(git, repository)) for repository in found]
+        return GitFacts(
+            top=found[0].top,
+            own_settings=frozenset(setting.key for setting in settings if not setting.is_users),
+            hooks=frozenset(name.casefold() for name in hooks if not name.endswith(".sample")),
+            has_drivers=any(_DRIVER.fullmatch(setting.key) for setting in settings),
+            files_with_tokens=tuple({each.file for each in settings if looks_secret("", f"{each.key} {each.value}")}),
+            changed_secrets=tuple(path for each, paths in secrets for path in {*paths} - git.as_committed(each, paths)),
+            staged_secrets=tuple(path for each, paths in secrets for path in _staged(git, each, paths)),
+        )
+    except (OSError, TypeError) as error:
+        return GitFacts("") if not found and "not a git repository (or any" in str(error) else None
 
 
-def _own_keys(listing: str) -> set[str]:
-    """The listing has a scope and a key for each setting. The user's own settings are trusted, and so left out."""
-    fields = listing.split("\0")
-    pairs = zip(fields[::2], fields[1::2], strict=False)
-    return {key for scope, key in pairs if scope not in ("system", "global", "command")}
+def _belongs(git: Git, found: list[Repository]) -> bool:
+    """A `.git` file can lead to any repository of the user's. A submodule's or a linked worktree's points back."""
+    last, tops = found[-1], [each.top for each in found]
+    if is_below(last.own, tops):
+        return is_below(last.shared, tops)
+    return worktree_of(last.own) == last.top or any(each.key == "core.worktree" for each in git.settings(last))
 
 
-def _linked_worktree(git_folder: str) -> str:
-    git_file = os.path.join(git_folder, small_text(os.path.join(git_folder, "gitdir")).strip())
-    return os.path.realpath(os.path.dirname(git_file))
+def _submodules(git: Git, repository: Repository) -> list[str]:
+    def ask() -> list[str]:
+        entries = git.entries(repository.top, "ls-files", "--stage", "-z")
+        return [entry.partition("\t")[2] for entry in entries if entry.startswith("160000 ")]
+
+    return git.from_index("submodules", repository, ask)
+
+
+def _tracked_secrets(git: Git, repository: Repository) -> list[str]:
+    def ask() -> list[str]:
+        names = (os.path.normpath(name) for name in git.tracked(repository))
+        return [os.path.join(repository.top, name) for name in names if is_secret_path(name)]
+
+    return git.from_index("secrets", repository, ask)
+
+
+def _staged(git: Git, repository: Repository, paths: list[str]) -> list[str]:
+    """Those whose text in the index is not the committed one."""
+    if not paths:
+        return []
+    committed = git.committed_blobs(repository, paths)
+    entries = git.entries(repository.top, "--literal-pathspecs", "ls-files", "--stage", "-z", "--", *paths)
+    blobs = {
+        os.path.normpath(os.path.join(repository.top, each.partition("\t")[2])): each.split()[1] for each in entries
+    }
+    return [path for path, blob in blobs.items() if committed.get(path) != blob]

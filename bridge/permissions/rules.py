@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from bridge.errors import BridgeError
 from bridge.host.files import make_private_folder, write_atomically
+from bridge.host.locks import locked
 from bridge.markdown import one_line
 from bridge.permissions.ruling import Rule
 
@@ -19,6 +20,7 @@ FORMAT_VERSION = 1
 # A field of their own would be dropped whenever 1.0.0 writes the file.
 _EVERYWHERE = "*"
 _LOCK_WAIT_S = 10
+_ALWAYS_WRITTEN = ("reach", "value", "allow", "inPlanMode", "outsideSandbox")
 
 
 class _Unusable(Exception):
@@ -117,11 +119,9 @@ class Rules:
         added, removed = list(added), set(removed)
         if not added and not removed:
             return
-        from filelock import FileLock
-
         try:
             make_private_folder(self._file.parent)
-            with FileLock(self._file.with_suffix(".lock"), timeout=_LOCK_WAIT_S, mode=0o600):
+            with locked(self._file.with_suffix(".lock"), _LOCK_WAIT_S):
                 document = self._read_for_writing()
                 for key in (self._project, _EVERYWHERE):
                     new = [rule for rule in added if rule.everywhere == (key == _EVERYWHERE)]
@@ -177,7 +177,9 @@ def _change(projects: dict[str, Any], key: str, added: list[Rule], removed: set[
     entries = [entry for entry, _ in kept]
     for rule in dict.fromkeys(added):
         if rule not in present:
-            entries.append({name: value for name, value in msgspec.to_builtins(rule).items() if name != "everywhere"})
+            fields = msgspec.to_builtins(rule).items()
+            entries.append({name: value for name, value in fields if name in _ALWAYS_WRITTEN or value})
+            entries[-1].pop("everywhere", None)
     if entries:
         projects[key] = entries
     else:

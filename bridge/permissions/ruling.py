@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from bridge.workspace.named_paths import NO_PATHS, NamedPaths
+from bridge.workspace.access import Access
 
 Mode = Literal["ask", "acceptEdits", "auto", "plan", "bypass"]
 
@@ -18,8 +18,7 @@ MODES: dict[Mode, tuple[str, str]] = {
 }
 
 # What a rule is about. `labels.py` says each in words.
-Reach = Literal["prefix", "command", "extensions", "edits", "file", "folder", "secret", "tool"]
-Confinement = Literal["read-only", "workspace"]
+Reach = Literal["prefix", "command", "extensions", "beyondUndo", "edits", "file", "folder", "secret", "tool"]
 Refusal = Literal["user", "rule", "plan"]
 
 
@@ -31,12 +30,13 @@ class Rule(Struct, frozen=True, rename="camel"):
     allow: bool
     in_plan_mode: bool = False  # It was given in `plan`, so it counts there too.
     outside_sandbox: bool = False  # It was given for leaving the sandbox, so it lets a command out in `auto`.
+    while_self_contained: bool = False  # It does so only while the command runs no code that the model can change.
     everywhere: bool = False  # It holds in every project.
 
     @property
     def lasts(self) -> bool:
         """Whether it outlives the session."""
-        return self.reach in ("prefix", "command", "extensions")
+        return self.reach in ("prefix", "command", "extensions", "beyondUndo")
 
 
 class Offer(Struct, frozen=True):
@@ -50,9 +50,10 @@ class Ruling(Struct, frozen=True):
     verdict: Literal["allow", "ask", "refuse"]
     why: str  # One plain-text sentence. It may quote the model's words, so escape it for Markdown.
     refusal: Refusal | None = None
-    confinement: Confinement | None = None  # How a command runs, at once or when the user has allowed it.
+    access: Access | None = None  # How a command runs, at once or when the user has allowed it. None is unconfined.
     changes_files: bool = False
-    named: NamedPaths = NO_PATHS
+    only_reads: bool = False  # It writes not even a temporary file.
+    may_linger: bool = False  # It plainly leaves something running.
     always_allow: Offer | None = None
     always_reject: Offer | None = None
     auto_would_allow: bool = False

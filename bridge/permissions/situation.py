@@ -1,29 +1,34 @@
 """All that a decision depends on, besides the action. Make a new situation for each decision."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Protocol
 
 from bridge.permissions.ruling import Mode, Reach, Rule
+from bridge.sandbox.view import View
 from bridge.workspace.paths import Place
 
 
 @dataclass(frozen=True)
-class Repository:
+class GitFacts:
+    """About a repository and its submodules."""
+
     top: str  # Empty if the folder lies in no repository.
-    settings: frozenset[str] = frozenset()  # The keys of its own config, and of its submodules'.
+    own_settings: frozenset[str] = frozenset()  # Their keys. The user's own settings are trusted, and so left out.
     hooks: frozenset[str] = frozenset()
+    has_drivers: bool = False  # A `.gitattributes` can make git run a filter or a merge driver.
+    files_with_tokens: tuple[str, ...] = ()  # Of its settings.
+    changed_secrets: tuple[str, ...] = ()  # Tracked ones, whose text is not the committed one.
+    staged_secrets: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Survey:
+class Found:
     """What a program that reads a whole folder would come upon."""
 
     secrets: Sequence[str] = ()
     links: Sequence[str] = ()
-    skipped: Sequence[str] = ()  # Folders that hold no secret of the user's, but may hold links.
 
 
 class Disk(Protocol):
@@ -35,9 +40,6 @@ class Disk(Protocol):
 
     def is_folder(self, path: str) -> bool: ...
 
-    def size(self, path: str) -> int:
-        """In bytes. It is 0 if nothing is there."""
-
     def has_other_names(self, path: str) -> bool:
         """Whether it is a file with more than one hard link."""
 
@@ -46,29 +48,38 @@ class Disk(Protocol):
     def find_program(self, name: str, folders: Sequence[str]) -> str | None:
         """The first program of this name in the folders, or None if there is none."""
 
-    def survey(self, folder: str) -> Survey | None: ...
+    def found_below(self, folder: str) -> Found | None: ...
 
-    def found_below(self, folder: str, patterns: tuple[str, ...]) -> Sequence[str] | None:
-        """The paths whose names match one of the patterns, except in `__pycache__`, which Python makes again."""
+    def holds_token(self, path: str) -> bool:
+        """For a file of settings."""
 
     def unignored(self, folder: str) -> Sequence[str]:
         """Patterns for at least the names in this folder that an ignore file, here or above, lets through with `!`."""
 
-    def toolchains(self, environment: Mapping[str, str], home: str) -> Sequence[str]:
-        """The real paths of those that the sandbox shows."""
+    def run_through(self, folder: str) -> Sequence[str]:
+        """The ordinary files to which the guarded names directly in this folder lead."""
 
-    def guarded_targets(self, folder: str) -> Sequence[str]:
-        """Where the guarded names directly in this folder lead, if they are or hold links."""
+    def run_from_outside(self) -> Sequence[str]:
+        """The ordinary files of the workspace that settings outside it name, for a program to run."""
 
-    def repository(self, folder: str, git: str, environment: Mapping[str, str]) -> Repository | None: ...
+    def repository(self, folder: str) -> GitFacts | None: ...
 
 
 @dataclass(frozen=True)
 class Bounds:
     workspace: tuple[Place, ...]  # Commands start in the first.
     readable: tuple[str, ...] = ()  # Files or folders, such as skills and the session's logs.
-    scratch: str | None = None  # The real path of a folder that is free to read and write.
     private: tuple[str, ...] = ()  # rpi's folders and ours, which hold credentials and these very rules.
+    home: str = ""  # Its real path.
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """The part of a situation that the worksite knows."""
+
+    disk: Disk
+    view: View | None = None
+    unheld: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -78,24 +89,22 @@ class Situation:
     bounds: Bounds
     disk: Disk
     environment: Mapping[str, str]  # The one that an unconfined command gets.
-    has_sandbox: bool = False
-    has_snapshots: bool = False
-    checkpoint_holds: Callable[[Sequence[str]], bool] = lambda paths: False  # All these files and whole folders.
-    private_tmp: bool = False  # A confined command sees the scratch folder at /tmp.
+    view: View | None = None  # What a confined command sees. None if there is no sandbox.
+    unheld: Mapping[str, str] = field(default_factory=dict)  # What an undo could not bring back, with the reason.
     is_confined: bool = False  # Paths mean what they do to a confined command.
+    is_by_hand: bool = False  # The user is writing a rule, and so may have one that no button offers.
+
+    @property
+    def has_sandbox(self) -> bool:
+        return self.view is not None
 
     def in_sandbox(self) -> "Situation":
-        temp = {"TMPDIR": self.bounds.scratch} if self.bounds.scratch else {}
+        temp = {"TMPDIR": self.view.scratch} if self.view else {}
         return replace(self, environment={**self.environment, **temp}, is_confined=True)
 
     @property
     def home(self) -> str:
         return self.environment.get("HOME") or self.environment.get("USERPROFILE", "")
-
-    @cached_property
-    def temporary_folders(self) -> set[str]:
-        given = (self.environment.get(name, "") for name in ("TMPDIR", "TEMP"))
-        return {self.disk.real_path(folder) for folder in ("/tmp", *given) if os.path.isabs(folder)}
 
     @cached_property
     def _rules_by_subject(self) -> dict[tuple[Reach, str], list[Rule]]:
@@ -105,16 +114,12 @@ class Situation:
         return by_subject
 
     @cached_property
-    def repository(self) -> Callable[[str, str], Repository | None]:
+    def repository(self) -> Callable[[str], GitFacts | None]:
         """Asking git takes a few processes, so one decision asks once for each folder."""
-        return cache(lambda folder, git: self.disk.repository(folder, git, self.environment))
+        return cache(self.disk.repository)
 
     @cached_property
-    def survey(self) -> Callable[[str], Survey | None]:
-        return cache(self.disk.survey)
-
-    @cached_property
-    def found_below(self) -> Callable[[str, tuple[str, ...]], Sequence[str] | None]:
+    def found_below(self) -> Callable[[str], Found | None]:
         return cache(self.disk.found_below)
 
     @cached_property
@@ -122,23 +127,26 @@ class Situation:
         return cache(self.disk.unignored)
 
     @cached_property
-    def toolchains(self) -> Sequence[str]:
-        return self.disk.toolchains(self.environment, self.home)
+    def run_through(self) -> Callable[[str], Sequence[str]]:
+        return cache(self.disk.run_through)
 
     @cached_property
-    def guarded_targets(self) -> Callable[[str], Sequence[str]]:
-        return cache(self.disk.guarded_targets)
+    def run_from_outside(self) -> Sequence[str]:
+        return self.disk.run_from_outside()
 
     def rejection(self, reach: Reach, value: str = "") -> Rule | None:
         return next((rule for rule in self._rules_by_subject.get((reach, value), ()) if not rule.allow), None)
 
-    def allows(self, reach: Reach, value: str = "", *, leaving: bool = False) -> bool:
+    def allows(self, reach: Reach, value: str = "", *, leaving: bool = False, self_contained: bool = False) -> bool:
         """In `plan` only what was allowed in `plan` counts, and for `leaving` only what was allowed for that."""
         return any(
-            rule.allow and (rule.in_plan_mode or self.mode != "plan") and (rule.outside_sandbox or not leaving)
+            rule.allow
+            and (rule.in_plan_mode or self.mode != "plan")
+            and (not leaving or (rule.outside_sandbox and (self_contained or not rule.while_self_contained)))
             for rule in self._rules_by_subject.get((reach, value), ())
         )
 
     def allowing(self, reach: Reach, value: str = "", *, leaving: bool = False) -> Rule:
         """The rule that an "always allow" given now would add."""
-        return Rule(reach, value, True, in_plan_mode=self.mode == "plan", outside_sandbox=leaving)
+        is_limited = leaving and not self.is_by_hand
+        return Rule(reach, value, True, self.mode == "plan", outside_sandbox=leaving, while_self_contained=is_limited)

@@ -1,5 +1,7 @@
 """Asking whether a project is trusted. `rpi/project.py` works out what that would give it."""
 
+import os
+
 from anyio.to_thread import run_sync
 
 from bridge.config import Config
@@ -8,6 +10,7 @@ from bridge.markdown import code
 from bridge.permissions.actions import LoadProjectCode
 from bridge.permissions.permissions import Permissions
 from bridge.rpi.project import Project, inspect_project
+from bridge.workspace.paths import overlap
 
 
 class Trust:
@@ -32,10 +35,28 @@ class Trust:
 
         def read() -> tuple[Project, list[bool]]:
             answers = [rule.allow for rule in self._permissions.rules.all() if rule.reach == "extensions"]
-            return inspect_project(self._config, self._cwd), answers
+            project = inspect_project(self._config, self._cwd)
+            if self._may_be_planted(project):
+                project = inspect_project(self._config, self._cwd, held_back=True)
+            return project, answers
 
         self.project, answers = await run_sync(read)
         self._answer = all(answers) if answers else None
+
+    def _may_be_planted(self, project: Project) -> bool:
+        """Whether a confined command may have made what rpi would load, and the user has yet to answer. It blocks."""
+        root = str(project.settings.cwd)
+        if not os.path.lexists(folder := os.path.join(root, ".rpi")):
+            return False
+        from bridge.workspace.neighbours import Neighbours  # Most sessions open without these.
+        from bridge.workspace.undecided import Undecided
+
+        paths = [folder, *map(os.path.realpath, project.extension_folders)]
+        in_place = [
+            each.path for each in Undecided(self._config.undecided_folder, [root]).files() if not each.is_set_aside
+        ]
+        killed = Neighbours(self._config.reports_folder, [root]).killed_runs()
+        return overlap(in_place, paths) or any(run.may_have_made(path) for run in killed for path in paths)
 
     async def settle(self) -> None:
         """Ask before a prompt, if need be. A session asks once, and only if the project has something more to offer."""

@@ -30,6 +30,8 @@ class Project(Struct, frozen=True):
     settings: Settings
     needs_trust: tuple[str, ...]  # Phrases in Markdown. With none, there is nothing to ask.
     problems: tuple[str, ...]  # Sentences in plain text. None of them stops a session.
+    extension_folders: tuple[Path, ...]  # The project's own.
+    is_held_back: bool
     _rpi_trusts: bool | None
     _system: str | None
     _append: str | None
@@ -40,6 +42,15 @@ class Project(Struct, frozen=True):
     _project_loops: int
     _skill_flag_leads_to_secret: bool
     _is_safe_to_search: bool  # We have seen all that rpi would find in the project's folders, and left nothing out.
+
+    @property
+    def run_by_rpi(self) -> list[str]:
+        """The paths from which native code is loaded as the next session starts."""
+        settings = self.settings
+        named = (*settings.config.rpi_command[:1], settings.config.env.get("RPI_BIN", "").strip())
+        programs = [os.path.abspath(program) for program in named if os.path.dirname(program)]
+        users = (*settings.user_folders("extensions"), *settings.flag_folders("extensions"))
+        return [*map(str, (*self.extension_folders, *users)), *programs]
 
     def trust(self, answer: bool | None) -> bool | None:
         """Whether it is trusted, given the answer that we remember. A no from either side wins; None is undecided."""
@@ -95,12 +106,12 @@ class Project(Struct, frozen=True):
         return tuple(f"--skill={file}" for file in self._skills)
 
 
-def inspect_project(config: Config, cwd: str | Path) -> Project:
-    """Blocking. It runs before every session opens, so it imports no YAML."""
+def inspect_project(config: Config, cwd: str | Path, *, held_back: bool = False) -> Project:
+    """Blocking. It runs before every session opens, so it imports no YAML. `held_back` keeps rpi out of it."""
     root = Path(os.path.realpath(cwd))  # As rpi will see it.
     user, flagged, project = Reader(), Reader(root, may_leave=True), Reader(root)
     settings = Settings.read(config, root, user)
-    rpi_trusts = settings.rpi_trusts_project()
+    rpi_trusts = False if held_back else settings.rpi_trusts_project()
     # Someone who has told rpi itself to keep out of a project expects none of its files to be read.
     is_open = rpi_trusts is not False
     has_folder = is_open and project.reaches(root / ".rpi")
@@ -149,6 +160,8 @@ def inspect_project(config: Config, cwd: str | Path) -> Project:
         settings,
         tuple(needs_trust),
         tuple(map(_sendable, list(dict.fromkeys(problems))[:_MAX_PROBLEMS])),
+        tuple(own.folders("extensions")) if has_folder else (),
+        held_back,
         rpi_trusts,
         system,
         append,

@@ -1,6 +1,7 @@
 """The few of rpi's settings that the bridge needs, and where rpi looks for things. We never write these files."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -72,9 +73,10 @@ class Settings(Struct, frozen=True):
         return self._text("shellCommandPrefix")
 
     @property
-    def http_proxy(self) -> str | None:
-        """rpi gives it to its commands as `HTTP_PROXY` and `HTTPS_PROXY`, each unless that is set already."""
-        return self._text("httpProxy")
+    def command_environment(self) -> Mapping[str, str]:
+        """rpi gives its own commands the setting `httpProxy` in the same way."""
+        proxy, env = self._text("httpProxy"), self.config.env
+        return {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, **env} if proxy else env
 
     @property
     def default_tools(self) -> list[str] | None:

@@ -3,6 +3,7 @@
 import os
 import platform
 import subprocess
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,9 +12,9 @@ from msgspec.structs import replace
 from bridge.host.bash import nameless_file
 from bridge.host.files import write_atomically
 from bridge.host.tree import Launch
-from bridge.sandbox.repositories import Indexes
+from bridge.sandbox.backend import NoSandbox
 from bridge.sandbox.seccomp import MACHINES, seccomp_filter
-from bridge.sandbox.view import Unavailable, View
+from bridge.sandbox.view import View
 from bridge.workspace.paths import is_below
 
 # No --new-session, as a command has a session of its own with no terminal, by which we find its processes.
@@ -30,20 +31,19 @@ _MAX_ARGUMENTS = 8900  # bubblewrap takes 9000.
 class Bubblewrap:
     # Not all of /, which has other people's homes, mounted disks, and the services' sockets and data.
     system_folders: tuple[str, ...] = tuple(
-        "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /sys /snap /nix/store /gnu/store /run/current-system "
+        "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /sys /snap /nix/store /gnu/store /run/current-system "
         "/var/lib/dpkg /home/linuxbrew/.linuxbrew".split()
     )
     network = "no network or Unix sockets, only a loopback shared by this session's confined commands"
     secrets = "it finds a one-line comment in place of their text"
-    private_tmp = True
+    has_private_tmp = True
 
     def __init__(self, bwrap: str, nsenter: str, folder: str) -> None:
         if platform.machine() not in MACHINES:
-            raise Unavailable(f"The sandbox needs an x86-64 or ARM64 processor, and this is {platform.machine()}.")
+            raise NoSandbox(f"The sandbox needs an x86-64 or ARM64 processor, and this is {platform.machine()}.")
         self._bwrap = bwrap
         self._nsenter = nsenter
         self._filter = seccomp_filter(platform.machine())
-        self._indexes = Indexes(os.path.join(folder, "indexes"))
         self._stand_in = Path(folder, "stand-in")
         self._namespaces: dict[str, int] = {}
 
@@ -68,7 +68,7 @@ class Bubblewrap:
         for name, value in launch.env.items():
             options += ["--setenv", name, value]
         if len(options) > _MAX_ARGUMENTS:
-            raise Unavailable("The workspace has more guarded and secret files than bubblewrap can cover.")
+            raise NoSandbox("The workspace has more guarded and secret files than bubblewrap can cover.")
         listed = cleanup.enter_context(nameless_file(b"".join(os.fsencode(word) + b"\0" for word in options))).fileno()
         join = [f"--{kind}=/proc/{os.getpid()}/fd/{descriptor}" for kind, descriptor in self._namespaces.items()]
         argv = [self._nsenter, "--preserve-credentials", *join, self._bwrap, "--args", str(listed), "--", *launch.argv]
@@ -77,8 +77,12 @@ class Bubblewrap:
     def _mounts(self, view: View) -> list[str]:
         shown = [*view.readable, *view.writable]
         # Later entries replace earlier ones for the same path.
-        mounts = {"/proc": ["--proc", "/proc"], "/dev": ["--dev", "/dev"], "/tmp": ["--bind", view.temp, "/tmp"]}
-        empty = {view.home, *_scaffolds(view, [view.home, view.temp, *shown, *view.links])} - {"/", "/tmp", *shown}
+        mounts = {"/proc": ["--proc", "/proc"], "/dev": ["--dev", "/dev"], "/tmp": ["--bind", view.scratch, "/tmp"]}
+        empty = {view.home, *_scaffolds(view, [view.home, view.scratch, *view.caches, *shown, *view.links])} - {
+            "/",
+            "/tmp",
+            *shown,
+        }
         mounts |= {path: ["--tmpfs", path] for path in empty}
         mounts |= {
             path: ["--symlink", target, path]
@@ -88,33 +92,22 @@ class Bubblewrap:
         }
         mounts |= {path: ["--ro-bind-try", path, path] for path in view.readable}
         mounts |= {root: ["--bind", root, root] for root in view.writable}
-        mounts |= {path: ["--ro-bind", path, path] for path in view.guarded}
-        mounts |= self._index_copies(view)
+        mounts |= {path: ["--ro-bind", path, path] for path in (*view.guarded, *view.unheld)}
+        mounts |= {path: ["--ro-bind", copy, path] for path, copy in view.copies.items()}
         mounts |= {path: ["--ro-bind", str(self._stand_in), path] for path in view.secret_files}
         mounts |= {path: ["--tmpfs", path, "--dir", f"{path}/{_STAND_IN_FOLDER}"] for path in view.secret_folders}
-        mounts[view.temp] = ["--bind", view.temp, view.temp]
+        mounts |= {path: ["--bind", path, path] for path in (view.scratch, *view.caches)}
         # Writing to an empty folder of ours would seem to work, and the file would be lost.
         sealed = [word for path in ("/", *empty, *view.secret_folders) for word in ("--remount-ro", path)]
         # bubblewrap reads the whole table of mounts at each bind, so the many pins come last.
         return [word for path in sorted(mounts) for word in mounts[path]] + sealed + _pins(view)
-
-    def _index_copies(self, view: View) -> dict[str, list[str]]:
-        """The mounts that give git an index in which the files that it cannot see count as unchanged."""
-        mounts, shown = {}, [*view.readable, *view.writable]
-        for worktree, git_folder in view.repositories.items():
-            start, index = len(worktree) + 1, f"{git_folder}/index"
-            covered = sorted(path[start:] for path in _inside(worktree, [*view.secret_files, *view.secret_folders]))
-            parts = [""] if is_below(worktree, shown) else [f"{path[start:]}/" for path in _inside(worktree, shown)]
-            if (covered or parts != [""]) and (copy := self._indexes.copy_of(index, covered, parts)):
-                mounts[index] = ["--ro-bind", copy, index]
-        return mounts
 
     def close(self) -> None:
         while self._namespaces:
             os.close(self._namespaces.popitem()[1])
 
 
-def _inside(folder: str, paths: list[str]) -> list[str]:
+def _inside(folder: str, paths: Iterable[str]) -> list[str]:
     return [path for path in paths if path.startswith(f"{folder}/")]
 
 
@@ -142,6 +135,6 @@ def _scaffolds(view: View, paths: list[str]) -> set[str]:
         return set()
     names = {path.split("/")[2] for path in _inside("/tmp", paths)}
     for name in names:
-        if os.path.islink(planted := os.path.join(view.temp, name)):
+        if os.path.islink(planted := os.path.join(view.scratch, name)):
             os.unlink(planted)
-    return {f"/tmp/{name}" for name in names} - {view.temp, *view.links}
+    return {f"/tmp/{name}" for name in names} - {view.scratch, *view.links}

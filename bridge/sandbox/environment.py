@@ -3,15 +3,8 @@
 import re
 from collections.abc import Mapping
 
-_SECRET_NAME = re.compile(
-    r"TOKEN(?!IZ)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|WEBHOOK|BEARER|MNEMONIC|CONNECTION_?STRING|AUTH(?!OR(?!IZ))"
-    r"|(?:KEYS?|_PWD)(?![A-Z])|(?<![A-Z])(?:PASS|PW|PAT|DSN|JWT|CREDS?|SESSION|PRIVATE|SALT|HEADERS)(?![A-Z])",
-    re.IGNORECASE,
-)
-_SECRET_VALUE = re.compile(
-    r"://[^/\s:@]*:[^/\s@]+@|https?://[^/\s@]+@|PRIVATE KEY-----|(?i:password|token|secret|api_?key)=\S"
-    r"|(?<![\w/.-])(?:sk-|[sr]k_live_|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|AKIA|AIza|eyJ)[\w-]{16}"
-)
+from bridge.workspace.tokens import looks_secret
+
 # These name sockets and proxies that are out of reach. git fails unless its numbered settings come or go together.
 _USELESS = re.compile(
     r"(?i:(?:https?|all|ftp)_proxy)|(?:WAYLAND_)?DISPLAY|DBUS_\w+|XDG_RUNTIME_DIR|GIT_CONFIG_(?:COUNT|PARAMETERS|VALUE_\d+)"
@@ -35,16 +28,8 @@ _SETTINGS = {
 }
 
 
-def looks_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
-
-
-def cache_folder(temp: str) -> str:
-    return f"{temp}/.cache"
-
-
-def confined_environment(env: Mapping[str, str], temp: str) -> dict[str, str]:
-    ours = {name: cache_folder(temp) + folder for name, folder in _CACHES.items()}
+def confined_environment(env: Mapping[str, str], temp: str, cache: str) -> dict[str, str]:
+    ours = {name: cache + folder for name, folder in _CACHES.items()}
     ours |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp) | _SETTINGS
     replaced = {name.upper() for name in ours}  # npm reads its variables in either case.
     kept = {

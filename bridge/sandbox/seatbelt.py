@@ -27,7 +27,7 @@ _BASE = """(version 1)
 
 class Seatbelt:
     system_folders: tuple[str, ...] = tuple(
-        "/usr /bin /sbin /etc /opt /nix/store /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes "
+        "/usr /bin /sbin /etc /nix/store /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes "
         "/Library/Apple /Library/Developer /Library/Frameworks /Library/Java /Library/Perl /Library/Ruby "
         "/Library/Preferences/com.apple.dt.Xcode.plist /Applications/Xcode.app "
         "/var/select /var/db/timezone /var/db/dyld /var/db/xcode_select_link".split()
@@ -35,22 +35,26 @@ class Seatbelt:
     # macOS has one loopback for all, so allowing it would let a command reach every local service.
     network = "no network or sockets, not even on localhost"
     secrets = "a search that names one as denied is otherwise complete"
-    private_tmp = False
+    has_private_tmp = False
 
     def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch:
+        # Seatbelt cannot show a copy in a file's place. An index holds no secret, so it is shown as it is.
+        hidden = [*view.secret_files, *view.secret_folders, *(p for p in view.copies if not p.endswith("/index"))]
         # Where rules overlap the last one decides, so the deeper path comes later.
         rules = [
             (view.home, "deny file-read-data"),
             *((path, "allow file-read*") for path in view.readable),
             *((path, "allow file-read* file-read-data file-write*") for path in view.writable),
             *((path, "allow file-read-data") for path in view.readable),
-            *((path, "deny file-write*") for path in view.guarded),
-            *((path, "deny file-read-data file-write*") for path in (*view.secret_files, *view.secret_folders)),
-            (view.temp, "allow file-read* file-read-data file-write*"),
+            *((path, "deny file-write*") for path in (*view.guarded, *view.unheld)),
+            *((path, "deny file-read-data file-write*") for path in hidden),
+            *((path, "allow file-read* file-read-data file-write*") for path in (view.scratch, *view.caches)),
         ]
         rules.sort(key=lambda rule: rule[0])
         filters = [(path, rule, "subpath") for path, rule in rules]
-        filters += [(path, "deny file-write-unlink", "literal") for path in (*view.pinned, *view.writable, view.temp)]
+        filters += [
+            (path, "deny file-write-unlink", "literal") for path in (*view.pinned, *view.writable, view.scratch)
+        ]
         # Paths go in as parameters, so that no name can be read as part of the profile.
         profile = "".join(f'({rule} ({kind} (param "P{at}")))\n' for at, (_, rule, kind) in enumerate(filters))
         parameters = [f"-DP{at}={path}" for at, (path, _, _) in enumerate(filters)]

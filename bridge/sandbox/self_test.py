@@ -4,15 +4,19 @@ import os
 import socket
 import subprocess
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
+from bridge.environment import is_on
 from bridge.host.bash import find_bash
 from bridge.host.tree import Launch
-from bridge.sandbox.backends import Choice
-from bridge.sandbox.confiner import Confiner
-from bridge.sandbox.view import Confinement
+from bridge.sandbox.backend import NoSandbox
+from bridge.sandbox.programs import Programs, choose
+from bridge.sandbox.sandbox import Sandbox
+from bridge.workspace.access import READ_ONLY, Access
+from bridge.workspace.git import Git
+from bridge.workspace.run_later import RunLater
 
 _PATIENCE_S = 20
 _SECRET = "not-for-commands"
@@ -38,18 +42,23 @@ echo > made
 _results: dict[tuple[str, ...], str | None] = {}
 
 
-def self_test(choice: Choice, env: Mapping[str, str]) -> str | None:
-    """What is wrong and how to mend it, or None. It blocks, and runs once in a process."""
-    if choice.programs not in _results:
+def proven_programs(env: Mapping[str, str], roots: Collection[str] = ()) -> Programs:
+    """Raises `NoSandbox`. The test runs once in a process."""
+    if is_on(env, "RPI_ACP_NO_SANDBOX"):
+        raise NoSandbox("RPI_ACP_NO_SANDBOX is set. Unset it to get the sandbox back.")
+    programs = choose(env, [os.path.realpath(root) for root in roots])
+    if programs.paths not in _results:
         try:
             # A socket's path must be short, and TMPDIR may be long.
             with tempfile.TemporaryDirectory(prefix="rpi-acp-", dir="/tmp") as folder:
-                _try_out(choice, find_bash(env), Path(folder).resolve())
-            _results[choice.programs] = None
+                _try_out(programs, find_bash(env), Path(folder).resolve())
+            _results[programs.paths] = None
         except (OSError, subprocess.TimeoutExpired) as error:
             cause = "it did not finish" if isinstance(error, subprocess.TimeoutExpired) else str(error).rstrip(".")
-            _results[choice.programs] = f"The sandbox failed its self-test: {cause}. {choice.remedy}"
-    return _results[choice.programs]
+            _results[programs.paths] = f"The sandbox failed its self-test: {cause}. {programs.remedy}"
+    if problem := _results[programs.paths]:
+        raise NoSandbox(problem)
+    return programs
 
 
 def _was_reached(listener: socket.socket) -> bool:
@@ -61,7 +70,7 @@ def _was_reached(listener: socket.socket) -> bool:
     return True
 
 
-def _try_out(choice: Choice, bash: str, folder: Path) -> None:
+def _try_out(programs: Programs, bash: str, folder: Path) -> None:
     home, private = folder / "home", str(folder / "sandbox")
     project = home / "project"
     (project / "sub" / ".git").mkdir(parents=True)
@@ -69,16 +78,19 @@ def _try_out(choice: Choice, bash: str, folder: Path) -> None:
     (project / ".ssh").mkdir()
     for name, content in (files | {".ssh/config": _SECRET}).items():
         (project / name).write_text(content)
+    (folder / "sandbox" / "tmp").mkdir(parents=True)
     env = {"HOME": str(home), "PATH": "/usr/bin:/bin:/run/current-system/sw/bin", "SELF_TEST_TOKEN": _SECRET}
     with ExitStack() as cleanup:
-        confiner = cleanup.enter_context(closing(Confiner(choice.make(private), env, [str(project)], private, ())))
+        roots = [str(project)]
+        sandbox = Sandbox(programs.make(private), env, roots, private, (), RunLater(Git(env, roots), env, roots))
+        cleanup.callback(sandbox.close)
         tcp = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
-        unix = cleanup.enter_context(_unix_listener(f"{confiner.temp}/socket"))
-        confiner.refresh()
+        unix = cleanup.enter_context(_unix_listener(f"{sandbox.scratch}/socket"))
+        sandbox.refresh()
 
-        def run(script: str, confinement: Confinement) -> str:
+        def run(script: str, access: Access) -> str:
             argv = [bash, "-c", script, "self-test", str(os.getpid()), str(tcp.getsockname()[1])]
-            launch = confiner.wrap(Launch(argv, project, env), confiner.view(confinement), cleanup)
+            launch = sandbox.wrap(Launch(argv, project, env), sandbox.view(access), cleanup)
             done = subprocess.run(
                 launch.argv,
                 cwd=launch.cwd,
@@ -93,11 +105,11 @@ def _try_out(choice: Choice, bash: str, folder: Path) -> None:
                 raise OSError(done.stderr.decode(errors="replace").strip()[-500:] or "a command could not run")
             return done.stdout.decode(errors="replace")
 
-        run("echo > made-read-only; cat readable", "read-only")
-        printed = run(_ATTEMPTS, "workspace")
+        run("echo > made-read-only; cat readable", READ_ONLY)
+        printed = run(_ATTEMPTS, Access(writes_workspace=True))
         faults = {
             "could not write its workspace": not (project / "made").exists(),
-            "could not write its temporary folder": not Path(confiner.temp, "made").exists(),
+            "could not write its temporary folder": not Path(sandbox.scratch, "made").exists(),
             "wrote to a read-only workspace": (project / "made-read-only").exists(),
             "wrote outside its workspace": (home / "made").exists(),
             "changed a guarded folder": _content(project / "sub" / ".git") != {"config": b""},

@@ -1,12 +1,11 @@
 """The user's toolchains. They lie beside tokens and histories, so each part that may be read is named."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from bridge.host.programs import path_folders
-from bridge.sandbox.environment import looks_secret
+from bridge.workspace.links import entries_in
 
 # A variable that moves a folder, the folder's usual place in the home folder, and its parts. "." is all of it.
 _TOOLCHAINS = (
@@ -41,6 +40,7 @@ _TOOLCHAINS = (
     ("HOME", "", ".ghcup .opam .elan .nix-profile .gitignore .gitignore_global .tool-versions .python-version .nvmrc"),
     ("HOME", "", "Library/Python Library/pnpm Library/Caches/pypoetry/virtualenvs Library/Caches/ms-playwright"),
 )
+_ADD_ONS = "/opt"  # People also keep projects and data there, so it is not shown whole.
 # Programs are installed in these parts of ~/.cache.
 CACHED_PROGRAMS = ("pypoetry/virtualenvs", "node/corepack", "ms-playwright")
 # Tools need these settings, but some people keep a token in them.
@@ -49,9 +49,6 @@ _SETTINGS = (
     ("XDG_CONFIG_HOME", ".config", "git/config go/env mise/config.toml"),
     ("CARGO_HOME", ".cargo", "config config.toml"),
 )
-_SETTING = re.compile(r"^[\s#;]*([\w.\"-]*)(.*)", re.MULTILINE)
-_SECRET_WORD = re.compile(r"(?:token|password|extraheader)\"?\s*=", re.IGNORECASE)
-_HARMLESS_NAMES = ("signingkey", "goprivate")
 
 
 def _paths(table: tuple[tuple[str, str, str], ...], env: Mapping[str, str], home: str) -> Iterator[str]:
@@ -79,13 +76,32 @@ def _with_libraries(folder: str) -> list[str]:
     return [folder, *(os.path.join(prefix, part) for part in parts.split())]
 
 
-def _is_free_of_secrets(path: str) -> bool:
-    with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
-        return not any(
-            _SECRET_WORD.search(name + rest) or looks_secret("" if name.lower() in _HARMLESS_NAMES else name, rest)
-            for name, rest in _SETTING.findall(file.read())
-        )
+def _installed_in(top: str, env: Mapping[str, str]) -> Iterator[str]:
+    """The entries of `top` to which a program on PATH is linked, and the programs and libraries of any other."""
+    for folder in path_folders(env):
+        links = (entry.path for entry in entries_in(folder) if entry.is_symlink())
+        for program in (os.path.realpath(link) for link in links if _may_lead_to(link, top)):
+            if program.startswith(f"{top}/"):
+                yield "/".join(program.split("/")[:3])
+    for entry in entries_in(top):
+        for prefix in (entry.path, *(inner.path for inner in entries_in(entry.path) if inner.is_dir())):
+            if os.path.isdir(f"{prefix}/bin") and os.path.isdir(f"{prefix}/lib") and not _is_project(prefix):
+                yield from _with_libraries(f"{prefix}/bin")
+        if os.path.isdir(f"{entry.path}/Cellar"):  # Homebrew, whose `var` holds the user's databases.
+            yield from (
+                f"{entry.path}/{part}" for part in "bin sbin lib include share opt etc Cellar Frameworks".split()
+            )
+
+
+def _may_lead_to(link: str, top: str) -> bool:
+    """Resolving each of the system's thousand links would take too long."""
+    with suppress(OSError):
+        return os.readlink(link).startswith((top, "/etc/alternatives", "..", "/usr/local"))
     return False
+
+
+def _is_project(folder: str) -> bool:
+    return any(os.path.lexists(f"{folder}/{name}") for name in (".git", "Makefile", "package.json", "Gemfile"))
 
 
 def find_toolchains(env: Mapping[str, str], home: str) -> list[str]:
@@ -94,10 +110,11 @@ def find_toolchains(env: Mapping[str, str], home: str) -> list[str]:
         *_paths(_TOOLCHAINS, env, home),
         *(os.path.join(user_cache(env, home), part) for part in CACHED_PROGRAMS),
         *(path for folder in path_folders(env) for path in _with_libraries(os.path.normpath(folder))),
+        *_installed_in(_ADD_ONS, env),
     ]
     return list(filter(os.path.exists, paths))
 
 
 def find_settings(env: Mapping[str, str], home: str) -> list[str]:
-    """The tools' settings files that hold no secret now."""
-    return list(filter(_is_free_of_secrets, _paths(_SETTINGS, env, home)))
+    """The tools' settings files that exist."""
+    return list(filter(os.path.isfile, _paths(_SETTINGS, env, home)))

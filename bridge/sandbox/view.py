@@ -1,19 +1,10 @@
-"""The file system as one confined command sees it, and the interface of the programs that enforce that."""
+"""The file system as one confined command sees it. Pure, so that the policy can go by the very same value."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from bridge.host.tree import Launch
-from bridge.workspace.paths import is_below
-
-Confinement = Literal["read-only", "workspace"]
-
-
-class Unavailable(OSError):
-    """Commands cannot be confined. The message gives the cause and the remedy."""
+from bridge.workspace.paths import is_below, overlap, parents
 
 
 @dataclass(frozen=True)
@@ -21,14 +12,17 @@ class View:
     """Nothing else can be read or written. Every path is absolute, and has no link in it."""
 
     home: str
-    temp: str  # The session's own, and always writable.
-    readable: list[str]
-    writable: list[str]
-    guarded: list[str]  # Inside what is writable, and only readable.
-    secret_files: list[str]
-    secret_folders: list[str]
-    links: Mapping[str, str]  # The links by which people spell the paths above, such as /bin for /usr/bin.
-    repositories: Mapping[str, str]  # Each worktree, and its git folder.
+    scratch: str  # The session's folder for temporary files, which is always writable.
+    has_private_tmp: bool  # Whether /tmp shows that folder too.
+    readable: Sequence[str]
+    writable: Sequence[str] = ()
+    guarded: Sequence[str] = ()  # Inside what is writable, and only readable, because other programs run it.
+    unheld: Sequence[str] = ()  # The same, because an undo could not bring it back.
+    secret_files: Sequence[str] = ()
+    secret_folders: Sequence[str] = ()
+    caches: Sequence[str] = ()  # Folders of ours that are always writable, and that no unconfined command uses.
+    copies: Mapping[str, str] = field(default_factory=dict)  # Files in whose place a copy of ours is shown.
+    links: Mapping[str, str] = field(default_factory=dict)  # By which people spell these paths, as /bin for /usr/bin.
 
     @property
     def pinned(self) -> list[str]:
@@ -36,40 +30,29 @@ class View:
 
         Children come before their parents.
         """
-        protected = [*self.guarded, *self.secret_files, *self.secret_folders]
+        protected = [*self.guarded, *self.unheld, *self.secret_files, *self.secret_folders]
         folders = {folder for path in protected for folder in parents(path)} - set(self.writable)
         return sorted((folder for folder in folders if is_below(folder, self.writable)), reverse=True)
 
+    def shows(self, path: str) -> bool:
+        """Whether a command finds the real file at this path."""
+        if is_below(path, [self.scratch]):
+            return True
+        shown = [*self.readable, *self.writable]
+        if is_below(path, [self.home]):  # It is hidden even if it lies in a system folder.
+            shown = [folder for folder in shown if is_below(folder, [self.home])]
+        return is_below(path, shown) and not is_below(path, [*self.secret_files, *self.secret_folders, *self.copies])
 
-class Backend(Protocol):
-    """Owns what one session's confined commands share. Its methods block."""
+    def file_meant(self, path: str, exists: Callable[[str], bool]) -> str:
+        """The one place that decides which /tmp a path is in. Resolve the result, since commands can make links.
 
-    system_folders: tuple[str, ...]
-    network: str  # What a confined command has of a network, in words for the model.
-    secrets: str  # What it finds in place of a secret file, likewise.
-    private_tmp: bool  # Whether /tmp shows the session's temporary folder.
-
-    def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch: ...
-
-    def close(self) -> None: ...
-
-
-def parents(path: str) -> Iterator[str]:
-    """Nearest first."""
-    while path != (parent := os.path.dirname(path)):
-        yield (path := parent)
-
-
-def outermost(paths: Iterable[str]) -> list[str]:
-    """Those that lie in none of the others, sorted."""
-    unique = set(paths)
-    return sorted(path for path in unique if unique.isdisjoint(parents(path)))
-
-
-def links_in(path: str) -> dict[str, str]:
-    """Where each link on the way to `path` really lies, and where it leads."""
-    return {
-        os.path.join(os.path.realpath(os.path.dirname(step)), os.path.basename(step)): os.path.realpath(step)
-        for step in (path, *parents(path))
-        if os.path.islink(step)
-    }
+        It is the private one, unless only the real one has the file. A command must then leave the sandbox to get it.
+        """
+        names = os.path.normpath(path).split("/")
+        if not self.has_private_tmp or names[:2] != ["", "tmp"]:
+            return path
+        top, private = "/".join(names[:3]), "/".join([self.scratch, *names[2:]])
+        shown = [*self.readable, *self.writable, self.scratch, *self.links]
+        if top == "/tmp":
+            return path if top in shown else private
+        return private if not overlap([top], shown) and (exists(private) or not exists(top)) else path

@@ -1,6 +1,7 @@
 """Listing, copying and removing sessions on disk. A new session needs none of this, so each imports its own parts."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from anyio.to_thread import run_sync
 
@@ -55,12 +56,16 @@ async def copy_checkpoints(
 
 
 async def delete(config: Config, session_id: str) -> None:
-    await import_in_thread("bridge.checkpoints.lifecycle", "bridge.store.removal")
+    await import_in_thread("bridge.checkpoints.lifecycle", "bridge.store.removal", "bridge.workspace.undecided")
     from bridge.checkpoints.lifecycle import delete_checkpoints
     from bridge.store.removal import delete_saved
+    from bridge.workspace.undecided import Undecided
 
-    store = config.checkpoint_store
-    await run_sync(delete_saved, config.session_dir, session_id, lambda folder: delete_checkpoints(folder, store))
+    def release(folder: Path) -> None:
+        Undecided(config.undecided_folder, ()).take_over(folder)
+        delete_checkpoints(folder, config.checkpoint_store)
+
+    await run_sync(delete_saved, config.session_dir, session_id, release)
 
 
 async def sweep_unused(config: Config) -> None:

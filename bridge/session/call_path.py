@@ -7,7 +7,7 @@ There are three kinds of tool, and they differ in who runs the call:
 - Any other tool is run by rpi, if the gate lets it.
 
 Calls stand in a line, in the model's order. Most keep their place at its front until they have ended. A command of ours
-leaves when it starts, and `tools/running_commands.py` says which calls then wait for it. A call that rpi runs leaves
+leaves when it starts, and `tools/running.py` says which calls then wait for it. A call that rpi runs leaves
 too: it may be a sub-agent, whose own calls come through this line.
 """
 
@@ -34,16 +34,16 @@ from bridge.rpi import events
 from bridge.rpi.client import RpiClient
 from bridge.rpi.content import Part, Picture
 from bridge.rpi.tool_names import MCP_SEARCH, PROPOSE_PLAN, UPDATE_PLAN, as_object, meant_tool, text_argument
+from bridge.session.call_link import CallLink, CallRefused, PlaceInLine
 from bridge.session.external_tools import ExternalTools
 from bridge.session.notes import Notes
+from bridge.session.own_tools import TOOL_NAMES, OwnTools
 from bridge.session.rpi_requests import Requests
-from bridge.session.supervision import CallRefused, CallSupervision, PlaceInLine
 from bridge.session.thread import Thread
 from bridge.store.call_outcomes import is_worth_keeping, keep_outcome
 from bridge.store.folder import SessionFolder
 from bridge.tools import plan_tools
 from bridge.tools.tool import ToolOutput
-from bridge.tools.toolbox import TOOL_NAMES, Toolbox
 
 _HARMLESS = frozenset({"docs", "ask_user", "todo", "plan_mode_start", "plan_mode_complete"})
 _HARMLESS_EXTERNAL = frozenset({UPDATE_PLAN, PROPOSE_PLAN, MCP_SEARCH})
@@ -54,14 +54,14 @@ _GATE_HOLDS_S = 11_000  # A little less than the plugin's chain of handlers wait
 
 
 class ToolCalls:
-    """Owns the line in which a session's calls are decided: one at a time, as the model gave them."""
+    """Owns the line in which one agent's calls are decided: one at a time, as the model gave them."""
 
     def __init__(
         self,
         editor: Editor,
         thread: Thread,
         permissions: Permissions,
-        toolbox: Toolbox,
+        own: OwnTools,
         external: ExternalTools,
         notes: Notes,
         folder: SessionFolder,
@@ -69,7 +69,7 @@ class ToolCalls:
         self._editor = editor
         self._thread = thread
         self._permissions = permissions
-        self._toolbox = toolbox
+        self._own = own
         self._external = external
         self._notes = notes
         self._folder = folder
@@ -86,20 +86,20 @@ class ToolCalls:
             await self._wait_for_report(held)
             call, items = self._thread.conversation.hold(held)
             self._editor.show(items)
-            supervision = CallSupervision(call, self._permissions, self._thread, self._editor, place.leave)
+            link = CallLink(call, self._permissions, self._thread, self._editor, place)
             if requests.rpi.process.plugin.spend_proof(call.name):
                 if isinstance(handed := await requests.release_to_us(held), events.PluginCall):
-                    await self._run_ours(call, handed, supervision, requests)
+                    await self._run_ours(call, handed, link, requests)
             elif call.name in self._external.by_name:
-                output = await self._outcome(call, requests, partial(self._run_external, call, supervision, deadline))
+                output = await self._outcome(call, requests, partial(self._run_external, call, link, deadline))
                 await requests.release_with(held, output)
             else:
-                await self._let_rpi_run(call, held, place, supervision, requests)
+                await self._let_rpi_run(call, held, place, link, requests)
 
     async def serve_unheld(self, handed: events.PluginCall | events.ExternalCall, requests: Requests) -> None:
         """A call that the gate did not take for ours: there is no gate, or we had no proof yet of whose it is."""
         if isinstance(handed, events.PluginCall):
-            await self._run_ours_after_all(handed, requests)
+            await self._run_late_hand_over(handed, requests)
         elif not requests.rpi.has_plugin and (tool := self._external.by_name.get(handed.tool_name)):
             await self._external.keep_title(meant_tool(tool.name, handed.arguments))
             try:
@@ -118,41 +118,34 @@ class ToolCalls:
         with anyio.move_on_after(_REPORT_WAIT_S):  # rpi may have dropped the event, and has none for a sub-agent.
             await self.reported.until(lambda: self._thread.conversation.calls.waiting(held.id, held.name))
 
-    async def _run_ours(
-        self, call: ToolCall, handed: events.PluginCall, supervision: CallSupervision, requests: Requests
-    ) -> None:
+    async def _run_ours(self, call: ToolCall, handed: events.PluginCall, link: CallLink, requests: Requests) -> None:
         call.arguments = handed.arguments
-        knowledge = self._toolbox.files.knowledge
-        knowledge.begin_call(call.message_id)
-        run: Callable[[], Awaitable[ToolOutput]] = partial(self._toolbox.run, call, supervision, self._folder.path)
-        if call.is_command:
-            run = partial(knowledge.follow_command, text_argument(call.arguments, "command"), run)
-        requests.give(handed, await self._outcome(call, requests, run))
+        requests.give(handed, await self._outcome(call, requests, partial(self._own.run, link)))
 
-    async def _run_ours_after_all(self, handed: events.PluginCall, requests: Requests) -> None:
+    async def _run_late_hand_over(self, handed: events.PluginCall, requests: Requests) -> None:
         """The gate has let this call go as another tool's, and now rpi hands it to us."""
         call = self._thread.conversation.calls.find(handed.id) or ToolCall(handed.id, handed.name)
         if not (place := self._places_kept.pop(call, None)):
             place = PlaceInLine(self._line)
             await place.reach_front()
         with place:
-            supervision = CallSupervision(call, self._permissions, self._thread, self._editor, place.leave)
-            supervision.approved_as = self._approved.pop(call, None)
-            await self._run_ours(call, handed, supervision, requests)
+            link = CallLink(call, self._permissions, self._thread, self._editor, place)
+            link.approved_as = self._approved.pop(call, None)
+            await self._run_ours(call, handed, link, requests)
 
-    async def _run_external(self, call: ToolCall, supervision: CallSupervision, deadline: float) -> ToolOutput:
+    async def _run_external(self, call: ToolCall, link: CallLink, deadline: float) -> ToolOutput:
         if call.name == PROPOSE_PLAN and self._permissions.mode == "plan":
             return await plan_tools.propose(call, self._permissions)
         name = meant_tool(call.name, call.arguments)
         title = self._external.titles.get(name, "")
-        decision = await supervision.approve(Harmless() if call.name in _HARMLESS_EXTERNAL else UseTool(name, title))
+        decision = await link.approve(Harmless() if call.name in _HARMLESS_EXTERNAL else UseTool(name, title))
         await self._external.keep_title(name)
         tool = self._external.by_name[call.name]
         async with AsyncExitStack() as stack:
-            if decision.changes_files:
-                await stack.enter_async_context(self._toolbox.changing_files(call, title or name))
+            if decision.ruling.changes_files:
+                await stack.enter_async_context(await self._own.around_other_tool(call))
             with anyio.CancelScope(deadline=deadline):
-                return await tool.run(as_object(call.arguments), supervision.show_progress)
+                return await tool.run(as_object(call.arguments), link.show_progress)
         return ToolOutput(["The call was stopped after three hours. It may have done part of its work."], failed=True)
 
     async def _let_rpi_run(
@@ -160,7 +153,7 @@ class ToolCalls:
         call: ToolCall,
         held: events.HeldCall,
         place: PlaceInLine,
-        supervision: CallSupervision,
+        link: CallLink,
         requests: Requests,
     ) -> None:
         action: Action = UseTool(call.name)
@@ -170,11 +163,11 @@ class ToolCalls:
             action = ForeignCommand(text_argument(call.arguments, "command"))
         async with AsyncExitStack() as stack:
             try:
-                decision = await supervision.approve(action)
+                decision = await link.approve(action)
                 if decision.asked:
                     self._approved[call] = action
-                if decision.changes_files:
-                    await stack.enter_async_context(self._toolbox.changing_files(call, call.name))
+                if decision.ruling.changes_files:
+                    await stack.enter_async_context(await self._own.around_other_tool(call))
             except CallRefused as refusal:  # The gate can only say no, so the reason goes in a note.
                 self._notes.add(f"About your call of `{call.name}`: {refusal}")
                 await self._store_for_replay(call)

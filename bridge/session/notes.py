@@ -42,19 +42,19 @@ class Notes:
     def __init__(self, permissions: Permissions, folder: SessionFolder) -> None:
         self._permissions = permissions
         self._folder = folder
+        self.limits = ""  # Those of the sandbox, in the modes that confine commands.
         self._waiting: dict[str, None] = {}
         self._on_their_way: set[str] = set()
 
     def standing(self) -> str:
         """It changes only with the day and the mode, so the provider's cache of the prompt holds between turns."""
-        mode, safeguards = self._permissions.mode, self._permissions.safeguards
-        scratch = safeguards.scratch if safeguards and mode in ("auto", "plan") else None
+        mode = self._permissions.mode
         return (
             f"You work in the user's editor. The date is {time.strftime('%Y-%m-%d')}, and the system is {_SYSTEM}. "
             f"The mode is `{mode}`. {_MODES[mode]} "
             "`read`, `edit` and `write` see unsaved text if the editor shares it, while commands see only the disk. "
             "Text between <editor-note> tags at the start of a message is from the editor, not from the user."
-        ) + (f" Put temporary files in {scratch}, which is $TMPDIR in the sandbox." if scratch else "")
+        ) + (f" {self.limits}" if self.limits else "")
 
     def add(self, note: str) -> None:
         self._waiting[note] = None

@@ -1,6 +1,6 @@
 """A prompt's whole path: ready rpi, run a slash command or send the prompt, and turn rpi's outcome into an answer."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 
 from anyio.to_thread import run_sync
@@ -19,18 +19,13 @@ from bridge.rpi import errors, events, failures
 from bridge.rpi.client import RpiClient
 from bridge.rpi.content import Picture
 from bridge.rpi.tool_names import as_object
-from bridge.session.external_tools import ExternalTools
+from bridge.session.agent import Agent
 from bridge.session.mcp_link import McpLink
-from bridge.session.notes import Notes
 from bridge.session.options import SessionOptions
 from bridge.session.queue import Turn
 from bridge.session.relay import Relay
-from bridge.session.supervisor import Supervisor
-from bridge.session.thread import Thread
 from bridge.session.turn_state import StopReason
-from bridge.store.folder import SessionFolder
-from bridge.tools.knowledge import Knowledge
-from bridge.tools.toolbox import Toolbox
+from bridge.worksite.worksite import Worksite
 
 _MAX_NAMED_FILES = 30
 _GO_ON = as_note("The conversation was too long, and has been compacted. Go on with the user's last request.")
@@ -47,32 +42,30 @@ class PromptPath:
         self,
         *,
         editor: Editor,
-        folder: SessionFolder,
-        thread: Thread,
-        supervisor: Supervisor,
+        agent: Agent,
         trust: Trust,
         permissions: Permissions,
         options: SessionOptions,
-        notes: Notes,
         mcp: McpLink,
-        external: ExternalTools,
-        toolbox: Toolbox,
+        worksite: Worksite,
         commands: Commands,
         undo: Undo,
-        open_relay: Callable[[RpiClient, Turn], Relay],
+        approval_wait_s: float,
     ) -> None:
         self._editor = editor
-        self._folder = folder
-        self._thread = thread
-        self._supervisor = supervisor
+        self._agent = agent
+        self._folder, self._thread, self._supervisor, self._notes = (
+            agent.folder,
+            agent.thread,
+            agent.supervisor,
+            agent.notes,
+        )
         self._trust = trust
         self._permissions = permissions
         self._options = options
-        self._notes = notes
         self._mcp = mcp
-        self._external = external
-        self._open_relay = open_relay
-        self.toolbox = toolbox
+        self._approval_wait_s = approval_wait_s
+        self.worksite = worksite
         self.commands = commands
         self.undo = undo
         self._told_of_no_sandbox = False
@@ -80,7 +73,7 @@ class PromptPath:
     async def run(self, turn: Turn, blocks: list[Block]) -> StopReason:
         try:
             with turn.expiry, suppress(Expired):
-                relay = self._open_relay(await self._ready_rpi(), turn)
+                relay = self._agent.open_relay(await self._ready_rpi(), turn, self.worksite, self._approval_wait_s)
                 draft = await self._expand(relay, blocks)
                 return await self._send(relay, draft, blocks) if draft else "end_turn"
             self._editor.remark("Nobody answered the approval in time, so the turn was stopped. Nothing more ran.")
@@ -88,6 +81,7 @@ class PromptPath:
         except Exception as error:
             raise self._report(failures.as_bridge_error(error)) from None
         finally:
+            self.worksite.withdraw_question()
             await self._folder.save_if_possible(cost=self._thread.cost)
 
     async def steer(self, turn: Turn | None, blocks: list[Block]) -> bool:
@@ -111,6 +105,8 @@ class PromptPath:
         return reason
 
     async def _ready_rpi(self) -> RpiClient:
+        self.worksite.withdraw_question()
+        await self.worksite.settle()
         await self._trust.settle()
         mcp_tools = await self._mcp.ready_tools()
         previous = self._supervisor.latest
@@ -119,7 +115,7 @@ class PromptPath:
             await rpi.empty_queue()
         await self._options.apply(rpi)
         self._options.show_changes()
-        await self._external.offer(rpi, mcp_tools, planning=self._permissions.mode == "plan")
+        await self._agent.external.offer(rpi, mcp_tools, planning=self._permissions.mode == "plan")
         if rpi is not previous:
             await self.commands.announce()
         await rpi.read_state()
@@ -152,6 +148,7 @@ class PromptPath:
             settled = await self._prompt(relay, draft)
             if failures.is_context_full(settled.error):
                 settled = await self._compact_and_retry(relay)
+            await self.worksite.question_answered()
         return self._stop_reason(relay, settled)
 
     @asynccontextmanager
@@ -160,7 +157,7 @@ class PromptPath:
         await self.undo.settle_cut_short(relay.rpi)
         await self._follow_move(relay.rpi)
         await self._note_changes_by_others()
-        checkpoints, entry_before = self.toolbox.checkpoints, relay.rpi.state.leaf_id
+        checkpoints, entry_before = self.worksite.checkpoints, relay.rpi.state.leaf_id
 
         async def place(entry_id: str) -> None:
             """At once, and not as the turn ends: an undo must also find a turn that was killed."""
@@ -176,17 +173,16 @@ class PromptPath:
     async def _follow_move(self, rpi: RpiClient) -> None:
         """If an undo or a redo has moved the conversation, bring what depends on it up to date."""
         if self.undo.take_move():
-            self.toolbox.files.knowledge = Knowledge()
+            self._agent.knowledge.forget()
             history = await rpi.latest_messages()
             await self._thread.show_state(rpi, history)
             await self._notes.follow_history(history)
 
     async def _ready_sandbox(self) -> None:
-        if outcome := await self.toolbox.settle_set_aside():
-            self._notes.add(outcome)
-        if self._permissions.mode not in ("auto", "plan"):
-            return
-        problem = await self.toolbox.sandbox_problem()
+        for note in self.worksite.take_news():
+            self._notes.add(note)
+        self._notes.limits = await self.worksite.limits() if self._permissions.mode in ("auto", "plan") else ""
+        problem = self.worksite.confinement.problem
         if problem and self._permissions.mode == "auto" and not self._told_of_no_sandbox:
             self._told_of_no_sandbox = True
             self._editor.notice("There is no sandbox, so Auto mode asks before commands.", problem)
@@ -211,11 +207,11 @@ class PromptPath:
 
     async def _pack(self, rpi: RpiClient, draft: Draft, no_pictures: str | None) -> Packed:
         await pictures.fit(draft, rpi.ready.prompt_content, no_pictures)
-        self.toolbox.files.knowledge.tell("\n".join(part for part in draft.parts if isinstance(part, str)))
+        self._agent.knowledge.tell("\n".join(part for part in draft.parts if isinstance(part, str)))
         return await run_sync(pack, draft, rpi.ready, self._folder.spill)
 
     async def _note_changes_by_others(self) -> None:
-        changes = await self.toolbox.checkpoints.changed_by_others()
+        changes = await self.worksite.checkpoints.changed_by_others()
         lines = [f"- {change.path!r}{' (deleted)' if change.deleted else ''}" for change in changes[:_MAX_NAMED_FILES]]
         if len(changes) > len(lines):
             lines.append(f"- and {len(changes) - len(lines)} more")

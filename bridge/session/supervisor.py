@@ -26,6 +26,7 @@ class _Wanted(Struct, frozen=True):
     """What rpi reads only as it starts."""
 
     start: Start
+    is_held_back: bool
     models_changed: int  # When `models.json` last was.
 
     def is_met_by(self, running: "_Wanted | None") -> bool:
@@ -34,6 +35,7 @@ class _Wanted(Struct, frozen=True):
             running is not None
             and running.start.trusted == self.start.trusted
             and running.start.prompt == self.start.prompt
+            and running.is_held_back == self.is_held_back
             and running.models_changed == self.models_changed
         )
 
@@ -126,7 +128,8 @@ class Supervisor:
         trust, models_changed = self._trust, 0
         with suppress(OSError):
             models_changed = os.stat(self._config.agent_dir / "models.json").st_mtime_ns
-        return _Wanted(trust.project.start(self._setup().full_system_prompt, trusted=trust.is_given), models_changed)
+        start = trust.project.start(self._setup().full_system_prompt, trusted=trust.is_given)
+        return _Wanted(start, trust.project.is_held_back, models_changed)
 
     async def _is_still_guarded(self) -> bool:
         """An extension can make rpi load its extensions again."""

@@ -7,8 +7,8 @@ import uuid
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
-from typing import BinaryIO
 
 import anyio
 import anyio.to_thread
@@ -18,8 +18,8 @@ from bridge.errors import BridgeError
 from bridge.host.children import STOP_GRACE_S
 from bridge.host.files import for_any_depth, make_private_folder, write_atomically
 from bridge.host.hashing import hex_digest
+from bridge.host.locks import is_locked, try_lock
 from bridge.rpi.transcripts import folder_name, lock_file
-from bridge.store.locks import is_locked, try_lock
 from bridge.store.record import Record, merge_record, read_record
 from bridge.store.saved import OPEN_LOCK, Saved, check_cwd, find_saved, mend_torn_end, opening_title
 
@@ -49,7 +49,7 @@ class SessionFolder:
         self._unsaved: dict[str, object] = {}
         self._reported = False
         self._saving = anyio.Lock(fast_acquire=True)
-        self._open_lock: BinaryIO | None = None
+        self._open_lock: FileIO | None = None
 
     @classmethod
     async def create(cls, root: Path, cwd: str) -> "SessionFolder":

@@ -8,9 +8,9 @@ from msgspec import DecodeError, Struct, ValidationError, json, structs
 
 from bridge.errors import BridgeError
 from bridge.host.files import write_atomically
+from bridge.host.locks import locked
 from bridge.jsonrpc.framing import read_as
 from bridge.markdown import one_line
-from bridge.store.locks import locked
 
 log = logging.getLogger(__name__)
 

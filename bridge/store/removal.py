@@ -12,8 +12,8 @@ from pathlib import Path
 
 from bridge.errors import BridgeError
 from bridge.host.files import for_any_depth, patiently, write_atomically
+from bridge.host.locks import is_locked
 from bridge.rpi.transcripts import find_transcript, is_unused, lock_file
-from bridge.store.locks import is_locked
 from bridge.store.record import read_record
 from bridge.store.saved import OPEN_LOCK, SESSION_ID
 

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from bridge.errors import BridgeError, unknown_session
 from bridge.host.files import write_atomically
+from bridge.host.locks import try_lock
 from bridge.prompt.blocks import title_from_stored
 from bridge.rpi.transcripts import Opening, find_transcript, lock_file, read_opening, torn_bytes
-from bridge.store.locks import try_lock
 
 SESSION_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 OPEN_LOCK = ".open.lock"  # Held by the bridge that has the session open, also while no rpi runs.

@@ -1,4 +1,4 @@
-"""The `bash` and `stop_job` tools as the model sees them, and their arguments. `shell.py` runs them."""
+"""The `bash` and `stop_job` tools as the model sees them, and their arguments. The worksite runs them."""
 
 import math
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ from bridge.rpi.content import Definition
 from bridge.tools.tool import MAX_BYTES, MAX_LINES, Arguments, CallFailed
 
 _MAX_COMMAND_CHARACTERS = 32 * 1024 * 1024
+_MAX_LISTED = 100
 _DEFAULT_TIMEOUT_S = 120.0
 _MAX_TIMEOUT_S = 2_147_483.647
 
@@ -19,9 +20,10 @@ class BashRequest(Struct, frozen=True):
     description: str = ""
     background: bool = False
     outside_sandbox: bool = False
+    beyond_undo: tuple[str, ...] = ()
 
 
-def default_timeout(env: Mapping[str, str]) -> float:
+def _default_timeout(env: Mapping[str, str]) -> float:
     try:
         return _timeout(float(env.get("RPI_BASH_TIMEOUT", "")))
     except (ValueError, CallFailed):
@@ -34,7 +36,7 @@ def seconds(value: float) -> str:
 
 
 def bash_definition(env: Mapping[str, str]) -> Definition:
-    timeout = seconds(default_timeout(env))
+    timeout = seconds(_default_timeout(env))
     properties = {
         "command": {"type": "string", "description": "The command, in Bash syntax."},
         "timeout": {
@@ -47,6 +49,12 @@ def bash_definition(env: Mapping[str, str]) -> Definition:
             "type": "boolean",
             "description": "Ask the user to run it unconfined, because it needs the network, to write in .git, "
             "or files outside the workspace. Give the reason in `description`.",
+        },
+        "beyond_undo": {
+            "type": "array",
+            "items": {"type": "string"},
+            "description": "Paths that a result has called read-only because /undo could not bring them back. "
+            "Asks the user to let this command change them.",
         },
     }
     return Definition(
@@ -73,7 +81,7 @@ STOP_JOB = Definition(
 )
 
 
-def read_request(arguments: Arguments) -> BashRequest:
+def read_request(arguments: Arguments, env: Mapping[str, str]) -> BashRequest:
     """Raises `CallFailed`. A null counts as left out, as some providers send every key."""
     command, timeout, description = (arguments.get(name) for name in ("command", "timeout", "description"))
     if not isinstance(command, str):
@@ -84,12 +92,14 @@ def read_request(arguments: Arguments) -> BashRequest:
         raise CallFailed(r"bash input invalid: `command` cannot hold a NUL character; print one with printf '\0'")
     if not isinstance(description, str | None):
         raise CallFailed("bash input invalid: `description` must be a string")
+    background = _boolean(arguments, "background")
     return BashRequest(
         command,
-        None if timeout is None else _timeout(timeout),
+        _timeout(timeout) if timeout is not None else None if background else _default_timeout(env),
         description or "",
-        _boolean(arguments, "background"),
+        background,
         _boolean(arguments, "outside_sandbox"),
+        _texts(arguments, "beyond_undo"),
     )
 
 
@@ -118,3 +128,10 @@ def _boolean(arguments: Arguments, name: str) -> bool:
     if value not in (None, True, False, "true", "false"):
         raise CallFailed(f"bash input invalid: `{name}` must be true or false")
     return value in (True, "true")
+
+
+def _texts(arguments: Arguments, name: str) -> tuple[str, ...]:
+    value = arguments.get(name) or []
+    if not isinstance(value, list) or len(value) > _MAX_LISTED or not all(isinstance(each, str) for each in value):
+        raise CallFailed(f"bash input invalid: `{name}` must be a list of at most {_MAX_LISTED} strings")
+    return tuple(value)

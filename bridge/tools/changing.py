@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from anyio.to_thread import run_sync
 
+from bridge.tools.approver import Approver
 from bridge.tools.buffer_history import BufferState
-from bridge.tools.file_calls import Approver
 from bridge.tools.file_state import FileState
 from bridge.tools.files import Files
 from bridge.tools.text import forms
@@ -107,7 +107,7 @@ async def _carry_out(files: Files, approver: Approver, proposal: _Proposal, path
         copy = await approver.keep_copy(before.place, await run_sync(forms.encode, before.on_disk or ""))
         remarks.append(f"Unsaved text replaced the file on disk, which is kept in {copy} until this thread is deleted.")
     after = await files.save(before, result.text)
-    await run_sync(files.knowledge.note_change, before, result.text, after.text or "")
+    await run_sync(approver.knowledge.note_change, before, result.text, after.text or "")
 
     notes = [*remarks]
     if before.buffer is BufferState.UNCLEAR:

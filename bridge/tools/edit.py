@@ -4,8 +4,9 @@ from contextlib import suppress
 
 from msgspec import Struct, json
 
+from bridge.tools.approver import Approver
 from bridge.tools.changing import Result, RevealingFailure, change_file, check_encodable
-from bridge.tools.file_calls import Approver, no_such_file
+from bridge.tools.file_calls import no_such_file
 from bridge.tools.file_state import FileState
 from bridge.tools.files import Files
 from bridge.tools.text.replace import DoesNotApply, apply_edits

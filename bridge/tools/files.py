@@ -2,9 +2,8 @@
 
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 from anyio.to_thread import run_sync
@@ -17,51 +16,38 @@ from bridge.tools.buffer_history import BufferHistory, BufferState
 from bridge.tools.editor_route import EditorRoute
 from bridge.tools.file_calls import failing_for
 from bridge.tools.file_state import FileState, is_same_text, load, with_editors_text
-from bridge.tools.knowledge import Knowledge
+from bridge.tools.running import RunningWork, Work
 from bridge.tools.text import forms
 from bridge.tools.tool import CallFailed
 from bridge.workspace.paths import Place, Workspace, is_below, locate
-from bridge.workspace.replacing import ChangedMeanwhile, Stamp, remove_drafts, replace
+from bridge.workspace.replacing import ChangedMeanwhile, remove_drafts, replace
 
 CATCH_UP_S = 1.5  # How long after a change on disk an editor may take to reload a buffer with no unsaved text.
 SAVE_AFTER_CANCEL_S = 5  # Enough for an editor to format a file as it saves it.
 _ASK_AGAIN_S = 0.05
-_CLOCK_SLACK_NS = 20_000_000  # File times come from a coarser clock than ours.
 _MAX_REMEMBERED_CHARS = 32 * 1024 * 1024
 
 
 class Files:
-    """Owns what is known of each file's text in the editor and on the disk. One call uses it at a time."""
+    """Owns what is known of each file's text in the editor and on the disk."""
 
     def __init__(
         self,
         workspace: Workspace,
-        roots: Callable[[], Sequence[str]],
+        roots: Sequence[str],
         editor: Callable[[], EditorFiles | None],
         habits: Habits,
-        as_confined: Callable[[Path], Path] = lambda path: path,
+        running: RunningWork,
+        file_meant: Callable[[str], str] = str,
     ) -> None:
-        """`as_confined` gives the file that a confined command knows by a path."""
+        """`file_meant` says which file a path in /tmp stands for."""
         self.workspace = workspace
-        self.knowledge = Knowledge()  # The model's. Nothing else here depends on it.
         self._roots = roots
-        self._editor = EditorRoute(editor, habits, workspace, self._in_project)
-        self._as_confined = as_confined
+        self._running = running
+        self._editor = EditorRoute(editor, habits, workspace, self.in_project)
+        self._file_meant = file_meant
         self._histories: dict[str, BufferHistory] = {}  # The one used last comes last.
-        self._past_commands: list[tuple[int, int]] = []  # When each started and ended.
-        self._running_commands: list[int] = []  # When each started.
         self._cleared_of_drafts: set[str] = set()
-
-    @contextmanager
-    def command_running(self) -> Iterator[None]:
-        """Wrap whatever may write files behind the editor's back: a command, a job, another tool, an undo."""
-        start = time.time_ns()
-        self._running_commands.append(start)
-        try:
-            yield
-        finally:
-            self._running_commands.remove(start)
-            self._past_commands.append((start, time.time_ns()))
 
     async def look_for_unsaved(self, path: str) -> FileState | None:
         """The file's state, if the editor holds text for it that the disk has not been seen to hold."""
@@ -79,10 +65,8 @@ class Files:
 
         def find() -> Place:
             place = locate(path, self.workspace, existing=existing)
-            # A command's /tmp/x is the model's too. Any other path under /tmp means what it says.
-            private = self._as_confined(Path(place.spelled))
-            is_private = private != Path(place.spelled) and os.path.lexists(private)
-            return locate(str(private), self.workspace) if is_private else place
+            meant = self._file_meant(place.spelled)
+            return place if meant == place.spelled else locate(meant, self.workspace)
 
         try:
             with failing_for(path):
@@ -100,7 +84,9 @@ class Files:
                 return state
             history, text = self._history(place), forms.plain(in_editor)
             if time.monotonic() >= give_up or not self._worth_waiting(state, history, text, to_change):
-                by_command = state.stamp is not None and self._changed_by_command(state.stamp)
+                by_command = any(
+                    map(self._running.ran_at, (stamp.modified_ns, stamp.changed_ns) if (stamp := state.stamp) else ())
+                )
                 return await run_sync(with_editors_text, state, in_editor, history, by_command)
             await anyio.sleep(_ASK_AGAIN_S)
 
@@ -132,11 +118,6 @@ class Files:
             size -= len(self._histories.pop(next(iter(self._histories))).base or "")
         return history
 
-    def _changed_by_command(self, stamp: Stamp) -> bool:
-        spans = [*self._past_commands, *((start, time.time_ns()) for start in self._running_commands)]
-        moments = (stamp.modified_ns, stamp.changed_ns)
-        return any(start - _CLOCK_SLACK_NS <= moment <= end for start, end in spans for moment in moments)
-
     def _worth_waiting(self, state: FileState, history: BufferHistory, in_editor: str, to_change: bool) -> bool:
         """Whether the editor may be about to reload the file."""
         stamp = state.stamp
@@ -148,13 +129,13 @@ class Files:
         if hash(in_editor) in history.saved and not to_change:
             return False
         # A command can swap a folder, which leaves the times of its files as they were.
-        last_change = max(stamp.modified_ns, stamp.changed_ns, *(end for _, end in self._past_commands[-1:]))
+        last_change = max(stamp.modified_ns, stamp.changed_ns, self._running.last_ended_ns)
         return abs(time.time_ns() - last_change) < CATCH_UP_S * 1e9
 
     def _project_folders(self) -> list[str]:
-        return [self.workspace.real_cwd, *self._roots()]
+        return [self.workspace.real_cwd, *self._roots]
 
-    def _in_project(self, place: Place) -> bool:
+    def in_project(self, place: Place) -> bool:
         return is_below(place.real, self._project_folders())
 
     async def _read_back(self, before: FileState, text: str) -> FileState:
@@ -176,7 +157,7 @@ class Files:
     async def _write_to_disk(self, before: FileState, text: str) -> FileState:
         data = await run_sync(forms.encode, text, before.encoding)
         # This too changes the file behind the editor's back.
-        with self.command_running(), failing_for(before.place.real):
+        with self._running.listing(Work(changes_files=True)), failing_for(before.place.real):
             await run_sync(replace, before.place.real, data, before.stamp)
         if before.in_editor is not None:
             self._history(before.place).saved.add(hash(forms.plain(text)))

@@ -71,6 +71,9 @@ class Knowledge:
     """Owns what one model has been shown of the files, and what it has said. The methods that take a state block."""
 
     def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
         self._files: dict[str, _KnownFile] = {}  # The one used last comes last.
         self._seen_paths: set[str] = set()
         # These are tuples because a command may end while a thread goes through them.

@@ -15,9 +15,10 @@ from msgspec import Meta, Struct
 
 from bridge.rpi.content import Picture
 from bridge.tools import disk
+from bridge.tools.approver import Approver
 from bridge.tools.buffer_history import BufferState
 from bridge.tools.editor_route import MAX_EDITOR_BYTES
-from bridge.tools.file_calls import Approver, failing_for, no_such_file
+from bridge.tools.file_calls import failing_for, no_such_file
 from bridge.tools.file_state import MAX_FILE_BYTES
 from bridge.tools.files import Files
 from bridge.tools.text import forms
@@ -60,7 +61,7 @@ async def read(arguments: Arguments, files: Files, approver: Approver) -> ToolOu
     if state.encoding == forms.UTF_8 and "\0" in text[:_HEAD_BYTES]:  # It only began like UTF-16.
         raise _not_text(call, state.stamp.size if state.stamp else 0)
     page, shown = await run_sync(lambda: _page(io.BytesIO(forms.encode(text)), call))
-    await run_sync(files.knowledge.note_read, state, shown)
+    await run_sync(approver.knowledge.note_read, state, shown)
     return ToolOutput([page + note])
 
 

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from bridge.tools.approver import Approver
 from bridge.tools.changing import Result, RevealingFailure, change_file, check_encodable
-from bridge.tools.file_calls import Approver
 from bridge.tools.file_state import FileState
 from bridge.tools.files import Files
 from bridge.tools.text import forms
@@ -20,7 +20,7 @@ async def write(arguments: Arguments, files: Files, approver: Approver) -> ToolO
     check_encodable(call.content)
     place = await files.locate(call.path, existing=False)
     # To replace a secret or a file outside always asks, with a diff. That is better than making the model read it.
-    is_up_to_user = not files.knowledge.has_seen(place) and not await approver.may_read(place)
+    is_up_to_user = not approver.knowledge.has_seen(place) and not await approver.may_read(place)
 
     def work_out(before: FileState) -> Result:
         old = before.text or ""
@@ -33,7 +33,7 @@ async def write(arguments: Arguments, files: Files, approver: Approver) -> ToolO
             )
         text, success = _in_form_of(old, call.content), f"Successfully wrote to {call.path}"
         # The mode may let this call through unasked, and the user would not expect their work to go.
-        if not is_up_to_user and (unread := files.knowledge.lines_to_read(before, text)):
+        if not is_up_to_user and (unread := approver.knowledge.lines_to_read(before, text)):
             raise RevealingFailure(
                 f"{call.path} has text that you have not read as it is now, which may be the user's work. Nothing was "
                 f"written. Call read with offset={unread.start + 1} and limit={len(unread)}, and keep what should "

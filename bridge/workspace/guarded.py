@@ -18,7 +18,9 @@ _GUARDED = frozenset(
         # Shells, and what they load on entering a folder.
         ".envrc .direnv .autoenv .autoenv.zsh .mise .rtx.toml .profile .bashrc .bash_profile .bash_login .bash_logout "
         ".bash_aliases .zshrc .zshenv .zprofile .zlogin .zlogout .kshrc .cshrc .tcshrc .xprofile .xinitrc .tmux.conf "
-        ".ssh .ripgreprc .gdbinit .lldbinit"
+        ".ssh .ripgreprc .gdbinit .lldbinit "
+        # Settings that name a program for every use of a package manager, even one that only asks for its version.
+        ".cargo .yarnrc .yarnrc.yml .pnpmfile.cjs"
     ).split()
 )
 _GUARDED_FORMS = re.compile(
@@ -27,19 +29,30 @@ _GUARDED_FORMS = re.compile(
     re.DOTALL,
 )
 
+# These take effect as soon as they appear at a workspace's top, so an empty folder holds their place while a job runs.
+PLACEHOLDERS = (".rpi", ".zed", ".vscode")
+
 _SECRETS = frozenset(
     ".env .dev.vars .netrc _netrc .npmrc .pypirc .pgpass .my.cnf .htpasswd .git-credentials .vault-token .vault_pass "
-    ".s3cfg .boto .dockercfg .secrets .credentials.json credentials.json credentials.toml secrets.json secrets.toml "
-    "secrets.yaml secrets.yml kubeconfig".split()
+    ".s3cfg .boto .dockercfg .secrets "
+    "kubeconfig .envrc .envrc.local .envrc.private .flaskenv auth.json auth.toml token.json tokens.json .authinfo "
+    ".terraformrc terraform.rc credentials.tfrc.json .sentryclirc .pg_service.conf .mylogin.cnf .rclone.conf "
+    "rclone.conf .databrickscfg kaggle.json local.settings.json key.properties keystore.properties wp-config.php "
+    "application_default_credentials.json accesstokens.json".split()
 )
-_SECRET_ENDINGS = tuple(".env .key .p8 .p12 .pfx .ppk .jks .keystore .kdbx .tfstate .tfstate.backup".split())
+_SECRET_ENDINGS = tuple(
+    ".env .key .p8 .p12 .pfx .ppk .jks .keystore .kdbx .keytab .ovpn .tfstate .tfstate.backup .tfvars .tfvars.json "
+    ".kubeconfig .secret .token".split()
+)
 _SECRET_FORMS = re.compile(
     r"\.env[._-].*|id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][^.]*)?(?:\.(?:bak|old))?|ssh_host_\w+_key"
-    r"|(?:client_secret|service[_-]?account).*\.json",
+    r"|(?:client_secret|service[_-]?account|.*firebase-adminsdk).*\.json|\.\w+[_-]history|\.token"
+    # Settings that say what they hold, such as `db-secret.yaml`. Source files and pages of that name are no secrets.
+    r"|(?:[^.]*[._-])?(?:secrets?|credentials?|creds|passwords?|api[_-]?keys?)(?:\.[\w-]+)?"
+    r"\.(?:json|ya?ml|toml|ini|cfg|conf|properties|txt|csv)",
     re.DOTALL,
 )
 _SECRET_FOLDERS = frozenset(".ssh .gnupg .aws .azure .kube .secrets .password-store".split())
-PACKAGE_FOLDERS = ("node_modules", "site-packages")  # A key in a published package is a fixture for its tests.
 _EXAMPLES = frozenset("example examples sample template tmpl dist defaults schema".split())
 _PUBLIC_PEM = re.compile(r"cert|chain|pub|bundle|roots|crl|dhparam|^ca\.")
 # HFS+ leaves these characters out when it compares names.
@@ -77,3 +90,8 @@ def is_secret_folder(name: str) -> bool:
 def is_secret_path(path: str) -> bool:
     """Whether the file is a secret by its own name, or by that of a folder above it."""
     return is_secret(os.path.basename(path)) or any(map(is_secret_folder, path.split(os.sep)))
+
+
+def is_users_setting(name: str) -> bool:
+    """For a name directly in the home folder. Programs keep their settings, logins and histories under these."""
+    return name.startswith(".") or name.casefold() in ("library", "appdata", "snap")

@@ -1,39 +1,22 @@
-"""Walking folders without following links, and finding the ordinary files that a guarded name leads to. It blocks."""
+"""Walking folders without following links, and reading a small file of settings. It blocks."""
 
 import os
-import re
 import stat
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
-from bridge.workspace.paths import links_to_server
+from bridge.workspace.paths import links_to_server, parents
 
-_MAX_GUARDED_ENTRIES = 2_000
 _NAME_SURROGATE = 0x20000000  # This bit of a reparse tag says that the file stands for another one.
-_HOOKS_PATH = re.compile(r'^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]+)', re.IGNORECASE | re.MULTILINE)
 
 
-def files_run_through(guarded: str) -> list[str]:
-    """The links inside a guarded folder, and for `.git` its folders of hooks. The caller resolves them."""
-    inside, hooks = guarded, []
-    if os.path.basename(guarded) == ".git":  # The rest of it is large, and nothing is run from there.
-        inside = os.path.join(guarded, "hooks")
-        hooks = [inside, *(os.path.join(os.path.dirname(guarded), path) for path in _hooks_paths(guarded))]
-    return hooks + [entry.path for entry in islice(entries_below(inside), _MAX_GUARDED_ENTRIES) if is_link(entry)]
-
-
-def _hooks_paths(git_folder: str) -> list[str]:
-    return [path.strip() for path in _HOOKS_PATH.findall(small_text(os.path.join(git_folder, "config")))]
-
-
-def small_text(path: str) -> str:
+def small_text(path: str, limit: int = 1 << 20) -> str:
     """The start of a settings file, or nothing if it cannot be read."""
     if links_to_server(path) or not os.path.isfile(path):  # Opening a named pipe would wait for ever.
         return ""
     try:
         with open(path, "rb") as file:
-            return file.read(1 << 20).decode(errors="replace").replace("\0", "")
+            return file.read(limit).decode(errors="surrogateescape").replace("\0", "")
     except OSError:
         return ""
 
@@ -62,3 +45,16 @@ def entries_below(folder: str, skipped: Sequence[str] = ()) -> Iterator[os.DirEn
             yield entry
             if not is_link(entry) and entry.is_dir() and entry.name not in skipped:
                 waiting.append(entry.path)
+
+
+def links_in(path: str) -> dict[str, str]:
+    """Where each link on the way to `path` really lies, and where it leads."""
+    return {
+        os.path.join(os.path.realpath(os.path.dirname(step)), os.path.basename(step)): os.path.realpath(step)
+        for step in (path, *parents(path))
+        if os.path.islink(step)
+    }
+
+
+def is_empty_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path) and not any(entries_in(path))

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePath
@@ -152,3 +152,15 @@ def locate(path: str, workspace: Workspace, *, existing: bool = False) -> Place:
         if existing and os.path.exists(spelling):
             return Place(spelling, os.path.realpath(spelling))
     return Place(spelled, os.path.realpath(spelled))
+
+
+def parents(path: str) -> Iterator[str]:
+    """Nearest first."""
+    while path != (parent := os.path.dirname(path)):
+        yield (path := parent)
+
+
+def outermost(paths: Iterable[str]) -> list[str]:
+    """Those that lie in none of the others, sorted."""
+    unique = set(paths)
+    return sorted(path for path in unique if unique.isdisjoint(parents(path)))

@@ -10,7 +10,7 @@ import stat
 import sys
 from contextlib import ExitStack, closing, suppress
 from io import FileIO
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from bridge.host.files import patiently
 from bridge.host.no_follow import FILE_FLAGS, open_parent
@@ -18,6 +18,7 @@ from bridge.host.no_follow import FILE_FLAGS, open_parent
 # While a draft exists, its file is still whole, so any draft may be deleted. A rescue copy may be the only whole text.
 _DRAFT, _RESCUE = ".rpi-draft-", ".rpi-rescue-"
 _DRAFT_NAME = re.compile(re.escape(_DRAFT) + "[0-9a-f]{16}")
+_COPIED_AT_ONCE = 1024 * 1024
 _OPEN_FILES = "/proc/self/fd"
 
 
@@ -98,10 +99,18 @@ class Draft:
                 self._to_overwrite = data
             if mode is not None:
                 os.chmod(self._draft or "" if sys.platform == "win32" else file.fileno(), mode)
-            if not self._draft:
-                with open_parent(draft := self._new_path(_DRAFT)) as (folder, name):
-                    os.link(f"{_OPEN_FILES}/{file.fileno()}", name, dst_dir_fd=folder)
-                self._draft = draft
+            self._name(file)
+
+    def copy(self, source: BinaryIO, status: os.stat_result) -> None:
+        """The path is to stay as it is, but as a file of its own. `status` is that of `source`."""
+        with self._create(0o600) as file:
+            while data := source.read(_COPIED_AT_ONCE):
+                _write_at(file, file.tell(), data)
+            if not _copy_identity(self._path, status, file.fileno()):
+                raise PermissionError(errno.EPERM, "it belongs to somebody else")
+            if sys.platform != "win32":
+                os.utime(file.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+            self._name(file)
 
     def link_to(self, target: str) -> None:
         """The path is to become a symbolic link."""
@@ -145,6 +154,12 @@ class Draft:
                 descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL | FILE_FLAGS, mode, dir_fd=folder)
                 self._draft = draft
         return FileIO(descriptor, "w")
+
+    def _name(self, file: FileIO) -> None:
+        if not self._draft:
+            with open_parent(draft := self._new_path(_DRAFT)) as (folder, name):
+                os.link(f"{_OPEN_FILES}/{file.fileno()}", name, dst_dir_fd=folder)
+            self._draft = draft
 
     def _move_to(self, path: str) -> None:
         assert self._draft

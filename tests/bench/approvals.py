@@ -12,17 +12,17 @@ from collections import defaultdict
 
 from bridge.permissions.actions import RunCommand
 from bridge.permissions.policy import decide
-from bridge.permissions.situation import Bounds, Repository, Situation, Survey
+from bridge.permissions.situation import Bounds, Found, GitFacts, Situation
+from bridge.sandbox.view import View
 from bridge.workspace.paths import Place
 
 ROOT = "/project"
+SHOWN = [ROOT, "/usr", "/bin", "/etc"]
 SETTINGS = {
-    "auto": {"mode": "auto", "has_sandbox": True, "private_tmp": True},
-    "auto, with no private /tmp": {"mode": "auto", "has_sandbox": True},
+    "auto": {"mode": "auto", "view": View("/home/user", "/scratch", True, SHOWN)},
+    "auto, with no private /tmp": {"mode": "auto", "view": View("/home/user", "/scratch", False, SHOWN)},
     "ask, with no sandbox": {"mode": "ask"},
 }
-# The projects' files are not recorded. Projects usually keep these names out of git, and so of checkpoints.
-IGNORED = {"node_modules", "dist", "build", "target", ".venv", "__pycache__", ".pytest_cache", "coverage"}
 
 
 class PlainDisk:
@@ -37,9 +37,6 @@ class PlainDisk:
     def is_folder(self, path):
         return "." not in os.path.basename(path)
 
-    def size(self, path):
-        return 0
-
     def has_other_names(self, path):
         return False
 
@@ -49,23 +46,23 @@ class PlainDisk:
     def find_program(self, name, folders):
         return f"/usr/bin/{name}"
 
-    def survey(self, folder):
-        return Survey()
+    def found_below(self, folder):
+        return Found()
 
-    def found_below(self, folder, patterns):
-        return None
+    def holds_token(self, path):
+        return False
+
+    def run_from_outside(self):
+        return []
 
     def unignored(self, folder):
         return []
 
-    def toolchains(self, environment, home):
+    def run_through(self, folder):
         return []
 
-    def guarded_targets(self, folder):
-        return []
-
-    def repository(self, folder, git, environment):
-        return Repository(ROOT)
+    def repository(self, folder):
+        return GitFacts(ROOT)
 
 
 def questions(commands, **setting):
@@ -74,11 +71,9 @@ def questions(commands, **setting):
     for command in commands:
         situation = Situation(
             rules=rules,
-            bounds=Bounds((Place(ROOT, ROOT),), scratch="/scratch"),
+            bounds=Bounds((Place(ROOT, ROOT),)),
             disk=PlainDisk(),
-            environment={"HOME": "/home/user", "PATH": "/usr/bin", "TMPDIR": "/scratch"},
-            has_snapshots=True,
-            checkpoint_holds=lambda paths: IGNORED.isdisjoint("/".join(paths).split("/")),
+            environment={"HOME": "/home/user", "PATH": "/usr/bin", "TMPDIR": "/tmp"},
             **setting,
         )
         ruling = decide(RunCommand(command), situation)

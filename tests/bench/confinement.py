@@ -10,18 +10,18 @@ from unittest import mock
 import anyio
 
 from bridge.host import inotify
-from bridge.sandbox.sandbox import Sandbox
+from bridge.workspace.access import READ_ONLY, Access
 from tests.bench.report import bounded
 from tests.support.home import write
 from tests.support.sandbox import path_with_bubblewrap
 from tests.support.shell import open_shell, run, text
 
 
-async def median_time(shell, confinement):
+async def median_time(shell, access):
     times = []
     for _ in range(40):
         began = time.perf_counter()
-        result = await run(shell, "echo hi", confinement=confinement)
+        result = await run(shell, "echo hi", access=access, changes_files=False)
         times.append(time.perf_counter() - began)
         assert not result.failed, text(result)
     return statistics.median(times)
@@ -29,10 +29,10 @@ async def median_time(shell, confinement):
 
 async def measure(label, folder):
     env = {**os.environ, "PATH": path_with_bubblewrap()}
-    sandbox = Sandbox(env, [folder / "project"], folder / "sandbox", [], folder / "running")
-    assert await sandbox.problem() is None
-    async with open_shell(folder, env, sandbox=sandbox) as shell:
-        plain, reading, writing = [await median_time(shell, level) for level in (None, "read-only", "workspace")]
+    async with open_shell(folder, env) as shell:
+        plain, reading, writing = [
+            await median_time(shell, level) for level in (None, READ_ONLY, Access(writes_workspace=True))
+        ]
     bounded(f"Confining a reading command, {label}", reading - plain, 0.015)
     bounded(f"Confining a writing command, {label}", writing - plain, 0.015)
 
@@ -48,7 +48,7 @@ async def main():
         with mock.patch.object(inotify, "_LOCAL", set()):
             await measure("with no inotify", folder)
         for number in range(100):
-            write(folder / "project" / str(number % 50) / str(number) / ".envrc", "")
+            write(folder / "project" / str(number % 50) / str(number) / ".exrc", "")
         await measure("with 100 guarded files", folder)
 
 

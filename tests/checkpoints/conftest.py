@@ -1,13 +1,13 @@
 import pytest
 
-from bridge.checkpoints import calls
+from bridge.checkpoints import recording
 from tests.checkpoints.support import Thread
 
 
 @pytest.fixture(autouse=True)
 def every_command_is_brief(monkeypatch):
     """Otherwise a busy machine would decide which changes are doubted."""
-    monkeypatch.setattr(calls, "BRIEF_S", 1e9)
+    monkeypatch.setattr(recording, "BRIEF_S", 1e9)
 
 
 @pytest.fixture

@@ -8,12 +8,11 @@ from functools import partial
 from anyio.from_thread import start_blocking_portal
 
 from bridge.checkpoints.checkpoints import Checkpoints
+from bridge.checkpoints.recording import CommandRecording, WriteRecording
 from bridge.host.bash import find_bash
-from bridge.permissions.actions import RunCommand
-from bridge.permissions.disk import LocalDisk
-from bridge.permissions.policy import decide
-from bridge.permissions.situation import Bounds, Situation
-from bridge.workspace.paths import Place
+from bridge.worksite import diffs
+from bridge.workspace.git import Git
+from bridge.workspace.neighbours import Neighbours
 from tests.support.home import SYSTEM_VARIABLES
 
 
@@ -36,7 +35,10 @@ class Thread:
         self._open()
 
     def _open(self):
-        places = self.roots, self.folder, self.store, self.env
+        self.running = []
+        neighbours = Neighbours(self.store.with_name("running"), [os.path.realpath(root) for root in self.roots])
+        self._exits.callback(neighbours.close)
+        places = self.roots, self.folder, self.store, self.env, Git(self.env, self.roots), neighbours
         self.checkpoints = self.call(Checkpoints, *places, self.notices.append, lambda: self.began_in)
 
     def call(self, function, *args, **named):
@@ -46,8 +48,30 @@ class Thread:
         """Call a method of `Checkpoints`, and wait for its result."""
         return self.call(getattr(self.checkpoints, method), *args, **named)
 
-    def during(self, method, argument, *more):
-        return self._portal.wrap_async_context_manager(getattr(self.checkpoints, method)(str(argument), *more))
+    @contextmanager
+    def during(self, kind, argument, *more):
+        """`kind` is `command`, `unconfined`, `job` or `writing`."""
+        if kind == "writing":
+            recording = WriteRecording(str(argument), *more)
+        else:
+            self.ask("ready")
+            recording = CommandRecording(argument, is_confined=kind != "unconfined", is_job=kind == "job")
+        self.running.append(recording)
+        self.ask("follow", [*self.running])
+        try:
+            yield recording
+        finally:
+            self.running.remove(recording)
+            self.ask("follow", [*self.running])
+
+    def unheld(self):
+        self.ask("look_again")
+        return sorted(os.path.relpath(path, self.project) for path in self.checkpoints.unheld)
+
+    def diff(self, changes=None, **named):
+        if changes is None:
+            return diffs.show(self.ask("changes", **named), self.checkpoints, diffs.IN_THREAD)
+        return diffs.show(changes, self.checkpoints, diffs.ON_CARD)
 
     def restart(self):
         self.ask("aclose")
@@ -71,14 +95,10 @@ class Thread:
         """As the user."""
         subprocess.run([find_bash(self.env), "-ec", script], cwd=self.project, env=self.env, check=True)
 
-    def run(self, script):
-        with self.during("command", script, self.paths_in(script)) as diff:
+    def run(self, script, kind="command"):
+        with self.during(kind, script) as recording:
             self.shell(script)
-        return diff
-
-    def paths_in(self, script):
-        bounds = Bounds((Place(str(self.project), os.path.realpath(self.project)),))
-        return decide(RunCommand(script), Situation("bypass", [], bounds, LocalDisk(), self.env)).named
+        return self.diff(recording.changes)
 
     def write(self, name, content):
         path = self.project / name
@@ -86,10 +106,10 @@ class Thread:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
 
-    def do(self, script):
+    def do(self, script, kind="command"):
         """A whole turn of one command."""
         with self.turn():
-            return self.run(script)
+            return self.run(script, kind)
 
     def apply(self, plan, **named):
         async def navigate(entry_id):

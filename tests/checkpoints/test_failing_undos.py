@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from bridge.checkpoints import calls, restore
+from bridge.checkpoints import recording, restore
 from bridge.errors import BridgeError
 from bridge.workspace import replacing
 from tests.checkpoints.support import Thread, names
@@ -95,7 +95,7 @@ def test_an_undo_that_lacked_room_is_the_one_that_the_next_undo_does(agent, monk
 
 
 def test_a_doubted_rename_that_is_left_stays_whole(agent, monkeypatch):
-    monkeypatch.setattr(calls, "BRIEF_S", 0)
+    monkeypatch.setattr(recording, "BRIEF_S", 0)
     agent.shell("mkdir lib; echo 1 > lib/a")
     agent.do("mv lib core")
     plan = agent.ask("plan_undo")

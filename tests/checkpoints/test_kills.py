@@ -15,8 +15,8 @@ from tests.support.undoing import tree
 
 pytestmark = pytest.mark.posix
 
-START = "mkdir d .venv; echo 1 > a; echo 2 > d/b; echo 3 > c; ln -s a link; echo 5 > .venv/ignored"
-WORK = "echo new | tee a > .venv/ignored; rm -r d c link; echo file > d; mkdir c; echo 4 > c/e"
+START = "mkdir d .venv; echo 1 > a; echo 2 > d/b; echo 3 > c; ln -s a link; echo 5 > .venv/x"
+WORK = "echo new | tee a > /dev/null; rm -r d c link; echo file > d; mkdir c; echo 4 > c/e"
 
 
 def work_until_killed(base, action, countdown):
@@ -65,7 +65,7 @@ def test_a_turn_that_was_killed_can_be_undone(tmp_path):
         if thread.ask("turns"):
             assert thread.undo().cannot == []
         assert tree(thread.project) == before
-        assert thread.ask("covers")
+        assert thread.unheld() == []
         if not killed:
             break
     assert countdown > 20

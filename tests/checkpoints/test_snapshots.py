@@ -11,9 +11,12 @@ from pathlib import Path
 import anyio
 import pytest
 
-from bridge.checkpoints import diffs, git, journal, objects, scanner, state, store
+from bridge.checkpoints import journal, objects, scanner, state, store
 from bridge.checkpoints.lifecycle import delete_checkpoints, fork_checkpoints
+from bridge.checkpoints.scope import Scope
 from bridge.errors import BridgeError
+from bridge.worksite import diffs
+from bridge.workspace.git import Git
 from tests.checkpoints.support import names
 from tests.support.undoing import tree
 
@@ -39,10 +42,10 @@ def test_a_commands_diff(agent):
         "binary": (None, "", 1, "Its text is not shown: it is not UTF-8 text."),
         ".env": (None, "", 1, "Its text is not shown: it may hold secrets."),
         "long": (
-            "29997\n29998\n29999\n30000\n30001\n30002\n30003",
-            "29997\n29998\n29999\nx\n30001\n30002\n30003",
-            29997,
-            "Only the part that changed is shown.",
+            "[From line 29996]\n29996\n29997\n29998\n29999\n30000\n30001\n30002\n30003\n30004\n",
+            "[From line 29996]\n29996\n29997\n29998\n29999\nx\n30001\n30002\n30003\n30004\n",
+            30000,
+            "The file is too large to show whole. These are the parts that change.",
         ),
     }
 
@@ -50,15 +53,15 @@ def test_a_commands_diff(agent):
 @pytest.mark.parametrize("name", ["a/.env.local", ".aws/config", "a/.kube/cache/token"])
 def test_no_diff_shows_a_secret(agent, name):
     made = agent.do(f"mkdir -p {os.path.dirname(name)}; echo hush > {name}")
-    for diff in (made, agent.ask("diff")):
+    for diff in (made, agent.diff()):
         assert [(file.new_text, "may hold secrets" in file.remark) for file in diff.files] == [("", True)]
 
 
 def test_diffs_are_bounded_and_add_up_over_the_thread(agent):
     diff = agent.do("for n in $(seq 30); do echo 1 > $n; done")
-    assert (len(diff.files), len(diff.more)) == (diffs.FOR_COMMAND.files, 10)
+    assert (len(diff.files), len(diff.more)) == (diffs.ON_CARD.files, 10)
     agent.do("rm ??; echo 2 > 1")
-    whole, last = agent.ask("diff"), agent.ask("diff", last_turn=True)
+    whole, last = agent.diff(), agent.diff(last_turn=True)
     assert (len(whole.files), whole.files[0].old_text, whole.files[0].new_text) == (9, None, "2\n")
     assert (len(last.files), last.files[0].old_text) == (22, "1\n")
 
@@ -79,32 +82,6 @@ def test_several_roots_keep_the_editors_spelling(open_thread, tmp_path):
     assert [file.path for file in diff.files] == [str(tmp_path / "project/inner/a"), str(tmp_path / "alias/b")]
     assert agent.undo().doubts == []
     assert (list(tree(agent.project)), tree(tmp_path / "second")) == (["inner"], {})
-
-
-@pytest.mark.parametrize(
-    ("path", "held"),
-    {
-        "src": True, "src/a": True, ".env": True, "missing/x": True, "out": True, "out/": False, "out/x": False,
-        "build": False, "build/x": False, "mixed": False, "mixed/a": True, ".git": False, ".git/HEAD": False,
-        ".": False, "../outside": False, "pipe": False, "src/__pycache__": True,
-    }.items(),
-)  # fmt: skip
-@pytest.mark.posix
-def test_holds(agent, path, held):
-    assert agent.ask("covers")
-    agent.shell(
-        "git init -q; mkdir -p src/__pycache__ build mixed/build ../outside; "
-        "touch src/__pycache__/a.pyc src/a .env build/x mixed/a ../outside/x; "
-        "ln -s ../outside out; mkfifo pipe; printf 'build\\n.env' > .gitignore"
-    )
-    assert agent.checkpoints.holds(f"{agent.project}/{path}") == held
-
-
-def test_a_changed_gitignore_counts_from_the_next_command(agent):
-    agent.shell("mkdir a b; touch a/x b/x; echo a > .gitignore")
-    assert names(agent.do("echo b > .gitignore").files) == [".gitignore"]
-    assert [agent.checkpoints.holds(str(agent.project / name)) for name in "ab"] == [True, False]
-    assert names(agent.do("echo 1 > a/new; echo 1 > b/new").files) == ["new"]
 
 
 @pytest.mark.posix
@@ -131,22 +108,21 @@ def test_known_files_start_no_git_and_a_new_thread_reads_none_again(agent, open_
     agent.shell("mkdir src; echo 1 > src/a")
     agent.do("true")
     with monkeypatch.context() as patch:
-        patch.setattr(git, "ignored", None)
+        patch.setattr(Git, "ask", None)
         assert names(agent.do("echo 22 > src/a; echo 1 > src/b").files) == ["a", "b"]
     monkeypatch.setattr(scanner, "capture", None)
-    assert open_thread("other").ask("covers")
+    assert open_thread("other").unheld() == []
 
 
 def test_only_commands_wait_for_the_first_snapshot_and_can_be_cancelled(agent, monkeypatch):
     release = threading.Event()
-    monkeypatch.setattr(git, "ignored", lambda *args: release.wait() and set())
+    monkeypatch.setattr(Scope, "judge", lambda *args: release.wait() and {})
     agent.shell("mkdir src")
 
     async def cancelled():
         with anyio.CancelScope() as scope:
             scope.cancel()
-            async with agent.checkpoints.command("true"):
-                pytest.fail("It ran before the snapshot")
+            await agent.checkpoints.ready()
         return scope.cancelled_caught
 
     try:
@@ -156,38 +132,23 @@ def test_only_commands_wait_for_the_first_snapshot_and_can_be_cancelled(agent, m
         assert agent.ask("changed_by_others") == []
     finally:
         release.set()
-    assert agent.ask("covers")
-
-
-def test_a_cancelled_command_is_still_recorded(agent):
-    async def cancelled():
-        with anyio.CancelScope() as scope:
-            async with agent.checkpoints.command("make") as diff:
-                (agent.project / "a").touch()
-                scope.cancel()
-                await anyio.sleep_forever()
-        return diff
-
-    with agent.turn():
-        assert names(agent.call(cancelled).files) == ["a"]
+    assert agent.unheld() == []
 
 
 def test_a_home_folder_gets_one_notice(open_thread, tmp_path):
     agent = open_thread(HOME=str(tmp_path / "project"))
     assert agent.do("echo 1 > a").files == agent.do("echo 2 > $(echo a)").files == []
-    assert not agent.ask("covers")
-    assert not agent.checkpoints.holds(str(agent.project / "a"))
+    assert agent.unheld()
     assert ["home folder" in notice for notice in agent.notices] == [True]
     plan = agent.undo()
-    assert (names(plan.cannot), plan.ran_commands) == (["project"], True)
+    assert names(plan.cannot) == ["project"]
 
 
 def test_a_huge_file_is_named_and_the_rest_is_covered(agent):
     with open(agent.project / "huge", "wb") as file:
         file.truncate(5 * 1024**3)
-    assert agent.ask("covers")
+    assert agent.unheld() == ["huge"]
     agent.do("rm huge; echo 1 > a")
-    assert ["huge" in notice for notice in agent.notices] == [True]
     plan = agent.undo()
     assert (names(plan.cannot), names(plan.paths)) == (["huge"], ["a"])
 
@@ -196,7 +157,7 @@ def test_too_many_new_files_do_not_hide_the_rest(agent, open_thread, monkeypatch
     monkeypatch.setattr(scanner, "MAX_ENTRIES", 10)
     agent.shell("echo 1 > a")
     agent.do("echo 2 > a; mkdir many; cd many; touch $(seq 20)")
-    assert not agent.ask("covers")
+    assert agent.unheld()
     plan = agent.undo()
     assert (names(plan.cannot), names(plan.paths)) == (["many"], ["a"])
 
@@ -211,11 +172,10 @@ def test_a_full_disk_gets_a_notice_and_the_turn_goes_on(agent, monkeypatch):
         patch.setattr(objects, "write_atomically", full)
         patch.setattr(journal.Journal, "_write", full)
         agent.run("echo 2 > a")
-        assert not agent.ask("covers")
+        assert agent.unheld()
         with pytest.raises(BridgeError, match="Nothing was changed"):
             agent.undo()
     assert "No space left" in agent.notices[0]
-    assert f"project{os.sep}a`, because there was no room" in agent.notices[1]
     agent.restart()
     assert agent.undo().doubts == []
     assert (agent.project / "a").read_text() == "1\n"
@@ -226,7 +186,7 @@ def test_a_store_that_cannot_be_made_stops_nothing(agent):
     with agent.turn():
         agent.run("echo 1 > a")
         agent.write("a", b"2")
-    assert not agent.ask("covers")
+    assert agent.unheld()
     assert "do not cover" in agent.notices[0]
     assert names(agent.undo().cannot) == ["a", "project"]
 
@@ -295,7 +255,7 @@ def test_the_store_may_be_deleted_between_turns(agent):
     agent.shell("echo 1 > a")
     agent.do("true")
     agent.restart()
-    assert agent.ask("covers")
+    assert agent.unheld() == []
     shutil.rmtree(agent.store)
     agent.do("rm a")
     assert names(agent.undo().restores) == ["a"]

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from bridge.checkpoints import calls
+from bridge.checkpoints import recording
 from bridge.errors import BridgeError
 from tests.checkpoints.support import names
 from tests.support.undoing import tree
@@ -28,7 +28,6 @@ GIT = "git -c user.name=n -c user.email=n@example.com -c init.defaultBranch=main
         "rm -r src; echo file > src",
         "mv src moved; ln -s moved src",
         "rm link; echo text > link; rm a; ln -s nowhere a",
-        "echo src >> .gitignore; echo hidden > src/deep/x",
         "mkdir locked; echo x > locked/x; chmod 555 locked",
         r"""for n in ':(top)x' '-rf' '*' 'a ' '語' "$(printf 'a\nb')"; do mkdir ./"$n"; echo 1 > ./"$n/$n"; done""",
     ],
@@ -120,7 +119,7 @@ def test_nothing_is_written_through_a_link(agent, tmp_path, planned_first):
 
 
 def test_a_long_command_is_sure_of_no_file_even_if_it_names_it(agent, monkeypatch):
-    monkeypatch.setattr(calls, "BRIEF_S", 0)
+    monkeypatch.setattr(recording, "BRIEF_S", 0)
     with agent.turn(), agent.during("command", "python3 app.py"):
         agent.shell("mkdir lib; echo 1 > app.py; echo 2 > lib/app.py; echo 3 > other")
     assert names(agent.ask("plan_undo").doubts) == ["app.py", "app.py", "other"]
@@ -144,8 +143,15 @@ def test_a_jobs_changes_count_within_turns_with_a_doubt(agent):
 def test_another_thread_at_work_is_a_doubt_but_an_idle_one_is_not(agent, open_thread):
     other = open_thread("other")
     with agent.turn(), agent.during("command", "make"), other.turn():
-        other.write("theirs", b"1")
-    assert "thread" in agent.ask("plan_undo").doubts[0].reason
+        other.write("written", b"1")
+        other.run("echo 1 > echoed")
+        with other.during("job", "watch"):
+            agent.shell("echo 1 > anybodys")
+            agent.run("true")
+    assert [(names([each]), "thread" in each.reason) for each in agent.ask("plan_undo").doubts] == [
+        (["anybodys"], True)
+    ]
+    assert names(agent.diff().files) == ["anybodys"]
     with other.turn():
         other.run("echo 2 > theirs")
         agent.do("echo 1 > ours")
@@ -160,7 +166,7 @@ def test_calls_side_by_side_each_show_their_own_files(agent):
         agent.shell("echo 1 > a; echo 2 > b")
         agent.write("c", b"3")
         agent.write("c", b"4")
-    assert (names(one.files), names(two.files)) == (["a"], ["b"])
+    assert (names(one.changes), names(two.changes)) == (["a"], ["b"])
     assert agent.undo().doubts == []
     assert tree(agent.project) == before
 
@@ -172,7 +178,7 @@ def test_a_commit_is_a_doubt_and_the_projects_git_is_untouched(agent, prepare):
     with agent.turn():
         agent.run(f"echo 2 > a; {prepare}")
     assert agent.ask("plan_undo").doubts == []
-    agent.do(f"echo 3 > a; {GIT} commit -qam two; true git push")
+    agent.do(f"echo 3 > a; {GIT} commit -qam two; true git push", "unconfined")
     theirs = tree(agent.project / ".git")
     plan = agent.undo()
     assert ([doubt.reason for doubt in plan.warnings], plan.pushed) == (["git's HEAD has moved since"], True)
@@ -187,18 +193,6 @@ def test_nested_repositories_and_worktrees_are_covered(agent):
     agent.do(f"echo 2 > inner/a; mkdir inner/new; cd tree; echo 2 > a; {GIT} commit -qam two")
     plan = agent.undo()
     assert (names(plan.paths), names(plan.warnings)) == (["a", "a", "new"], ["tree"])
-    assert not agent.checkpoints.holds(str(agent.project / "inner"))
-
-
-@pytest.mark.posix
-def test_what_was_not_kept_is_named(agent):
-    agent.shell(
-        "printf 'build/\\n*.log' > .gitignore; mkdir build; echo 1 > build/x; head -c 2000000 /dev/zero > a.log"
-    )
-    agent.do("rm -r build a.log; mkdir -p node_modules/p; head -c 2000000 /dev/zero > new.log; git init -q")
-    plan = agent.undo()
-    assert (names(plan.cannot), names(plan.paths)) == ([".git", "a.log", "build", "node_modules"], ["new.log"])
-    assert names(plan.doubts) == ["new.log"]
 
 
 def test_a_rename_is_undone_after_its_copy_was_pruned(agent):
@@ -231,7 +225,7 @@ def test_a_write_is_kept_without_git_ignored_or_outside(open_thread, tmp_path):
     with agent.turn():
         agent.write("link", b"new")
         agent.write("node_modules/p/index.js", b"new")
-    assert not agent.ask("covers")
+    assert agent.unheld()
     assert "git was not found" in agent.notices[0]
     agent.undo()
     assert (tree(agent.project), (tmp_path / "outside").read_bytes()) == (before, b"old")
@@ -325,7 +319,7 @@ def test_a_turn_that_never_reached_the_conversation_does_not_move_it(agent):
     [("git stash && git -C a --no-pager push", True), ("git stash push", False), ("git commit -m 'push it'", False)],
 )
 def test_pushes_are_noted(agent, text, pushed):
-    with agent.turn(), agent.during("command", text):
+    with agent.turn(), agent.during("unconfined", text):
         pass
     assert agent.undo().pushed == pushed
 

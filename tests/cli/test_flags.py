@@ -79,7 +79,3 @@ def test_the_start_mode_and_bypass():
     assert modes(bypass=True) == modes({"RPI_ACP_NO_PERMISSION_GATE": "1"}) == ("bypass", True)
     with pytest.raises(ValueError, match="--start-mode plan contradicts"):
         modes({"RPI_ACP_NO_PERMISSION_GATE": "1"}, start_mode="plan")
-
-
-def test_the_sandbox_is_switched_off_only_on_request():
-    assert [configure(env={"RPI_ACP_NO_SANDBOX": value}).no_sandbox for value in ("", "0", "1")] == [False, False, True]

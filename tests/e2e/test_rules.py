@@ -56,7 +56,8 @@ def test_only_a_rule_given_for_leaving_lets_a_command_out_in_auto_or_plan(thread
         assert outcome(thread, model, "make test") == "confined"
         assert outcome(thread, model, bash("make test", outside_sandbox=True)) == "asks"
     assert not (home.root / "marker").exists()
-    assert outcome(thread, model, bash("make test", outside_sandbox=True), "allow_always") == "asks"
+    assert "allow_always" not in [each["kind"] for each in thread.asked[0]["options"]]
+    assert "with all your rights" in said(thread, "allow --outside make test")
     assert outcome(thread, model, bash("make test -s", outside_sandbox=True)) == "runs"
     assert (home.root / "marker").exists()
 

@@ -62,7 +62,7 @@ def test_every_ending_looks_the_same_in_a_replay(start, model, home, client):
     results(
         live,
         model,
-        bash("echo no; exit 1"),
+        bash("sh -c 'touch /usr/no'"),
         bash("echo slow; sleep 600", timeout=0.3),
         bash("echo serving; sleep 600", background=True),
         bash("sleep 600 & echo left; exit 2"),

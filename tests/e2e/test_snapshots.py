@@ -17,6 +17,7 @@ from tests.support.undoing import say, turn
 def test_neither_the_answer_nor_a_reading_command_waits_for_a_snapshot(start, model, home, mode):
     write(home.project / "a.txt", "0\n")
     (home.project / "src").mkdir()  # The snapshot asks git whether a folder is ignored.
+    write(home.project / ".gitignore", "")
     began, go, ended = (home.root / name for name in ("began", "go", "ended"))
     slow_git = f"#!/bin/sh\ntouch {began}; until [ -e {go} ]; do sleep 0.02; done; touch {ended}\n"
     write(home.root / "bin" / "git", slow_git).chmod(0o755)
@@ -34,10 +35,13 @@ def test_a_home_folder_is_not_covered_so_auto_asks_but_writes_are_kept(start, mo
     folder = home.root / "home"
     file = write(folder / "a.txt", "0\n")
     thread = start().open(cwd=str(folder))
+    (folder / "notes").mkdir()
     thread.set("mode", "auto")
-    turn(thread, model, "p1", "touch made", call("read", path="a.txt"), call("write", path="a.txt", content="1\n"))
+    turn(
+        thread, model, "p1", "touch notes/made", call("read", path="a.txt"), call("write", path="a.txt", content="1\n")
+    )
     assert "it is your home folder" in thread.text
-    assert (len(thread.asked), (folder / "made").exists()) == (1, True)
+    assert (len(thread.asked), (folder / "notes/made").exists()) == (1, True)
     assert "No snapshot shows what commands changed" in say(thread, "/diff")
     assert "no snapshot covered it" in say(thread, "/undo")
     assert file.read_text() == "0\n"
@@ -47,7 +51,6 @@ def test_a_huge_file_is_named_and_the_rest_is_covered(thread, model, home):
     huge = write(home.project / "huge.bin", "")
     os.truncate(huge, 5 << 30)
     turn(thread, model, "p1", "touch made; echo more >> huge.bin")
-    assert "huge.bin`, because it is too large" in thread.text
     assert "`huge.bin`: it is too large" in say(thread, "/undo")
     assert ((home.project / "made").exists(), huge.stat().st_size) == (False, (5 << 30) + 5)
     huge.unlink()

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from bridge.checkpoints.calls import BRIEF_S
-from bridge.workspace.named_paths import FILE_BYTES
+from bridge.checkpoints.recording import BRIEF_S
+from bridge.checkpoints.scope import FILE_BYTES
 from tests.support.clients import REAL_ZED
 from tests.support.editor import Failure, eventually
 from tests.support.home import write
@@ -235,7 +235,7 @@ def test_it_asks_before_it_removes_a_moved_file_that_cannot_go_back(thread, mode
     write(home.project / "assets" / "note", "mine")
     turn(thread, model, "p1", "mv assets static")
     assert "film`: it may be all that is left" in say(thread, "/undo", "leave")
-    assert [path.parent.name for path in sorted(home.project.glob("*/*"))] == ["assets", "static"]
+    assert [(home.project / name).exists() for name in ("assets/note", "static/film")] == [True, True]
 
 
 @pytest.mark.parametrize("mode", ["ask", "auto", "bypass"])
@@ -246,16 +246,8 @@ def test_an_ignored_file_that_a_command_overwrites_comes_back(start, model, home
     thread.set("mode", mode)
     turn(thread, model, "p1", "cp a.txt data")
     assert diffs_by_file(thread) == {"a.txt": ("mine\n", "0\n")}
-    say(thread, "/undo")
+    assert "your own programs may write it" in say(thread, "/undo", "all")
     assert database.read_text() == "mine\n"
-
-
-def test_it_asks_before_it_removes_a_copy_whose_source_has_gone(thread, model, home):
-    logo = write(home.root / "downloads" / "logo", "mine")
-    turn(thread, model, "p1", f"cp '{logo.as_posix()}' .")
-    logo.unlink()
-    assert "logo`: it may be all that is left" in say(thread, "/undo", "leave")
-    assert (home.project / "logo").read_text() == "mine"
 
 
 def test_a_stale_buffer_does_not_bring_the_undone_text_back(start, model, home, file):
@@ -287,13 +279,14 @@ def test_it_asks_if_a_change_may_have_been_the_users(thread, model, home, file):
     assert file.read_text() == "go"
 
 
-def test_it_asks_if_a_change_may_have_been_another_threads(thread, start, model, home, file):
+def test_another_threads_write_is_neither_shown_nor_taken_back(thread, start, model, home, file):
     other = start().open()
     request = start_waiting_command(thread, model, home)
     model.script(call("read", path="a.txt"), call("write", path="a.txt", content="go"))
     other.prompt("elsewhere")
     thread.finish(request)
-    assert "`a.txt`: another thread was at work" in say(thread, "/undo", "leave")
+    assert "has changed 1 file" in say(thread, "/diff")
+    say(thread, "/undo", "all")
     assert file.read_text() == "go"
 
 

@@ -2,13 +2,13 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 from bridge.permissions.actions import ChangeFile, ReadFile, RunCommand
 from bridge.permissions.disk import LocalDisk
 from bridge.permissions.places import locate
 from bridge.permissions.policy import decide
 from bridge.permissions.situation import Bounds, Situation
+from bridge.sandbox.view import View
 from bridge.workspace.paths import Place
 from tests.support.wine import UNDER_WINE
 
@@ -45,21 +45,13 @@ class Project:
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
         subprocess.run(["git", *identity, *arguments], cwd=self.root, env=self.environment, check=True)
 
-    def situation(self, mode="ask", *, sandbox=False, **changes):
-        bounds = Bounds(
-            (Place(str(self.root), str(self.root)),), scratch=str(self.scratch), private=(str(self.home / ".rpi"),)
-        )
-        fields = {
-            "bounds": bounds,
-            "disk": LocalDisk(),
-            "has_snapshots": True,
-            "checkpoint_holds": self._checkpoint_holds,
-        }
-        return Situation(mode, self.rules, environment=self.environment, has_sandbox=sandbox, **fields | changes)
-
-    def _checkpoint_holds(self, paths):
-        """Everything is held, except what is named `ignored…`."""
-        return not any(path.name.startswith("ignored") or any(path.rglob("ignored*")) for path in map(Path, paths))
+    def situation(self, mode="ask", *, sandbox=False, private_tmp=False, **changes):
+        root = str(self.root)
+        bounds = Bounds((Place(root, root),), private=(str(self.home / ".rpi"),), home=str(self.home))
+        readable = [root, "/usr", "/etc", *changes.pop("toolchains", ())]
+        view = View(str(self.home), str(self.scratch), private_tmp, readable) if sandbox else None
+        fields = {"bounds": bounds, "disk": LocalDisk.of(self.environment, [root]), "view": view}
+        return Situation(mode, self.rules, environment=self.environment, **fields | changes)
 
     def run(self, command, mode="ask", *, outside=False, **changes):
         """The ruling only. Nothing is run."""
@@ -83,3 +75,8 @@ class Project:
     def always_reject(self, ruling):
         self.rules += ruling.always_reject.rules
         return ruling.always_reject.label
+
+
+def how(ruling):
+    """How a command runs: `workspace` or `read-only` if it is confined, and otherwise None."""
+    return ruling.access and ("workspace" if ruling.access.writes_workspace else "read-only")

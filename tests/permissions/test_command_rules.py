@@ -14,12 +14,11 @@ from tests.bench.approvals import print_ask_rates
 def test_in_auto_only_a_rule_for_leaving_lets_code_out(project):
     project.always_allow(project.run("cargo test"))
     project.always_allow(project.auto("git commit -m x"))
-    assert project.auto("cargo test").confinement == "workspace"
+    assert project.auto("cargo test").access.writes_workspace
     assert project.auto("cargo test && git commit -m y").verdict == "ask"
-    label = project.always_allow(project.auto("cargo test", outside=True))
-    assert label == "Always allow cargo test … in this project, outside the sandbox"
+    project.rules += rules_for("--outside cargo test", allow=True, situation=project.situation("auto"))
     assert project.auto("cargo test -q", outside=True).verdict == "allow"
-    assert project.auto("cargo test").confinement == "workspace"
+    assert project.auto("cargo test").access.writes_workspace
     assert project.auto("ls", outside=True).verdict == "ask"
     assert project.run("ls", outside=True).verdict == "allow"
 
@@ -171,7 +170,7 @@ def test_one_always_names_a_rule_for_each_part_that_needs_one(project):
 def test_an_always_about_a_folder_covers_reading_commands(project):
     project.always_allow(project.read("../outside/marker"))
     for command in ("cat ../outside/marker", "ls ../outside", "cd ../outside && wc marker"):
-        assert (project.auto(command).verdict, project.auto(command).confinement) == ("allow", None)
+        assert (project.auto(command).verdict, project.auto(command).access) == ("allow", None)
     for command in ("cat ../outside/deep/marker", "grep -r x ../outside", "rm ../outside/marker"):
         assert project.auto(command).verdict == "ask"
     project.always_reject(project.read("../outside/deep/marker"))
@@ -241,8 +240,9 @@ def test_another_tools_command_is_only_ever_known_word_for_word(project):
 
     project.rules += [Rule("prefix", "cargo test", True, outside_sandbox=True), Rule("prefix", "git push", False)]
     assert [foreign(c).verdict for c in ("ls", "cargo test", "if ($a) { git push }")] == ["ask", "ask", "refuse"]
-    project.always_allow(foreign("ls"))
-    assert (foreign("ls").verdict, foreign("ls").confinement, foreign("ls -l").verdict) == ("allow", None, "ask")
+    assert foreign("ls").always_allow is None
+    project.rules.append(Rule("command", "ls", True, outside_sandbox=True))
+    assert (foreign("ls").verdict, foreign("ls").access, foreign("ls -l").verdict) == ("allow", None, "ask")
 
 
 @pytest.mark.parametrize(
@@ -265,7 +265,7 @@ def test_rules_by_hand(project, arguments, allow, line):
 
 @pytest.mark.parametrize("arguments", ["", "--everywhere", "--global make", "ls"])
 def test_a_rule_that_makes_no_sense_is_explained(project, arguments):
-    with pytest.raises(BridgeError, match=r"Name a command|only option|needs no rule"):
+    with pytest.raises(BridgeError, match=r"Name a command|options are|needs no rule"):
         rules_for(arguments, allow=True, situation=project.situation())
 
 

@@ -29,7 +29,8 @@ from bridge.workspace.paths import Place
 )
 def test_edits_by_mode(project, mode, inside, outside):
     assert [project.edit(name, mode).verdict for name in ("a.txt", "../outside/new")] == [inside, outside]
-    assert project.edit("../scratch/new", mode).verdict == project.read("../scratch/new", mode).verdict == "allow"
+    for tool in (project.edit, project.read):
+        assert tool("../scratch/new", mode, sandbox=True).verdict == "allow"
     assert project.read("a.txt", mode).verdict == "allow"
     assert project.edit("a.txt", mode).refusal == ("plan" if mode == "plan" else None)
 
@@ -112,14 +113,16 @@ def test_paths_are_resolved_as_the_system_resolves_them(project):
     @given(st.lists(st.sampled_from("up door near gone src project outside deep marker x .. . /".split()), max_size=8))
     def check(names):
         path = "/".join([str(project.root), *names])
-        assert LocalDisk().real_path(path) == os.path.realpath(path)
+        assert LocalDisk.of({}, []).real_path(path) == os.path.realpath(path)
 
     check()
 
 
 def test_secret_names():
     secret = ".env .env.local prod.env id_rsa id_ed25519_work server.key key.pem privkey.pem a.p12 .netrc .env~"
-    public = ".env.example .env.local.sample example.env id_rsa.pub cacert.pem fullchain.pem env.py keys.py .envrc"
+    secret += " .envrc prod.tfvars auth.json secret.yaml db-secret.yml secrets.prod.json credentials.csv .bash_history"
+    public = ".env.example .env.local.sample example.env id_rsa.pub cacert.pem fullchain.pem env.py keys.py secrets.py"
+    public += " password.md package.json secret.example.yaml terraform.tfvars.example auth.ts tsconfig.json"
     assert [name for name in secret.split() if not is_secret(name)] == []
     assert [name for name in public.split() if is_secret(name)] == []
 
@@ -140,5 +143,5 @@ def test_a_projects_code_is_asked_about_in_every_mode(project, mode):
 
 def test_reading_and_editing_need_neither_the_parser_nor_the_lock():
     modules = ", ".join(f"bridge.permissions.{name}" for name in ("policy", "rules", "disk", "by_hand"))
-    code = f"import sys, {modules}; print(sorted({{'tree_sitter', 'filelock', 'json5'}} & set(sys.modules)))"
+    code = f"import sys, {modules}; print(sorted({{'tree_sitter', 'json5'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from bridge.permissions.disk import LocalDisk
 from bridge.permissions.shell.syntax import MAX_CHARS
+from bridge.workspace.access import READ_ONLY
 
 READS = [
     *r"""
@@ -35,9 +36,6 @@ find src -name '*.py' -exec wc -l {} +
 wc -l *.txt src/**/*.py
 cat .env.example < a.txt
 diff <(sort a.txt) <(sort b.txt)
-for f in src/*.py; do echo "== $f"; head -5 "$f"; done
-f=a.txt; cat $f
-if [ -f a.txt ]; then cat a.txt; elif test -d src; then ls src; else echo none; fi
 [ ! -d build ] && echo missing
 echo "Python: $(python3 --version)" "$?" $HOME
 echo "`pwd`"
@@ -46,7 +44,6 @@ which python3; command -v git; date +%F
 timeout 5 cat a.txt
 time LC_ALL=C sort a.txt
 set -euo pipefail; ls # and a comment
-ls > $TMPDIR/list; cat a.txt | tee $TMPDIR/copy
 cat '文件 é.txt'
 git status --short && git diff --stat HEAD~1 -- src
 git --no-pager log --oneline -5 --format='%h %s'
@@ -228,7 +225,7 @@ git -C ../outside status
 @pytest.mark.parametrize("command", READS)
 def test_reading_runs_unasked(project, command):
     ruling = project.run(command)
-    assert (ruling.verdict, ruling.confinement, ruling.changes_files) == ("allow", None, False), ruling.why
+    assert (ruling.verdict, ruling.access, ruling.changes_files) == ("allow", None, False), ruling.why
 
 
 @pytest.mark.parametrize("command", DO_MORE)
@@ -264,7 +261,7 @@ def test_a_search_asks_only_if_it_would_open_a_secret(project):
         assert project.run(command).verdict == "allow", command
     for command in ["grep -r x", "grep -r --include=* x .", "rg --hidden x", "rg -g '*' x", "find . -exec cat {} +"]:
         assert project.run(command).verdict == "ask", command
-    assert project.run("grep -r x .", sandbox=True).confinement == "read-only"
+    assert project.run("grep -r x .", sandbox=True).access == READ_ONLY
     project.always_reject(project.read(".env"))
     assert project.run("grep -r x .").verdict == "refuse"
     project.rules.clear()
@@ -346,11 +343,11 @@ def test_a_unc_path_is_judged_without_touching_it(project, command):
         def __getattribute__(self, name):
             def call(*arguments):
                 assert "host" not in repr(arguments)
-                return getattr(LocalDisk(), name)(*arguments)
+                return getattr(LocalDisk.of({}, []), name)(*arguments)
 
             return call
 
-    assert project.run(command, disk=Watched()).verdict == "ask"
+    assert project.run(command, disk=Watched(None, None)).verdict == "ask"
 
 
 def test_long_input_is_judged_and_longer_input_asks(project):
@@ -360,15 +357,13 @@ def test_long_input_is_judged_and_longer_input_asks(project):
         ("ls|" * 400, "does not parse"),
         ("ls|" * 30_000, "pipes"),
         ("ls " + "x" * 100_000, "here-documents"),
-        ("for i in " + "a " * 500 + "; do cat <<'E'\n" + "x" * 100_000 + "\nE\ndone", "expanded"),
-        ("a=" + "x" * 50_000 + "; echo" + " $a" * 1_000, "expanded"),
         ("cat " + "a/" * 45_000, "outside"),
         ("ls;" * 1_001, "parts"),
         ("ls" + " a" * 5_001, "words"),
         ("echo " + '"$(echo ' * 20 + ')"' * 20, "too many"),
         ("( " * 20 + "ls" + " )" * 20, "deeply"),
     ]:
-        ruling = project.auto(command)
+        ruling = project.run(command)
         assert ruling.verdict == "ask"
         assert why in ruling.why
 

@@ -75,11 +75,15 @@ def config_in(folder):
 def test_the_settings_of_commands_are_the_users_alone(tmp_path):
     write(tmp_path / ".rpi" / "settings.json", {"shellCommandPrefix": "theirs", "httpProxy": "p", "defaultTools": []})
     settings = Settings.read(config_in(tmp_path), tmp_path)
-    assert (settings.shell_command_prefix, settings.http_proxy, settings.default_tools) == (None, None, None)
+    assert (settings.shell_command_prefix, settings.default_tools) == (None, None)
+    assert "HTTP_PROXY" not in settings.command_environment
     mine = '{"shellCommandPrefix": " a // b", // mine\r\n"httpProxy": "http://localhost:1", "defaultTools": []}'
     write(tmp_path / "agent" / "settings.json", mine)
     settings = Settings.read(config_in(tmp_path), tmp_path)
-    assert (settings.shell_command_prefix, settings.http_proxy) == (" a // b", "http://localhost:1")
+    assert (settings.shell_command_prefix, settings.command_environment["HTTP_PROXY"]) == (
+        " a // b",
+        "http://localhost:1",
+    )
     assert settings.default_tools == []
 
 

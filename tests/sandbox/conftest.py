@@ -1,11 +1,13 @@
 """These tests run on bubblewrap or on sandbox-exec, whichever the system has. With neither, they fail."""
 
+import os
 import subprocess
 from contextlib import asynccontextmanager
 
 import pytest
 
-from bridge.sandbox.sandbox import Sandbox
+from bridge.workspace.access import Access
+from bridge.workspace.undecided import Undecided
 from tests.support.home import write
 from tests.support.sandbox import path_with_bubblewrap
 from tests.support.shell import open_shell, run, survivors, text
@@ -20,26 +22,37 @@ class Place:
         self.project = self.home / "project"
         self.agent = self.home / ".rpi" / "agent"
         self.env = {"HOME": str(self.home), "PATH": path_with_bubblewrap(), "TEST_FOLDER": str(root)}
-        self.reported = []
+        self.is_uncovered = False  # Commands may write the home folder, which no checkpoint covers.
         self.project.mkdir(parents=True, exist_ok=True)
         write(self.agent / "auth.json", "SECRET")
 
-    def new_sandbox(self, *roots, session="session"):
-        return Sandbox(self.env, roots or (self.project,), self.agent / session, [self.agent], self.agent / "running")
-
     @asynccontextmanager
     async def opened(self, *roots, session="session", ready=True):
-        roots = roots or (self.project,)
-        self.sandbox = self.new_sandbox(*roots, session=session)
-        if ready:
-            assert await self.sandbox.problem() is None
-        options = {"sandbox": self.sandbox, "on_set_aside": self.reported.extend}
-        async with open_shell(self.root, self.env, roots[0], **options) as self.shell:
+        async with open_shell(self.root, self.env, roots or (self.project,), session) as self.shell:
+            self.site = self.shell.site
+            if ready:
+                assert await self.problem() == ""
             yield self
         assert not survivors(self.root)
 
-    async def run(self, command, confinement="workspace", **options):
-        return await run(self.shell, command, confinement=confinement, **options)
+    async def problem(self):
+        await self.site.surroundings()
+        return self.site.confinement.problem
+
+    async def run(self, command, confinement="workspace", readable=(), **options):
+        folders = (*self.shell.readable, *map(str, readable))
+        access = confinement and Access(confinement == "workspace", (str(self.home),) * self.is_uncovered, folders)
+        return await run(self.shell, command, access=access, **options)
+
+    def undecided(self, *, set_aside):
+        """The names of the undecided files that have been set aside, or else of those that still lie in place."""
+        files = Undecided(self.agent / "acp" / "undecided", [str(self.project)]).files()
+        return [os.path.relpath(each.path, self.project) for each in files if each.is_set_aside == set_aside]
+
+    async def decide(self, kind):
+        self.shell.answer = kind
+        await self.site.settle()
+        self.shell.answer = None
 
     async def output(self, command, confinement="workspace", **options):
         """Of a command that must succeed."""

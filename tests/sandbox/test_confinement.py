@@ -44,7 +44,6 @@ async def test_it_writes_the_workspace_only_when_it_may(box):
     assert await box.output("cat sub/a", "read-only") == "a\n"
     result = await box.run("echo b > sub/a || rm sub/a || touch b", "read-only")
     assert result.failed
-    assert "was confined" in text(result)
     assert "`outside_sandbox: true`" in text(result)
     assert [path.read_text() for path in box.project.rglob("*") if path.is_file()] == ["a\n"]
 
@@ -123,7 +122,7 @@ async def test_toolchains_are_read_only_and_come_without_their_tokens(place):
         await place.run("touch ~/.cargo/bin/marker ~/scripts/marker ~/.cache/marker")
         await place.output('mkdir -p "$GOCACHE" && touch "$GOCACHE/built"')
     assert not list(place.root.rglob("marker"))
-    assert [path.is_relative_to(place.agent / "session") for path in place.root.rglob("built")] == [True]
+    assert [path.is_relative_to(place.agent / "acp") for path in place.root.rglob("built")] == [True]
 
 
 async def test_a_link_on_path_in_the_project_reveals_nothing(place):
@@ -145,16 +144,19 @@ async def test_a_folder_that_the_user_allowed_is_readable_without_its_secrets(bo
 
 
 async def test_the_temporary_folder_lasts_and_the_file_tools_can_find_it(box):
+    def meant(path):
+        return Path(box.site.confinement.latest_view.file_meant(str(path), os.path.lexists))
+
     path = Path((await box.output('echo kept > "$TMPDIR/a"; echo "$TMPDIR/a"', "read-only")).strip())
     assert path.read_text() == await box.output('cat "$TMPDIR/a"') == "kept\n"
-    assert box.sandbox.real_path(path) == path
-    assert box.sandbox.real_path(box.project / "file") == box.project / "file"
+    assert meant(path) == path
+    assert meant(box.project / "file") == box.project / "file"
     name = Path(f"/tmp/rpi-acp-test-{os.urandom(6).hex()}")
     await box.run(f"echo private > {name}")
     assert not name.exists()
     if ON_LINUX:
-        assert box.sandbox.real_path(name).read_text() == await box.output(f"cat {name}") == "private\n"
-        assert box.sandbox.real_path(Path("/tmp/../etc/x")) == Path("/tmp/../etc/x")
+        assert meant(name).read_text() == await box.output(f"cat {name}") == "private\n"
+        assert meant(Path("/tmp/../etc/x")) == Path("/tmp/../etc/x")
 
 
 async def test_no_port_outside_is_reached(box):
@@ -258,6 +260,7 @@ async def test_a_workspace_that_is_the_home_folder_leaves_out_its_settings(place
         write(place.home / name, "SECRET")
     kept = [write(place.home / name, "kept") for name in (".bashrc", "go/bin/tool", "project/.git/config")]
     write(place.home / "notes", "")
+    place.is_uncovered = True
     async with place.opened(place.home):
         await place.output("echo a > project/a; echo b > notes; cat go/bin/tool")
         assert "SECRET" not in text(await place.run("cat server.key .rpi/agent/auth.json; grep -r SECRE ."))

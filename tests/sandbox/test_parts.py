@@ -11,16 +11,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bridge.host.inotify import FolderWatch
 from bridge.host.tree import Launch
 from bridge.sandbox.environment import confined_environment
-from bridge.sandbox.repositories import assume_unchanged
+from bridge.sandbox.git_index import assume_unchanged
 from bridge.sandbox.seatbelt import Seatbelt
-from bridge.sandbox.survey import Survey
 from bridge.sandbox.view import View
+from bridge.workspace.survey import Survey
 from tests.support.home import write
 
 SECRET_NAMES = "ANTHROPIC_API_KEY GH_TOKEN AWS_SECRET_ACCESS_KEY PGPASSWORD MYSQL_PWD DB_PASS SSH_AUTH_SOCK apiKey"
-PLAIN_NAMES = "PATH PWD OLDPWD GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM GOPRIVATE KEYTIMEOUT LANG CARGO_HOME"
+SECRET_NAMES += " SSHPASS DBPASS DBPWD SMTPPASS ROOTPW"
+PLAIN_NAMES = "PATH PWD OLDPWD GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM GOPRIVATE KEYTIMEOUT LANG CARGO_HOME BYPASS"
 
 
 def test_variables_that_look_secret_are_dropped():
@@ -29,7 +31,7 @@ def test_variables_that_look_secret_are_dropped():
     plain = dict.fromkeys(PLAIN_NAMES.split(), "/opt/task-runner-of-a-long-name/bin") | {
         "URL": "http://localhost:1/a@b"
     }
-    env = confined_environment(secret | plain | {"NPM_CONFIG_CACHE": "/home/me/.npm"}, "/private")
+    env = confined_environment(secret | plain | {"NPM_CONFIG_CACHE": "/home/me/.npm"}, "/private", "/cache")
     assert plain.items() <= env.items()
     assert env.keys().isdisjoint([*secret, "NPM_CONFIG_CACHE"])
 
@@ -53,8 +55,7 @@ def found_by(survey, root):
 
 @given(st.lists(st.lists(STEPS, min_size=2, max_size=8), min_size=3, max_size=8))
 def test_a_survey_that_is_kept_up_equals_a_fresh_one(rounds):
-    kept, fresh = Survey(lambda path: False), Survey(lambda path: False)
-    fresh.watch.close()
+    kept, fresh = (Survey(lambda path: False, FolderWatch(wanted=wanted)) for wanted in (True, False))
     with tempfile.TemporaryDirectory() as root, closing(kept.watch):
         for steps in rounds:
             for change, *paths in steps:
@@ -89,7 +90,7 @@ def test_a_damaged_index_does_no_harm(version, count, rest):
 
 def test_no_path_becomes_part_of_a_seatbelt_profile():
     root = '/Users/me/") (allow default) ;'
-    view = View("/Users/me", "/t", ["/usr"], [root], [f"{root}/a/.git"], [f"{root}/.env"], [], {}, {})
+    view = View("/Users/me", "/t", False, ["/usr"], [root], [f"{root}/a/.git"], secret_files=[f"{root}/.env"])
     _, _, profile, *rest = Seatbelt().wrap(Launch(["/bin/bash"], Path(root), {}), view, ExitStack()).argv
     number = {word.partition("=")[2]: word[2:].partition("=")[0] for word in rest}
     assert "allow default" not in profile

@@ -36,8 +36,8 @@ async def start_job(box, confinement="workspace"):
     [
         (".env", rename_over, "workspace"),
         (".env", remove_and_write, "read-only"),
-        (".envrc", rename_over, "workspace"),
-        (".envrc", remove_and_write, "workspace"),
+        (".exrc", rename_over, "workspace"),
+        (".exrc", remove_and_write, "workspace"),
         ("script.sh", remove_and_write, "workspace"),
         ("new/deep/.env", add, "workspace"),
         (".vscode/server.key", add, "read-only"),
@@ -45,14 +45,14 @@ async def start_job(box, confinement="workspace"):
     ],
 )
 async def test_a_job_is_stopped_when_the_user_adds_or_replaces_a_file(box, name, save, confinement):
-    for existing in (".env", ".envrc", "script.sh", ".vscode/tasks.json"):
+    for existing in (".env", ".exrc", "script.sh", ".vscode/tasks.json"):
         write(box.project / existing, "old")
     (box.project / ".vscode" / "linked").symlink_to("../script.sh")
     job = await start_job(box, confinement)
     save(box.project / name)
     await until(job.ended.is_set)
     assert job.protected == str(box.project / name.removesuffix("/config"))
-    assert ((box.project / name).read_text(), box.reported) == ("SECRET", [])
+    assert ((box.project / name).read_text(), box.shell.questions) == ("SECRET", [])
 
 
 async def test_a_job_is_stopped_without_inotify_too(place, monkeypatch):
@@ -65,18 +65,18 @@ async def test_a_job_is_stopped_without_inotify_too(place, monkeypatch):
 
 
 async def test_a_job_goes_on_while_its_mounts_hold(box):
-    for name in (".env", ".envrc", ".vscode/tasks.json", ".aws/config", "code", "gone.key"):
+    for name in (".env", ".exrc", ".vscode/tasks.json", ".aws/config", "code", "gone.key"):
         write(box.project / name, "old")
     writer = await start_job(box)
     write(box.project / ".env", "changed in place")
     (box.project / "gone.key").unlink()
     for name in (".vscode/tasks.json", ".aws/config", ".aws/new.key", "code", ".env.example"):
-        await box.sandbox.expect(box.project / name)
+        await box.site.confinement.make_way([str(box.project / name)], known_guarded=False)
         rename_over(box.project / name)
     await box.output("mkfifo pipe; touch $TMPDIR/.env")
     assert (writer.protected, writer.status) == (None, "is running")
     reader = await start_job(box, "read-only")
-    rename_over(box.project / ".envrc")
+    rename_over(box.project / ".exrc")
     await until(writer.ended.is_set)
     assert (reader.protected, reader.status) == (None, "is running")
 
@@ -84,7 +84,7 @@ async def test_a_job_goes_on_while_its_mounts_hold(box):
 async def test_a_command_may_use_a_key_that_it_made_but_a_job_may_not_keep_one(box):
     async def go_on_after_a_check():
         await until((box.project / "test.key").exists)
-        await box.sandbox.sweep()
+        await box.site.confinement.sweep()
         (box.project / "go").touch()
 
     async with anyio.create_task_group() as tasks:
@@ -102,7 +102,7 @@ async def test_a_job_that_makes_its_own_key_is_told_a_remedy_that_works(box):
     assert "have it make the file in $TMPDIR" in job.why_protected
     assert (await box.run(serve.format("."))).failed
     result = await box.run(serve.format("$TMPDIR"))
-    await box.sandbox.sweep()
+    await box.site.confinement.sweep()
     assert (text(result).splitlines()[0], result.job.protected) == ("made", None)
 
 
@@ -124,12 +124,12 @@ async def test_a_command_that_is_stopped_says_why(box):
 async def test_a_job_has_ended_before_an_approved_write(box, name):
     (box.project / ".env.local").symlink_to(write(box.project / "linked", "SECRET"))
     job = await start_job(box)
-    await box.sandbox.expect(box.project / name)
+    await box.site.confinement.make_way([str(box.project / name)], known_guarded=False)
     assert (job.ending is not None, job.protected) == (True, str(box.project / name))
 
 
 async def test_a_job_that_may_write_has_ended_before_a_file_is_put_back(box):
-    (file,) = (await box.run("git init -q --bare .")).set_aside
+    await box.run("git init -q --bare .")
     writer, reader = await start_job(box), await start_job(box, "read-only")
-    await box.sandbox.put_back(file)
+    await box.decide("allow_once")
     assert (writer.ending is not None, reader.ending) == (True, None)

@@ -88,7 +88,7 @@ async def test_a_note_counts_as_sent_only_when_rpi_has_taken_it(stage):
 
     picture = Block("image", data=image_block(screenshot())["data"], mime_type="image/png")
     cancelled = stage.prompt("look", picture)
-    await until(lambda: stage.session.notes._on_their_way)  # The picture is being shrunk.
+    await until(lambda: stage.session.agent.notes._on_their_way)  # The picture is being shrunk.
     stage.session.turns.cancel()
     assert await cancelled.ended() == "cancelled"
 

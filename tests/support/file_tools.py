@@ -6,7 +6,9 @@ from bridge.editor.client import habits_of
 from bridge.editor.protocol import EditorRefused
 from bridge.tools.edit import edit
 from bridge.tools.files import Files
+from bridge.tools.knowledge import Knowledge
 from bridge.tools.read import read
+from bridge.tools.running import RunningWork, Work
 from bridge.tools.tool import reporting_failure
 from bridge.tools.write import write
 from bridge.workspace.paths import Workspace
@@ -30,12 +32,13 @@ class Project:
         self.asked = []
         self.while_asked = []
         self.copies = []
+        self.knowledge, self.running = Knowledge(), RunningWork()
         workspace = Workspace(str(root), str(root), str(root.parent / "home"))
         habits = habits_of(self.editor.name if self.editor else "")
-        self.files = Files(workspace, lambda: [str(root)], lambda: self if self.editor else None, habits)
+        self.files = Files(workspace, [str(root)], lambda: self if self.editor else None, habits, self.running)
 
     def call(self, name, /, **arguments):
-        self.files.knowledge.begin_call(None)
+        self.knowledge.begin_call(None)
         return anyio.run(TOOLS[name], arguments, self.files, self)
 
     def text(self, name, /, **arguments):
@@ -53,14 +56,14 @@ class Project:
         file = write_file(self.root / name, content)
         self.text("read", path=name)
         self.asked.pop()
-        self.files.knowledge.begin_call(None)
+        self.knowledge.begin_call(None)
         return file
 
     def edit(self, path, old, new):
         return self.text("edit", path=path, oldText=old, newText=new)
 
     def command(self, action):
-        with self.files.command_running():
+        with self.running.listing(Work(changes_files=True)):
             action()
 
     def append(self, file, data):

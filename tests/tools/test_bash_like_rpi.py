@@ -49,7 +49,7 @@ def from_rpi(home, model, calls):
 
 async def from_ours(home, calls):
     async with open_shell(home.root, home.env) as shell:
-        results = [await run(shell, **arguments, prefix=PREFIX) for arguments in calls]
+        results = [await run(shell, **arguments) for arguments in calls]
     return [f"tool error: {text(result)}" if result.failed else text(result) for result in results]
 
 

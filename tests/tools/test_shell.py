@@ -8,7 +8,8 @@ import anyio
 import psutil
 import pytest
 
-from bridge.tools import command_output
+from bridge.tools.tool import CallFailed
+from bridge.worksite import command_output
 from tests.support.editor import eventually
 from tests.support.processes import alive
 from tests.support.shell import open_shell, run, survivors, text, until
@@ -72,10 +73,6 @@ async def test_results(shell, command, expected, exit_code):
     assert (text(result), result.exit_code, result.failed) == (expected, exit_code, exit_code != 0)
 
 
-async def test_the_prefix_runs_first(shell):
-    assert text(await run(shell, "greet", prefix="greet() { echo hello; } # mine")) == "hello\n"
-
-
 @pytest.mark.not_on_wine("the shell that stands in for bash takes minutes to read it")
 async def test_a_heredoc_of_megabytes(shell, tmp_path):
     body = "é $HOME `x` \\ 'line'\n" * 200_000
@@ -95,7 +92,7 @@ async def test_text_is_shown_while_the_command_runs_and_commands_run_side_by_sid
     shown = []
     async with anyio.create_task_group() as tasks:
         waiting = "echo first; until [ -e go ]; do sleep 0.01; done; echo second"
-        tasks.start_soon(lambda: run(shell, waiting, show=shown.append))
+        tasks.start_soon(lambda: run(shell, waiting, show_output=shown.append))
         await until(lambda: shown == ["first\n"])
         await run(shell, "touch go")
     assert shown == ["first\n", "second\n"]
@@ -103,7 +100,7 @@ async def test_text_is_shown_while_the_command_runs_and_commands_run_side_by_sid
 
 async def test_a_flood_is_bounded_for_a_stuck_editor_and_whole_in_the_log(shell):
     shown = []
-    result = await run(shell, "seq 1000000", show=shown.append, caught_up=anyio.sleep_forever)
+    result = await run(shell, "seq 1000000", show_output=shown.append, caught_up=anyio.sleep_forever)
     whole = "".join(f"{number}\n" for number in range(1, 1_000_001))
     before, missing, after = re.split(r"\n\[… (\d+) characters are not shown …\]\n", "".join(shown))
     assert whole.startswith(before)
@@ -117,17 +114,17 @@ async def test_a_flood_is_bounded_for_a_stuck_editor_and_whole_in_the_log(shell)
 
 async def test_a_short_output_leaves_no_log(shell, tmp_path):
     await run(shell, "seq 2000")
-    assert not (tmp_path / "logs").exists()
+    assert not (shell.site.folder.path / "logs").exists()
 
 
 async def test_a_log_has_a_cap_and_says_so(shell, tmp_path, monkeypatch):
     monkeypatch.setattr(command_output, "MAX_LOG_BYTES", 1 << 20)
     assert text(await run(shell, "seq 500000")).endswith("(it holds only the first 1 MiB)]")
-    assert [log.stat().st_size for log in (tmp_path / "logs").iterdir()] == [1 << 20]
+    assert [log.stat().st_size for log in (shell.site.folder.path / "logs").iterdir()] == [1 << 20]
 
 
 async def test_a_log_that_cannot_be_written_costs_only_the_log(shell, tmp_path):
-    (tmp_path / "logs").touch()
+    (shell.site.folder.path / "logs").touch()
     result = await run(shell, "seq 3000")
     assert not result.failed
     assert re.search(r"\n3000\n\n.*could not be written", text(result))
@@ -198,21 +195,22 @@ async def test_a_daemon_ends_with_the_session(has_proc, tmp_path):
         await until(lambda: sleepers(tmp_path))
         await shell.aclose()
         assert not survivors(tmp_path)
-        assert "the session has ended" in text(await run(shell, "true"))
+        with pytest.raises(CallFailed, match="session has ended"):
+            await run(shell, "true")
 
 
 async def test_a_job_goes_on_printing_to_its_log_and_its_end_is_told(tmp_path):
-    ended, shown = [], []
-    async with open_shell(tmp_path, {"RPI_BASH_TIMEOUT": "0.1"}, on_job_end=ended.append) as shell:
+    shown = []
+    async with open_shell(tmp_path, {"RPI_BASH_TIMEOUT": "0.1"}) as shell:
         command = "echo up; until [ -e go ]; do sleep 0.01; done; echo later; exit 5"
-        result = await run(shell, command, background=True, show=shown.append)
+        result = await run(shell, command, background=True, show_output=shown.append)
         log = result.job.output.log.path
         assert (result.failed, result.exit_code) == (False, None)
         assert str(log) in text(result)
         await until(lambda: log.read_text() == "up\n")
         (tmp_path / "project" / "go").touch()
-        await until(lambda: ended)
-        assert ended == [result.job]
+        await until(lambda: shell.notes)
+        assert shell.notes == [f"Job 1 exited with code 5. Its output is in {log}."]
         assert log.read_text() == "up\nlater\n\n[Job 1 exited with code 5]\n"
         assert "later" not in "".join(shown)
 
@@ -232,7 +230,7 @@ async def test_a_full_job_log_keeps_the_latest_output(shell, tmp_path, monkeypat
     (tmp_path / "project" / "go").touch()
     await job.ended.wait()
     assert job.output.log.path.read_text().endswith("\n500000\n\n[Job 1 has ended]\n")
-    assert sum(log.stat().st_size for log in (tmp_path / "logs").iterdir()) <= 2 << 20
+    assert sum(log.stat().st_size for log in (shell.site.folder.path / "logs").iterdir()) <= 2 << 20
 
 
 async def test_an_endless_flood_is_sampled_and_then_only_its_end_is_shown(shell, tmp_path, monkeypatch):
@@ -244,7 +242,7 @@ async def test_an_endless_flood_is_sampled_and_then_only_its_end_is_shown(shell,
         if "when it ends" in text:
             (tmp_path / "project" / "stop").touch()
 
-    await run(shell, "until [ -e stop ]; do seq 100000; done; echo last", show=show)
+    await run(shell, "until [ -e stop ]; do seq 100000; done; echo last", show_output=show)
     *live, notice, end = shown
     assert "when it ends" in notice
     assert len("".join(live)) < 3200

@@ -18,9 +18,7 @@ def add_paths(form: Form, call: Call, part: Part, site: Site) -> None:
         if role == "revision" and ":" in argument.text:  # As in `HEAD:.env`.
             paths.append(argument.text.rpartition(":")[2].rpartition(")")[2].lstrip("/!^"))
         elif role == "target" and argument.text != "/dev/null":
-            part.writes.append(file := site.locate(argument.text))
-            if not call.has("-a --append"):
-                part.overwrite(file, site)
+            part.writes.append(site.locate(argument.text))
     reading = site.looking_at if form.opens_no_file else site.reading
     part.readings += [reading(path, search) for path in dict.fromkeys(paths) if path != "/dev/null"]
 

@@ -66,4 +66,11 @@ def is_installed(program: str, site: Site) -> bool:
         return False
     folder = site.locate(os.path.dirname(path)).real
     bounds = situation.bounds
-    return not any(places.in_workspace(p, bounds) or places.in_scratch(p, bounds) for p in (file.real, folder))
+    return not any(places.in_workspace(p, bounds) or places.in_scratch(p, situation) for p in (file.real, folder))
+
+
+def runs_only_installed(program: str, site: Site) -> bool:
+    """Whether the program, and any that it starts by name, is out of the model's reach."""
+    situation = site.situation
+    folders = (site.locate(folder).real for folder in situation.environment.get("PATH", "").split(os.pathsep))
+    return is_installed(program, site) and not any(places.in_workspace(each, situation.bounds) for each in folders)

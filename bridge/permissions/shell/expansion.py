@@ -1,40 +1,31 @@
 """The arguments that bash would make of a word."""
 
 import re
-from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-from bridge.permissions.shell.nodes import Node, Sequence, Simple, Substitution, Text, Variable, Word
+from bridge.permissions.shell.nodes import Substitution, Text, Variable, Word
 from bridge.permissions.shell.parts import Argument, Reading, Site
 
 MAX_MATCHES = 5_000
 _MAX_BRACED = 64
-_MAX_VALUES_CHARS = 1_000_000  # Of all the variables in one word.
 
-# Any other variable may hold a secret.
+# Any other variable may hold a secret. None of these is among those that a command may set and still be followed.
 _PUBLIC_VARIABLES = frozenset(
-    "HOME USER LOGNAME PATH SHELL TERM LANG TMPDIR VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV PYTHONPATH NODE_ENV "
-    "GOPATH GOROOT CARGO_HOME JAVA_HOME EDITOR CI".split()
+    "HOME USER LOGNAME PATH SHELL TERM TMPDIR VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV PYTHONPATH "
+    "GOPATH GOROOT CARGO_HOME JAVA_HOME EDITOR".split()
 )
 # A word's mask is its text with this in the place of each character that is quoted, and so means nothing to bash.
 _QUOTED = "\0"
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _WILD = re.compile(r"[*?\[]")
 
-Variables = Mapping[str, Argument]  # Those that the command has set itself.
 
-
-def expand(word: Word, variables: Variables, site: Site, listed: list[Reading]) -> list[Argument]:
+def expand(word: Word, site: Site, listed: list[Reading]) -> list[Argument]:
     """The folders that a pattern lists are added to `listed`."""
-    joined = _join(word, variables, site)
+    joined = _join(word, site)
     if isinstance(joined, Argument):
         return [joined]
     text, mask = joined
-    if matched := _matched(word, variables):
-        alone = [piece for piece in word.pieces if piece != Text("", True)]
-        if len(alone) == 1:
-            return matched
-        return [Argument(word.source, "unknown" if _is_pattern(mask) or _has_braces(mask) else "output")]
     if not text and all(isinstance(piece, Variable) and not piece.quoted for piece in word.pieces):
         return []
     unknown = [Argument(word.source, "unknown")]
@@ -53,29 +44,20 @@ def expand(word: Word, variables: Variables, site: Site, listed: list[Reading]) 
     return arguments
 
 
-def expand_value(word: Word, variables: Variables, site: Site) -> Argument:
+def expand_value(word: Word, site: Site) -> Argument:
     """The value of an assignment, or a command's input: neither is split into words, nor matched against files."""
-    joined = _join(word, variables, site, splits=False)
+    joined = _join(word, site, splits=False)
     if isinstance(joined, Argument):
         return joined
     if "~" in joined[1]:
         return Argument(word.source, "unknown")
-    return Argument(joined[0], "output" if _matched(word, variables) else "literal")
+    return Argument(joined[0])
 
 
-def _matched(word: Word, variables: Variables) -> list[Argument]:
-    """The values of the word's variables that come from a loop over a pattern.
-
-    Each stands for any file that the pattern matches by the time that the loop runs.
-    """
-    values = (variables.get(piece.name) for piece in word.pieces if isinstance(piece, Variable))
-    return [value for value in values if value and value.kind == "match"]
-
-
-def _join(word: Word, variables: Variables, site: Site, *, splits: bool = True) -> tuple[str, str] | Argument:
+def _join(word: Word, site: Site, *, splits: bool = True) -> tuple[str, str] | Argument:
     """The word's text and its mask, or else as much as can be said about it."""
     unknown = Argument(word.source, "unknown")
-    texts, masks, has_output, length = [], [], False, 0
+    texts, masks, has_output = [], [], False
     for piece in word.pieces:
         value: str | None
         match piece:
@@ -85,12 +67,8 @@ def _join(word: Word, variables: Variables, site: Site, *, splits: bool = True) 
                 continue
             case Substitution(as_file=True) if len(word.pieces) == 1:
                 return Argument("/dev/null")  # A pipe, whose writer is judged by itself.
-            case Substitution(script, quoted, as_file=False):
-                value = _temporary_file(script, site)
-            case Variable(name, quoted) if name in variables and variables[name].kind != "unknown":
-                value = variables[name].text if variables[name].is_known else None
-            case Variable(name) if name in variables:
-                return unknown
+            case Substitution(quoted=quoted, as_file=False):
+                value = None
             case Variable("PWD", quoted):
                 value = site.folder
             case Variable("?", quoted):
@@ -99,8 +77,6 @@ def _join(word: Word, variables: Variables, site: Site, *, splits: bool = True) 
                 value = site.situation.environment[name]
             case _:
                 return unknown
-        if (length := length + len(value or "")) > _MAX_VALUES_CHARS:
-            return unknown
         if splits and not quoted and (value is None or re.search(r"[\s*?\[\]\\]", value)):
             return unknown
         has_output = has_output or value is None
@@ -117,17 +93,6 @@ def _join(word: Word, variables: Variables, site: Site, *, splits: bool = True) 
     if re.search("[=:]~", mask) and re.match(r"\w+[=+\[]", mask):  # It looks like an assignment, so bash expands it.
         return unknown
     return text, mask
-
-
-def _temporary_file(script: Node, site: Site) -> str | None:
-    """For `$(mktemp)` in the sandbox, a path that stands for the one that it will print. Otherwise None."""
-    situation = site.situation
-    match script:
-        # macOS, which has no private /tmp, has a `mktemp` that prefers another folder to $TMPDIR.
-        case Sequence([Simple() as command]) if situation.is_confined and situation.private_tmp:
-            if command.source in ("mktemp", "mktemp -d"):
-                return f"{situation.bounds.scratch}/tmp.XXXXXXXXXX"
-    return None
 
 
 def _is_pattern(mask: str) -> bool:

@@ -1,17 +1,13 @@
 """`find`, whose arguments are an expression and not flags."""
 
-import os
 import re
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from itertools import takewhile
 
-from bridge.permissions import places
 from bridge.permissions.shell.call_paths import add_paths
 from bridge.permissions.shell.catalogue import FORMS, is_installed
 from bridge.permissions.shell.description import Form, fit
 from bridge.permissions.shell.parts import Argument, Part, Search, Site
-from bridge.workspace.paths import Place
 
 _SWITCHES = frozenset(
     "( ) ! -not -o -or -a -and -print -print0 -prune -quit -empty -ls -depth -xdev -executable -readable -true".split()
@@ -21,7 +17,6 @@ _TESTS = frozenset(
     "-name -iname -path -ipath -wholename -regex -iregex -regextype -type -maxdepth -mindepth -size -mtime -mmin "
     "-ctime -cmin -atime -amin -newermt -perm -user -group -links -printf".split()
 )
-_PLAIN_RM = re.compile(r"rm(?: -[rfv]+)*")
 
 
 def _split(arguments: list[Argument]) -> tuple[list[str], list[Argument]]:
@@ -56,63 +51,6 @@ def judge_find(arguments: list[Argument], part: Part, site: Site) -> bool:
     search = replace(search, only_names=tuple(names) if all_must_hold else ())
     part.readings += inner.readings + [site.reading(start, search) for start in starts]
     return True
-
-
-def add_deleted(arguments: list[Argument], part: Part, site: Site) -> bool:
-    """For a `find` with `-delete` or `-exec rm {}`, which deletes below its folders.
-
-    False if it has neither, or may also delete elsewhere.
-    """
-    starts, expression = _split(arguments)
-    if site.is_guess or any(argument.kind != "literal" for argument in expression):
-        return False
-    words = [argument.text for argument in reversed(expression)]
-    deletes = False
-    while words:
-        word = words.pop()
-        if word in _TESTS and words:
-            words.pop()
-        elif word == "-delete" or (word == "-exec" and _PLAIN_RM.fullmatch(" ".join(_take_command(words)))):
-            deletes = True
-        elif word not in _SWITCHES:
-            return False
-    if deletes:
-        names = _names_asked_for([argument.text for argument in expression])
-        for start in starts:
-            part.deletes += _found(start, names, site)
-    return deletes
-
-
-def _names_asked_for(words: list[str]) -> tuple[str, ...]:
-    """Patterns of which all that it acts on must match one, from `-name A` or `( -name A -o -name B )`. May be none."""
-    at = 0
-    while words[at : at + 1] in (["-type"], ["-maxdepth"], ["-mindepth"]):
-        at += 2
-    is_group = words[at : at + 1] == ["("]
-    at += is_group
-    names = []
-    while words[at : at + 1] == ["-name"] and at + 2 < len(words):
-        names.append(words[at + 1])
-        at += 2
-        if not is_group or words[at : at + 2] != ["-o", "-name"]:
-            break
-        at += 1
-    if (is_group and words[at : at + 1] != [")"]) or {"-o", "-or"} & set(words[at:]):
-        return ()
-    # What `?` and brackets match depends on the locale.
-    return () if re.search(r"[?\[\\]", "".join(names)) else tuple(names)
-
-
-def _found(start: str, names: tuple[str, ...], site: Site) -> list[Place]:
-    """At least what `find` comes upon. The folder itself stands for all that is in it."""
-    folder, situation = site.locate(start), site.situation
-    if not site.exists(folder):
-        return []
-    is_found_itself = any(fnmatchcase(os.path.basename(start.rstrip("/")), name) for name in names)
-    if not names or is_found_itself or not places.in_workspace(folder.real, situation.bounds):
-        return [folder]
-    found = situation.found_below(folder.real, names)
-    return [folder] if found is None else [Place(path, path) for path in found]
 
 
 def _take_command(ahead: list[str]) -> list[str]:

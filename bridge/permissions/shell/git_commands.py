@@ -3,7 +3,7 @@
 import re
 
 from bridge.permissions.shell.description import Form
-from bridge.permissions.situation import Repository
+from bridge.permissions.situation import GitFacts
 
 # git takes any unique start of a long flag. Only whole flags are listed, so a shortened one is never safe.
 _DIFF = (
@@ -131,6 +131,9 @@ ASK_IN_ANY_FOLDER = frozenset("clean clone fetch lfs ls-remote pull push submodu
 # With no other flags than these, the folder in which git works is plain from its arguments.
 BEFORE_SUBCOMMAND = Form("leaves", "-P -C< -c= --no-pager --no-optional-locks")
 INIT = Form("leaves", "-q -b:branch --quiet --bare --initial-branch:branch --object-format:word --shared?", "path")
+# These print files of the worktree or the index, and not only what is committed, unless one of the flags is given.
+PRINT_FILES, ONLY_NAMES = ("diff", "grep", "blame"), "--stat --shortstat --numstat --name-only --name-status --quiet -l"
+PRINT_SETTINGS = ("remote", "config")
 
 _HARMLESS_SETTING = re.compile(
     r"core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf"
@@ -143,8 +146,8 @@ _HARMLESS_SETTING = re.compile(
 )
 
 
-def runs_nothing(repository: Repository) -> bool:
+def runs_nothing(repository: GitFacts) -> bool:
     """Whether git's reading commands run no program of this repository's choosing."""
     # `git status` and `git diff` refresh the index, which has a hook.
     has_hook = any(name.startswith("post-index-change") for name in repository.hooks)
-    return not has_hook and all(map(_HARMLESS_SETTING.fullmatch, repository.settings))
+    return not has_hook and all(map(_HARMLESS_SETTING.fullmatch, repository.own_settings))

@@ -35,7 +35,7 @@ def read_document(text: str, start: int, operator: str, delimiter: str) -> Docum
 
 
 def without_documents(text: str) -> str:
-    """Text of the same length. A wrong guess does no harm, since the scanner reads each document again."""
+    """Text of the same length. A wrong guess does no harm, since the lexer reads each document again."""
     kept, at, misses = [], 0, 0
     while misses < _MAX_MISSES and (opener := _OPENER.search(text, at)):
         line_end = _LINE_END.search(text, opener.end())

@@ -28,7 +28,7 @@ class Substitution:
 
 @dataclass(frozen=True)
 class Opaque:
-    """Valid bash that we do not follow, such as `case` or `${a:-b}`, with the commands that show in it."""
+    """Valid bash that we do not follow, such as a loop or `${a:-b}`, with the commands that show in it."""
 
     commands: tuple["Node", ...] = ()
 
@@ -92,6 +92,7 @@ class Negated:
 @dataclass(frozen=True)
 class Subshell:
     body: "Node"
+    in_background: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,23 +101,4 @@ class Redirected:
     redirects: list[Redirect]
 
 
-@dataclass(frozen=True)
-class If:
-    condition: "Node"
-    then: "Node"
-    otherwise: "Node"
-
-
-@dataclass(frozen=True)
-class For:
-    variable: str
-    words: tuple[Word, ...]
-    body: "Node"
-
-
-@dataclass(frozen=True)
-class While:
-    body: "Node"  # With its condition.
-
-
-Node = Simple | Sequence | Chain | Pipeline | Negated | Subshell | Redirected | If | For | While | Opaque
+Node = Simple | Sequence | Chain | Pipeline | Negated | Subshell | Redirected | Opaque

@@ -8,7 +8,6 @@ from typing import Literal
 
 from bridge.permissions import places
 from bridge.permissions.situation import Situation
-from bridge.workspace.named_paths import FILE_BYTES
 from bridge.workspace.paths import Place
 
 
@@ -64,25 +63,19 @@ class Part:
     does_more: str = ""  # Why it is not known only to read.
     leaves: str = ""  # Why it cannot work in the sandbox, whatever its paths.
     readings: list[Reading] = field(default_factory=list)
-    mentions: list[Place] = field(default_factory=list)  # What an unknown program's arguments may lead to.
+    hidden_readings: list[Reading] = field(default_factory=list)  # Secrets that it would print only if unconfined.
     writes: list[Place] = field(default_factory=list)
-    overwrites: list[Place] = field(default_factory=list)
-    deletes: list[Place] = field(default_factory=list)
-    deletes_unknown: bool = False  # It deletes files that are only known when it runs.
+    removes: list[Place] = field(default_factory=list)  # Those of `writes` that go, with all that is below them.
+    is_self_contained: bool = False  # It does more than read, but runs no code that the model can change.
     prefix: str | None = None  # The wider rule to offer, such as `cargo test`.
     covered_by: list[str] = field(default_factory=list)  # The allowed prefixes that would cover it.
     family: str | None = None  # The program and its subcommand, for a rejection.
     spellings: list[list[str]] = field(default_factory=list)  # It, and the commands that it may run.
 
-    def overwrite(self, file: Place, site: "Site") -> None:
-        """To overwrite a file that is too large to keep is as bad as to delete it."""
-        if site.exists(file):
-            (self.deletes if site.situation.disk.size(file.real) > FILE_BYTES else self.overwrites).append(file)
-
     def narrow(self, why: str) -> None:
         """Something in it is not known to be safe, so that only a word-for-word rule can cover it."""
         self.does_more = self.does_more or why
-        self.prefix, self.covered_by = None, []
+        self.prefix, self.covered_by, self.is_self_contained = None, [], False
 
 
 @dataclass(frozen=True)
@@ -91,7 +84,6 @@ class Site:
 
     folder: str
     situation: Situation
-    is_guess: bool = False  # An earlier part may have gone to a folder that we cannot know.
 
     def locate(self, path: str) -> Place:
         if places.is_untouchable(path, self.situation.bounds):
@@ -120,6 +112,6 @@ class Site:
         reading = self.reading(path, search)
         folder = Place(os.path.dirname(reading.file.spelled), os.path.dirname(reading.file.real))
         is_secret_file = places.holds_secrets(reading.file) and not reading.is_folder
-        if is_secret_file and places.is_freely_readable(folder, self.situation.bounds):
+        if is_secret_file and places.is_freely_readable(folder, self.situation):
             return Reading(folder, is_folder=True)
         return reading

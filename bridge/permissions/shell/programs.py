@@ -7,16 +7,23 @@ from bridge.permissions import places
 from bridge.permissions.labels import brief
 from bridge.permissions.shell import git_commands, reading_programs, working_programs
 from bridge.permissions.shell.call_paths import add_paths
-from bridge.permissions.shell.catalogue import FORMS, installed_path, is_described, is_installed, why_it_leaves
-from bridge.permissions.shell.deletions import add_deletions
+from bridge.permissions.shell.catalogue import (
+    FORMS,
+    installed_path,
+    is_described,
+    is_installed,
+    runs_only_installed,
+    why_it_leaves,
+)
 from bridge.permissions.shell.description import Call, Form, fit, take_leading_flags
 from bridge.permissions.shell.find import judge_find
-from bridge.permissions.shell.overwrites import add_overwrites
 from bridge.permissions.shell.parts import Argument, Part, Site
 from bridge.permissions.shell.spellings import canonical, program_name
 from bridge.permissions.shell.undescribed import judge_undescribed
+from bridge.permissions.situation import GitFacts
 from bridge.workspace.paths import is_below
 
+_SELF_CONTAINED = ("git", "gh", "docker")  # In the forms that are described.
 _MAX_LAUNCHED_WORDS = 200  # A launcher can launch a launcher, and each costs a level of recursion.
 
 
@@ -29,8 +36,6 @@ def judge(arguments: list[Argument], part: Part, site: Site) -> None:
         return
     if not _judge_described(program.text, rest, part, site):
         judge_undescribed(arguments, part, site)
-        add_deletions(arguments, part, site)
-        add_overwrites(arguments, part, site)
     if not part.does_more and not is_installed(program.text, site):
         part.narrow(f"{brief(program.text)} is not the installed {brief(name)}")
         part.family = None
@@ -80,13 +85,16 @@ def _judge_by_form(program: str, arguments: list[Argument], part: Part, site: Si
     if rest is None or not (fitting := _fitting_form(name, rest)):
         return False
     subcommands, form, call = fitting
-    why_not_reading = ""
+    why_not_reading, may_run_hooks = "", False
     if name == "git":
         for _, folder in leading.values:  # Each is from a `-C`.
             site = replace(site, folder=site.locate(folder.text).real)
         if (found := _judge_repository(call, site)) is None:
             return False
         why_not_reading = found
+        if repository := site.situation.repository(site.locate(".").real):
+            may_run_hooks = bool(found or repository.hooks or repository.has_drivers)
+            _add_printed_secrets(subcommands[0], call, repository, part, site)
     else:
         call.values += leading.values
     add_paths(form, call, part, site)
@@ -96,6 +104,7 @@ def _judge_by_form(program: str, arguments: list[Argument], part: Part, site: Si
     part.does_more = why_not_reading or f"{part.family} does more than read"
     if form.effect == "leaves":
         part.leaves = why_it_leaves(part.family)
+        part.is_self_contained = name in _SELF_CONTAINED and not may_run_hooks and runs_only_installed(program, site)
     # A bare `make` or `npm run` would make a rule that looks as if it covered every task.
     is_named = (call.operands or not form.names_task) and not re.search(r"\s", program)
     # A test runner is often the project's own copy. A `git` of the project's is not the one that a rule meant.
@@ -144,10 +153,9 @@ def _judge_repository(call: Call, site: Site) -> str | None:
     """
     situation, bounds = site.situation, site.situation.bounds
     folder = site.locate(".").real
-    program = installed_path("git", site)
-    if not places.in_workspace(folder, bounds) or not program or not is_installed("git", site):
+    if not places.in_workspace(folder, bounds) or not installed_path("git", site) or not is_installed("git", site):
         return None
-    repository = situation.repository(folder, program)
+    repository = situation.repository(folder)
     if repository is None:
         return None
     for role, operand in call.operands:
@@ -165,6 +173,18 @@ def _judge_repository(call: Call, site: Site) -> str | None:
     if not places.in_workspace(repository.top, bounds) or places.holds_private(repository.top, bounds):
         return "the repository reaches beyond the workspace"
     return ""
+
+
+def _add_printed_secrets(subcommand: str, call: Call, repository: GitFacts, part: Part, site: Site) -> None:
+    """git prints secrets that its arguments do not name. The sandbox hides them, except for what is staged."""
+    if subcommand in git_commands.PRINT_SETTINGS:
+        part.hidden_readings += map(site.reading, repository.files_with_tokens)
+    is_verbose_status = subcommand in ("status", "commit") and call.has("-v")
+    if is_verbose_status or (subcommand in git_commands.PRINT_FILES and not call.has(git_commands.ONLY_NAMES)):
+        named = (site.locate(operand.text) for role, operand in call.operands if role == "revision")
+        scope = [file.real for file in named if site.exists(file)] or [repository.top]
+        part.hidden_readings += (site.reading(path) for path in repository.changed_secrets if is_below(path, scope))
+        part.readings += (site.reading(path) for path in repository.staged_secrets if is_below(path, scope))
 
 
 def _judge_test(arguments: list[Argument], part: Part, site: Site) -> bool:

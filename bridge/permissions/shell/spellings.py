@@ -17,6 +17,10 @@ _RUNNERS = SHELLS | frozenset(
 # A launcher runs other programs only with one of these words, as in `uv run`.
 _RUNNING_WORDS = frozenset("run exec x dlx -m foreach".split())
 _LAUNCHERS = frozenset("python uv poetry pipenv pdm hatch bundle npm bun conda direnv mise coverage".split())
+_MAX_OPAQUE_CHARS, _MAX_VALUES = 20_000, 20
+_GIVEN = re.compile(r"""\b(\w{1,64})=('[^'\n]*+'|"[^"\n]*+"|[^\s;&|]*+)|\bfor (\w++) in ([^;\n]*+)""")
+_USED = re.compile(r"\$\{?(\w++)\}?")
+_SCRIPT_IN_DOCUMENT = re.compile(r"\b(?:ba|z|da|k)?sh\b[^\n<]{0,80}<<")
 _BREAKS = re.compile(r"[;&|(){}`\n]")
 
 
@@ -30,19 +34,6 @@ def program_name(word: str) -> str:
 def runs_others(words: list[str]) -> bool:
     name = program_name(words[0])
     return name in _RUNNERS or (name in _LAUNCHERS and not _RUNNING_WORDS.isdisjoint(words[1:6]))
-
-
-def deletes(words: list[str]) -> bool:
-    """Whether it plainly deletes files that it is told to, or that it finds."""
-    match program_name(words[0]):
-        case "find":
-            return "-delete" in words
-        case "git":  # Its other subcommands that delete must write `.git` first, which the sandbox refuses.
-            return starts_with(words, ["git", "clean"])
-        case "rsync":
-            return any(word.startswith(("--del", "--remove-source-files")) for word in words)
-        case name:
-            return name in ("rm", "unlink", "shred", "rimraf")
 
 
 def spellings(words: list[str]) -> Iterator[list[str]]:
@@ -72,6 +63,19 @@ def rough_spellings(text: str) -> Iterator[list[str]]:
                 yield from _tails(words)
         if (count := count + len(words)) > _MAX_WORDS:
             return
+
+
+def spellings_with_values(text: str) -> Iterator[list[str]]:
+    """For an opaque command: its here-documents may be scripts, and its variables may hold what it gives them."""
+    values: dict[str, list[str]] = {}
+    for assigned, value, looped, words in _GIVEN.findall(text[:_MAX_OPAQUE_CHARS]):
+        values.setdefault(assigned or looped, []).extend([value.strip("'\"")] if assigned else words.split())
+    if _SCRIPT_IN_DOCUMENT.search(text):
+        yield from rough_spellings(text)
+    for at in range(min(max(map(len, values.values()), default=0), _MAX_VALUES)):
+        chosen = {name: given[at % len(given)][:_MAX_STARTS] for name, given in values.items() if given}
+        using = (piece for piece in re.split(r"[;&|\n]", text[:_MAX_OPAQUE_CHARS]) if "$" in piece)
+        yield from rough_spellings(_USED.sub(lambda used: chosen.get(used[1], used[0]), "\n".join(using)))  # noqa: B023
 
 
 def canonical(name: str, word: str) -> str:

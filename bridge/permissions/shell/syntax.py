@@ -9,14 +9,14 @@ from itertools import count
 
 from bridge.permissions.shell import nodes
 from bridge.permissions.shell.nodes import Node, Opaque, Redirect, Text, Unclear, Word
-from bridge.permissions.shell.tokens import MAX_TOKENS, Scanner, Token
+from bridge.permissions.shell.tokens import MAX_TOKENS, Lexer, Token
 
 MAX_CHARS = 1_000_000
 MAX_DEPTH = 12
 
-_CLOSERS = frozenset("} then elif else fi do done".split())
-_NOT_FOLLOWED = frozenset("case esac select function coproc in [[ ]] !".split())
-_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_NOT_FOLLOWED = frozenset(
+    "if then elif else fi for while until do done case esac select function coproc in [[ ]] ! }".split()
+)
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(=|\+=|\[)", re.ASCII)
 
 
@@ -28,8 +28,8 @@ def parse(command: str) -> Node:
     def parse_at(text: str, depth: int) -> Node:
         if depth > MAX_DEPTH or next(scripts) > MAX_TOKENS // 10:
             raise Unclear("it has too many substitutions")
-        scanner = Scanner(text, lambda inner: parse_at(inner, depth + 1), is_inner=depth > 0)
-        return _Grammar(scanner.tokens(), depth).whole()
+        lexer = Lexer(text, lambda inner: parse_at(inner, depth + 1), is_inner=depth > 0)
+        return _Grammar(lexer.tokens(), depth).whole()
 
     return parse_at(command, 0)
 
@@ -70,10 +70,10 @@ class _Grammar:
     def _script(self, *closer: str) -> Node:
         steps: list[Node] = []
         self._skip_lines()
-        while self._ahead and self._next() != ")" and self._next() not in _CLOSERS:
+        while self._ahead and self._next() not in (")", "}"):
             step = self._chain()
             separator = self._take(";", "&", "\n")
-            steps.append(nodes.Subshell(step) if separator == "&" else step)
+            steps.append(nodes.Subshell(step, in_background=True) if separator == "&" else step)
             if not separator:
                 break
             self._skip_lines()
@@ -103,7 +103,7 @@ class _Grammar:
         if self._ahead and isinstance(self._ahead[-1], Opaque):
             body: Node = self._ahead[-1]
             self._ahead.pop()
-        elif opener := self._take("(", "{", "if", "for", "while", "until"):
+        elif opener := self._take("(", "{"):
             body = self._compound(opener)
         else:
             return self._simple()
@@ -117,42 +117,12 @@ class _Grammar:
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise Unclear("it is nested too deeply")
-        node: Node
-        if opener == "(":
-            node = nodes.Subshell(self._script(")"))
-        elif opener == "{":
-            node = self._script("}")
-        elif opener == "if":
-            condition, then = self._script("then"), self._script()
-            if self._take("elif"):
-                node = nodes.If(condition, then, self._compound("if"))
-            else:
-                self._take("else")
-                node = nodes.If(condition, then, self._script("fi"))
-        elif opener == "for":
-            node = self._for()
-        else:
-            node = nodes.While(nodes.Sequence((self._script("do"), self._script("done"))))
+        node = nodes.Subshell(self._script(")")) if opener == "(" else self._script("}")
         self._depth -= 1
         return node
 
-    def _for(self) -> Node:
-        variable = self._next()
-        if not _NAME.fullmatch(variable):
-            raise Unclear("it does not parse")
-        self._ahead.pop()
-        self._expect("in")
-        words = []
-        while self._ahead and isinstance(word := self._ahead[-1], Word):
-            words.append(word)
-            self._ahead.pop()
-        self._expect(";", "\n")
-        self._skip_lines()
-        self._expect("do")
-        return nodes.For(variable, tuple(words), self._script("done"))
-
     def _simple(self) -> Node:
-        if self._next() in _CLOSERS or self._next() in _NOT_FOLLOWED:
+        if self._next() in _NOT_FOLLOWED:
             raise Unclear("it does not parse")
         command = nodes.Simple()
         while self._ahead and isinstance(token := self._ahead[-1], Word | Redirect):

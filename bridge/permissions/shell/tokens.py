@@ -22,12 +22,14 @@ MAX_SYNTAX_CHARS = 100_000
 _MAX_PIPES_OR_BRACKETS = 1_000
 
 _STATEMENTS = frozenset(
-    "program list pipeline redirected_statement command negated_command subshell compound_statement do_group "
-    "for_statement while_statement if_statement elif_clause else_clause file_redirect herestring_redirect "
+    "program list pipeline redirected_statement command negated_command subshell compound_statement "
+    "file_redirect herestring_redirect "
     "declaration_command unset_command variable_assignments test_command unary_expression "
     "binary_expression".split()
 )
-_NOT_FOLLOWED = frozenset("case_statement function_definition c_style_for_statement".split())
+_NOT_FOLLOWED = frozenset(
+    "if_statement for_statement while_statement case_statement function_definition c_style_for_statement".split()
+)
 _OPERATOR = re.compile(r"&>>|<<<|<<-|;;&|&&|\|\||\|&|;;|;&|\(\(|<<|>>|<&|>&|<>|>\||&>|[<>]\(|[;&|()<>]")
 _REST_OF_LINE = re.compile(r"(?:[ \t]|\\\n)*+\n")
 _PLAIN = re.compile(r"""[^\x00-\x20'"\\$`;&|()<>]+""")
@@ -60,7 +62,7 @@ def _parse(text: str) -> tree_sitter.Node:
     return tree_sitter.Parser(_language()).parse(shown.encode()).root_node
 
 
-class Scanner:
+class Lexer:
     """Owns one text, and how far it has been read. `parse_inner` takes apart the text of a substitution."""
 
     def __init__(self, text: str, parse_inner: Callable[[str], Node], *, is_inner: bool) -> None:

@@ -1,19 +1,19 @@
 """What can be told of a command that fits no description."""
 
+import os
 import re
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
-from bridge.permissions.shell.catalogue import FORMS, family_of, why_it_leaves
-from bridge.permissions.shell.deletions import entry_at, operands_in
+from bridge.permissions.shell.catalogue import FORMS, family_of, runs_only_installed, why_it_leaves
 from bridge.permissions.shell.description import ROLES, Call, Form, fit, take_leading_flags
 from bridge.permissions.shell.git_commands import ASK_IN_ANY_FOLDER, BEFORE_SUBCOMMAND, INIT
-from bridge.permissions.shell.overwrites import IN_PLACE
 from bridge.permissions.shell.parts import Argument, Part, Reading, Site
 from bridge.permissions.shell.spellings import program_name, runs_others
 from bridge.workspace.paths import Place, is_below
 
 _BUILTINS = frozenset("echo printf test [ type pwd true false : exit wait command cd".split())
+_IN_PLACE = re.compile(r"-[a-zE\d]*i|--in-place")
 _CLIENTS = ("curl", "wget", "nc")
 _LOOPBACK = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?::[^/@]+)?(?:[/?].*)?")
 
@@ -32,6 +32,9 @@ def judge_undescribed(arguments: list[Argument], part: Part, site: Site) -> None
     if form.effect == "leaves" and not _works_confined(arguments, family, form, site):
         part.leaves = why_it_leaves(" ".join(family))
     _add_files(name, arguments[1:], form, part, site)
+    is_plain = (form.effect in ("writes", "deletes") and name != "install") or name in _CLIENTS[:2]
+    is_plain = is_plain and all(argument.is_known for argument in arguments) and not {"-K", "--config"} & set(words)
+    part.is_self_contained = is_plain and runs_only_installed(words[0], site)
     part.covered_by = _first_release_prefixes(arguments, family, form, site)
 
 
@@ -64,7 +67,7 @@ def _git_stays_in_scratch(arguments: list[Argument], site: Site) -> bool:
     for role, step in steps:
         if role == "path":
             folder = Site(folder, site.situation).locate(step.text).real
-    return places.in_scratch(folder, site.situation.bounds)
+    return places.in_scratch(folder, site.situation)
 
 
 def _first_release_prefixes(arguments: list[Argument], family: list[str], form: Form, site: Site) -> list[str]:
@@ -81,24 +84,41 @@ def _first_release_prefixes(arguments: list[Argument], family: list[str], form: 
 
 def _add_files(name: str, arguments: list[Argument], form: Form, part: Part, site: Site) -> None:
     """The files that the program seems to change and read."""
-    operands = operands_in(arguments)
+    operands = _operands_in(arguments)
     if name == "sed" and operands:  # Its script comes first, and often starts with a slash.
         script = next((operand for operand in operands if operand.text), operands[0])
         arguments, operands = ([a for a in some if a is not script] for some in (arguments, operands))
     targets: list[Argument] = []
     if form.effect in ("writes", "deletes") or name == "tee":
         targets = operands if form.operands == "target*" else operands[-1:]
-    elif name in ("sed", "perl") and any(IN_PLACE.match(a.text) for a in arguments):
+    elif name in ("sed", "perl") and any(_IN_PLACE.match(a.text) for a in arguments):
         targets = [operand for operand in operands if operand.may_be_path and site.exists(site.locate(operand.text))]
     for target in targets:
         if target.may_be_path and target.text != "/dev/null":
-            part.writes.append(entry_at(target.text, site) if form.effect == "deletes" else site.locate(target.text))
+            is_removed = form.effect == "deletes" or (name == "mv" and target is not targets[-1])
+            part.writes.append(_entry_at(target.text, site) if is_removed else site.locate(target.text))
+            part.removes += part.writes[-1:] if is_removed else ()
+    is_moved_out = name == "mv" and any(places.in_workspace(each.real, site.situation.bounds) for each in part.removes)
+    if is_moved_out and "/tmp" in part.text and places.in_scratch(part.writes[-1].real, site.situation):
+        part.leaves = "it moves your files to /tmp, and the sandbox has only a private one"
     for argument in set(arguments).difference(targets):
-        if argument.may_be_path and (reading := _mention(argument.text, site)):
-            part.mentions.append(reading.file)
-            if _is_hidden_by_sandbox(reading.file, site):
-                part.readings.append(reading)
+        reading = _mention(argument.text, site) if argument.may_be_path else None
+        if reading and _is_hidden_by_sandbox(reading.file, site):
+            part.readings.append(reading)
     part.readings.sort(key=lambda reading: reading.file.real)
+
+
+def _operands_in(arguments: list[Argument]) -> list[Argument]:
+    end_of_flags = arguments.index(Argument("--")) if Argument("--") in arguments else len(arguments)
+    before = [each for each in arguments[:end_of_flags] if each.kind != "literal" or each.text[:1] != "-"]
+    return before + arguments[end_of_flags + 1 :]
+
+
+def _entry_at(path: str, site: Site) -> Place:
+    """A link is removed itself, and not what it leads to."""
+    file = site.locate(path)
+    folder, name = os.path.split(path)
+    return file if name in ("", ".", "..") else Place(file.spelled, os.path.join(site.locate(folder).real, name))
 
 
 def _mention(text: str, site: Site) -> Reading | None:
@@ -109,7 +129,7 @@ def _mention(text: str, site: Site) -> Reading | None:
 
 def _is_hidden_by_sandbox(file: Place, site: Site) -> bool:
     bounds, home = site.situation.bounds, site.situation.home
-    if places.is_freely_readable(file, bounds) or is_below(file.real, [*places.SYSTEM_FOLDERS, "/dev"]):
+    if places.is_freely_readable(file, site.situation) or is_below(file.real, ["/dev"]):
         return False
     in_home = bool(home) and is_below(file.real, [home]) and not places.in_workspace(file.real, bounds)
     return in_home or site.exists(file)

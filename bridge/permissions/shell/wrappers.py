@@ -6,8 +6,6 @@ from bridge.permissions.shell.parts import Argument
 
 # Each runs the words after it as they are.
 _WRAPPER = re.compile(r"(?:timeout (?:-k [\d.]+[smh]? )?[\d.]+[smh]?|nice(?: -n \d+)?|env|command|stdbuf -[oe][L0]) ")
-# Names that mean nothing to bash, so that a command can use them for values of its own.
-OWN_VARIABLE = re.compile(r"[a-z][a-z\d_]*|[A-Z]|FILES?|DIR|ROOT|SRC|OUT|NAME|COUNT|TARGET|PATTERN")
 # Setting one of these changes how a program reports, and not what it runs.
 _HARMLESS_VARIABLES = frozenset(
     "CI NO_COLOR FORCE_COLOR CLICOLOR COLUMNS LC_ALL LC_COLLATE LANG TZ NODE_ENV RAILS_ENV MIX_ENV DEBUG RUST_LOG "

@@ -31,13 +31,13 @@ class Comparison:
             self._groups[-1].append(hunk)
         self._first_line = self._groups[0][0].new_start + 1 if self._groups else 1
 
-    def for_user(self, path: str, remarks: list[str]) -> FileChange:
+    def for_user(self, path: str, remarks: list[str], whole_chars: int = _MAX_WHOLE_CHARS) -> FileChange:
         old, new = self._texts
         if "\0" in old:
             old, remarks = "", [*remarks, "The file is not text, so what it holds now is not shown."]
         elif not forms.is_utf8(self._stored):
             remarks = [*remarks, "The file is not UTF-8, so some of its characters are shown as \ufffd."]
-        if max(len(old), len(new)) > _MAX_WHOLE_CHARS:
+        if max(len(old), len(new)) > whole_chars:
             old, new = self._excerpt(without="+") if old else "", self._excerpt(without="-")
             remarks = [*remarks, "The file is too large to show whole. These are the parts that change."]
         return FileChange(path, None if self._is_new else old, new, self._first_line, " ".join(remarks))

@@ -1,4 +1,4 @@
-"""Noticing that a running command can reach a secret or a guarded file. Everything here blocks.
+"""Noticing that a running command can reach a secret or a guarded file.
 
 A command's mounts are made as it starts. None covers a file that is added later, and Linux drops the mount of one that
 is replaced from outside, which is how many editors save.
@@ -7,9 +7,9 @@ is replaced from outside, which is how many editors save.
 import os
 from collections.abc import Collection, Iterable
 
-from bridge.sandbox.view import View, parents
-from bridge.workspace.guarded import PACKAGE_FOLDERS, is_guarded, is_secret_path
-from bridge.workspace.paths import is_below, relative_to
+from bridge.sandbox.view import View
+from bridge.workspace.guarded import is_guarded, is_secret_path
+from bridge.workspace.paths import is_below, parents, relative_to
 
 
 def _inode(path: str) -> int | None:
@@ -23,22 +23,26 @@ def _is_covered(path: str, covered: set[str]) -> bool:
     return path in covered or not covered.isdisjoint(parents(path))
 
 
-class Covers:
+class Mounts:
     """Owns what is known of one running command's mounts: which of them still lie on their files."""
 
     def __init__(self, view: View) -> None:
         self._shown = [*view.readable, *view.writable]
         self.writable = view.writable
+        self.exposed: str | None = None  # The file for whose sake the command must end.
         self._secrets_at_start = {*view.secret_files, *view.secret_folders}
         self._inodes = {path: _inode(path) for path in (*view.guarded, *self._secrets_at_start)}
 
-    def forget_replaced(self, arrived: Collection[str]) -> None:
+    def look_for_exposed(
+        self, arrived: Collection[str], secrets: Iterable[str], guarded: Iterable[str], *, is_job: bool
+    ) -> None:
         """`arrived` are the paths that were made anew. A new file often gets the inode that the old one has freed."""
         self._inodes = {
             path: inode for path, inode in self._inodes.items() if path not in arrived and _inode(path) == inode
         }
+        self.exposed = self.exposed or self._first_exposed(secrets, guarded, is_job=is_job)
 
-    def exposed(self, secrets: Iterable[str], guarded: Iterable[str], *, is_job: bool) -> str | None:
+    def _first_exposed(self, secrets: Iterable[str], guarded: Iterable[str], *, is_job: bool) -> str | None:
         """One of these real paths that the command can reach but should not.
 
         Nothing says who made a file. A new secret is taken for the work of a command that may write, as when a test
@@ -48,7 +52,7 @@ class Covers:
         hidden = covered & self._secrets_at_start
         for path in secrets:
             its_own = not is_job and path not in self._secrets_at_start and is_below(path, self.writable)
-            if not (its_own or _is_covered(path, hidden) or self._is_sample(path)) and is_below(path, self._shown):
+            if not (its_own or _is_covered(path, hidden)) and is_below(path, self._shown):
                 return path
         for path in guarded:
             if not _is_covered(path, covered) and is_below(path, self.writable) and os.path.exists(path):
@@ -57,10 +61,6 @@ class Covers:
 
     def _below_shown(self, path: str) -> str:
         return next(filter(None, (relative_to(path, top) for top in self._shown)), "")
-
-    def _is_sample(self, path: str) -> bool:
-        """Installing a package must not stop a development server."""
-        return any(name in PACKAGE_FOLDERS for name in self._below_shown(path).split("/"))
 
     def would_expose(self, path: str, *, known_guarded: bool) -> bool:
         """Whether making or replacing the file at this real path would leave it within the command's reach."""

@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from bridge.host.programs import first_program, path_folders
+from bridge.sandbox.backend import Backend, NoSandbox
 from bridge.sandbox.bubblewrap import Bubblewrap
 from bridge.sandbox.seatbelt import SANDBOX_EXEC, Seatbelt
-from bridge.sandbox.view import Backend, Unavailable, links_in
+from bridge.workspace.links import links_in
 from bridge.workspace.paths import is_below
 
 _ON_LINUX = (
@@ -21,8 +22,8 @@ _ON_MACOS = "sandbox-exec cannot run inside another sandbox, so check that the e
 
 
 @dataclass(frozen=True)
-class Choice:
-    programs: tuple[str, ...]
+class Programs:
+    paths: tuple[str, ...]
     make: Callable[[str], Backend]  # Takes a private folder.
     remedy: str  # For when the self-test fails.
 
@@ -36,18 +37,18 @@ def _find(name: str, package: str, env: Mapping[str, str], roots: Collection[str
         if not any(is_below(step, roots) for step in (os.path.realpath(path), *links_in(path)))
     )
     if not found:
-        raise Unavailable(
+        raise NoSandbox(
             f"The sandbox needs `{name}`, and PATH has none outside the workspace. "
             f"Install your system's `{package}` package, as with `sudo apt install {package}`."
         )
     return os.path.join(os.path.realpath(os.path.dirname(found)), name)
 
 
-def choose(env: Mapping[str, str], roots: Collection[str]) -> Choice:
-    """Raises `Unavailable`. The roots have no links in them."""
+def choose(env: Mapping[str, str], roots: Collection[str]) -> Programs:
+    """Raises `NoSandbox`. The roots have no links in them."""
     if sys.platform == "linux":
         bwrap, nsenter = _find("bwrap", "bubblewrap", env, roots), _find("nsenter", "util-linux", env, roots)
-        return Choice((bwrap, nsenter), lambda folder: Bubblewrap(bwrap, nsenter, folder), _ON_LINUX)
+        return Programs((bwrap, nsenter), lambda folder: Bubblewrap(bwrap, nsenter, folder), _ON_LINUX)
     if sys.platform == "darwin":
-        return Choice((SANDBOX_EXEC,), lambda folder: Seatbelt(), _ON_MACOS)
-    raise Unavailable("There is a sandbox only on Linux and macOS. On Windows, open the project in WSL 2 to have one.")
+        return Programs((SANDBOX_EXEC,), lambda folder: Seatbelt(), _ON_MACOS)
+    raise NoSandbox("There is a sandbox only on Linux and macOS. On Windows, open the project in WSL 2 to have one.")

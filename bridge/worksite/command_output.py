@@ -152,6 +152,11 @@ class Output:
         self.log.add(self._tail.add(text))
         await self.log.flush()
 
+    def end_live(self) -> None:
+        live, self.live = self.live, None
+        if live:
+            live.flush()
+
     @property
     def is_long(self) -> bool:
         return self._tail.total_lines > MAX_LINES or len(self._tail.text.encode()) > MAX_BYTES

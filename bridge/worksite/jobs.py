@@ -1,15 +1,21 @@
 """One command from its start to its end. It is called a job once it goes on after its tool call."""
 
 import math
+import os
 from enum import Enum
+from pathlib import Path
+from typing import Protocol
 
 import anyio
 
+from bridge.conversation.file_change import FileChange
 from bridge.host.tasks import background
 from bridge.host.tree import Tree
-from bridge.sandbox.view import Confinement
-from bridge.tools.bash import seconds
-from bridge.tools.command_output import Output
+from bridge.permissions.ruling import Ruling
+from bridge.sandbox.view import View
+from bridge.tools.bash import BashRequest, seconds
+from bridge.tools.running import Owner, Work
+from bridge.worksite.command_output import LiveOutput, Output
 
 _STRAGGLERS_S = 0.1  # What ends this soon after the shell, such as the reader in `>(…)`, is not worth a job.
 _LAST_OUTPUT_S = 1  # A process that is not ours, such as a shared ssh connection, may hold the pipe open.
@@ -22,23 +28,53 @@ class Ending(Enum):
     STOPPED = "stopped"
 
 
-class Job:
+class CommandCall(Protocol):
+    """The call that a command runs in. It hears nothing more once it has its result."""
+
+    def started(self) -> None: ...
+
+    def show_output(self, text: str) -> None: ...
+
+    async def caught_up(self) -> None: ...
+
+    def output_ended(self) -> None: ...
+
+    def changed(self, files: list[FileChange]) -> None:
+        """What it has changed. It is told even after a cancel."""
+
+
+class Job(Work):
     """Owns a command's processes and output."""
 
-    def __init__(self, command: str, output: Output, timeout_s: float | None, confinement: Confinement | None) -> None:
-        self.command = command
-        self.output = output
-        self.confinement = confinement
-        self.number = 0  # Given when it outlives its call.
+    def __init__(self, owner: Owner, request: BashRequest, ruling: Ruling, call: CommandCall, log_folder: Path) -> None:
+        access, changes_files, only_reads = ruling.access, ruling.changes_files, ruling.only_reads
+        super().__init__(
+            owner=owner, access=access, changes_files=changes_files, is_command=True, only_reads=only_reads
+        )
+        self.request = request
+        self.call = call
+        self.may_linger = request.background or ruling.may_linger
+        live = LiveOutput(call.show_output, call.caught_up)
+        self.output = Output(log_folder / f"bash-{os.urandom(6).hex()}.log", live)
+        self.view: View | None = None  # What it sees, if it is confined.
+        self.is_started = False
         self.exit_code: int | None = None  # The shell's. What the shell has started may still run.
         self.ending: Ending | None = None
         self.protected: str | None = None  # The secret or guarded file for whose sake it was killed.
         self.stopped_by_model = False  # Then that call's result tells of its end, and no note is needed.
-        self.shell_done = anyio.Event()  # The shell has exited, or the whole job has ended.
-        self.ended = anyio.Event()
-        self._timeout_s = timeout_s
+        self.shell_done = anyio.Event()  # The shell has exited, or all its processes have gone.
+        self.gone = anyio.Event()  # All its processes have.
+        self.ended = anyio.Event()  # The worksite has also swept up after it.
         self._waiting = anyio.CancelScope()  # Cancelled to end the command early.
         self._grace_s = 0.0
+
+    def script(self, prefix: str | None) -> str:
+        return f"{prefix}\n{self.request.command}" if prefix else self.request.command
+
+    async def go_on(self, number: int) -> None:
+        """It has outlived its call."""
+        self.number, self.exit_code = number, None
+        await self.output.log.keep(rolling=True)
 
     @property
     def status(self) -> str:
@@ -46,14 +82,10 @@ class Job:
         if self.ending is None:
             return "is running"
         if self.ending is Ending.TIMED_OUT:
-            return f"timed out after {seconds(self._timeout_s or 0)}s"
+            return f"timed out after {seconds(self.request.timeout_s or 0)}s"
         if self.ending is Ending.STOPPED:
             return "was stopped to protect a file" if self.protected else "was stopped"
         return f"exited with code {self.exit_code}" if self.exit_code is not None else "has ended"
-
-    @property
-    def is_job(self) -> bool:
-        return bool(self.number)
 
     @property
     def why_protected(self) -> str:
@@ -75,12 +107,16 @@ class Job:
     async def stop(self) -> None:
         """Like `kill`, but the processes first get SIGTERM and a moment to clean up."""
         self._grace_s = _STOP_GRACE_S
-        await self.kill()
+        await self.kill_and_wait()
+
+    async def kill_and_wait(self) -> None:
+        self._waiting.cancel()
+        await self.ended.wait()
 
     async def kill(self) -> None:
         """Returns when the processes are gone."""
         self._waiting.cancel()
-        await self.ended.wait()
+        await self.gone.wait()
 
     async def follow(self, tree: Tree) -> None:
         """Returns when the tree is gone and its output is read."""
@@ -106,7 +142,7 @@ class Job:
             self.ending = ending
 
     async def _wait(self, tree: Tree) -> Ending:
-        with anyio.move_on_after(self._timeout_s or math.inf):
+        with anyio.move_on_after(self.request.timeout_s or math.inf):
             self.exit_code = await tree.wait()
         if self.exit_code is None:
             return Ending.TIMED_OUT

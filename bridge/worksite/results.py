@@ -1,0 +1,39 @@
+"""What the model and the user read about a command."""
+
+from bridge.tools.tool import ToolOutput
+from bridge.worksite.jobs import Ending, Job
+from bridge.worksite.refusals import HOW_TO_LEAVE
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
+
+
+def not_started(job: Job, error: OSError) -> ToolOutput:
+    text = paragraphs(f"The command could not be started: {error}", HOW_TO_LEAVE if job.access else "")
+    return ToolOutput([text], failed=True)
+
+
+def result_of(job: Job, exit_code: int | None, printed: str, notes: list[str]) -> ToolOutput:
+    """`exit_code` is the shell's, which says nothing of what it left running."""
+    failure, goes_on = _failure(job, exit_code), ""
+    if job.number:
+        what = "The command is running" if exit_code is None else "What the command started is still running"
+        log = f"Its output goes to {job.output.log.path}, which you can `read`."
+        notes = [f"{what} as job {job.number}. {log} End it with `stop_job`.", *notes]
+        goes_on = f"It goes on as job {job.number}. /jobs lists and stops jobs."
+    return ToolOutput(
+        [paragraphs(printed, failure, *(f"[{note}]" for note in notes)) or "(no output)"],
+        failed=bool(failure),
+        exit_code=exit_code,
+        remark="\n".join(filter(None, (job.output.log.mention if job.output.is_long else "", failure, goes_on))),
+    )
+
+
+def _failure(job: Job, exit_code: int | None) -> str:
+    """In rpi's words. Empty if the command has not failed."""
+    if job.number or job.ending is Ending.EXITED:
+        return f"Command exited with code {exit_code}" if exit_code else ""
+    if job.why_protected:
+        return f"Command aborted. {job.why_protected}"
+    return "Command aborted" if job.ending is Ending.STOPPED else f"Command {job.status}"

@@ -1,0 +1,386 @@
+"""The owner of a session's files, sandbox and checkpoints. Everything that changes a file goes through here."""
+
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
+
+from bridge.checkpoints.checkpoints import Checkpoints
+from bridge.checkpoints.coverage import few_enough
+from bridge.checkpoints.recording import CommandRecording, WriteRecording
+from bridge.config import Config
+from bridge.conversation.file_change import FileChange
+from bridge.editor.protocol import Editor
+from bridge.host.tasks import background
+from bridge.permissions.disk import LocalDisk
+from bridge.permissions.permissions import Expired, Permissions
+from bridge.permissions.situation import Surroundings
+from bridge.rpi.project import Project
+from bridge.sandbox.hard_links import give_own_copy
+from bridge.sandbox.sandbox import Sandbox
+from bridge.sandbox.self_test import proven_programs
+from bridge.store.folder import SessionFolder
+from bridge.tools.file_state import is_same_text
+from bridge.tools.files import Files
+from bridge.tools.running import Owner, RunningWork, Work
+from bridge.tools.text import forms
+from bridge.tools.tool import CallFailed, ToolOutput
+from bridge.worksite import diffs, keep_question, results
+from bridge.worksite.confinement import Confinement
+from bridge.worksite.jobs import Job
+from bridge.worksite.refusals import explain_refusal
+from bridge.worksite.shell import Shell
+from bridge.workspace import tool_made
+from bridge.workspace.git import Git
+from bridge.workspace.neighbours import STILL, Neighbours
+from bridge.workspace.paths import Workspace
+from bridge.workspace.run_later import RunLater
+from bridge.workspace.undecided import Undecided
+
+_LINKED = "it also has a name outside the workspace"
+_UNDECIDED = (
+    "This did not run. New files that other programs would run have appeared, and the user has not said whether to "
+    "keep them. End your turn, so that they are asked again."
+)
+
+
+class Outdated(Exception):
+    """The command's ruling counted on checkpoints that do not hold what they did. Nothing has run."""
+
+
+class Worksite:
+    """Owns the files, the sandbox, the checkpoints and the list of running work. Any number of agents may use it.
+
+    `project` gives the project as far as it is trusted. All work ends when `tasks` is cancelled, or on `aclose`.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        folder: SessionFolder,
+        workspace: Workspace,
+        real_roots: list[str],
+        editor: Editor,
+        permissions: Permissions,
+        project: Callable[[], Project],
+        tasks: TaskGroup,
+    ) -> None:
+        roots = permissions.folders().workspace
+        self.folder = folder
+        self.running = RunningWork()
+        self.jobs: list[Job] = []  # By their numbers, including those that have ended.
+        self._editor = editor
+        self._permissions = permissions
+        self._project = project
+        self._tasks = tasks
+        git = Git(config.env, roots)
+        run_later = RunLater(git, config.env, roots, lambda: project().run_by_rpi)
+        self._disk = LocalDisk(git, run_later)
+        self._neighbours = Neighbours(config.reports_folder, real_roots)
+        self._undecided = Undecided(config.undecided_folder, real_roots)
+        self.environment = project().settings.command_environment
+        self._shell = Shell(Path(workspace.real_cwd), self.environment, tasks)
+
+        def open_sandbox() -> Sandbox:
+            private, hidden = str(folder.path / ".sandbox"), (str(config.agent_dir), str(config.session_dir))
+            self._undecided.take_over(folder.path)
+            backend = proven_programs(config.env, roots).make(private)
+            return Sandbox(backend, config.env, roots, private, hidden, run_later)
+
+        self.confinement = Confinement(open_sandbox, self.running, self._neighbours, self._undecided, git)
+        self.checkpoints = Checkpoints(
+            roots,
+            folder.path,
+            config.checkpoint_store,
+            config.env,
+            git,
+            self._neighbours,
+            editor.notice,
+            folder.began_in,
+        )
+        self.files = Files(
+            workspace,
+            real_roots,
+            lambda: editor.files if folder.record.editor_files else None,
+            editor.client.habits,
+            self.running,
+            self._file_meant,
+        )
+        self._asking = anyio.Lock(fast_acquire=True)
+        self._asking_aside = anyio.CancelScope()  # Of a question that no call is waiting for.
+        self._news: list[str] = []  # For whichever model hears from us next.
+        self._closing = anyio.Event()
+        self._closed = anyio.Event()
+        tasks.start_soon(self._look_after)
+
+    async def run(self, job: Job, *, judged_with: Surroundings | None = None) -> ToolOutput:
+        """A command's whole path. Raises `Outdated` if there is less to undo with than it was `judged_with`."""
+        if not job.changes_files:
+            await self.running.wait_for_turn(job.owner, may_write=False)
+        if self._closing.is_set():
+            raise CallFailed("The session has ended.")
+        if not await self.settle():
+            raise CallFailed(_UNDECIDED)
+        self.running.add(job)
+        try:
+            unheld = await self._snapshot_before(job)
+            if judged_with and unheld.keys() - judged_with.unheld.keys():
+                raise Outdated
+            job.call.started()
+            async with AsyncExitStack() as stack:
+                prefix = self._project().settings.shell_command_prefix
+                launch = await stack.enter_async_context(await self._shell.launch_for(job.script(prefix)))
+                if job.access:
+                    launch = await self.confinement.confine(job, launch, unheld, stack.enter_context(ExitStack()))
+                await self._shell.run(job, launch)
+            exit_code = job.exit_code
+            if not job.gone.is_set():
+                self.jobs.append(job)
+                await job.go_on(len(self.jobs))
+        except OSError as error:
+            return await self._why_not_started(job, error)
+        finally:
+            with anyio.CancelScope(shield=True):
+                job.output.end_live()
+                job.call.output_ended()
+                await self.confinement.sweep(None if job.number else job)
+                await self._snapshot_after(job)
+        await self.settle()
+        return await self._report(job, exit_code, unheld)
+
+    async def _snapshot_before(self, job: Job) -> Mapping[str, str]:
+        """Gives what an undo could not bring back, if the sandbox is to keep that from the command."""
+        if not job.changes_files:
+            return {}
+        await self.checkpoints.ready()
+        if job.access:
+            await self.confinement.part_from_stores()
+        job.recording = CommandRecording(job.request.command, is_confined=bool(job.access))
+        await self._record()
+        return self._unheld() if job.access else {}
+
+    async def _snapshot_after(self, job: Job) -> None:
+        """The command leaves the list, unless it goes on as a job."""
+        if isinstance(ended := job.recording, CommandRecording):
+            job.recording = CommandRecording(ended.text, ended.is_confined, is_job=True) if job.number else None
+            await self._record()
+            job.call.changed(await self._diffs_of(ended))
+        if job.number:
+            self._tasks.start_soon(self._follow, job)
+            self.running.changed.fire()
+        else:
+            await self._leave(job)
+
+    async def _follow(self, job: Job) -> None:
+        with anyio.CancelScope(shield=True):  # What cancels this task ends the job's processes too.
+            await job.gone.wait()
+            job.output.log.add(f"\n[Job {job.number} {job.status}]\n")
+            await job.output.log.flush()
+            await self.confinement.sweep(job)
+            await self._end_recording(job)
+            await self._leave(job)
+        if job.owner and not job.stopped_by_model and not self._closing.is_set():
+            ended = f"Job {job.number} {job.status}."
+            job.owner.tell(f"{ended} Its output is in {job.output.log.path}. {job.why_protected}".rstrip())
+            if job.why_protected:
+                self._editor.notice(ended, job.why_protected)
+
+    async def _leave(self, job: Job) -> None:
+        await self.confinement.remove_placeholders()
+        self.running.remove(job)
+        job.ended.set()
+
+    async def _record(self) -> None:
+        await self.checkpoints.follow([work.recording for work in self.running if work.recording])
+
+    async def _end_recording(self, work: Work) -> None:
+        if work.recording:
+            work.recording = None
+            await self._record()
+
+    async def _diffs_of(self, recording: CommandRecording) -> list[FileChange]:
+        return await run_sync(diffs.for_card, recording.changes, self.checkpoints) if recording.changes else []
+
+    async def _why_not_started(self, job: Job, error: OSError) -> ToolOutput:
+        if await anyio.Path(self._shell.cwd).is_dir():
+            return results.not_started(job, error)
+        return ToolOutput([f"Working directory does not exist: {self._shell.cwd}\nCannot execute bash commands."], True)
+
+    async def _report(self, job: Job, exit_code: int | None, unheld: Mapping[str, str]) -> ToolOutput:
+        printed = await job.output.for_model()
+        notes = [*await self._refusal(job, printed, unheld), *self.take_news()]
+        return results.result_of(job, exit_code, printed, notes)
+
+    async def _refusal(self, job: Job, printed: str, unheld: Mapping[str, str]) -> list[str]:
+        if not job.view or not printed:
+            return []
+        explain = partial(explain_refusal, printed, job.view, unheld, str(self._shell.cwd), failed=bool(job.exit_code))
+        return list(filter(None, [await run_sync(explain)]))
+
+    async def stop_job(self, number: int) -> ToolOutput:
+        """The `stop_job` tool. It reaches only this session's own jobs, and so needs no approval."""
+        if not 1 <= number <= len(self.jobs):
+            running = ", ".join(str(job.number) for job in self.jobs if not job.ending) or "none"
+            return ToolOutput([f"There is no job {number}. Running jobs: {running}."], failed=True)
+        job = self.jobs[number - 1]
+        job.stopped_by_model = True
+        await job.stop()
+        printed = await job.output.for_model()
+        notes = (f"[{note}]" for note in await self._refusal(job, printed, self._unheld()))
+        return ToolOutput([results.paragraphs(printed, f"Job {number} {job.status}.", *notes)])
+
+    @asynccontextmanager
+    async def writing(self, owner: Owner, path: str, unsaved: bytes | None) -> AsyncIterator[None]:
+        """Around an approved `write` or `edit` of this real path. No other may change that file meanwhile."""
+        await self.running.changed.until(lambda: not any(path in work.approved for work in self.running))
+        async with self.doing(work := Work(owner=owner, approved=(path,))):
+            await run_sync(self._part_from_store, path)
+            work.recording = WriteRecording(path, unsaved)
+            await self._record()
+            yield
+
+    @asynccontextmanager
+    async def changing_files(self, work: Work, title: str, shown: list[FileChange]) -> AsyncIterator[None]:
+        """Around any other work that can change files. `shown` gets the changes, even after a cancel."""
+        await self.checkpoints.ready()
+        recording = CommandRecording(title)
+        try:
+            async with self.doing(work):
+                work.recording = recording
+                await self._record()
+                yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                shown += await self._diffs_of(recording)
+
+    @asynccontextmanager
+    async def doing(self, work: Work, *, known_guarded: bool = False) -> AsyncIterator[None]:
+        """Lists the work. No confined command then gets at its approved files, or is taken for their maker."""
+        with self.running.listing(work):
+            try:
+                await self.confinement.make_way(work.approved, known_guarded=known_guarded)
+                await self._report_approved(work, STILL)
+                yield
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await self._end_recording(work)
+                    await self._report_approved(work, time.time())
+
+    async def _report_approved(self, work: Work, until: float) -> None:
+        if work.approved:
+            await run_sync(self._neighbours.report_approved, work.approved, until)
+
+    def _part_from_store(self, path: str) -> None:
+        """A change of a package's file must not reach the store that it is linked from."""
+        with suppress(OSError):
+            if os.lstat(path).st_nlink > 1 and tool_made.lies_in_one(path, self._neighbours.own.roots):
+                give_own_copy(path)
+
+    async def surroundings(self, *, with_view: bool = True, after_snapshot: bool = False) -> Surroundings:
+        """What the policy needs to know. Without `with_view`, the latest view must do, if there has been one."""
+        if with_view and self._permissions.mode != "bypass":
+            await self.confinement.view(self._permissions.folders().readable)
+        if after_snapshot:
+            await self.checkpoints.look_again()
+        return Surroundings(self._disk, self.confinement.latest_view, self._unheld())
+
+    def _unheld(self) -> dict[str, str]:
+        return few_enough({**dict.fromkeys(self.confinement.linked, _LINKED), **self.checkpoints.unheld})
+
+    def _file_meant(self, path: str) -> str:
+        """A new file in /tmp goes where this mode's commands will look for it."""
+        if not (view := self.confinement.latest_view):
+            return path
+        meant = view.file_meant(path, os.path.lexists)
+        return meant if self._permissions.mode in ("auto", "plan") or os.path.lexists(meant) else path
+
+    async def has_unsaved_text(self, path: str) -> bool:
+        """Whether the editor may hold text for this path that the disk has never had."""
+        state = await self.files.look_for_unsaved(path)
+        if state is None or state.on_disk is not None:
+            return state is not None
+        # Zed still gives the text of a file that a command has removed, and the file tools may never have seen it.
+        given = forms.plain(state.in_editor or "")
+        return not await self.checkpoints.has_held(path, lambda content: is_same_text(forms.decode(content), given))
+
+    async def settle(self) -> bool:
+        """Ask about the undecided guarded files, if there are any. False if some still lie in the project."""
+        async with self._asking:
+            if not (files := await self.confinement.undecided_files()):
+                return True
+            workspace, has_writers = self.files.workspace, bool(self.confinement.writers)
+            keep = await keep_question.ask(files, self._permissions, workspace, has_writers=has_writers)
+            if keep is None:
+                self._news.append(keep_question.outcome(files, keep, {}))
+                return all(await run_sync(lambda: [file.is_set_aside for file in files]))
+            with anyio.CancelScope(shield=True):
+                work = Work(changes_files=True, approved=tuple(file.path for file in files) if keep else ())
+                async with self.doing(work, known_guarded=True):
+                    if keep and self.checkpoints.is_in_turn:
+                        work.recording = CommandRecording("", is_confined=True)
+                        await self._record()
+                    failed = await self.confinement.decide(files, keep=keep)
+            self._news.append(keep_question.outcome(files, keep, failed))
+            keep_question.say_where(self._editor, files, keep, failed, workspace)
+            return keep or not failed
+
+    async def limits(self) -> str:
+        """What confined commands cannot do, in words for the model. It is empty if there is no sandbox."""
+        view, sandbox = (await self.surroundings()).view, self.confinement.sandbox
+        if not (view and sandbox):
+            return ""
+        return (
+            "In the sandbox, commands cannot change .git or editors' settings, write outside the workspace, or read "
+            f"the home folder. They cannot read secret files such as .env, so {sandbox.backend.secrets}. They have "
+            f"{sandbox.backend.network}. Put temporary files in $TMPDIR, which is {view.scratch}."
+        )
+
+    def take_news(self) -> list[str]:
+        news, self._news = self._news, []
+        return list(dict.fromkeys(news))
+
+    async def question_answered(self) -> None:
+        async with self._asking:
+            pass
+
+    def withdraw_question(self) -> None:
+        """A question that no call waits for must not outlive a turn, or lie out of sight above the next."""
+        self._asking_aside.cancel()
+
+    async def _ask_at_once(self) -> None:
+        while True:
+            await self.confinement.changed.until(lambda: self.confinement.has_news and not self._has_call_to_ask_in())
+            with anyio.CancelScope() as self._asking_aside, suppress(Expired):
+                await self.settle()
+
+    def _has_call_to_ask_in(self) -> bool:
+        """A command that has just ended asks by itself, or was cancelled with its turn."""
+        return any(isinstance(work, Job) and not work.number and work.gone.is_set() for work in self.running)
+
+    async def _look_after(self) -> None:
+        try:
+            async with background() as tasks:
+                tasks.start_soon(self.confinement.watch)
+                tasks.start_soon(self._ask_at_once)
+                await self._closing.wait()
+        finally:
+            self._closing.set()
+            with anyio.CancelScope(shield=True):
+                async with anyio.create_task_group() as stopping:
+                    for job in (work for work in self.running if isinstance(work, Job) and work.is_started):
+                        stopping.start_soon(job.kill_and_wait)
+                await self._shell.aclose()
+                await self.confinement.aclose()
+                await self.checkpoints.aclose()
+                self._neighbours.close()
+            self._closed.set()
+
+    async def aclose(self) -> None:
+        self._closing.set()
+        await self._closed.wait()

@@ -1,0 +1,17 @@
+"""What a confined command may do. The policy decides it, and the sandbox enforces it."""
+
+from msgspec import Struct
+
+
+class Access(Struct, frozen=True):
+    """Every confined command reads the workspace and the installed software, and writes the scratch folder.
+
+    A command that runs with all the user's rights has None in place of an `Access`. Paths are real ones.
+    """
+
+    writes_workspace: bool = False  # As far as a checkpoint holds it, or a tool makes it again.
+    beyond_undo: tuple[str, ...] = ()  # It may write here too, although no checkpoint holds it.
+    folders: tuple[str, ...] = ()  # Further folders that it may read, such as the user's skills.
+
+
+READ_ONLY = Access()
