@@ -74,6 +74,15 @@ def home(tmp_path, model):
 
 
 @pytest.fixture
+def internet(tmp_path):
+    from tests.support.internet import Internet  # Few tests need its imports.
+
+    internet = Internet(tmp_path / "internet")
+    yield internet
+    internet.close()
+
+
+@pytest.fixture
 def start(home):
     """Starts the bridge. Afterwards every frame is checked, and nothing may be left running."""
     editors = []

@@ -19,14 +19,18 @@ LIBRARY = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.
 RPI_VERSION = "0.16.0"
 RPI = CACHE / f"rpi-cli-{RPI_VERSION}" / "bin" / f"rpi{EXE}"
 RUST_BRIDGE = CACHE / "rpi-acp-0.2.7" / "bin" / f"rpi-acp-bridge{EXE}"
+UV = CACHE / "uv-0.13.8" / "bin" / f"uv{EXE}"
 EXTENSIONS = {"rpi-ask-user": "0.1.8", "rpi-permission-gate": "0.1.2", "rpi-todo": "0.3.1", "rpi-plan-mode": "0.2.1"}
 NPM = {
     "@agentclientprotocol/sdk": "2.14.0",
     "acpx": "0.19.1",
     "pi-acp": "0.0.34",
+    "pnpm": "10.34.9",
     "@modelcontextprotocol/server-everything": "2026.8.31",
     "@modelcontextprotocol/server-filesystem": "2026.8.31",
 }
+_DEBIAN = {"ip": "iproute2", "mvn": "maven", "curl": "curl"}
+SBIN_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
 
 
 def npm_package(name):
@@ -119,6 +123,13 @@ def install_npm(name):
         )
 
 
+def _install_uv():
+    if not UV.exists():
+        requirement = UV.parents[1].name.replace("-", "==")
+        print(f"Installing {requirement}", flush=True)
+        run(sys.executable, "-m", "pip", "install", "--quiet", "--target", UV.parents[1], requirement)
+
+
 def install(group):
     """`rpi` is rpi alone, `smoke` adds ACP's schema, and `test` and `bench` are everything."""
     _install_program(RPI, LTO="off", OPT_LEVEL="1", CODEGEN_UNITS="16")
@@ -130,6 +141,12 @@ def install(group):
             _install_extension(name)
         for name in NPM:
             install_npm(name)
+        if sys.platform == "linux":  # For the tests of the sandbox's network.
+            _install_uv()
+            if missing := [
+                package for program, package in _DEBIAN.items() if not shutil.which(program, path=SBIN_PATH)
+            ]:
+                install_debian_packages(missing)
 
 
 if __name__ == "__main__":
