@@ -1,6 +1,6 @@
 """Importing the event loop without OpenSSL, which would take an eighth of the time until a session is open.
 
-Only MCP uses TLS, and it does so through anyio. This is for a process of our own, so the library never calls it.
+All our TLS goes through anyio. This is for a process of our own, so the library never calls it.
 """
 
 import sys

@@ -11,8 +11,8 @@ import httpx2
 import pytest
 
 from bridge.host.tasks import background
-from bridge.mcp.remote import proxies
-from bridge.mcp.remote.proxies import proxy_for
+from bridge.mcp.remote.proxies import Transports
+from bridge.network import user_proxy
 from tests.support.mcp import listing_server, stdio
 from tests.support.mcp_host import Host, hosting
 from tests.support.mcp_loopback import Proxy, RemoteServer
@@ -205,10 +205,10 @@ async def test_the_systems_proxy_spares_loopback_and_the_systems_exceptions(monk
         taken.append(proxy is not None)
         return httpx2.MockTransport(lambda request: httpx2.Response(200))
 
-    monkeypatch.setattr(proxies, "getproxies", lambda: {"http": "http://127.0.0.1:1"})
-    monkeypatch.setattr(proxies, "proxy_bypass", lambda host: host == "excepted.test")
+    monkeypatch.setattr(user_proxy, "getproxies", lambda: {"http": "http://127.0.0.1:1"})
+    monkeypatch.setattr(user_proxy, "proxy_bypass", lambda host: host == "excepted.test")
     monkeypatch.setattr(httpx2, "AsyncHTTPTransport", transport)
-    await proxies.Network().transport().handle_async_request(httpx2.Request("GET", f"http://{host}/mcp"))
+    await Transports().new().handle_async_request(httpx2.Request("GET", f"http://{host}/mcp"))
     assert taken == [is_proxied]
 
 
@@ -220,24 +220,6 @@ async def test_a_proxy_that_cannot_be_used_is_named_and_not_bypassed(tmp_path, s
         assert "all_proxy is not the URL of an HTTP, HTTPS or SOCKS 5 proxy" in host.reports[0]
         assert "w0rd" not in host.reports[0]
     assert server.methods == []
-
-
-@pytest.mark.parametrize(
-    ("entry", "url", "exempt"),
-    [
-        ("example.test", "https://mcp.example.test", True),
-        (".Example.test", "https://example.test", True),
-        ("*.example.test", "https://mcp.example.test", True),
-        ("example.test", "https://notexample.test", False),
-        ("example.test:443", "https://example.test", True),
-        ("example.test:8443", "https://example.test", False),
-        ("::1", "http://[::1]:80", True),
-        ("[::1]:80", "http://[::1]", True),
-        ("127.0.0.0/8", "http://[::1]", False),
-    ],
-)
-def test_no_proxy_entries(entry, url, exempt):
-    assert (proxy_for(httpx2.URL(url), {"all": "socks://127.0.0.1:1", "no": f"other, {entry}"}) is None) == exempt
 
 
 def test_importing_the_hub_changes_nothing_in_the_sdk():

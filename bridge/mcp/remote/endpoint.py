@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 import httpx2
 
 from bridge.mcp.remote.oauth import Login
-from bridge.mcp.remote.proxies import Network
+from bridge.mcp.remote.proxies import Transports
 from bridge.mcp.secrets import split_userinfo
 from bridge.mcp.servers import McpServer
 
@@ -25,9 +25,9 @@ class Endpoint:
         if userinfo:
             pair = unquote_to_bytes(userinfo if ":" in userinfo else f"{userinfo}:")
             self.headers.setdefault("Authorization", f"Basic {base64.b64encode(pair).decode()}")
-        self.network = Network()
+        self.transports = Transports()
         # Credentials that the user has set are never replaced.
-        self.login = None if "Authorization" in self.headers else Login(self.address, token_folder, self.network)
+        self.login = None if "Authorization" in self.headers else Login(self.address, token_folder, self.transports)
 
 
 def _check_address(address: str) -> None:

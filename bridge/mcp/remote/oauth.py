@@ -16,7 +16,7 @@ from mcp.client.oauth import (
     authorize_in_browser,
 )
 
-from bridge.mcp.remote.proxies import Network
+from bridge.mcp.remote.proxies import Transports
 
 LOGIN_DEADLINE_S = 10 * 60
 
@@ -48,11 +48,11 @@ class _Store(FileOAuthStore):
 class Login:
     """Owns the tokens for one server's address. Only `log_in` ever asks for new ones, and it opens nothing."""
 
-    def __init__(self, address: str, folder: Path, network: Network) -> None:
+    def __init__(self, address: str, folder: Path, transports: Transports) -> None:
         app = OAuthApp(
             "rpi-acp-bridge",
             store=_Store(folder),
-            http_client_factory=lambda: httpx2.AsyncClient(transport=network.transport()),
+            http_client_factory=lambda: httpx2.AsyncClient(transport=transports.new()),
         )
         self.auth = app.auth(address, user_id="user")  # Tokens are stored under the address, and sent only there.
         self.challenge: Challenge | None = None  # The server's latest, which names the scopes that it wants.

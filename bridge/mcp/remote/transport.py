@@ -58,7 +58,7 @@ class _HttpClient(httpx2.AsyncClient):
 
     def __init__(self, endpoint: Endpoint, replies: Replies, secrets: Secrets, lost: Callable[[str], None]) -> None:
         auth = endpoint.login.auth if endpoint.login else None
-        super().__init__(headers=endpoint.headers, auth=auth, timeout=_TIMEOUT, transport=endpoint.network.transport())
+        super().__init__(headers=endpoint.headers, auth=auth, timeout=_TIMEOUT, transport=endpoint.transports.new())
         self._is_sse = endpoint.is_sse
         self._replies = replies
         self._secrets = secrets
