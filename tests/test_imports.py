@@ -1,7 +1,9 @@
 """A thread opens fast only while slow modules are imported late."""
 
+import re
 import subprocess
 import sys
+from collections import Counter
 
 from build import late_files
 from tests.support.home import write
@@ -40,3 +42,11 @@ def test_what_runs_before_a_session_opens_imports_no_slow_library(tmp_path):
         "folder.prepare_start(); anyio.run(lambda: folder.save(title='t'))"
     )
     assert "yaml" not in imported_by(script, tmp_path)
+
+
+def test_a_class_name_means_one_thing():
+    files = (
+        file for file in (ROOT / "bridge").rglob("*.py") if file.name != "windows.py"
+    )  # It mirrors the POSIX side.
+    names = Counter(name for file in files for name in re.findall(r"(?m)^class ([A-Z]\w*)", file.read_text("utf-8")))
+    assert [name for name, count in names.items() if count > 1] == []

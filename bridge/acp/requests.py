@@ -51,7 +51,7 @@ class ListSessions(_Params):
     cursor: str | None = None
 
 
-class Prompt(InSession):
+class PromptRequest(InSession):
     prompt: Any
 
 
@@ -68,20 +68,20 @@ class SetOption(InSession):
     value: Any
 
 
-class Outcome(_Params):
+class PermissionOutcome(_Params):
     outcome: str
     option_id: str | None = None
 
 
 class PermissionResult(_Params):
-    outcome: Outcome
+    outcome: PermissionOutcome
 
 
 class FileContent(_Params):
     content: str
 
 
-class Answer(_Params):
+class QuestionAnswer(_Params):
     values: list[str] = []
     text: str | None = None
 
@@ -92,5 +92,5 @@ class ElicitationResult(_Params):
 
 
 class QuestionResult(_Params):
-    answer: Answer | None = None
+    answer: QuestionAnswer | None = None
     cancelled: bool = False

@@ -16,7 +16,7 @@ class _Wire(Struct, rename="camel", omit_defaults=True): ...
 class _Typed(_Wire, tag_field="type"): ...
 
 
-class Text(_Typed, tag="text"):
+class TextContent(_Typed, tag="text"):
     text: str
 
 
@@ -34,7 +34,7 @@ class EmbeddedResource(_Typed, tag="resource"):
     resource: ResourceText
 
 
-ContentBlock = Text | Image | EmbeddedResource
+ContentBlock = TextContent | Image | EmbeddedResource
 
 
 class Content(_Typed, tag="content"):
@@ -71,7 +71,7 @@ class ToolCallFields(_Wire):
     meta: dict[str, Any] | None = field(default=None, name="_meta")
 
 
-class ToolCall(ToolCallFields, tag_field="sessionUpdate", tag="tool_call"): ...
+class NewToolCall(ToolCallFields, tag_field="sessionUpdate", tag="tool_call"): ...
 
 
 class ToolCallUpdate(ToolCallFields, tag_field="sessionUpdate", tag="tool_call_update"): ...
@@ -86,18 +86,18 @@ class PermissionOption(_Wire):
 class _Update(_Wire, tag_field="sessionUpdate"): ...
 
 
-class Chunk(_Update):
+class ContentChunk(_Update):
     content: ContentBlock
     message_id: str
 
 
-class UserChunk(Chunk, tag="user_message_chunk"): ...
+class UserChunk(ContentChunk, tag="user_message_chunk"): ...
 
 
-class MessageChunk(Chunk, tag="agent_message_chunk"): ...
+class MessageChunk(ContentChunk, tag="agent_message_chunk"): ...
 
 
-class ThoughtChunk(Chunk, tag="agent_thought_chunk"): ...
+class ThoughtChunk(ContentChunk, tag="agent_thought_chunk"): ...
 
 
 class PlanEntry(_Wire):
@@ -106,7 +106,7 @@ class PlanEntry(_Wire):
     priority: Literal["medium"]
 
 
-class Plan(_Update, tag="plan"):
+class WholePlan(_Update, tag="plan"):
     entries: list[PlanEntry]
 
 
@@ -139,21 +139,21 @@ class CommandInput(_Wire):
     hint: str
 
 
-class Command(_Wire):
+class AvailableCommand(_Wire):
     name: str
     description: str
     input: CommandInput | None = None
 
 
-class Commands(_Update, tag="available_commands_update"):
-    available_commands: list[Command]
+class AvailableCommands(_Update, tag="available_commands_update"):
+    available_commands: list[AvailableCommand]
 
 
 class CurrentMode(_Update, tag="current_mode_update"):
     current_mode_id: str
 
 
-class Choice(_Wire):
+class SelectOption(_Wire):
     value: str
     name: str
     description: str | None = None
@@ -162,14 +162,14 @@ class Choice(_Wire):
 class ChoiceGroup(_Wire):
     group: str
     name: str
-    options: list[Choice]
+    options: list[SelectOption]
 
 
 class Select(_Typed, tag="select"):
     id: str
     name: str
     current_value: str
-    options: list[Choice] | list[ChoiceGroup]
+    options: list[SelectOption] | list[ChoiceGroup]
     category: str | None = None
     meta: dict[str, Any] | None = field(default=None, name="_meta")
 
@@ -182,15 +182,15 @@ class SessionTitle(_Update, tag="session_info_update"):
     title: str
 
 
-class Cost(_Wire):
+class SessionCost(_Wire):
     amount: float
     currency: str
 
 
-class Usage(_Update, tag="usage_update"):
+class UsageUpdate(_Update, tag="usage_update"):
     used: int
     size: int
-    cost: Cost | None = None
+    cost: SessionCost | None = None
 
 
 class Notice(_Update, tag="notice"):
@@ -199,7 +199,7 @@ class Notice(_Update, tag="notice"):
     description: str | None = None
 
 
-class Compaction(_Update, tag="compaction_update"):
+class CompactionUpdate(_Update, tag="compaction_update"):
     compaction_id: str
     status: CompactionStatus
     error: str | None = None

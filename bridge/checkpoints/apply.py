@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from bridge.checkpoints import journal as events
-from bridge.checkpoints.planner import Plan, Remark
+from bridge.checkpoints.planner import Remark, UndoPlan
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.restore import NotWritten, Restoration
 from bridge.checkpoints.state import Change, blob_of, is_folder
@@ -18,13 +18,13 @@ _TRY_AGAIN = "Mend that, and give the command again."
 
 
 @dataclass(frozen=True)
-class Outcome:
+class UndoOutcome:
     restored: list[str]
     removed: list[str]
     failed: list[Remark]  # Besides those that the plan already knew it cannot restore.
 
 
-def restore_files(recorder: Recorder, plan: Plan, leaf_id: str | None, leave: Collection[str]) -> Outcome:
+def restore_files(recorder: Recorder, plan: UndoPlan, leaf_id: str | None, leave: Collection[str]) -> UndoOutcome:
     journal, spell = recorder.journal, recorder.coverage.spell
     if recorder.is_busy or plan.revision != journal.revision:
         raise BridgeError(
@@ -47,14 +47,16 @@ def restore_files(recorder: Recorder, plan: Plan, leaf_id: str | None, leave: Co
     if restoration.lacked_room:
         raise BridgeError("storage_error", f"The disk is full, so the {plan.action} is not finished. {_TRY_AGAIN}")
     done = [step for step in steps if step.path not in restoration.failed]
-    return Outcome(
+    return UndoOutcome(
         restored=[spell(step.path) for step in done if step.after],
         removed=[spell(step.path) for step in done if not step.after],
         failed=[Remark(spell(path), why) for path, why in sorted((restoration.failed | spared).items())],
     )
 
 
-def _without(plan: Plan, leave: Collection[str], spell: Callable[[str], str]) -> tuple[list[Change], dict[str, str]]:
+def _without(
+    plan: UndoPlan, leave: Collection[str], spell: Callable[[str], str]
+) -> tuple[list[Change], dict[str, str]]:
     """The steps that remain, and the files that must stay too: after `mv a b`, `b` stays unless `a` comes back."""
     steps = {step.path: step._replace(doubt="") for step in plan.steps if spell(step.path) not in leave}
     to_be_made = {step.path for step in plan.steps if not is_folder(step.before)}
@@ -77,7 +79,7 @@ def _without(plan: Plan, leave: Collection[str], spell: Callable[[str], str]) ->
     return list(steps.values()), spared
 
 
-def _opening_event(journal: events.Journal, plan: Plan, steps: list[Change], leaf_id: str | None) -> events.Event:
+def _opening_event(journal: events.Journal, plan: UndoPlan, steps: list[Change], leaf_id: str | None) -> events.Event:
     if plan.action == "undo" and not plan.resumes:
         projects = {project for turn in journal.turns[plan.keep :] for project in turn.heads}
         return events.Undoing(plan.keep, steps, leaf_id, {project: head_of(project) for project in projects})
@@ -91,6 +93,6 @@ def _opening_event(journal: events.Journal, plan: Plan, steps: list[Change], lea
     return events.Resuming(updated)
 
 
-def finish(recorder: Recorder, plan: Plan) -> None:
+def finish(recorder: Recorder, plan: UndoPlan) -> None:
     with recorder.leased():
         recorder.journal.add(events.Undone() if plan.action == "undo" else events.Redone())

@@ -15,11 +15,11 @@ from typing import TypeVar
 import anyio
 
 from bridge.checkpoints import apply
-from bridge.checkpoints.apply import Outcome
+from bridge.checkpoints.apply import UndoOutcome
 from bridge.checkpoints.coverage import Coverage
-from bridge.checkpoints.journal import Earlier, Prompt
+from bridge.checkpoints.journal import Earlier, EarlierPrompt
 from bridge.checkpoints.others import Others
-from bridge.checkpoints.planner import Plan, Planner
+from bridge.checkpoints.planner import Planner, UndoPlan
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.recording import Recording
 from bridge.checkpoints.recovery import recover
@@ -180,7 +180,7 @@ class Checkpoints:
 
         return await self._run(summarise)
 
-    async def add_earlier(self, prompts: list[Prompt]) -> None:
+    async def add_earlier(self, prompts: list[EarlierPrompt]) -> None:
         """Put turns that ran without checkpoints, as in rpi's terminal, ahead of the first."""
         await self._run(lambda: self._recorder.journal.add(Earlier(prompts)))
 
@@ -197,21 +197,21 @@ class Checkpoints:
 
         return await self._run(find)
 
-    async def plan_undo(self, number: int | None = None) -> Plan:
+    async def plan_undo(self, number: int | None = None) -> UndoPlan:
         """To before the turn of this number, or the last. Raises `BridgeError` if there is no such turn."""
         return await self._plan(lambda planner: planner.undo(number))
 
-    async def plan_redo(self) -> Plan:
+    async def plan_redo(self) -> UndoPlan:
         return await self._plan(Planner.redo)
 
     async def apply(
         self,
-        plan: Plan,
+        plan: UndoPlan,
         navigate: Callable[[str | None], Awaitable[object]],
         *,
         leaf_id: str | None,
         leave: Collection[str] = (),
-    ) -> Outcome:
+    ) -> UndoOutcome:
         """Restore the files, except those in `leave`, and then have `navigate` move the conversation.
 
         `leaf_id` is the conversation's last entry now, to which a redo returns. If `navigate` raises, the undo counts
@@ -267,8 +267,8 @@ class Checkpoints:
         if not self._closing.is_set():
             self._recording.submit(work).add_done_callback(_log_failure)
 
-    async def _plan(self, make: Callable[[Planner], Plan]) -> Plan:
-        def plan() -> Plan:
+    async def _plan(self, make: Callable[[Planner], UndoPlan]) -> UndoPlan:
+        def plan() -> UndoPlan:
             with self._recorder.leased():
                 coverage = self._recorder.coverage
                 return make(Planner(self._recorder.journal, self._recorder.objects, coverage.roots, coverage.spell))

@@ -38,7 +38,7 @@ class Placed(_Event):
     parent_id: str | None
 
 
-class Prompt(NamedTuple):
+class EarlierPrompt(NamedTuple):
     title: str
     entry_id: str
     parent_id: str | None
@@ -47,7 +47,7 @@ class Prompt(NamedTuple):
 class Earlier(_Event):
     """Turns from before the first that was recorded. Only their place in the conversation can be taken back."""
 
-    prompts: list[Prompt]
+    prompts: list[EarlierPrompt]
 
 
 class Heads(_Event):

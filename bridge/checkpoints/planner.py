@@ -26,7 +26,7 @@ class Remark:
 
 
 @dataclass(frozen=True)
-class Plan:
+class UndoPlan:
     """What applying it will do. Paths are as the editor spells them."""
 
     action: Literal["undo", "redo"]
@@ -64,7 +64,7 @@ class Planner:
         self._cannot: dict[str, str] = {}
         self._wanted: dict[str, str] = {}
 
-    def undo(self, number: int | None) -> Plan:
+    def undo(self, number: int | None) -> UndoPlan:
         turns = self._journal.turns
         if begun := self._journal.cut_short:
             if number is not None:
@@ -82,7 +82,7 @@ class Planner:
         heads = {project: head for turn in reversed(going) for project, head in turn.heads.items()}
         return self._plan("undo", going, heads, keep=keep, resumes=False)
 
-    def redo(self) -> Plan:
+    def redo(self) -> UndoPlan:
         if not self._journal.undos:
             raise BridgeError("invalid_params", "There is nothing to redo. An undo can be redone until the next turn.")
         undo = self._journal.undos[-1]
@@ -202,7 +202,7 @@ class Planner:
         *,
         keep: int,
         resumes: bool,
-    ) -> Plan:
+    ) -> UndoPlan:
         steps = sorted(self._steps.values())
         doubts = [Remark(self._spell(step.path), WHY_DOUBTED[step.doubt]) for step in steps if step.doubt]
         cannot = [Remark(self._spell(path), why) for path, why in sorted(self._cannot.items())]
@@ -216,7 +216,7 @@ class Planner:
                 warnings.append(Remark(self._spell(project), "git's HEAD has moved since"))
         placed = next((turn for turn in turns if turn.entry_id), None)
         back_to = placed.parent_id if placed else None
-        return Plan(
+        return UndoPlan(
             action=action,
             titles=[turn.title for turn in turns],
             navigates=placed is not None,

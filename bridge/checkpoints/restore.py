@@ -15,7 +15,7 @@ from bridge.checkpoints.state import Change, State, blob_of, is_folder, look
 from bridge.checkpoints.words import FILES_STAY, HOLDS_CONTENT, cause
 from bridge.host.no_follow import open_parent, set_folder_mode
 from bridge.workspace.paths import folded, is_below
-from bridge.workspace.replacing import ChangedMeanwhile, Draft, Stamp, stamp_at, unprotect
+from bridge.workspace.replacing import ChangedMeanwhile, FileDraft, Stamp, stamp_at, unprotect
 
 _CHANGED = "it changed after the plan was made"
 
@@ -35,7 +35,7 @@ class Restoration:
         self._steps = sorted(steps)  # Parents first.
         self._objects = objects
         self._linked = linked
-        self._drafts: dict[str, Draft] = {}
+        self._drafts: dict[str, FileDraft] = {}
         self._displaced: set[str | None] = set()  # The contents that have been replaced or removed so far.
         self.failed: dict[str, str] = {}  # Each path that stays as it is, with the reason.
         self.lacked_room = False
@@ -84,7 +84,7 @@ class Restoration:
         folder = os.path.dirname(step.path)
         while not is_folder(look(folder, blob_id).state) and folder != os.path.dirname(folder):
             folder = os.path.dirname(folder)
-        draft = self._drafts[step.path] = drafts.enter_context(closing(Draft(step.path, folder)))
+        draft = self._drafts[step.path] = drafts.enter_context(closing(FileDraft(step.path, folder)))
         try:
             if wanted.kind == "link":
                 draft.link_to(wanted.data)

@@ -16,7 +16,7 @@ from bridge.config import Config
 from bridge.host import lifetime
 from bridge.host.tasks import background
 from bridge.jsonrpc.framing import read_as
-from bridge.jsonrpc.messages import Id, Message, RpcError
+from bridge.jsonrpc.messages import Id, RpcError, RpcMessage
 from bridge.jsonrpc.peer import Peer
 from bridge.markdown import visible
 from bridge.server.connection import serve
@@ -53,7 +53,7 @@ class _Client:
         self._tasks = tasks
         self._session: Json = {}
 
-    def take(self, message: Message) -> None:
+    def take(self, message: RpcMessage) -> None:
         params = read_as(Json, message.params)
         if message.method == "session/update":
             self._screen.show(params["update"])

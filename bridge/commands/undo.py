@@ -7,10 +7,10 @@ from dataclasses import replace
 import anyio
 from anyio.to_thread import run_sync
 
-from bridge.checkpoints.apply import Outcome
+from bridge.checkpoints.apply import UndoOutcome
 from bridge.checkpoints.checkpoints import TurnSummary
-from bridge.checkpoints.journal import Prompt
-from bridge.checkpoints.planner import Plan, Remark
+from bridge.checkpoints.journal import EarlierPrompt
+from bridge.checkpoints.planner import Remark, UndoPlan
 from bridge.commands.command import Runner, SlashCommand
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Choice, Editor, Topic
@@ -109,7 +109,7 @@ class Undo:
             if first and message.entry_id == first.entry_id:
                 break
             if message.role == "user" and (title := title_from_stored(message.text)):
-                earlier.append(Prompt(title, message.entry_id, parent_id))
+                earlier.append(EarlierPrompt(title, message.entry_id, parent_id))
             parent_id = message.entry_id
         if earlier:
             await checkpoints.add_earlier(earlier)
@@ -165,11 +165,11 @@ class Undo:
         advice = "\n\n`/rewind NUMBER` takes back that turn and all that came after it."
         self._editor.say("\n".join(lines) + advice if lines else "There is no turn to go back to.")
 
-    async def _carry_out(self, rpi: RpiClient, plan: Plan) -> None:
+    async def _carry_out(self, rpi: RpiClient, plan: UndoPlan) -> None:
         outcome = await self._apply(rpi, plan)
         self._editor.say(self._report(plan, outcome) if outcome else "Nothing was changed.")
 
-    async def _apply(self, rpi: RpiClient, plan: Plan) -> Outcome | None:
+    async def _apply(self, rpi: RpiClient, plan: UndoPlan) -> UndoOutcome | None:
         """Ask about the plan's doubts, if it has any, and apply it. None if the user chooses to change nothing."""
         doubts, leave = list(plan.doubts), set[str]()
         unsaved = [path for path in plan.paths if await self._worksite.has_unsaved_text(path)]
@@ -196,7 +196,7 @@ class Undo:
         left = [Remark(path, "you chose to leave it") for path in sorted(leave)]
         return replace(outcome, failed=[*left, *outcome.failed])
 
-    def _report(self, plan: Plan, outcome: Outcome) -> str:
+    def _report(self, plan: UndoPlan, outcome: UndoOutcome) -> str:
         turns = _named(plan.titles[0])
         if len(plan.titles) > 1:
             turns += f", and {_count(len(plan.titles) - 1, 'turn')} after it"
@@ -231,7 +231,7 @@ def _gaps(turns: Sequence[TurnSummary]) -> list[str]:
     return gaps
 
 
-def _out_of_reach(plan: Plan) -> list[str]:
+def _out_of_reach(plan: UndoPlan) -> list[str]:
     """What an undo cannot reach, besides single files."""
     sentences = []
     if plan.unrecorded:

@@ -1,7 +1,7 @@
 """Text and thinking, each sent exactly once."""
 
 from bridge.conversation.items import Aside, Chunk, Item, Speaker
-from bridge.rpi.messages import Block
+from bridge.rpi.messages import MessageBlock
 
 SPEAKERS: dict[str, Speaker] = {
     "text": "model",
@@ -23,7 +23,7 @@ class Streams:
         parts.append(text)
         return [Chunk(speaker, message_id, text)] if text else []
 
-    def finish(self, message_id: str, index: int, block: Block) -> list[Item]:
+    def finish(self, message_id: str, index: int, block: MessageBlock) -> list[Item]:
         """Whatever the deltas missed."""
         speaker, parts = self._sent.pop((message_id, index), (SPEAKERS[block.type], []))
         whole, sent = block.text or block.thinking, "".join(parts)

@@ -87,7 +87,7 @@ class AcpEditor:
         self._update(acp.SessionTitle(title))
 
     def show_usage(self, used: int, size: int, cost: float) -> None:
-        self._update(acp.Usage(used, size, acp.Cost(round(cost, 6), "USD") if cost else None))
+        self._update(acp.UsageUpdate(used, size, acp.SessionCost(round(cost, 6), "USD") if cost else None))
 
     def show_options(self, options: Options) -> None:
         self._update(acp.ConfigOptions(config_options(options)))
@@ -97,10 +97,12 @@ class AcpEditor:
 
     def show_commands(self, commands: Sequence[CommandInfo]) -> None:
         listed = [
-            acp.Command(each.name, one_line(each.description, 200), acp.CommandInput(each.hint) if each.hint else None)
+            acp.AvailableCommand(
+                each.name, one_line(each.description, 200), acp.CommandInput(each.hint) if each.hint else None
+            )
             for each in commands
         ]
-        self._update(acp.Commands(listed))
+        self._update(acp.AvailableCommands(listed))
 
     async def caught_up(self) -> None:
         await self._peer.drained()
@@ -166,7 +168,7 @@ class AcpEditor:
     def _updates_for(self, item: Item) -> Sequence[acp.Update]:
         match item:
             case Chunk(content=str(text)):
-                return [_CHUNKS[item.speaker](acp.Text(text), item.message_id)]
+                return [_CHUNKS[item.speaker](acp.TextContent(text), item.message_id)]
             case Chunk(content=Mention() as file):
                 return [acp.UserChunk(acp.EmbeddedResource(acp.ResourceText(file.uri, file.text)), item.message_id)]
             case Chunk(content=picture) if not isinstance(picture, str | Mention):
@@ -177,16 +179,18 @@ class AcpEditor:
                 return self._view(item).update(item)
             case Aside():
                 quoted = prose(item.text).replace("\n", "\n> ")
-                return [acp.MessageChunk(acp.Text(f"\n\n> **Note:** {quoted}\n\n"), item.message_id)]
+                return [acp.MessageChunk(acp.TextContent(f"\n\n> **Note:** {quoted}\n\n"), item.message_id)]
             case Plan():
                 entries = [acp.PlanEntry(prose(text), status, "medium") for text, status in item.steps]
-                return [acp.PlanUpdate(acp.ItemsPlan("steps", entries)) if self.client.plans else acp.Plan(entries)]
+                return [
+                    acp.PlanUpdate(acp.ItemsPlan("steps", entries)) if self.client.plans else acp.WholePlan(entries)
+                ]
             case Proposal():
-                chunk = acp.MessageChunk(acp.Text(f"\n\n{item.markdown}\n\n"), item.id)
+                chunk = acp.MessageChunk(acp.TextContent(f"\n\n{item.markdown}\n\n"), item.id)
                 panel = acp.PlanUpdate(acp.MarkdownPlan("proposal", item.markdown))
                 return [chunk, panel] if self.client.plans else [chunk]
             case Compaction() if self.client.compaction:
-                return [acp.Compaction(item.id, item.status, item.error)]
+                return [acp.CompactionUpdate(item.id, item.status, item.error)]
             case Compaction() if item.status in _COMPACTION:
                 return self._updates_for(Aside(f"{item.id}-{item.status}", _COMPACTION[item.status]))
             case Cursor() if self.client.cursors:
@@ -202,7 +206,7 @@ class AcpEditor:
         """ACP asks only about tool calls, so the topic is shown as one."""
         call_id, chosen = _new_id(), None
         content: list[acp.ToolCallContent] = [words(topic.body)]
-        self._update(acp.ToolCall(call_id, topic.title, kind="other", status="pending", content=content))
+        self._update(acp.NewToolCall(call_id, topic.title, kind="other", status="pending", content=content))
         try:
             fields = acp.ToolCallFields(call_id, topic.title, kind="other", content=content)
             chosen = await self._request_permission(fields, choices, dialog_id)

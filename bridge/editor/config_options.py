@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 
-from bridge.acp.updates import Choice, ChoiceGroup, Select
+from bridge.acp.updates import ChoiceGroup, Select, SelectOption
 from bridge.editor.protocol import Options
 from bridge.rpi.messages import Model
 from bridge.rpi_flags import THINKING_LEVELS
@@ -10,14 +10,14 @@ from bridge.rpi_flags import THINKING_LEVELS
 _META = "@automatalabs/agentprism"
 _LEVEL_NAMES = {"xhigh": "Extra high", "max": "Maximum"}
 _FILE_ROUTES = [
-    Choice("on", "Editor's files", "Read unsaved buffers, and write through the editor so that it can review"),
-    Choice("off", "Files on disk", "Read and write the disk directly"),
+    SelectOption("on", "Editor's files", "Read unsaved buffers, and write through the editor so that it can review"),
+    SelectOption("off", "Files on disk", "Read and write the disk directly"),
 ]
 
 
 def config_options(options: Options) -> list[Select]:
-    modes = [Choice(mode, *words) for mode, words in options.modes.items()]
-    levels = [Choice(level, _LEVEL_NAMES.get(level, level.capitalize())) for level in options.thinking_levels]
+    modes = [SelectOption(mode, *words) for mode, words in options.modes.items()]
+    levels = [SelectOption(level, _LEVEL_NAMES.get(level, level.capitalize())) for level in options.thinking_levels]
     known_levels = {_META: {"recognizedValues": THINKING_LEVELS}}
     selects = [
         Select("mode", "Mode", options.mode, modes, "mode"),
@@ -45,9 +45,9 @@ def _model_option(options: Options) -> Select:
     models, patterns = options.models, options.preferred_models
     matched = {pattern: [model for model in models if _matches(pattern, model)] for pattern in patterns}
     preferred = list({model.key: model for found in matched.values() for model in found}.values())
-    by_provider: dict[str, list[Choice]] = {}
+    by_provider: dict[str, list[SelectOption]] = {}
     for model in {model.key: model for model in (*preferred, *models, options.model)}.values():
-        by_provider.setdefault(model.provider, []).append(Choice(model.key, model.name or model.id))
+        by_provider.setdefault(model.provider, []).append(SelectOption(model.key, model.name or model.id))
     groups = [ChoiceGroup(provider, provider, choices) for provider, choices in by_provider.items()]
     discovery = {
         "source": "enabledModels",

@@ -29,7 +29,7 @@ _CONFINED = "Confined to the sandbox."
 
 
 def words(markdown: str) -> acp.Content:
-    return acp.Content(acp.Text(markdown))
+    return acp.Content(acp.TextContent(markdown))
 
 
 class ToolCallView:
@@ -85,7 +85,7 @@ class ToolCallView:
             changed |= {key: fields[key] for key, value in self._question.items() if value != fields[key]}
             self._question = {}
         if is_new:
-            return [acp.ToolCall(call.id, name=call.name, **changed)]
+            return [acp.NewToolCall(call.id, name=call.name, **changed)]
         return [acp.ToolCallUpdate(call.id, **changed)] if changed else []
 
     def _content(self, call: ToolCall) -> list[acp.ToolCallContent]:
@@ -165,7 +165,7 @@ class TerminalView(ToolCallView):
         updates: list[acp.Update] = []
         if not self._sent:
             updates = self._send(call, "in_progress" if call.ended else _STATUS[call.state], self._subject(call))
-            assert isinstance(updates[0], acp.ToolCall)
+            assert isinstance(updates[0], acp.NewToolCall)
             updates[0].meta = {"terminal_info": {"terminal_id": call.id, "cwd": self._headings.workspace.cwd}}
         if not call.ended:
             return updates + super().update(call)

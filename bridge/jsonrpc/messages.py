@@ -30,7 +30,7 @@ class Fault(Struct):
     data: Any = None
 
 
-class Message(Struct):
+class RpcMessage(Struct):
     """Anything that arrives: a request, a notification or a response."""
 
     jsonrpc: str = ""
@@ -41,10 +41,10 @@ class Message(Struct):
     error: Fault | None = None
 
 
-_decoder = Decoder(Message)
+_decoder = Decoder(RpcMessage)
 
 
-def parse(line: bytes) -> Message:
+def parse(line: bytes) -> RpcMessage:
     try:
         message = decode(_decoder, line)
     except ValidationError as error:

@@ -13,7 +13,7 @@ from msgspec.json import Encoder
 from bridge.host.tasks import STREAM_GONE
 from bridge.jsonrpc import messages
 from bridge.jsonrpc.framing import MAX_LINE_BYTES, LineSplitter, Oversized, read_as
-from bridge.jsonrpc.messages import Id, Message, RpcError
+from bridge.jsonrpc.messages import Id, RpcError, RpcMessage
 from bridge.jsonrpc.pending import Pending
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ class Peer:
         while self._unwritten > down_to:
             await self._written.wait()
 
-    async def read(self, on_call: Callable[[Message], None]) -> None:
+    async def read(self, on_call: Callable[[RpcMessage], None]) -> None:
         """Hand over each request and notification, until the input ends."""
         splitter = LineSplitter()
         while True:
@@ -93,7 +93,7 @@ class Peer:
         self._unwritten += len(line) + 1
         self._filled.set()
 
-    def _take(self, line: bytes | Oversized, on_call: Callable[[Message], None]) -> None:
+    def _take(self, line: bytes | Oversized, on_call: Callable[[RpcMessage], None]) -> None:
         if isinstance(line, Oversized):
             limit = f"A message may be {MAX_LINE_BYTES >> 20} MiB at most; send less at once"
             self._refuse(line.head, RpcError(messages.INVALID_REQUEST, limit))

@@ -39,7 +39,7 @@ _NOT_RUN = "The call did not run."
 _MAY_HAVE_RUN = "The call may have run, so check what it did before you repeat it."
 
 
-class CallFailed(Exception):
+class RequestFailed(Exception):
     """The message is for the model or the user. It holds no secret, and is true about whether the call ran."""
 
 
@@ -112,7 +112,7 @@ class Connection:
         delivery = Delivery()
         try:
             return await self._attempt(work, delivery)
-        except CallFailed:
+        except RequestFailed:
             if not (delivery.server_gone and delivery.never_taken):
                 raise
         return await self._attempt(work, Delivery())
@@ -127,7 +127,7 @@ class Connection:
     async def _attempt(self, work: Callable[[Client], Awaitable[T]], delivery: Delivery) -> T:
         await self._start_if_down()
         if not (client := self._client):
-            raise CallFailed(f"The MCP server {self.name} could not be started: {self.problem} {_NOT_RUN}")
+            raise RequestFailed(f"The MCP server {self.name} could not be started: {self.problem} {_NOT_RUN}")
         failure = None
         with anyio.CancelScope() as call, tracking(delivery):
             self._calls.add(call)
@@ -143,12 +143,12 @@ class Connection:
                 self._changed.fire()
         if isinstance(failure, MCPError) and failure.code == types.URL_ELICITATION_REQUIRED:
             agreed = await self._requests.visit_first(failure.data)
-            raise CallFailed(
+            raise RequestFailed(
                 "The user is finishing a step in their browser; try again."
                 if agreed
                 else f"The MCP server {self.name} needs the user to visit a page first, and that was not done."
             )
-        raise CallFailed(self._handle_failure(client, failure, delivery))
+        raise RequestFailed(self._handle_failure(client, failure, delivery))
 
     def _handle_failure(self, client: Client, failure: BaseException | None, delivery: Delivery) -> str:
         """Gives the words for the model. `failure` is None for a call that was cut off because the server was lost."""

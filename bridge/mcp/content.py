@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import mcp_types as types
 
-from bridge.prompt.blocks import Block, Resource, compose
+from bridge.prompt.blocks import Block, MentionedResource, compose
 from bridge.rpi.content import Part
 
 
@@ -24,8 +24,8 @@ def _as_block(block: object) -> Block:
         case types.EmbeddedResource():
             return _as_block(block.resource)
         case types.TextResourceContents():
-            return Block(type="resource", resource=Resource(uri=str(block.uri), text=block.text))
+            return Block(type="resource", resource=MentionedResource(uri=str(block.uri), text=block.text))
         case types.BlobResourceContents():
-            resource = Resource(uri=str(block.uri), blob=block.blob, mime_type=block.mime_type)
+            resource = MentionedResource(uri=str(block.uri), blob=block.blob, mime_type=block.mime_type)
             return Block(type="resource", resource=resource)
     return Block(type=str(getattr(block, "type", "unknown")))

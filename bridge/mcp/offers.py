@@ -11,7 +11,7 @@ from mcp import Client
 from bridge.errors import BridgeError
 from bridge.markdown import one_line
 from bridge.mcp.catalog import all_pages
-from bridge.mcp.connection import CallFailed, Connection
+from bridge.mcp.connection import Connection, RequestFailed
 from bridge.mcp.content import parts_of
 from bridge.mcp.host import McpPrompt
 from bridge.mcp.names import tool_name
@@ -35,7 +35,7 @@ def tools_of(connection: Connection, prefix: str) -> list[ExternalTool]:
         async def run(arguments: Arguments, progress: Progress) -> ToolOutput:
             try:
                 return await connection.use(lambda client: work(client, arguments, progress))
-            except CallFailed as error:
+            except RequestFailed as error:
                 return ToolOutput([str(error)], failed=True)
 
         description = cut_to_bytes(about, _MAX_DESCRIPTION_BYTES)
@@ -150,7 +150,7 @@ def _as_command(connection: Connection, command: str, prompt: types.Prompt) -> M
         request = {"name": prompt.name, "arguments": values}
         try:
             output = await connection.use(lambda client: _get_prompt(client, request, lambda text: None))
-        except CallFailed as error:
+        except RequestFailed as error:
             raise BridgeError("command_failed", str(error), server=connection.name) from None
         return [*output.parts, text] if text and not expected else output.parts
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from bridge.host.inotify import FolderWatch
 from bridge.permissions.places import unresolved
 from bridge.permissions.repository import inspect_repository
-from bridge.permissions.situation import Found, GitFacts
+from bridge.permissions.situation import FoundBelow, GitFacts
 from bridge.workspace.git import Git
 from bridge.workspace.guarded import is_guarded
 from bridge.workspace.links import entries_in, small_text
@@ -69,7 +69,7 @@ class LocalDisk:
         paths = (os.path.join(folder, name + ending) for folder in folders for ending in endings)
         return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
-    def found_below(self, folder: str) -> Found | None:
+    def found_below(self, folder: str) -> FoundBelow | None:
         survey = Survey(lambda path: False, FolderWatch(wanted=False))
         try:
             survey.refresh([] if links_to_server(folder) else [folder], limit=MAX_FOLDERS)
@@ -77,7 +77,7 @@ class LocalDisk:
             return None
         settings = (os.path.join(path, "config") for path in survey.paths("guarded") if path.endswith(".git"))
         secrets = [*survey.paths("secret_file"), *survey.paths("secret_folder"), *filter(self.holds_token, settings)]
-        return Found(secrets, survey.paths("link"))
+        return FoundBelow(secrets, survey.paths("link"))
 
     def holds_token(self, path: str) -> bool:
         return without_tokens(text := small_text(path)) != text

@@ -24,7 +24,7 @@ class GitFacts:
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundBelow:
     """What a program that reads a whole folder would come upon."""
 
     secrets: Sequence[str] = ()
@@ -48,7 +48,7 @@ class Disk(Protocol):
     def find_program(self, name: str, folders: Sequence[str]) -> str | None:
         """The first program of this name in the folders, or None if there is none."""
 
-    def found_below(self, folder: str) -> Found | None: ...
+    def found_below(self, folder: str) -> FoundBelow | None: ...
 
     def holds_token(self, path: str) -> bool:
         """For a file of settings."""
@@ -119,7 +119,7 @@ class Situation:
         return cache(self.disk.repository)
 
     @cached_property
-    def found_below(self) -> Callable[[str], Found | None]:
+    def found_below(self) -> Callable[[str], FoundBelow | None]:
         return cache(self.disk.found_below)
 
     @cached_property

@@ -18,7 +18,7 @@ _SKILL_CLOSE = "\n</skill>"
 _NOTE_OPEN, _NOTE_CLOSE = "<editor-note>", "</editor-note>"
 
 
-class Resource(Struct, frozen=True):
+class MentionedResource(Struct, frozen=True):
     uri: str = ""
     text: str | None = None
     blob: str | None = None
@@ -34,7 +34,7 @@ class Block(Struct, frozen=True):
     mime_type: str | None = None
     uri: str | None = None
     name: str | None = None
-    resource: Resource | None = None
+    resource: MentionedResource | None = None
 
 
 class Mention(Struct, frozen=True):
@@ -68,7 +68,7 @@ def compose(blocks: list[Block]) -> Draft:
                 draft.parts.append(Picture(data, block.mime_type or ""))
             case Block(type="resource_link" | "image", uri=str(uri)):
                 draft.parts.append(f"@{block.name} ({uri})" if block.name else f"@{uri}")
-            case Block(type="resource", resource=Resource() as resource):
+            case Block(type="resource", resource=MentionedResource() as resource):
                 draft.parts.append(_embed(resource, draft))
             case _:
                 what = "Audio" if block.type == "audio" else f"Content of the type {one_line(block.type)!r}"
@@ -77,7 +77,7 @@ def compose(blocks: list[Block]) -> Draft:
     return draft
 
 
-def _embed(resource: Resource, draft: Draft) -> Part:
+def _embed(resource: MentionedResource, draft: Draft) -> Part:
     text = resource.text
     if text is None and resource.blob:
         if (resource.mime_type or "").startswith("image/") and "svg" not in (resource.mime_type or ""):

@@ -18,7 +18,7 @@ from bridge.rpi import errors, events, messages
 from bridge.rpi.command_line import rpi_arguments
 from bridge.rpi.content import Part, as_blocks
 from bridge.rpi.locate import find_rpi
-from bridge.rpi.messages import Message, Model, Page, State
+from bridge.rpi.messages import Message, Model, Page, RpiState
 from bridge.rpi.plugin_channel import MARKER, PluginChannel, PluginOffer
 from bridge.rpi.process import RpiProcess, open_process
 from bridge.rpi_flags import has_flag
@@ -39,10 +39,10 @@ class RpiClient:
         self.process = process
         self.has_plugin = False
         self.was_queue_emptied = False
-        self.commands: list[messages.Command] = []
+        self.commands: list[messages.RpiCommand] = []
         self.models: list[Model] = []
         self.tool_names: list[str] = []  # Its built-in tools and those of extensions, ours included.
-        self.state = State()
+        self.state = RpiState()
         self.levels: list[str] = []
         self._external_tools: list[dict[str, object]] | None = []
 
@@ -82,12 +82,12 @@ class RpiClient:
         await together(self.read_commands, read_tools, *([choose] if model_key else [read_models, read_choices]))
 
     async def read_commands(self) -> None:
-        commands = (await self._ask("get_commands", messages.Commands)).commands
+        commands = (await self._ask("get_commands", messages.RpiCommands)).commands
         self.has_plugin = any(command.name == MARKER for command in commands)
         self.commands = [command for command in commands if command.name != MARKER]
 
-    async def read_state(self) -> State:
-        self.state = await self._ask("get_state", State)
+    async def read_state(self) -> RpiState:
+        self.state = await self._ask("get_state", RpiState)
         return self.state
 
     async def credentials(self) -> list[messages.Credential]:

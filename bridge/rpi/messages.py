@@ -11,7 +11,7 @@ from bridge.jsonrpc.framing import read_as
 class Wire(Struct, rename="camel", gc=False): ...
 
 
-class Block(Wire):
+class MessageBlock(Wire):
     """Text, thinking, an image or a tool call. It is not a tagged union, so that new kinds pass."""
 
     type: str = ""
@@ -34,12 +34,12 @@ class Usage(Wire):
 
 
 class ToolResult(Wire):
-    content: str | list[Block] | None = None
+    content: str | list[MessageBlock] | None = None
     details: Any = None
 
     @property
-    def blocks(self) -> list[Block]:
-        return [Block("text", self.content)] if isinstance(self.content, str) else self.content or []
+    def blocks(self) -> list[MessageBlock]:
+        return [MessageBlock("text", self.content)] if isinstance(self.content, str) else self.content or []
 
     @property
     def text(self) -> str:
@@ -100,7 +100,7 @@ class Context(Wire):
     threshold: int | None = None  # Past this, rpi compacts before its next run.
 
 
-class State(Wire):
+class RpiState(Wire):
     session_id: str = ""
     provider: str = ""
     model_id: str = ""
@@ -139,13 +139,13 @@ class Tools(Wire):
     tools: list[str]
 
 
-class Command(Wire):
+class RpiCommand(Wire):
     name: str
     description: str | None = None
 
 
-class Commands(Wire):
-    commands: list[Command]
+class RpiCommands(Wire):
+    commands: list[RpiCommand]
 
 
 class Queued(Wire):

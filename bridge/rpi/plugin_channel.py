@@ -10,7 +10,7 @@ from msgspec import DecodeError, Struct
 from bridge.host.rendezvous import Rendezvous
 from bridge.host.tasks import background
 from bridge.jsonrpc.framing import read_as
-from bridge.jsonrpc.messages import INTERNAL_ERROR, Message, RpcError
+from bridge.jsonrpc.messages import INTERNAL_ERROR, RpcError, RpcMessage
 from bridge.jsonrpc.peer import Peer
 from bridge.rpi import events
 from bridge.rpi.content import Definition
@@ -95,7 +95,7 @@ class PluginChannel:
         if self._peer:
             self._peer.fail(request_id, RpcError(INTERNAL_ERROR, words))
 
-    def _take(self, peer: Peer, message: Message, deliver: Callable[[events.Event], None]) -> None:
+    def _take(self, peer: Peer, message: RpcMessage, deliver: Callable[[events.Event], None]) -> None:
         request_id = message.id
         try:
             match message.method:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 
 from bridge.host.no_follow import FILE_FLAGS
-from bridge.workspace.replacing import ChangedMeanwhile, Draft, stamp_of
+from bridge.workspace.replacing import ChangedMeanwhile, FileDraft, stamp_of
 
 _RESERVE_BYTES = 1024 * 1024 * 1024  # We never take the last of a disk.
 
@@ -28,7 +28,7 @@ def linked_beyond(paths: Iterable[str]) -> list[str]:
 
 def give_own_copy(path: str) -> bool:
     """Part the file from its other names, with the same bytes, mode and times. False if that cannot be done."""
-    with suppress(OSError, ChangedMeanwhile), closing(Draft(path)) as draft:
+    with suppress(OSError, ChangedMeanwhile), closing(FileDraft(path)) as draft:
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | FILE_FLAGS)) as file:
             status = os.fstat(file.fileno())
             room = shutil.disk_usage(path).free - _RESERVE_BYTES

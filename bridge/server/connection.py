@@ -12,7 +12,7 @@ from bridge.config import Config
 from bridge.editor.client import Client
 from bridge.errors import BridgeError
 from bridge.jsonrpc.framing import read_as
-from bridge.jsonrpc.messages import Id, Message, RpcError
+from bridge.jsonrpc.messages import Id, RpcError, RpcMessage
 from bridge.jsonrpc.peer import Peer
 from bridge.markdown import prose
 from bridge.rpi.failures import as_bridge_error
@@ -38,7 +38,7 @@ class _Connection:
         self._in_use = False  # Whether any request but `initialize` has come.
         self._running: dict[Id, anyio.CancelScope] = {}
 
-    def take(self, message: Message) -> None:
+    def take(self, message: RpcMessage) -> None:
         """Tasks start in the order of their messages, so a cancel finds the prompt that came just before it."""
         log.debug("<- %s %s", message.method, "" if isinstance(message.id, UnsetType) else message.id)
         if not isinstance(message.id, UnsetType):
@@ -46,13 +46,13 @@ class _Connection:
         elif message.method in ("session/cancel", "$/cancel_request"):
             self._tasks.start_soon(self._take_notification, message)
 
-    async def _take_notification(self, message: Message) -> None:
+    async def _take_notification(self, message: RpcMessage) -> None:
         try:
             await self._call(message)
         except BridgeError as error:
             log.warning("ignored %s: %s", message.method, error)
 
-    async def _answer(self, request_id: Id, message: Message) -> None:
+    async def _answer(self, request_id: Id, message: RpcMessage) -> None:
         if request_id in self._running:
             self._peer.fail(request_id, BridgeError("invalid_request", "A request with this id is still running."))
             return
@@ -79,7 +79,7 @@ class _Connection:
             return error
         return RpcError(error.code, prose(str(error)) if method == "session/prompt" else str(error))
 
-    async def _call(self, message: Message) -> Result:
+    async def _call(self, message: RpcMessage) -> Result:
         if message.method == "initialize":
             client, result = negotiate(message.params, self._config.rpi_args, self._config.env)
             if not self._in_use:  # Later, sessions may rely on what the first one said.
@@ -102,7 +102,7 @@ class _Connection:
         return Methods(self._config, client, Sessions(self._config, self._peer, client, self._tasks))
 
 
-def _params(shape: type[T], message: Message) -> T:
+def _params(shape: type[T], message: RpcMessage) -> T:
     try:
         return read_as(shape, message.params)
     except DecodeError as error:

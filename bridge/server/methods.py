@@ -32,11 +32,11 @@ class Methods:
             "session/close": (requests.InSession, lambda params: sessions.close(params.session_id)),
             "session/delete": (requests.InSession, lambda params: sessions.delete(params.session_id)),
             "session/set_title": (requests.SetTitle, self.set_title),
-            "session/prompt": (requests.Prompt, self.prompt),
+            "session/prompt": (requests.PromptRequest, self.prompt),
             "session/cancel": (requests.InSession, self.cancel),
             "session/set_mode": (requests.SetMode, self.set_mode),
             "session/set_config_option": (requests.SetOption, self.set_option),
-            "_session/steering": (requests.Prompt, self.steer),
+            "_session/steering": (requests.PromptRequest, self.steer),
             "_session/rewind": (requests.Rewind, self.rewind),
             "_session/loaded_turn/query": (requests.InSession, self.turn_status),
         }
@@ -72,7 +72,7 @@ class Methods:
     async def set_title(self, params: requests.SetTitle) -> Result:
         return {"title": await self._sessions.set_title(params.session_id, params.title)}
 
-    async def prompt(self, params: requests.Prompt) -> Result:
+    async def prompt(self, params: requests.PromptRequest) -> Result:
         stop_reason = await self._sessions.serve(
             params.session_id, lambda session: session.prompt(read_blocks(params.prompt))
         )
@@ -90,7 +90,7 @@ class Methods:
         )
         return {"configOptions": config_options(options)}
 
-    async def steer(self, params: requests.Prompt) -> Result:
+    async def steer(self, params: requests.PromptRequest) -> Result:
         if await self._sessions.serve(params.session_id, lambda session: session.steer(read_blocks(params.prompt))):
             return {"outcome": "injected"}
         return {"outcome": "promptRequired", "reason": "noRunningTurn"}

@@ -9,7 +9,7 @@ from typing import Any
 from bridge.acp.requests import NewSession
 from bridge.errors import BridgeError
 from bridge.mcp.servers import read_servers
-from bridge.prompt.blocks import Block, Resource
+from bridge.prompt.blocks import Block, MentionedResource
 from bridge.rpi.command_line import SystemPrompt
 from bridge.rpi.tool_names import as_object
 from bridge.session.setup import Setup
@@ -51,7 +51,7 @@ def _block(raw: Any) -> Block:
         raise BridgeError("invalid_params", "Each block of a prompt needs a `type`, and a text block its `text`.")
     resource = None
     if inner := as_object(fields.get("resource")):
-        resource = Resource(
+        resource = MentionedResource(
             _text_in(inner, "uri") or "", *(_text_in(inner, key) for key in ("text", "blob", "mimeType"))
         )
     text, data, mime_type, uri, name = (_text_in(fields, key) for key in ("text", "data", "mimeType", "uri", "name"))

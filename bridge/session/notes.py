@@ -31,7 +31,7 @@ _MODES: dict[Mode, str] = {
 _SYSTEM = {"darwin": "macOS", "win32": "Windows", "linux": "Linux"}.get(sys.platform, sys.platform)
 
 
-class Delivery(Struct):
+class NoteDelivery(Struct):
     text: str | None  # None if there is nothing to tell.
     taken: bool = False  # To be set once rpi has stored it.
 
@@ -73,7 +73,7 @@ class Notes:
         return bool(self._waiting) or (self._permissions.mode == "plan") != self._folder.record.told_to_plan
 
     @asynccontextmanager
-    async def delivering(self) -> AsyncIterator[Delivery]:
+    async def delivering(self) -> AsyncIterator[NoteDelivery]:
         """Whatever is not marked as taken when the block ends is told again next time."""
         planning = self._permissions.mode == "plan"
         notes = [*self._waiting]
@@ -81,7 +81,7 @@ class Notes:
             notes.insert(0, _PLAN_ON if planning else _PLAN_OFF)  # First, where `follow_history` looks for it.
         notes = [note for note in notes if note not in self._on_their_way]
         self._on_their_way.update(notes)
-        delivery = Delivery(as_note("\n".join(notes)) if notes else None)
+        delivery = NoteDelivery(as_note("\n".join(notes)) if notes else None)
         try:
             yield delivery
         finally:

@@ -134,7 +134,7 @@ class Log:
             self.problem = f"it could not be written in full: {error.strerror}"
 
 
-class Output:
+class CommandOutput:
     """Owns all that one command has printed."""
 
     def __init__(self, log: Path, live: LiveOutput) -> None:

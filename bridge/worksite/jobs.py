@@ -15,14 +15,14 @@ from bridge.permissions.ruling import Ruling
 from bridge.sandbox.view import View
 from bridge.tools.bash import BashRequest, seconds
 from bridge.tools.running import Owner, Work
-from bridge.worksite.command_output import LiveOutput, Output
+from bridge.worksite.command_output import CommandOutput, LiveOutput
 
 _STRAGGLERS_S = 0.1  # What ends this soon after the shell, such as the reader in `>(…)`, is not worth a job.
 _LAST_OUTPUT_S = 1  # A process that is not ours, such as a shared ssh connection, may hold the pipe open.
 _STOP_GRACE_S = 2
 
 
-class Ending(Enum):
+class JobEnding(Enum):
     EXITED = "exited"
     TIMED_OUT = "timed out"
     STOPPED = "stopped"
@@ -55,11 +55,11 @@ class Job(Work):
         self.call = call
         self.may_linger = request.background or ruling.may_linger
         live = LiveOutput(call.show_output, call.caught_up)
-        self.output = Output(log_folder / f"bash-{os.urandom(6).hex()}.log", live)
+        self.output = CommandOutput(log_folder / f"bash-{os.urandom(6).hex()}.log", live)
         self.view: View | None = None  # What it sees, if it is confined.
         self.is_started = False
         self.exit_code: int | None = None  # The shell's. What the shell has started may still run.
-        self.ending: Ending | None = None
+        self.ending: JobEnding | None = None
         self.protected: str | None = None  # The secret or guarded file for whose sake it was killed.
         self.stopped_by_model = False  # Then that call's result tells of its end, and no note is needed.
         self.shell_done = anyio.Event()  # The shell has exited, or all its processes have gone.
@@ -81,16 +81,16 @@ class Job(Work):
         """Completes "Command …" or "Job 1 …"."""
         if self.ending is None:
             return "is running"
-        if self.ending is Ending.TIMED_OUT:
+        if self.ending is JobEnding.TIMED_OUT:
             return f"timed out after {seconds(self.request.timeout_s or 0)}s"
-        if self.ending is Ending.STOPPED:
+        if self.ending is JobEnding.STOPPED:
             return "was stopped to protect a file" if self.protected else "was stopped"
         return f"exited with code {self.exit_code}" if self.exit_code is not None else "has ended"
 
     @property
     def why_protected(self) -> str:
         """For the model and the user, if it was killed to protect a file."""
-        if not (self.protected and self.ending is Ending.STOPPED):
+        if not (self.protected and self.ending is JobEnding.STOPPED):
             return ""
         return (
             f"{self.protected!r} was added or replaced while it ran, and the sandbox can protect a secret or a guarded "
@@ -128,7 +128,7 @@ class Job(Work):
             await self.output.add(b"")
             read_all.set()
 
-        ending = Ending.STOPPED
+        ending = JobEnding.STOPPED
         try:
             async with background() as tasks:
                 tasks.start_soon(read)
@@ -141,15 +141,15 @@ class Job(Work):
             await tree.aclose()
             self.ending = ending
 
-    async def _wait(self, tree: Tree) -> Ending:
+    async def _wait(self, tree: Tree) -> JobEnding:
         with anyio.move_on_after(self.request.timeout_s or math.inf):
             self.exit_code = await tree.wait()
         if self.exit_code is None:
-            return Ending.TIMED_OUT
+            return JobEnding.TIMED_OUT
         with anyio.move_on_after(_STRAGGLERS_S):
             await tree.wait_for_all()
-            return Ending.EXITED
+            return JobEnding.EXITED
         if await tree.is_alive():
             self.shell_done.set()
             await tree.wait_for_all()
-        return Ending.EXITED
+        return JobEnding.EXITED

@@ -1,7 +1,7 @@
 """What the model and the user read about a command."""
 
 from bridge.tools.tool import ToolOutput
-from bridge.worksite.jobs import Ending, Job
+from bridge.worksite.jobs import Job, JobEnding
 from bridge.worksite.refusals import HOW_TO_LEAVE
 
 
@@ -32,8 +32,8 @@ def result_of(job: Job, exit_code: int | None, printed: str, notes: list[str]) -
 
 def _failure(job: Job, exit_code: int | None) -> str:
     """In rpi's words. Empty if the command has not failed."""
-    if job.number or job.ending is Ending.EXITED:
+    if job.number or job.ending is JobEnding.EXITED:
         return f"Command exited with code {exit_code}" if exit_code else ""
     if job.why_protected:
         return f"Command aborted. {job.why_protected}"
-    return "Command aborted" if job.ending is Ending.STOPPED else f"Command {job.status}"
+    return "Command aborted" if job.ending is JobEnding.STOPPED else f"Command {job.status}"

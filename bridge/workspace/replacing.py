@@ -55,7 +55,7 @@ def replace(path: str, data: bytes, expected: Stamp | None) -> None:
     if expected:
         check_unchanged(path, expected)
         _open(path, os.O_WRONLY).close()  # This refuses a read-only file, which renaming would not.
-    with closing(Draft(path)) as draft:
+    with closing(FileDraft(path)) as draft:
         draft.write(data)
         draft.put_in_place(expected)
 
@@ -67,7 +67,7 @@ def remove_drafts(folder: str) -> None:
             _unlink(os.path.join(folder, name))
 
 
-class Draft:
+class FileDraft:
     """Owns the file in which a path's next content waits. Closing removes it, unless it is in place or a rescue.
 
     A finished draft takes the file's place in one step. Where that would part the file from its hard links, its owner

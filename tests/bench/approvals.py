@@ -12,7 +12,7 @@ from collections import defaultdict
 
 from bridge.permissions.actions import RunCommand
 from bridge.permissions.policy import decide
-from bridge.permissions.situation import Bounds, Found, GitFacts, Situation
+from bridge.permissions.situation import Bounds, FoundBelow, GitFacts, Situation
 from bridge.sandbox.view import View
 from bridge.workspace.paths import Place
 
@@ -47,7 +47,7 @@ class PlainDisk:
         return f"/usr/bin/{name}"
 
     def found_below(self, folder):
-        return Found()
+        return FoundBelow()
 
     def holds_token(self, path):
         return False

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bridge.conversation import file_change
 from bridge.conversation.streams import Streams
-from bridge.rpi.messages import Block
+from bridge.rpi.messages import MessageBlock
 from tests.support.strategies import texts
 
 
@@ -15,7 +15,7 @@ from tests.support.strategies import texts
 def test_text_is_sent_exactly_once_however_many_last_deltas_are_lost(deltas, arrived):
     streams = Streams()
     updates = [update for delta in deltas[:arrived] for update in streams.add("m", 0, "text_delta", delta)]
-    updates += streams.finish("m", 0, Block("text", "".join(deltas)))
+    updates += streams.finish("m", 0, MessageBlock("text", "".join(deltas)))
     assert "".join(update.content for update in updates) == "".join(deltas)
 
 

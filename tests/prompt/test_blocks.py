@@ -5,7 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.prompt.blocks import Block, Resource, as_typed, compose, joined
+from bridge.prompt.blocks import Block, MentionedResource, as_typed, compose, joined
 from bridge.prompt.packing import shorten
 from bridge.rpi.content import Picture
 from tests.support.strategies import texts
@@ -17,7 +17,7 @@ def test_a_stored_prompt_replays_as_its_blocks(pairs):
     for text, content in pairs:
         blocks += [
             Block(type="text", text=text),
-            Block(type="resource", resource=Resource(uri="u", text=content)),
+            Block(type="resource", resource=MentionedResource(uri="u", text=content)),
         ]
     (stored,) = joined(compose(blocks).parts)
     replayed = [getattr(each, "text", each) for each in as_typed(stored)]
