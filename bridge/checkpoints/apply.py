@@ -5,15 +5,19 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from bridge.checkpoints import git_plan, git_state
 from bridge.checkpoints import journal as events
+from bridge.checkpoints.git_state import GitChange
 from bridge.checkpoints.planner import Remark, UndoPlan
 from bridge.checkpoints.recorder import Recorder
 from bridge.checkpoints.restore import NotWritten, Restoration
 from bridge.checkpoints.state import Change, blob_of, is_folder
 from bridge.checkpoints.words import HOLDS_CONTENT, cause
 from bridge.errors import BridgeError
+from bridge.markdown import one_line
 from bridge.workspace.git import head_of
 
+_MAX_NAMED = 20
 _TRY_AGAIN = "Mend that, and give the command again."
 
 
@@ -21,6 +25,7 @@ _TRY_AGAIN = "Mend that, and give the command again."
 class UndoOutcome:
     restored: list[str]
     removed: list[str]
+    in_git: list[str]  # What was set there, in words.
     failed: list[Remark]  # Besides those that the plan already knew it cannot restore.
 
 
@@ -31,10 +36,11 @@ def restore_files(recorder: Recorder, plan: UndoPlan, leaf_id: str | None, leave
             "invalid_request", f"The thread has moved on since this {plan.action} was planned. Try again."
         )
     steps, spared = _without(plan, leave, spell)
+    in_git = [step._replace(doubt="") for step in plan.git if spell(os.path.join(step.top, ".git")) not in leave]
     restoration = Restoration(steps, recorder.objects, journal.linked)
     with recorder.leased(changes_files=True):
         try:
-            journal.commit(_opening_event(journal, plan, steps, leaf_id))
+            journal.commit(_opening_event(journal, plan, steps, in_git, leaf_id))
             restoration.run()
         except OSError as error:
             message = f"Nothing was changed, because the {plan.action} could not be recorded: {cause(error)}."
@@ -47,10 +53,20 @@ def restore_files(recorder: Recorder, plan: UndoPlan, leaf_id: str | None, leave
     if restoration.lacked_room:
         raise BridgeError("storage_error", f"The disk is full, so the {plan.action} is not finished. {_TRY_AGAIN}")
     done = [step for step in steps if step.path not in restoration.failed]
+    keys: list[str] = []
+    for top, changes in git_plan.combine(in_git).items():
+        moving = [each for each in changes if each.before != each.after]
+        try:
+            git_state.write(recorder.coverage.git, top, moving)
+            keys += (each.key for each in moving)
+        except OSError as error:
+            restoration.failed[os.path.join(top, ".git")] = one_line(cause(error), 300)
+    left = [Remark(path, "you chose to leave it") for path in sorted(leave)]
     return UndoOutcome(
         restored=[spell(step.path) for step in done if step.after],
         removed=[spell(step.path) for step in done if not step.after],
-        failed=[Remark(spell(path), why) for path, why in sorted((restoration.failed | spared).items())],
+        in_git=_spoken(keys),
+        failed=[*left, *(Remark(spell(path), why) for path, why in sorted((restoration.failed | spared).items()))],
     )
 
 
@@ -79,10 +95,13 @@ def _without(
     return list(steps.values()), spared
 
 
-def _opening_event(journal: events.Journal, plan: UndoPlan, steps: list[Change], leaf_id: str | None) -> events.Event:
+def _opening_event(
+    journal: events.Journal, plan: UndoPlan, steps: list[Change], in_git: list[GitChange], leaf_id: str | None
+) -> events.Event:
     if plan.action == "undo" and not plan.resumes:
         projects = {project for turn in journal.turns[plan.keep :] for project in turn.heads}
-        return events.Undoing(plan.keep, steps, leaf_id, {project: head_of(project) for project in projects})
+        heads = {project: head_of(project) for project in projects}
+        return events.Undoing(plan.keep, steps, leaf_id, heads, in_git, plan.only)
     # This plan replaces files that others have changed since the undo. The undo's steps must now name those
     # versions, or reversing it later would not bring them back.
     known = journal.undos[-1].steps
@@ -93,6 +112,22 @@ def _opening_event(journal: events.Journal, plan: UndoPlan, steps: list[Change],
     return events.Resuming(updated)
 
 
-def finish(recorder: Recorder, plan: UndoPlan) -> None:
+def finish(recorder: Recorder, plan: UndoPlan, outcome: UndoOutcome) -> None:
     with recorder.leased():
-        recorder.journal.add(events.Undone() if plan.action == "undo" else events.Redone())
+        recorder.journal.add(events.Undone(_note(plan, outcome)) if plan.action == "undo" else events.Redone())
+
+
+def _spoken(keys: list[str]) -> list[str]:
+    refs = [git_plan.spoken(key) for key in keys if not key.startswith(git_state.INDEX)]
+    return [*refs, *(["The index"] if len(refs) < len(keys) else [])]
+
+
+def _note(plan: UndoPlan, outcome: UndoOutcome) -> str:
+    """The model must hear of whatever makes the files differ from what its conversation says."""
+    if plan.only == "chat":
+        return "The user has taken a turn out of this conversation. Its changes to files and to git stay."
+    stays = [f"\n- {each.path!r}: {each.reason}" for each in (*plan.warnings, *plan.cannot, *outcome.failed)]
+    lead = "The user has taken back the changes of your last turn that made any, to files and to git."
+    if not plan.only:
+        lead = "The user has undone a turn that you no longer see." if stays else ""
+    return f"{lead} This stays:{''.join(stays[:_MAX_NAMED])}" if stays else lead

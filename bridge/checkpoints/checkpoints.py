@@ -17,7 +17,7 @@ import anyio
 from bridge.checkpoints import apply
 from bridge.checkpoints.apply import UndoOutcome
 from bridge.checkpoints.coverage import Coverage
-from bridge.checkpoints.journal import Earlier, EarlierPrompt
+from bridge.checkpoints.journal import Earlier, EarlierPrompt, Half
 from bridge.checkpoints.others import Others
 from bridge.checkpoints.planner import Planner, UndoPlan
 from bridge.checkpoints.recorder import Recorder
@@ -188,6 +188,10 @@ class Checkpoints:
         """Whether an undo or a redo was left midway."""
         return await self._run(lambda: self._recorder.journal.cut_short is not None)
 
+    async def notes_on_undos(self) -> list[str]:
+        """For the model, about the undos since the last turn."""
+        return await self._run(lambda: [undo.note for undo in self._recorder.journal.undos if undo.note])
+
     async def changed_by_others(self) -> list[OthersChange]:
         """The agent's files that others have changed. Each change is given once. Never waits for the first snapshot."""
 
@@ -197,9 +201,9 @@ class Checkpoints:
 
         return await self._run(find)
 
-    async def plan_undo(self, number: int | None = None) -> UndoPlan:
+    async def plan_undo(self, number: int | None = None, only: Half | None = None) -> UndoPlan:
         """To before the turn of this number, or the last. Raises `BridgeError` if there is no such turn."""
-        return await self._plan(lambda planner: planner.undo(number))
+        return await self._plan(lambda planner: planner.undo(number, only))
 
     async def plan_redo(self) -> UndoPlan:
         return await self._plan(Planner.redo)
@@ -221,7 +225,7 @@ class Checkpoints:
             outcome = await self._run(lambda: apply.restore_files(self._recorder, plan, leaf_id, frozenset(leave)))
             if plan.navigates:
                 await navigate(plan.navigate_to)
-            await self._run(lambda: apply.finish(self._recorder, plan))
+            await self._run(lambda: apply.finish(self._recorder, plan, outcome))
         return outcome
 
     async def aclose(self) -> None:
@@ -270,8 +274,7 @@ class Checkpoints:
     async def _plan(self, make: Callable[[Planner], UndoPlan]) -> UndoPlan:
         def plan() -> UndoPlan:
             with self._recorder.leased():
-                coverage = self._recorder.coverage
-                return make(Planner(self._recorder.journal, self._recorder.objects, coverage.roots, coverage.spell))
+                return make(Planner(self._recorder.journal, self._recorder.objects, self._recorder.coverage))
 
         return await self._run(plan)
 

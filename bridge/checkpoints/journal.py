@@ -4,17 +4,20 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from bridge.checkpoints.git_state import GitChange
 from bridge.checkpoints.state import Change, State, is_folder
 from bridge.checkpoints.store import new_id
 from bridge.host.files import make_private_folder
 from bridge.workspace.paths import is_below
+
+Half = Literal["files", "chat"]  # The one half of a turn that an undo may take by itself.
 
 FILE = "checkpoints.jsonl"
 VERSION = 1
@@ -67,6 +70,10 @@ class Changed(_Event):
     changes: list[Change]
 
 
+class GitChanged(_Event):
+    changes: list[GitChange]
+
+
 class Linked(_Event):
     """`write` or `edit` changed this file under all its hard links, and so must an undo."""
 
@@ -99,6 +106,8 @@ class Undoing(_Event):
     steps: list[Change]
     leaf_id: str | None
     heads: dict[str, str]
+    git: list[GitChange] = []
+    only: Half | None = None
 
 
 class Resuming(_Event):
@@ -107,7 +116,8 @@ class Resuming(_Event):
     steps: list[Change]
 
 
-class Undone(_Event): ...
+class Undone(_Event):
+    note: str = ""  # What the model is to hear of it.
 
 
 class Redone(_Event): ...
@@ -126,6 +136,7 @@ Event = (
     | Heads
     | Ran
     | Changed
+    | GitChanged
     | Linked
     | Moved
     | Watching
@@ -146,7 +157,17 @@ class RecordedTurn:
     heads: dict[str, str] = field(default_factory=dict)
     ran: Ran | None = None
     changes: list[Change] = field(default_factory=list)
+    git: list[GitChange] = field(default_factory=list)
     is_recorded: bool = True
+
+    def has(self, half: Half | None) -> bool:
+        return {"files": bool(self.changes or self.git), "chat": bool(self.entry_id), None: True}[half]
+
+    def without(self, half: Half | None) -> "list[RecordedTurn]":
+        """What is left of it, if anything is."""
+        if half == "files" and self.entry_id:
+            return [RecordedTurn(self.title, self.entry_id, self.parent_id, is_recorded=self.is_recorded)]
+        return [replace(self, entry_id=None)] if half == "chat" and self.has("files") else []
 
 
 @dataclass
@@ -157,6 +178,10 @@ class Reversal:
     steps: dict[str, Change]
     leaf_id: str | None
     heads: dict[str, str]
+    git: list[GitChange]
+    keep: int
+    only: Half | None
+    note: str = ""
     midway: bool = True  # Some files may be as before the undo, and some as after it.
 
     def redone(self) -> list[RecordedTurn]:
@@ -253,6 +278,8 @@ class Journal:
                 self.turns.append(RecordedTurn(event.title))
             case Earlier():
                 self.turns[:0] = (RecordedTurn(*prompt, is_recorded=False) for prompt in event.prompts)
+                for undo in self.undos:
+                    undo.keep += len(event.prompts)
             case Placed() if self.turns:
                 self.turns[-1].entry_id, self.turns[-1].parent_id = event.entry_id, event.parent_id
             case Heads() if self.turns:
@@ -263,6 +290,8 @@ class Journal:
                 self.turns[-1].changes += event.changes
                 for change in event.changes:
                     self.told.pop(change.path, None)
+            case GitChanged() if self.turns:
+                self.turns[-1].git += event.changes
             case Linked():
                 self.linked[event.path] = event.inode
             case Moved():
@@ -273,16 +302,19 @@ class Journal:
                 self.told |= event.files
             case Undoing():
                 steps = {step.path: step for step in event.steps}
-                self.undos.append(Reversal(self.turns[event.keep :], steps, event.leaf_id, event.heads))
-                del self.turns[event.keep :]
+                going = self.turns[event.keep :]
+                self.undos.append(Reversal(going, steps, event.leaf_id, event.heads, event.git, event.keep, event.only))
+                self.turns[event.keep :] = [rest for turn in going for rest in turn.without(event.only)]
                 self.told.clear()  # The notes may have been in the part of the conversation that is gone.
             case Resuming() if self.undos:
                 self.undos[-1].steps |= {step.path: step for step in event.steps}
                 self.undos[-1].midway = True
             case Undone() if self.undos:
                 self.undos[-1].midway = False
+                self.undos[-1].note = event.note or self.undos[-1].note
             case Redone() if self.undos:
-                self.turns += self.undos.pop().redone()
+                undo = self.undos.pop()
+                self.turns[undo.keep :] = undo.redone()
             case Forked():
                 self._end_redo()
                 del self.turns[event.keep :]
@@ -294,9 +326,11 @@ class Journal:
 
         for turn in (*self.turns, *(turn for undo in self.undos for turn in undo.turns)):
             turn.changes = [change._replace(path=moved(change.path)) for change in turn.changes]
+            turn.git = [change._replace(top=moved(change.top)) for change in turn.git]
             turn.heads = {moved(project): head for project, head in turn.heads.items()}
         for undo in self.undos:
             undo.steps = {moved(path): step._replace(path=moved(path)) for path, step in undo.steps.items()}
+            undo.git = [change._replace(top=moved(change.top)) for change in undo.git]
             undo.heads = {moved(project): head for project, head in undo.heads.items()}
         self.told = {moved(path): state for path, state in self.told.items()}
         self.linked = {moved(path): inode for path, inode in self.linked.items()}
@@ -306,5 +340,5 @@ class Journal:
     def _end_redo(self) -> None:
         """An undo that was left midway gives its turns back, so that the rest of their changes can still be undone."""
         if self.cut_short:
-            self.turns += self.cut_short.turns
+            self.turns[self.cut_short.keep :] = self.cut_short.turns
         self.undos.clear()

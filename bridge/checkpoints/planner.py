@@ -3,20 +3,27 @@
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
+from bridge.checkpoints import git_plan
+from bridge.checkpoints.coverage import Coverage
 from bridge.checkpoints.databases import databases_among
-from bridge.checkpoints.journal import Journal, RecordedTurn
+from bridge.checkpoints.git_state import GitChange
+from bridge.checkpoints.journal import Half, Journal, RecordedTurn
 from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.state import NEW_FOLDER, Change, Doubt, Sight, State, blob_of, combine, is_folder, look
-from bridge.checkpoints.words import COPY_GONE, FILES_STAY, WHY_DOUBTED, WHY_UNKEPT
+from bridge.checkpoints.words import COPY_GONE, FILES_STAY, WHY_DOUBTED, WHY_UNKEPT, cause
 from bridge.errors import BridgeError
 from bridge.host.open_files import open_elsewhere
 from bridge.workspace.git import head_of
 from bridge.workspace.paths import folded, is_below
+
+AnyChange = TypeVar("AnyChange", Change, GitChange)
+
+_HEAD_HAS_MOVED = "HEAD has moved since, and stays where it is"
 
 
 @dataclass(frozen=True)
@@ -37,12 +44,14 @@ class UndoPlan:
     removes: list[str]
     cannot: list[Remark]
     doubts: list[Remark]  # Files that are replaced only with the user's yes.
-    warnings: list[Remark]  # About repositories. The plan as a whole needs a yes.
+    warnings: list[Remark]  # What stays in a repository. The plan as a whole needs a yes.
     pushed: bool  # One of the turns ran `git push`, which nothing takes back.
     unrecorded: int  # How many of the turns have no checkpoints.
     resumes: bool  # It finishes or reverses an undo or redo that was cut short.
+    only: Half | None
     # The rest is for `apply`.
     steps: list[Change]
+    git: list[GitChange]
     wanted: dict[str, str]  # The blob that each file is to have again, whether or not there is a step for it.
     keep: int  # How many turns stay.
     revision: int  # The journal's, by which a plan is known to be out of date.
@@ -55,39 +64,43 @@ class UndoPlan:
 class Planner:
     """Makes one plan. Whatever that would replace is kept first, so that a redo can bring it back."""
 
-    def __init__(self, journal: Journal, objects: Objects, roots: Sequence[str], spell: Callable[[str], str]) -> None:
-        self._roots = roots
+    def __init__(self, journal: Journal, objects: Objects, coverage: Coverage) -> None:
         self._journal = journal
         self._objects = objects
-        self._spell = spell
+        self._roots, self._spell, self._git = coverage.roots, coverage.spell, coverage.git
         self._steps: dict[str, Change] = {}
         self._cannot: dict[str, str] = {}
         self._wanted: dict[str, str] = {}
 
-    def undo(self, number: int | None) -> UndoPlan:
+    def undo(self, number: int | None, only: Half | None = None) -> UndoPlan:
         turns = self._journal.turns
         if begun := self._journal.cut_short:
-            if number is not None:
+            if number is not None or only:
                 raise BridgeError("invalid_params", "An undo was cut short. Finish it with /undo, or use /redo.")
             self._find_steps(begun.steps.values(), midway=True)
-            return self._plan("undo", begun.turns, begun.heads, keep=len(turns), resumes=True)
-        if not turns:
-            raise BridgeError("invalid_params", "There is no turn to undo.")
+            return self._plan("undo", begun.turns, begun.heads, begun.git, begun.keep, begun.only, resumes=True)
+        if not (numbers := [at for at, turn in enumerate(turns, 1) if turn.has(only)]):
+            raise BridgeError(
+                "invalid_params", f"There is no turn{' with changes' if only == 'files' else ''} to undo."
+            )
         if number is not None and not 1 <= number <= len(turns):
             raise BridgeError("invalid_params", f"There is no turn {number}. Choose one from 1 to {len(turns)}.")
-        keep = (number or len(turns)) - 1
-        going = turns[keep:]
-        changes = combine((change for turn in going for change in turn.changes), with_unchanged=True)
+        keep = (number or numbers[-1]) - 1
+        going = [turn for turn in turns[keep:] if turn.has(only)]
+        of_files = [] if only == "chat" else going
+        changes = combine((change for turn in of_files for change in turn.changes), with_unchanged=True)
         self._find_steps(map(_reversed, changes), midway=False)
-        heads = {project: head for turn in reversed(going) for project, head in turn.heads.items()}
-        return self._plan("undo", going, heads, keep=keep, resumes=False)
+        heads = {project: head for turn in reversed(of_files) for project, head in turn.heads.items()}
+        in_git = git_plan.combine(change for turn in of_files for change in turn.git).values()
+        return self._plan("undo", going, heads, [_reversed(each) for some in in_git for each in some], keep, only)
 
     def redo(self) -> UndoPlan:
         if not self._journal.undos:
             raise BridgeError("invalid_params", "There is nothing to redo. An undo can be redone until the next turn.")
         undo = self._journal.undos[-1]
         self._find_steps(map(_reversed, undo.steps.values()), midway=undo.midway)
-        return self._plan("redo", undo.turns, undo.heads, keep=len(self._journal.turns), resumes=undo.midway)
+        turns, in_git = [turn for turn in undo.turns if turn.has(undo.only)], list(map(_reversed, undo.git))
+        return self._plan("redo", turns, undo.heads, in_git, undo.keep, undo.only, resumes=undo.midway)
 
     def _find_steps(self, changes: Iterable[Change], *, midway: bool) -> None:
         """Each change leads from the state that we expect to find to the one that is wanted."""
@@ -199,22 +212,38 @@ class Planner:
         action: Literal["undo", "redo"],
         turns: list[RecordedTurn],
         heads: Mapping[str, str],
-        *,
+        in_git: Sequence[GitChange],
         keep: int,
-        resumes: bool,
+        only: Half | None,
+        *,
+        resumes: bool = False,
     ) -> UndoPlan:
         steps = sorted(self._steps.values())
         doubts = [Remark(self._spell(step.path), WHY_DOUBTED[step.doubt]) for step in steps if step.doubt]
         cannot = [Remark(self._spell(path), why) for path, why in sorted(self._cannot.items())]
-        runs = [turn.ran for turn in turns if turn.ran and action == "undo"]
+        runs = [turn.ran for turn in turns if turn.ran and action == "undo" and only != "chat"]
         for root in sorted({root for run in runs for root in run.uncovered}):
             cannot.append(Remark(self._spell(root), "no snapshot covered it, so what commands changed there stays"))
-        warnings = []
-        for project in [project for project, head in heads.items() if head_of(project) != head]:
-            cannot.append(Remark(self._spell(project), "its commits and branches stay as they are"))
-            if any(is_below(step.path, [project]) for step in steps):
-                warnings.append(Remark(self._spell(project), "git's HEAD has moved since"))
-        placed = next((turn for turn in turns if turn.entry_id), None)
+        warnings: list[Remark] = []
+        git_steps: list[GitChange] = []
+        by_top = git_plan.combine(in_git)
+        for top, changes in by_top.items():
+            where = self._spell(os.path.join(top, ".git"))
+            try:
+                made = git_plan.plan(
+                    self._git, changes, is_undo=action == "undo", has_pushed=any(run.pushed for run in runs)
+                )
+            except OSError as error:
+                made = git_plan.GitPlan(stays=[f"What git has done stays, because git fails: {cause(error)}"])
+            warnings += (Remark(where, words) for words in made.stays)
+            # HEAD and its branch go in the journal too, so that a redo sees whether they have moved.
+            git_steps += [*made.steps, *(each for each in changes if made.steps and each.before == each.after)]
+            if doubt := next(filter(None, (step.doubt for step in made.steps)), None):
+                doubts.append(Remark(where, WHY_DOUBTED[doubt]))
+        for top in [top for top, head in heads.items() if top not in by_top and head_of(top) != head]:
+            if any(is_below(step.path, [top]) for step in steps):
+                warnings.append(Remark(self._spell(os.path.join(top, ".git")), _HEAD_HAS_MOVED))
+        placed = next((turn for turn in turns if turn.entry_id and only != "files"), None)
         back_to = placed.parent_id if placed else None
         return UndoPlan(
             action=action,
@@ -227,16 +256,18 @@ class Planner:
             doubts=doubts,
             warnings=warnings,
             pushed=any(run.pushed for run in runs),
-            unrecorded=sum(not turn.is_recorded for turn in turns),
+            unrecorded=sum(not turn.is_recorded for turn in turns if only != "chat"),
             resumes=resumes,
+            only=only,
             steps=steps,
+            git=git_steps,
             wanted=self._wanted,
             keep=keep,
             revision=self._journal.revision,
         )
 
 
-def _reversed(change: Change) -> Change:
+def _reversed(change: AnyChange) -> AnyChange:
     return change._replace(before=change.after, after=change.before)
 
 

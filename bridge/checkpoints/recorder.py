@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from bridge.checkpoints import git_state, snapshot
 from bridge.checkpoints import journal as events
-from bridge.checkpoints import snapshot
 from bridge.checkpoints.coverage import Coverage
 from bridge.checkpoints.databases import databases_among
 from bridge.checkpoints.journal import Journal
@@ -19,9 +19,10 @@ from bridge.checkpoints.state import Change, Doubt, State, blob_of, blobs_in, lo
 from bridge.checkpoints.store import Lease, Store
 from bridge.checkpoints.words import WHY_UNKEPT, cause
 from bridge.markdown import code
-from bridge.workspace.git import head_of, repository_of
+from bridge.workspace.git import Repository, head_of, repository_of
 from bridge.workspace.neighbours import STILL, Neighbours
 
+_MAX_REPOSITORIES = 20
 _MAX_CLAIMS = 200  # How many of its latest changes a thread tells the others of.
 
 
@@ -51,6 +52,7 @@ class Recorder:
         self._unlisted: events.Began | None = None  # The running turn, until it is in the journal.
         self._followed: Sequence[Recording] = ()  # The work that has been running since the latest snapshot.
         self._scanned_at = 0.0
+        self._git_values: dict[Repository, git_state.Values] = {}  # While a command can write the repositories.
         self._saved: dict[str, Snapshot] = {}  # Each root's baseline, as it is on the disk.
 
     @property
@@ -111,6 +113,7 @@ class Recorder:
             if self._commands or starts_command:
                 self._scan()
                 self._note_commands()  # This snapshot may have failed.
+            self._follow_git(running)
             self._followed = running
             for each in begun:
                 if isinstance(each, WriteRecording):
@@ -121,6 +124,25 @@ class Recorder:
                     each.began = time.time()
             if starts_command:
                 self.unheld = self.coverage.unheld(self._made_in_turn())
+
+    def _follow_git(self, running: Sequence[Recording]) -> None:
+        """Record what has changed in the repositories, and note how they stand while a command can write them.
+
+        A job that runs on is left out, because the user is far more likely to commit meanwhile.
+        """
+        earlier, self._git_values = self._git_values, {}
+        goes_on = any(isinstance(each, CommandRecording) and each.writes_git and not each.is_job for each in running)
+        if not (earlier or goes_on):
+            return
+        commands = [each for each in self._commands if each.writes_git and not each.is_job]
+        doubt = doubt_about(commands, time.time(), with_others=False)
+        now = {}
+        for repository in sorted(self.coverage.repositories())[:_MAX_REPOSITORIES] if goes_on else earlier:
+            with suppress(OSError):  # Without git, nothing in a repository is taken back.
+                now[repository] = git_state.read(self.coverage.git, repository)
+        if changes := git_state.differences(earlier, now, doubt):
+            self.journal.add(events.GitChanged(changes))
+        self._git_values = now if goes_on else {}
 
     def look_again(self) -> None:
         with self._working():

@@ -20,6 +20,7 @@ class CommandRecording:
 
     text: str
     is_confined: bool = False
+    writes_git: bool = True
     is_job: bool = False  # Then what changes between turns is the user's, who is far more likely at work.
     changes: list[Change] = field(default_factory=list)
     began: float = 0

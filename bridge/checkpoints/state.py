@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
-from bridge.host.no_follow import FILE_FLAGS, open_parent
+from bridge.host.no_follow import open_parent, read_file
 from bridge.workspace.links import is_link
 
 MB = 1024 * 1024
@@ -76,10 +76,10 @@ def stamp(status: os.stat_result) -> int:
 
 def is_settled(status: os.stat_result, now_ns: int) -> bool:
     """Whether the stamp can be trusted. A file's times move in ticks, so a second change in the same tick hides."""
-    latest = max(status.st_ctime_ns, status.st_mtime_ns)
+    latest = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns  # There, ctime is the birth.
     # A round time betrays a file system with a coarse clock, such as FAT's of two seconds.
     tick_ns = 50_000_000 if status.st_ctime_ns % 10_000_000 else 2_500_000_000
-    return now_ns - latest > tick_ns
+    return abs(now_ns - latest) > tick_ns if sys.platform == "win32" else now_ns - latest > tick_ns
 
 
 def mode_of(status: os.stat_result) -> int:
@@ -93,15 +93,6 @@ def unkept(status: os.stat_result, why: Unkept) -> State:
     if stat.S_ISDIR(status.st_mode):
         return State("folder", mode, mark, why)
     return State("file" if stat.S_ISREG(status.st_mode) else "special", mode, mark, why)
-
-
-def read_file(name: str, limit: int, folder: int | None = None) -> bytes:
-    """Raises `OSError` for anything but a regular file of at most `limit` bytes."""
-    with open(name, "rb", opener=lambda path, flags: os.open(path, flags | FILE_FLAGS, dir_fd=folder)) as file:
-        status = os.fstat(file.fileno())
-        if not stat.S_ISREG(status.st_mode) or status.st_size > limit:
-            raise OSError(errno.EINVAL, "not a regular file of the expected size")
-        return file.read()
 
 
 def is_absence(error: OSError) -> bool:

@@ -1,30 +1,25 @@
 """`/diff`, `/undo`, `/rewind` and `/redo`: seeing what the agent changed, and taking it back."""
 
-import uuid
 from collections.abc import Sequence
-from dataclasses import replace
 
 import anyio
-from anyio.to_thread import run_sync
 
 from bridge.checkpoints.apply import UndoOutcome
 from bridge.checkpoints.checkpoints import TurnSummary
-from bridge.checkpoints.journal import EarlierPrompt
+from bridge.checkpoints.journal import EarlierPrompt, Half
 from bridge.checkpoints.planner import Remark, UndoPlan
 from bridge.commands.command import Runner, SlashCommand
-from bridge.conversation.tool_call import ToolCall
+from bridge.commands.diff import MAX_NAMED, bullets, count, show_diff
 from bridge.editor.protocol import Choice, Editor, Topic
 from bridge.errors import BridgeError
 from bridge.markdown import code, literal, prose
 from bridge.prompt.blocks import title_from_stored
 from bridge.rpi.client import RpiClient
-from bridge.rpi.tool_names import SHOW_CHANGES
 from bridge.tools.running import Work
-from bridge.worksite import diffs
 from bridge.worksite.worksite import Worksite
 from bridge.workspace.paths import Workspace
 
-_MAX_NAMED = 30
+_HALVES: dict[str, Half | None] = {"": None, "files": "files", "chat": "chat"}
 # Some clients pick an option by its kind, so the careful one is `allow_once`.
 _LEAVE = Choice("leave", "Go on, but leave these files as they are", "allow_once")
 _ALL = Choice("all", "Go on, and replace them too", "allow_always")
@@ -51,9 +46,11 @@ class Undo:
 
     def commands(self) -> dict[str, SlashCommand]:
         return {
-            "diff": SlashCommand("Show what this thread has changed", "last (optional)", self._diff),
+            "diff": SlashCommand("Show what this thread has changed", "last, a path, or both (optional)", self._diff),
             "undo": SlashCommand(
-                "Take back the last turn: its files and its place in the conversation", "", self._undo
+                "Take back the last turn: its files and its place in the conversation",
+                "files | chat (optional)",
+                self._undo,
             ),
             "rewind": SlashCommand("List the turns, or go back to before one", "number (optional)", self._rewind),
             "redo": SlashCommand("Reverse the last undo or rewind", "", self._redo),
@@ -74,7 +71,10 @@ class Undo:
         plan = await self._worksite.checkpoints.plan_undo(turn.number)
         if not (outcome := await self._apply(rpi, plan)):
             return "You chose to change nothing."
-        missed = [f"{self._workspace.label(each.path)}: {each.reason}." for each in (*plan.cannot, *outcome.failed)]
+        missed = [
+            f"{self._workspace.label(each.path)}: {each.reason}."
+            for each in (*plan.warnings, *plan.cannot, *outcome.failed)
+        ]
         if missed := [*_out_of_reach(plan), *missed]:
             self._editor.notice("The rewind could not take everything back.", " ".join(missed))
         return None
@@ -116,33 +116,18 @@ class Undo:
         return await checkpoints.turns()
 
     async def _diff(self, runner: Runner, arguments: str) -> None:
-        if arguments not in ("", "last"):
-            raise BridgeError("command_failed", "Use /diff for the whole thread, or /diff last for its last turn.")
+        first, _, rest = arguments.partition(" ")
+        is_last = first == "last"
         await self._refuse_if_cut_short()
-        checkpoints = self._worksite.checkpoints
-        diff = await run_sync(
-            diffs.show, await checkpoints.changes(last_turn=bool(arguments)), checkpoints, diffs.IN_THREAD
-        )
-        extent = "The last turn" if arguments else "This thread"
         turns = await self._turns(runner.rpi)
-        gaps = _gaps(turns[-1:] if arguments else turns)
-        changed = f"{extent} has changed {_count(len(diff.files) + len(diff.more), 'file')}"
-        self._editor.say(" ".join([f"{changed}, as far as checkpoints show." if gaps else f"{changed}.", *gaps]))
-        for change in diff.files:  # Editors draw diffs only in tool calls.
-            call = ToolCall(f"bridge-{uuid.uuid4()}", SHOW_CHANGES)
-            call.learn_arguments({"path": change.path})
-            call.changes = [change]
-            call.end("done")
-            self._editor.show([call])
-            await self._editor.caught_up()
-        if diff.more:
-            self._editor.say(f"There is no room to show these:\n\n{self._listed(diff.more, limit=1000)}")
+        gaps = _gaps(turns[-1:] if is_last else turns)
+        await show_diff(self._editor, self._worksite, rest.strip() if is_last else arguments, gaps, last_turn=is_last)
 
     async def _undo(self, runner: Runner, arguments: str) -> None:
-        if arguments:
-            raise BridgeError("command_failed", "/undo takes back one turn. Use /rewind to go back further.")
+        if arguments not in _HALVES:
+            raise BridgeError("command_failed", "Use /undo, /undo files or /undo chat. /rewind goes back further.")
         await self._turns(runner.rpi)  # The last turn may be one that has no checkpoints.
-        await self._carry_out(runner.rpi, await self._worksite.checkpoints.plan_undo())
+        await self._carry_out(runner.rpi, await self._worksite.checkpoints.plan_undo(only=_HALVES[arguments]))
 
     async def _redo(self, runner: Runner, arguments: str) -> None:
         await self._carry_out(runner.rpi, await self._worksite.checkpoints.plan_redo())
@@ -159,7 +144,7 @@ class Undo:
             )
         lines = [
             f"{turn.number}. {_named(turn.title)} "
-            f"({_count(turn.files, 'file') + ' changed' if turn.is_recorded else 'no checkpoints'})"
+            f"({count(turn.files, 'file') + ' changed' if turn.is_recorded else 'no checkpoints'})"
             for turn in turns
         ]
         advice = "\n\n`/rewind NUMBER` takes back that turn and all that came after it."
@@ -172,7 +157,7 @@ class Undo:
     async def _apply(self, rpi: RpiClient, plan: UndoPlan) -> UndoOutcome | None:
         """Ask about the plan's doubts, if it has any, and apply it. None if the user chooses to change nothing."""
         doubts, leave = list(plan.doubts), set[str]()
-        unsaved = [path for path in plan.paths if await self._worksite.has_unsaved_text(path)]
+        unsaved = await self._worksite.with_unsaved_text(plan.paths)
         doubts += [Remark(path, "it has unsaved text in the editor") for path in unsaved]
         if doubts or plan.warnings:
             back = "`/redo`" if plan.action == "undo" else "taking these turns back again"
@@ -193,20 +178,26 @@ class Undo:
         self._has_moved = True
         with anyio.CancelScope(shield=True):  # It is too late for a cancel, so the user must hear what was done.
             await rpi.read_state()
-        left = [Remark(path, "you chose to leave it") for path in sorted(leave)]
-        return replace(outcome, failed=[*left, *outcome.failed])
+        return outcome
 
     def _report(self, plan: UndoPlan, outcome: UndoOutcome) -> str:
         turns = _named(plan.titles[0])
         if len(plan.titles) > 1:
-            turns += f", and {_count(len(plan.titles) - 1, 'turn')} after it"
-        parts = [f"**{'Took' if plan.action == 'undo' else 'Brought'} back:** {turns}"]
+            turns += f", and {count(len(plan.titles) - 1, 'turn')} after it"
+        what = f"the files of {turns}" if plan.only == "files" else turns
+        parts = [f"**{'Took' if plan.action == 'undo' else 'Brought'} back:** {what}"]
         for heading, paths in (("Restored", outcome.restored), ("Removed", outcome.removed)):
             if paths:
                 parts.append(f"{heading}:\n\n{self._listed(paths)}")
-        if not outcome.restored and not outcome.removed and not plan.unrecorded:
+        if outcome.in_git:
+            parts.append(
+                f"Set in git:\n\n{bullets(list(map(literal, outcome.in_git[:MAX_NAMED])), len(outcome.in_git))}"
+            )
+        if plan.only == "chat":
+            parts.append("The files stay as they are.")
+        elif not (outcome.restored or outcome.removed or outcome.in_git or plan.unrecorded):
             parts.append("No file had to be changed.")
-        if missed := [*plan.cannot, *outcome.failed]:
+        if missed := [*plan.warnings, *plan.cannot, *outcome.failed]:
             parts.append(f"Left as it is:\n\n{self._remarks(missed)}")
         if plan.action == "undo":
             parts += _out_of_reach(plan)
@@ -214,12 +205,17 @@ class Undo:
             parts.append(f"{unseen}`/redo` brings it back.")
         return "\n\n".join(parts) + "\n\n"
 
-    def _listed(self, paths: Sequence[str], limit: int = _MAX_NAMED) -> str:
-        return _bullets([code(self._workspace.label(path)) for path in paths[:limit]], len(paths))
+    def _listed(self, paths: Sequence[str]) -> str:
+        return bullets([code(self._workspace.label(path)) for path in paths[:MAX_NAMED]], len(paths))
 
     def _remarks(self, remarks: Sequence[Remark]) -> str:
-        lines = [f"{code(self._workspace.label(each.path))}: {prose(each.reason)}" for each in remarks[:_MAX_NAMED]]
-        return _bullets(lines, len(remarks))
+        lines = []
+        for each in remarks[:MAX_NAMED]:
+            words, lead, command = each.reason.partition(": git ")  # The command that mends it must be fit to copy.
+            lines.append(
+                f"{code(self._workspace.label(each.path))}: {prose(words)}" + (lead and f": {code(f'git {command}')}")
+            )
+        return bullets(lines, len(remarks))
 
 
 def _gaps(turns: Sequence[TurnSummary]) -> list[str]:
@@ -227,7 +223,7 @@ def _gaps(turns: Sequence[TurnSummary]) -> list[str]:
     roots = sorted({root for turn in turns for root in turn.uncovered})
     gaps = [f"No snapshot shows what commands changed in {code(root)}." for root in roots]
     if unrecorded := sum(not turn.is_recorded for turn in turns):
-        gaps.append(f"There are no checkpoints of {_count(unrecorded, 'turn')} that {_UNRECORDED}.")
+        gaps.append(f"There are no checkpoints of {count(unrecorded, 'turn')} that {_UNRECORDED}.")
     return gaps
 
 
@@ -235,7 +231,7 @@ def _out_of_reach(plan: UndoPlan) -> list[str]:
     """What an undo cannot reach, besides single files."""
     sentences = []
     if plan.unrecorded:
-        turns = _count(plan.unrecorded, "turn")
+        turns = count(plan.unrecorded, "turn")
         sentences.append(f"There are no checkpoints of {turns} that {_UNRECORDED}, so those changes to files stay.")
     if plan.pushed:
         sentences.append("What git has pushed cannot be taken back.")
@@ -244,14 +240,3 @@ def _out_of_reach(plan: UndoPlan) -> list[str]:
 
 def _named(title: str) -> str:
     return f"“{literal(title)}”" if title else "A prompt with no text"
-
-
-def _bullets(lines: list[str], total: int) -> str:
-    more = [f"and {total - len(lines):,} more"] if total > len(lines) else []
-    return "\n".join(f"- {line}" for line in (*lines, *more))
-
-
-def _count(number: int, noun: str) -> str:
-    if number == 0:
-        return f"no {noun}s"
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

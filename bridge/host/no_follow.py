@@ -5,6 +5,7 @@ A command that is still running can swap a folder for a link at any moment, and 
 
 import errno
 import os
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,3 +53,12 @@ def set_folder_mode(path: str, mode: int) -> None:
                 os.fchmod(folder, mode)
             finally:
                 os.close(folder)
+
+
+def read_file(name: str, limit: int, folder: int | None = None) -> bytes:
+    """Raises `OSError` for anything but a regular file of at most `limit` bytes."""
+    with open(name, "rb", opener=lambda path, flags: os.open(path, flags | FILE_FLAGS, dir_fd=folder)) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode) or status.st_size > limit:
+            raise OSError(errno.EINVAL, "not a regular file of the expected size")
+        return file.read()

@@ -19,6 +19,7 @@ class RunCommand(Struct, frozen=True):
     command: str
     outside_sandbox: bool = False
     beyond_undo: tuple[str, ...] = ()  # Paths that it asks to write, although no checkpoint holds them.
+    is_job: bool = False
 
 
 class ForeignCommand(Struct, frozen=True):

@@ -22,6 +22,8 @@ _FLAGS = re.compile(rf"(?:\s*(?:{'|'.join(_OPTIONS)})(?:\s|$))*")
 def _how(access: Access | None) -> str:
     if not access:
         return "unconfined"
+    if access.git:
+        return "in the sandbox, and may change only the repository"
     return "in the sandbox, and may change the workspace" if access.writes_workspace else "in the sandbox, read-only"
 
 

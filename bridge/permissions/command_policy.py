@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from bridge.permissions import places
+from bridge.permissions import git_writes, places
 from bridge.permissions.actions import ForeignCommand, RunCommand
 from bridge.permissions.effects import Effects
 from bridge.permissions.labels import BYPASSED, brief, offer, refused_by
@@ -60,11 +60,42 @@ def _ruling(action: RunCommand, situation: Situation, inside: Effects, outside: 
     if not mode_confines:
         return _unconfined(action, situation, outside)
     if why := ASKS_TO_LEAVE if asks_to_leave else inside.why_leave():
+        # The model may not know that these need no leaving, so its asking to leave makes no difference.
+        if situation.mode == "auto" and not inside.opaque and not action.is_job:
+            ruling, why = _with_git_writes(action, situation, why)
+            if ruling:
+                return ruling
         return _unconfined(action, situation, outside, why)
     if situation.mode == "plan" or inside.only_reads:
         why = "The command runs in the sandbox, which lets it change nothing."
         return Ruling("allow", why, access=_reading(situation))
     return _confined_in_auto(action, situation, inside)
+
+
+def _with_git_writes(action: RunCommand, situation: Situation, why: str) -> tuple[Ruling | None, str]:
+    """The ruling, if git's writing is all that keeps the command from the sandbox. Otherwise the reason to ask."""
+    steps = git_writes.steps_of(action.command, situation.in_sandbox())
+    reasons = (git_writes.why_it_asks(step.write, situation) for step in steps if step.write)
+    if reason := next(filter(None, reasons), ""):
+        return None, reason
+
+    def stays_confined(command: str) -> bool:
+        if action.outside_sandbox:  # It may be this part for which the model wants to leave.
+            return Effects(command, situation.in_sandbox()).reads_freely(confined=True)
+        ruling = decide_command(structs.replace(action, command=command), situation)
+        return ruling.verdict == "allow" and ruling.access is not None
+
+    if (
+        not steps
+        or situation.rejection("edits")
+        or not all(step.write or stays_confined(step.command) for step in steps)
+    ):
+        return None, why
+    ruling = Ruling("allow", "git runs in the sandbox, and an undo takes back what it does.", changes_files=True)
+    if len(steps) == 1 and steps[0].write:
+        return structs.replace(ruling, access=Access(git=steps[0].write.arguments)), why
+    one_by_one = tuple((step.command, step.needs_success) for step in steps)
+    return structs.replace(ruling, access=_reading(situation), steps=one_by_one), why
 
 
 def _unconfined(action: RunCommand, situation: Situation, effects: Effects, why: str = "") -> Ruling:

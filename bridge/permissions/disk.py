@@ -10,10 +10,11 @@ from itertools import islice
 from pathlib import Path
 
 from bridge.host.inotify import FolderWatch
+from bridge.host.no_follow import open_parent, read_file
 from bridge.permissions.places import unresolved
 from bridge.permissions.repository import inspect_repository
 from bridge.permissions.situation import FoundBelow, GitFacts
-from bridge.workspace.git import Git
+from bridge.workspace.git import Git, repository_at
 from bridge.workspace.guarded import is_guarded
 from bridge.workspace.links import entries_in, small_text
 from bridge.workspace.paths import links_to_server
@@ -23,6 +24,7 @@ from bridge.workspace.tokens import without_tokens
 
 MAX_ENTRIES, MAX_FOLDERS = 200_000, 30_000
 _MAX_LINKS = 40
+_MAX_TEXT_BYTES = 100_000
 _IGNORE_FILES = (".gitignore", ".ignore", ".rgignore", ".git/info/exclude")
 _UNIGNORED_NAME = re.compile(r"^\ufeff?!(?:.*/)?([^/\s][^/\n]*)", re.MULTILINE)
 
@@ -97,6 +99,23 @@ class LocalDisk:
 
     def repository(self, folder: str) -> GitFacts | None:
         return inspect_repository(folder, self._git, self.real_path)
+
+    def has_filtered_files(self, top: str) -> bool:
+        with suppress(OSError):
+            keys = (each.key for each in self._git.settings(repository_at(top)) if each.key.startswith("filter."))
+            specs = [f":(attr:filter={name})" for name in {key[len("filter.") : key.rindex(".")] for key in keys}]
+            return bool(specs and self._git.entries(top, "ls-files", "-coz", "--exclude-standard", "--", *specs))
+        return True
+
+    def unstaged(self, top: str, paths: Sequence[str], *, with_new: bool) -> list[str] | None:
+        with suppress(OSError):
+            return self._git.entries(top, "ls-files", "-moz" if with_new else "-mz", "--exclude-standard", "--", *paths)
+        return None
+
+    def text(self, path: str) -> str | None:
+        with suppress(OSError), open_parent(path) as (folder, name):
+            return os.fsdecode(read_file(name, _MAX_TEXT_BYTES, folder))
+        return None
 
 
 def _posix_real_path(path: str) -> str:

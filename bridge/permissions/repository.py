@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable
 
 from bridge.permissions.situation import GitFacts
-from bridge.workspace.git import Git, Repository, worktree_of
+from bridge.workspace.git import UNFINISHED, Git, Repository, worktree_of
 from bridge.workspace.guarded import is_secret_path
 from bridge.workspace.links import entries_in
 from bridge.workspace.paths import is_below
 from bridge.workspace.tokens import looks_secret
 
 _MAX_REPOSITORIES = 20
+_SIGNING, _OFF = ("commit.gpgsign", "tag.gpgsign", "tag.forcesignannotated"), ("false", "no", "off", "0")
 _DRIVER = re.compile(r"filter\.(?!lfs\.).*\.(?:clean|smudge|process)|merge\..*\.driver")
 
 
@@ -30,15 +31,20 @@ def inspect_repository(folder: str, git: Git, real_path: Callable[[str], str]) -
             waiting += [path for path in submodules if os.path.lexists(os.path.join(path, ".git"))]
         settings = [setting for repository in found for setting in git.settings(repository)]
         hooks = (entry.name for repository in found for entry in entries_in(git.hook_folders(repository)[-1]))
+        last = {setting.key: setting.value for setting in git.settings(found[0])}
+        named_hooks = (setting.key for setting in settings if setting.key.startswith("hook."))
         secrets = [(repository, _tracked_secrets(git, repository)) for repository in found]
         return GitFacts(
             top=found[0].top,
             own_settings=frozenset(setting.key for setting in settings if not setting.is_users),
-            hooks=frozenset(name.casefold() for name in hooks if not name.endswith(".sample")),
+            hooks=frozenset([*(name.casefold() for name in hooks if not name.endswith(".sample")), *named_hooks]),
             has_drivers=any(_DRIVER.fullmatch(setting.key) for setting in settings),
             files_with_tokens=tuple({each.file for each in settings if looks_secret("", f"{each.key} {each.value}")}),
             changed_secrets=tuple(path for each, paths in secrets for path in {*paths} - git.as_committed(each, paths)),
             staged_secrets=tuple(path for each, paths in secrets for path in _staged(git, each, paths)),
+            signs=frozenset(key.partition(".")[0] for key in _SIGNING if last.get(key, "no").lower() not in _OFF),
+            has_submodules=bool(_submodules(git, found[0])),
+            is_unfinished=any(os.path.lexists(os.path.join(found[0].own, name)) for name in UNFINISHED),
         )
     except (OSError, TypeError) as error:
         return GitFacts("") if not found and "not a git repository (or any" in str(error) else None

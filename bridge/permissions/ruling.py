@@ -54,6 +54,7 @@ class Ruling(Struct, frozen=True):
     changes_files: bool = False
     only_reads: bool = False  # It writes not even a temporary file.
     may_linger: bool = False  # It plainly leaves something running.
+    steps: tuple[tuple[str, bool], ...] = ()  # To be judged and run one by one. Each says if it follows `&&`.
     always_allow: Offer | None = None
     always_reject: Offer | None = None
     auto_would_allow: bool = False

@@ -21,6 +21,9 @@ class GitFacts:
     files_with_tokens: tuple[str, ...] = ()  # Of its settings.
     changed_secrets: tuple[str, ...] = ()  # Tracked ones, whose text is not the committed one.
     staged_secrets: tuple[str, ...] = ()
+    signs: frozenset[str] = frozenset()  # Which of `commit` and `tag` do.
+    has_submodules: bool = False
+    is_unfinished: bool = False  # A merge or the like is in progress.
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,15 @@ class Disk(Protocol):
         """The ordinary files of the workspace that settings outside it name, for a program to run."""
 
     def repository(self, folder: str) -> GitFacts | None: ...
+
+    def has_filtered_files(self, top: str) -> bool:
+        """Whether git would run a filter on any file of this repository that it does not ignore."""
+
+    def unstaged(self, top: str, paths: Sequence[str], *, with_new: bool) -> Sequence[str] | None:
+        """What `git add` would stage. Call it only if no file is filtered."""
+
+    def text(self, path: str) -> str | None:
+        """Of a small file. No link is followed."""
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,6 @@ class Bubblewrap:
             raise NoSandbox(f"The sandbox needs an x86-64 or ARM64 processor, and this is {platform.machine()}.")
         self._bwrap = bwrap
         self._nsenter = nsenter
-        self._filter = seccomp_filter(platform.machine())
         self._stand_in = Path(folder, "stand-in")
         self._namespaces: dict[str, int] = {}
 
@@ -62,7 +61,8 @@ class Bubblewrap:
             self._make_network()
         if not self._stand_in.exists():
             write_atomically(self._stand_in, _STAND_IN)
-        seccomp = cleanup.enter_context(nameless_file(self._filter)).fileno()
+        rules = seccomp_filter(platform.machine(), starts_programs=view.starts_programs)
+        seccomp = cleanup.enter_context(nameless_file(rules)).fileno()
         options = [*_ISOLATION, "--seccomp", str(seccomp), *self._mounts(view), "--chdir", str(launch.cwd)]
         # A variable such as LD_PRELOAD must not reach the programs that build the sandbox, so they get none.
         for name, value in launch.env.items():
@@ -77,7 +77,8 @@ class Bubblewrap:
     def _mounts(self, view: View) -> list[str]:
         shown = [*view.readable, *view.writable]
         # Later entries replace earlier ones for the same path.
-        mounts = {"/proc": ["--proc", "/proc"], "/dev": ["--dev", "/dev"], "/tmp": ["--bind", view.scratch, "/tmp"]}
+        mounts = {"/proc": ["--proc", "/proc"], "/dev": ["--dev", "/dev"]}
+        mounts |= {"/tmp": ["--bind", view.scratch, "/tmp"]} if view.has_private_tmp else {}
         empty = {view.home, *_scaffolds(view, [view.home, view.scratch, *view.caches, *shown, *view.links])} - {
             "/",
             "/tmp",

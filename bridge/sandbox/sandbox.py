@@ -187,6 +187,15 @@ class Sandbox:
             env["GIT_CONFIG_GLOBAL"] = os.devnull
         return self.backend.wrap(replace(launch, cwd=Path(os.path.realpath(launch.cwd)), env=env), view, cleanup)
 
+    def wrap_git(self, launch: Launch, cleanup: ExitStack) -> Launch:
+        """It can start no program, so it may see every file as it is. Beside our covers it would commit a stand-in."""
+        if not (repository := repository_at(os.path.realpath(launch.cwd))):
+            raise NoSandbox("The workspace is no longer the top of a repository.")
+        writable = outermost([repository.own, repository.shared])
+        return self.backend.wrap(
+            launch, View("/", self.scratch, False, ["/"], writable, starts_programs=False), cleanup
+        )
+
     def view(self, access: Access, unheld: Collection[str] = ()) -> View:
         """`unheld` is what an undo could not bring back. The survey must be fresh, except for `access.folders`."""
         self.scratch = scratch_folder(Path(self._folder, "tmp"), self._user_env)

@@ -57,6 +57,7 @@ class Seatbelt:
         ]
         # Paths go in as parameters, so that no name can be read as part of the profile.
         profile = "".join(f'({rule} ({kind} (param "P{at}")))\n' for at, (_, rule, kind) in enumerate(filters))
+        profile += "" if view.starts_programs else "(deny process-fork)\n"
         parameters = [f"-DP{at}={path}" for at, (path, _, _) in enumerate(filters)]
         return replace(launch, argv=[SANDBOX_EXEC, "-p", _BASE + profile, *parameters, "--", *launch.argv])
 

@@ -23,6 +23,7 @@ class View:
     caches: Sequence[str] = ()  # Folders of ours that are always writable, and that no unconfined command uses.
     copies: Mapping[str, str] = field(default_factory=dict)  # Files in whose place a copy of ours is shown.
     links: Mapping[str, str] = field(default_factory=dict)  # By which people spell these paths, as /bin for /usr/bin.
+    starts_programs: bool = True
 
     @property
     def pinned(self) -> list[str]:

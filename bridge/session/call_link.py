@@ -1,5 +1,8 @@
 """One tool call as the session sees it: its place in the line, its approval, and what the user sees of it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import anyio
 
 from bridge.conversation.file_change import FileChange
@@ -71,6 +74,7 @@ class CallLink:
         self._thread = thread
         self._editor = editor
         self._place = place
+        self._keeps_place = False
         self._printed = Tail(MAX_BYTES)
 
     @property
@@ -99,7 +103,17 @@ class CallLink:
 
     def started(self) -> None:
         """The next call of the reply may now be decided."""
-        self._place.leave()
+        if not self._keeps_place:
+            self._place.leave()
+
+    @contextmanager
+    def keeping_place(self) -> Iterator[None]:
+        """For a command that runs in several steps, between which no other call may slip in."""
+        self._keeps_place = True
+        try:
+            yield
+        finally:
+            self._keeps_place = False
 
     def show_output(self, text: str) -> None:
         self._printed.add(text)
@@ -110,7 +124,7 @@ class CallLink:
         self.call.printed = self._printed.readable()
 
     def changed(self, files: list[FileChange]) -> None:
-        self.call.changes = files
+        self.call.changes = [*self.call.changes, *files]
 
     def show_progress(self, text: str) -> None:
         if not self.call.ended:

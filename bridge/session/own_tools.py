@@ -1,10 +1,12 @@
 """One agent's calls of the tools that take the place of rpi's own: each is judged, and then done at the worksite."""
 
 import os
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from functools import partial
 
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
 from bridge.conversation.file_change import FileChange
 from bridge.conversation.tool_call import ToolCall
@@ -13,7 +15,7 @@ from bridge.permissions.actions import ChangeFile, ReadFile, RunCommand
 from bridge.permissions.ruling import Ruling
 from bridge.permissions.situation import Surroundings
 from bridge.rpi.tool_names import EDITS, as_object
-from bridge.session.call_link import CallLink
+from bridge.session.call_link import CallLink, CallRefused
 from bridge.tools import bash
 from bridge.tools.edit import edit
 from bridge.tools.knowledge import Knowledge
@@ -22,6 +24,7 @@ from bridge.tools.running import Owner, Work
 from bridge.tools.tool import ToolOutput, reporting_failure
 from bridge.tools.write import write
 from bridge.worksite.jobs import Job
+from bridge.worksite.results import NO_OUTPUT
 from bridge.worksite.worksite import Outdated, Worksite
 from bridge.workspace.paths import Place
 
@@ -57,14 +60,35 @@ class OwnTools:
         return self._worksite.changing_files(Work(owner=self._owner, changes_files=True), call.name, call.changes)
 
     async def _run_command(self, link: CallLink, request: bash.BashRequest) -> ToolOutput:
-        worksite, action = self._worksite, RunCommand(request.command, request.outside_sandbox, request.beyond_undo)
+        worksite, action = (
+            self._worksite,
+            RunCommand(request.command, request.outside_sandbox, request.beyond_undo, request.background),
+        )
         while True:
             around = await self._surroundings_for(link, action)
             decision = await link.approve(action, around)
+            if decision.ruling.steps:
+                return await self._run_steps(link, request, decision.ruling.steps)
             link.call.confined = decision.ruling.access is not None
             job = Job(self._owner, request, decision.ruling, link, worksite.folder.path / "logs")
             with suppress(Outdated):
                 return await worksite.run(job, judged_with=None if decision.asked else around)
+
+    async def _run_steps(
+        self, link: CallLink, request: bash.BashRequest, steps: Sequence[tuple[str, bool]]
+    ) -> ToolOutput:
+        """Each is judged when its turn comes, and gets no more access than it would by itself."""
+        outputs: list[ToolOutput] = []
+        with link.keeping_place():
+            for command, needs_success in steps:
+                if needs_success and outputs[-1].failed:
+                    continue
+                try:
+                    step = replace(request, command=command, outside_sandbox=False)
+                    outputs.append(await self._run_command(link, step))
+                except CallRefused as refusal:
+                    raise CallRefused(f"{_joined(outputs)}\n\nFrom `{command}` on: {refusal}".lstrip()) from None
+        return replace(outputs[-1], parts=[_joined(outputs) or NO_OUTPUT])
 
     async def _surroundings_for(self, link: CallLink, action: RunCommand) -> Surroundings:
         worksite = self._worksite
@@ -79,9 +103,16 @@ class OwnTools:
         return around
 
 
+def _joined(outputs: Sequence[ToolOutput]) -> str:
+    texts = (each.text for each in outputs if each.text != NO_OUTPUT)
+    return "".join(text if text.endswith("\n") else f"{text}\n" for text in texts)
+
+
 def _depends_on_the_disk(ruling: Ruling, link: CallLink) -> bool:
-    """Whether it runs unasked as a reader or by a rule. An earlier command could still change what that relies on."""
-    is_free_anyway = ruling.changes_files and (ruling.access is not None or link.is_bypassed)
+    """Whether it runs unasked as a reader, as git or by a rule. An earlier command could still change the grounds."""
+    is_free_anyway = ruling.changes_files and (
+        link.is_bypassed or bool(ruling.access and ruling.access.writes_workspace)
+    )
     return ruling.verdict == "allow" and not is_free_anyway
 
 

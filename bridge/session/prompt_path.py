@@ -157,6 +157,8 @@ class PromptPath:
         await self.undo.settle_cut_short(relay.rpi)
         await self._follow_move(relay.rpi)
         await self._note_changes_by_others()
+        for note in await self.worksite.checkpoints.notes_on_undos():
+            self._notes.add(note)
         checkpoints, entry_before = self.worksite.checkpoints, relay.rpi.state.leaf_id
 
         async def place(entry_id: str) -> None:

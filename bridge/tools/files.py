@@ -60,6 +60,9 @@ class Files:
             return None
         return None if state.buffer in (BufferState.DISK_ONLY, BufferState.SAME, BufferState.BEHIND) else state
 
+    def has_used(self, path: str) -> bool:
+        return self.workspace.resolve(self.workspace.label(path)) in self._histories
+
     async def locate(self, path: str, *, existing: bool) -> Place:
         """Resolve a model's path. With `existing`, a name that is not there may stand for one that looks the same."""
 

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 import anyio
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
 from bridge.host.tasks import Signal, background
 from bridge.host.tree import Launch
@@ -127,6 +128,8 @@ class Confinement:
 
         def prepare() -> Launch:
             sandbox = self._ready()
+            if access.git:
+                return sandbox.wrap_git(replace(launch, argv=[self._git.program or "git", *access.git]), cleanup)
             placeholders = self._make_placeholders(sandbox) if access.writes_workspace and job.may_linger else []
             if access.writes_workspace and not self.writers:
                 self._names.accept(sandbox.guarded_before_commands(), only=True)

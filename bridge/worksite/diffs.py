@@ -1,18 +1,21 @@
 """Changes as the user is shown them, within limits. It blocks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from bridge.checkpoints.checkpoints import Checkpoints
+from bridge.checkpoints.objects import blob_id
 from bridge.checkpoints.state import MB, Change, State, blob_of, combine, is_folder
 from bridge.checkpoints.words import COPY_GONE, WHY_UNKEPT, printable
 from bridge.conversation.file_change import FileChange
 from bridge.tools.text import forms
 from bridge.tools.text.comparison import Comparison
+from bridge.tools.text.differences import hunks, split_lines
 from bridge.workspace.guarded import is_secret_path
 
 _WHOLE_CHARS = 32 * 1024  # Of a longer file, only the parts that changed are shown.
+_EMPTY = blob_id(b"")
 _MAX_COMPARED_BYTES = 8 * MB
 
 
@@ -30,7 +33,7 @@ class Shown(NamedTuple):
     more: list[str]  # The paths of the changed files that did not fit.
 
 
-class NoText(Exception):
+class _NoText(Exception):
     """The message says why a file's text is not shown."""
 
 
@@ -38,6 +41,25 @@ def of_files(changes: Iterable[Change]) -> list[Change]:
     """One for each file that differs."""
     files = (each._replace(before=_as_file(each.before), after=_as_file(each.after)) for each in combine(changes))
     return [each for each in files if each.before != each.after]
+
+
+def renames_among(changes: Sequence[Change]) -> dict[str, str]:
+    """The old path of each new file that has exactly the content of one that has gone."""
+    gone: dict[State | None, list[str]] = {}
+    for each in reversed(changes):
+        if blob_of(each.before) not in (None, _EMPTY) and not each.after:
+            gone.setdefault(each.before, []).append(each.path)
+    return {each.path: gone[each.after].pop() for each in changes if not each.before and gone.get(each.after)}
+
+
+def count_lines(change: Change, checkpoints: Checkpoints) -> tuple[int, int] | None:
+    """How many were added, and how many removed. None if the file's text is not shown."""
+    with suppress(_NoText):
+        found = hunks(*(split_lines(forms.plain(text)) for text in _texts_of(change, checkpoints)))
+        return sum(each.new_end - each.new_start for each in found), sum(
+            each.old_end - each.old_start for each in found
+        )
+    return None
 
 
 def show(changes: Iterable[Change], checkpoints: Checkpoints, room: Room) -> Shown:
@@ -79,8 +101,8 @@ def _show(change: Change, checkpoints: Checkpoints) -> FileChange:
     if doubt not in ("", "only_copy"):
         remarks.append("Some of this change may not be the agent's.")
     try:
-        old, new = texts_of(change, checkpoints)
-    except NoText as why:
+        old, new = _texts_of(change, checkpoints)
+    except _NoText as why:
         return FileChange(
             path, "" if before else None, "", remark=" ".join([*remarks, f"Its text is not shown: {why}."])
         )
@@ -89,23 +111,23 @@ def _show(change: Change, checkpoints: Checkpoints) -> FileChange:
     return Comparison(old if before else None, new).for_user(path, remarks, _WHOLE_CHARS)
 
 
-def texts_of(change: Change, checkpoints: Checkpoints) -> tuple[str, str]:
-    """Raises `NoText`."""
+def _texts_of(change: Change, checkpoints: Checkpoints) -> tuple[str, str]:
+    """Raises `_NoText`."""
     if is_secret_path(checkpoints.spell(change.path)) or is_secret_path(change.path):
-        raise NoText("it may hold secrets")
+        raise _NoText("it may hold secrets")
     return _text(change.before, checkpoints), _text(change.after, checkpoints)
 
 
 def _text(state: State | None, checkpoints: Checkpoints) -> str:
     if state and state.unkept:
-        raise NoText(WHY_UNKEPT[state.unkept])
+        raise _NoText(WHY_UNKEPT[state.unkept])
     try:
         content = checkpoints.read(blob) if (blob := blob_of(state)) else b""
     except OSError:
-        raise NoText(COPY_GONE) from None
+        raise _NoText(COPY_GONE) from None
     if len(content) > _MAX_COMPARED_BYTES:
-        raise NoText("it is too large")
+        raise _NoText("it is too large")
     with suppress(UnicodeDecodeError):
         if b"\0" not in content:
             return content.decode()
-    raise NoText("it is not UTF-8 text")
+    raise _NoText("it is not UTF-8 text")

@@ -4,6 +4,8 @@ from bridge.tools.tool import ToolOutput
 from bridge.worksite.jobs import Job, JobEnding
 from bridge.worksite.refusals import HOW_TO_LEAVE
 
+NO_OUTPUT = "(no output)"
+
 
 def paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, texts))
@@ -23,7 +25,7 @@ def result_of(job: Job, exit_code: int | None, printed: str, notes: list[str]) -
         notes = [f"{what} as job {job.number}. {log} End it with `stop_job`.", *notes]
         goes_on = f"It goes on as job {job.number}. /jobs lists and stops jobs."
     return ToolOutput(
-        [paragraphs(printed, failure, *(f"[{note}]" for note in notes)) or "(no output)"],
+        [paragraphs(printed, failure, *(f"[{note}]" for note in notes)) or NO_OUTPUT],
         failed=bool(failure),
         exit_code=exit_code,
         remark="\n".join(filter(None, (job.output.log.mention if job.output.is_long else "", failure, goes_on))),

@@ -58,3 +58,11 @@ class Shell:
 
     async def aclose(self) -> None:
         await self._trees.aclose()
+
+
+def with_no_editor(env: Mapping[str, str]) -> dict[str, str]:
+    """Nobody could close an editor. git then takes its default text, and a command can still name another editor."""
+    count = int(given) if (given := env.get("GIT_CONFIG_COUNT", "")).isdecimal() else 0
+    ours = dict.fromkeys(("GIT_EDITOR", "EDITOR", "VISUAL"), "true") | {"GIT_CONFIG_COUNT": str(count + 1)}
+    ours |= {f"GIT_CONFIG_KEY_{count}": "sequence.editor", f"GIT_CONFIG_VALUE_{count}": "true"}
+    return {name: value for name, value in env.items() if name != "GIT_SEQUENCE_EDITOR"} | ours

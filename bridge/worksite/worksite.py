@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -35,7 +36,7 @@ from bridge.worksite import diffs, keep_question, results
 from bridge.worksite.confinement import Confinement
 from bridge.worksite.jobs import Job
 from bridge.worksite.refusals import explain_refusal
-from bridge.worksite.shell import Shell
+from bridge.worksite.shell import Shell, with_no_editor
 from bridge.workspace import tool_made
 from bridge.workspace.git import Git
 from bridge.workspace.neighbours import STILL, Neighbours
@@ -43,6 +44,7 @@ from bridge.workspace.paths import Workspace
 from bridge.workspace.run_later import RunLater
 from bridge.workspace.undecided import Undecided
 
+_MAX_ASKED_OF_EDITOR = 50
 _LINKED = "it also has a name outside the workspace"
 _UNDECIDED = (
     "This did not run. New files that other programs would run have appeared, and the user has not said whether to "
@@ -84,7 +86,7 @@ class Worksite:
         self._disk = LocalDisk(git, run_later)
         self._neighbours = Neighbours(config.reports_folder, real_roots)
         self._undecided = Undecided(config.undecided_folder, real_roots)
-        self.environment = project().settings.command_environment
+        self.environment = with_no_editor(project().settings.command_environment)
         self._shell = Shell(Path(workspace.real_cwd), self.environment, tasks)
 
         def open_sandbox() -> Sandbox:
@@ -159,16 +161,16 @@ class Worksite:
         if not job.changes_files:
             return {}
         await self.checkpoints.ready()
-        if job.access:
+        if writes_confined := bool(job.access and job.access.writes_workspace):
             await self.confinement.part_from_stores()
-        job.recording = CommandRecording(job.request.command, is_confined=bool(job.access))
+        job.recording = CommandRecording(job.request.command, bool(job.access), writes_git=not writes_confined)
         await self._record()
-        return self._unheld() if job.access else {}
+        return self._unheld() if writes_confined else {}
 
     async def _snapshot_after(self, job: Job) -> None:
         """The command leaves the list, unless it goes on as a job."""
         if isinstance(ended := job.recording, CommandRecording):
-            job.recording = CommandRecording(ended.text, ended.is_confined, is_job=True) if job.number else None
+            job.recording = replace(ended, is_job=True, changes=[]) if job.number else None
             await self._record()
             job.call.changed(await self._diffs_of(ended))
         if job.number:
@@ -300,7 +302,15 @@ class Worksite:
         meant = view.file_meant(path, os.path.lexists)
         return meant if self._permissions.mode in ("auto", "plan") or os.path.lexists(meant) else path
 
-    async def has_unsaved_text(self, path: str) -> bool:
+    async def with_unsaved_text(self, paths: Sequence[str]) -> list[str]:
+        """Each look makes the editor load a file, so only some are looked at, and first those that the tools have used.
+
+        An undo cannot destroy unsaved text, which stays in the editor.
+        """
+        likeliest = sorted(paths, key=lambda path: not self.files.has_used(path))[:_MAX_ASKED_OF_EDITOR]
+        return [path for path in likeliest if await self._has_unsaved_text(path)]
+
+    async def _has_unsaved_text(self, path: str) -> bool:
         """Whether the editor may hold text for this path that the disk has never had."""
         state = await self.files.look_for_unsaved(path)
         if state is None or state.on_disk is not None:
@@ -323,7 +333,7 @@ class Worksite:
                 work = Work(changes_files=True, approved=tuple(file.path for file in files) if keep else ())
                 async with self.doing(work, known_guarded=True):
                     if keep and self.checkpoints.is_in_turn:
-                        work.recording = CommandRecording("", is_confined=True)
+                        work.recording = CommandRecording("", is_confined=True, writes_git=False)
                         await self._record()
                     failed = await self.confinement.decide(files, keep=keep)
             self._news.append(keep_question.outcome(files, keep, failed))
@@ -338,7 +348,8 @@ class Worksite:
         return (
             "In the sandbox, commands cannot change .git or editors' settings, write outside the workspace, or read "
             f"the home folder. They cannot read secret files such as .env, so {sandbox.backend.secrets}. They have "
-            f"{sandbox.backend.network}. Put temporary files in $TMPDIR, which is {view.scratch}."
+            f"{sandbox.backend.network}. Put temporary files in $TMPDIR, which is {view.scratch}. In `auto`, "
+            "git add, commit, tag and a new branch work too: give them a command of their own, with no pipe."
         )
 
     def take_news(self) -> list[str]:

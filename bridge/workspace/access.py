@@ -11,6 +11,7 @@ class Access(Struct, frozen=True):
 
     writes_workspace: bool = False  # As far as a checkpoint holds it, or a tool makes it again.
     beyond_undo: tuple[str, ...] = ()  # It may write here too, although no checkpoint holds it.
+    git: tuple[str, ...] = ()  # Then git alone runs, with these arguments. It writes only the repository.
     folders: tuple[str, ...] = ()  # Further folders that it may read, such as the user's skills.
 
 

@@ -6,6 +6,7 @@ git is asked wherever it could read a file differently than we would. It never r
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -21,6 +22,17 @@ _ANSWER_S = 20
 _APPLE_TOOLS = ("/var/db/xcode_select_link", "/Library/Developer/CommandLineTools", "/Applications/Xcode.app")
 _RUN_NOTHING = {"core.fsmonitor": "", "core.hooksPath": os.devnull}
 _OFFLINE = {"LC_ALL": "C", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"}
+# What lies in a git folder while such work is in progress.
+UNFINISHED = {
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "rebase-merge": "rebase",
+    "rebase-apply/rebasing": "rebase",
+    "rebase-apply/applying": "am",
+    "BISECT_START": "bisect",
+}
+_CLOCK_TICK_NS = 20_000_000  # A file that has changed within this time can change again and keep its stamp.
 
 
 class GitFailed(OSError):
@@ -78,6 +90,8 @@ def stamps(paths: Iterable[str]) -> list[object]:
         with suppress(OSError, ValueError):
             status = os.stat(path)
             found.append((path, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns))
+            if abs(time.time_ns() - status.st_ctime_ns) < _CLOCK_TICK_NS:
+                found.append(object())
     return found
 
 

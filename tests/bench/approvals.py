@@ -52,6 +52,15 @@ class PlainDisk:
     def holds_token(self, path):
         return False
 
+    def has_filtered_files(self, top):
+        return False
+
+    def unstaged(self, top, paths, with_new):
+        return []
+
+    def text(self, path):
+        return "A message"
+
     def run_from_outside(self):
         return []
 

@@ -55,7 +55,7 @@ class Thread:
             recording = WriteRecording(str(argument), *more)
         else:
             self.ask("ready")
-            recording = CommandRecording(argument, is_confined=kind != "unconfined", is_job=kind == "job")
+            recording = CommandRecording(argument, kind != "unconfined", kind == "unconfined", is_job=kind == "job")
         self.running.append(recording)
         self.ask("follow", [*self.running])
         try:

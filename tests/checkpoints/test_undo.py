@@ -171,28 +171,15 @@ def test_calls_side_by_side_each_show_their_own_files(agent):
     assert tree(agent.project) == before
 
 
-@pytest.mark.parametrize("prepare", ["", f"{GIT} pack-refs --all"])
-@pytest.mark.not_on_wine("it needs real git")
-def test_a_commit_is_a_doubt_and_the_projects_git_is_untouched(agent, prepare):
-    agent.shell(f"{GIT} init -q; echo 1 > a; {GIT} add a; {GIT} commit -qm one")
-    with agent.turn():
-        agent.run(f"echo 2 > a; {prepare}")
-    assert agent.ask("plan_undo").doubts == []
-    agent.do(f"echo 3 > a; {GIT} commit -qam two; true git push", "unconfined")
-    theirs = tree(agent.project / ".git")
-    plan = agent.undo()
-    assert ([doubt.reason for doubt in plan.warnings], plan.pushed) == (["git's HEAD has moved since"], True)
-    assert tree(agent.project / ".git") == theirs
-
-
 @pytest.mark.not_on_wine("it needs real git")
 def test_nested_repositories_and_worktrees_are_covered(agent):
     agent.shell(
         f"{GIT} init -q inner; cd inner; echo 1 > a; {GIT} add a; {GIT} commit -qm one; {GIT} worktree add -q ../tree"
     )
-    agent.do(f"echo 2 > inner/a; mkdir inner/new; cd tree; echo 2 > a; {GIT} commit -qam two")
+    agent.do(f"echo 2 > inner/a; mkdir inner/new; cd tree; echo 2 > a; {GIT} commit -qam two", "unconfined")
     plan = agent.undo()
-    assert (names(plan.paths), names(plan.warnings)) == (["a", "a", "new"], ["tree"])
+    assert (names(plan.paths), names(plan.warnings)) == (["a", "a", "new"], [])
+    agent.shell("cd tree; git diff --quiet HEAD; test $(git rev-list --count HEAD) = 1")
 
 
 def test_a_rename_is_undone_after_its_copy_was_pruned(agent):
@@ -214,7 +201,7 @@ def test_a_renamed_file_stays_if_its_old_name_is_not_restored(agent, users, left
     agent.do("mv a b; mv other renamed")
     agent.shell(users)
     outcome = agent.apply(agent.ask("plan_undo"), leave=[str(agent.project / name) for name in left])
-    assert (sorted({*os.listdir(agent.project)} - {"a"}), names(outcome.failed)) == ([*stays, "other"], stays)
+    assert (sorted({*os.listdir(agent.project)} - {"a"}), names(outcome.failed)) == ([*stays, "other"], left + stays)
 
 
 def test_a_write_is_kept_without_git_ignored_or_outside(open_thread, tmp_path):

@@ -11,10 +11,10 @@ import pytest
 from bridge.checkpoints.scope import FILE_BYTES
 from tests.support import tools
 from tests.support.approvals import outcome, printed
-from tests.support.editor import ASK, LATER, ZED, choose, selected, shown_text
+from tests.support.editor import ASK, LATER, ZED, choose, shown_text
 from tests.support.home import write
 from tests.support.model import bash, call, edit
-from tests.support.undoing import say, tree, turn
+from tests.support.undoing import say, tree, turn, undo_everything
 
 pytestmark = pytest.mark.posix
 
@@ -25,11 +25,6 @@ SERVER = bash("sh -c 'until [ -e go ]; do sleep 0.05; done; . ./go; sleep 600'",
 @pytest.fixture
 def auto(start):
     return start("--start-mode", "auto", can=ZED).open()
-
-
-def undo_everything(thread):
-    thread.editor.handlers[ASK] = lambda params: selected("all")
-    thread.prompt("/undo")
 
 
 def test_a_moved_repository_keeps_its_files_through_an_undo(thread, model, home):

@@ -1,17 +1,16 @@
 """Seeing what the agent changed, and taking it back: the files and the conversation."""
 
 import os
-import subprocess
 
 import pytest
 
 from bridge.checkpoints.recording import BRIEF_S
 from bridge.checkpoints.scope import FILE_BYTES
 from tests.support.clients import REAL_ZED
-from tests.support.editor import Failure, eventually
+from tests.support.editor import ZED, Failure, eventually
 from tests.support.home import write
 from tests.support.model import Pause, Reply, bash, call, edit
-from tests.support.undoing import diffs_by_file, next_request, say, tree, turn
+from tests.support.undoing import diffs_by_file, next_request, say, tree, turn, undo_everything
 
 
 @pytest.fixture
@@ -30,9 +29,9 @@ def test_a_commands_changes_are_shown_as_diffs_live_and_in_a_replay(thread, mode
     assert diffs_by_file(thread) == made
     assert diffs_by_file(thread.editor.load(thread)) == made
     turn(thread, model, "p2", call("write", path="a.txt", content="2\n"))
-    assert say(thread, "/diff") == "This thread has changed 2 files."
+    assert say(thread, "/diff").startswith("This thread has changed 2 files: 2 lines added and 1 removed.")
     assert diffs_by_file(thread) == made | {"a.txt": ("0\n", "2\n")}
-    assert say(thread, "/diff last") == "The last turn has changed 1 file."
+    assert say(thread, "/diff last").startswith("The last turn has changed 1 file:")
     assert diffs_by_file(thread) == {"a.txt": ("1\n", "2\n")}
 
 
@@ -111,7 +110,7 @@ def test_bad_input_changes_nothing(thread, model, file):
     assert "no turn" in str(thread.failed_prompt("/undo"))
     assert "no turn" in say(thread, "/rewind")
     count_to(thread, model, 1)
-    for command in ("/rewind 0", "/rewind 2", "/rewind -1", "/rewind x", "/undo 2", "/diff all", "/redo"):
+    for command in ("/rewind 0", "/rewind 2", "/rewind -1", "/rewind x", "/undo 2", "/redo"):
         assert thread.failed_prompt(command).kind in ("command_failed", "invalid_params"), command
     assert (file.read_text(), next_request(thread, model)) == ("1\n", ["p1"])
 
@@ -290,24 +289,6 @@ def test_another_threads_write_is_neither_shown_nor_taken_back(thread, start, mo
     assert file.read_text() == "go"
 
 
-@pytest.mark.posix
-def test_it_asks_if_head_has_moved_and_names_a_push(thread, model, home, file):
-    git = "git -c user.name=t -c user.email=t@example.com"
-    subprocess.run(
-        f"git init -q; git init -q --bare ../remote; git add .; {git} commit -qm 0",
-        shell=True,
-        cwd=home.project,
-        env=home.env,
-        check=True,
-    )
-    turn(thread, model, "p1", f"echo 1 > a.txt; {git} commit -qam 1; git push -q ../remote HEAD")
-    repository = tree(home.project / ".git")
-    said = say(thread, "/undo", "leave")
-    assert "HEAD has moved" in said
-    assert "What git has pushed cannot be taken back." in said
-    assert (file.read_text(), tree(home.project / ".git")) == ("0\n", repository)
-
-
 def test_the_model_hears_once_which_of_its_files_others_have_changed(thread, model, home, file):
     turn(thread, model, "p1", "echo 1 > a.txt; touch gone same")
     write(file, "0\n")
@@ -355,7 +336,7 @@ def test_an_undo_that_was_killed_is_settled_before_the_next_prompt(thread, start
     thread.editor.kill()
     # As a kill leaves it: the journal lacks the undo's end, and one file has not been reached.
     journal = home.sessions / thread.id / "checkpoints.jsonl"
-    write(journal, journal.read_bytes().removesuffix(b'\n{"type":"undone"}'))
+    write(journal, journal.read_bytes().rpartition(b"\n")[0])
     write(file, "2\n")
     thread = start().load(thread)
     assert "cut short" in str(thread.failed_prompt("/diff"))
@@ -366,3 +347,48 @@ def test_an_undo_that_was_killed_is_settled_before_the_next_prompt(thread, start
     assert model.heard("user") == [*prompts, "p3"]
     say(thread, "/undo")
     assert next_request(thread, model) == prompts
+
+
+def test_the_diff_begins_with_a_summary_and_takes_a_path(thread, model, home, file):
+    write(home.project / "src/old name.py", "1\n2\n")
+    write(home.project / "src/gone.py", "3\n4\n5\n")
+    turn(thread, model, "p1", "seq 2 > a.txt; mv 'src/old name.py' src/new.py; rm src/gone.py")
+    assert say(thread, "/diff").splitlines() == [
+        "This thread has changed 3 files, with 1 rename: 2 lines added and 4 removed.",
+        "",
+        "- `a.txt`: +2 -1",
+        f"- `src{os.sep}gone.py`: deleted +0 -3",
+        f"- `src{os.sep}new.py`: renamed from `src{os.sep}old name.py`",
+    ]
+    assert "2 files at `src`" in say(thread, "/diff last src")
+    assert diffs_by_file(thread) == {"gone.py": ("3\n4\n5\n", "")}
+    assert say(thread, "/diff elsewhere") == "This thread has changed no files at `elsewhere`."
+
+
+def test_undo_files_keeps_the_conversation_and_tells_the_model(thread, model, file):
+    count_to(thread, model, 2)
+    thread.prompt("only talk")
+    for text in ("1\n", "0\n"):
+        assert "the files of" in say(thread, "/undo files")
+        assert file.read_text() == text
+    say(thread, "/redo")
+    assert (file.read_text(), next_request(thread, model)) == ("1\n", ["p1", "p2", "only talk"])
+    assert "has taken back the changes" in str(model.requests[-1])
+
+
+def test_undo_chat_keeps_the_files_which_a_later_undo_still_takes_back(thread, model, file):
+    count_to(thread, model, 2)
+    assert "The files stay" in say(thread, "/undo chat")
+    assert (file.read_text(), next_request(thread, model)) == ("2\n", ["p1"])
+    assert "Its changes to files and to git stay" in str(model.requests[-1])
+    say(thread, "/undo files")
+    assert (file.read_text(), len(next_request(thread, model))) == ("1\n", 2)
+
+
+def test_an_undo_of_many_files_loads_few_in_the_editor(start, model, home):
+    thread = start("--bypass", can=ZED).open()
+    turn(thread, model, "p1", "seq 400 | xargs touch")
+    reads, usual = [], thread.editor.handlers["fs/read_text_file"]
+    thread.editor.handlers["fs/read_text_file"] = lambda params: reads.append(params) or usual(params)
+    undo_everything(thread)
+    assert (os.listdir(home.project), 0 < len(reads) <= 50) == ([], True)

@@ -13,9 +13,9 @@ from tests.bench.approvals import print_ask_rates
 
 def test_in_auto_only_a_rule_for_leaving_lets_code_out(project):
     project.always_allow(project.run("cargo test"))
-    project.always_allow(project.auto("git commit -m x"))
+    project.always_allow(project.auto("git fetch"))
     assert project.auto("cargo test").access.writes_workspace
-    assert project.auto("cargo test && git commit -m y").verdict == "ask"
+    assert project.auto("cargo test && git fetch").verdict == "ask"
     project.rules += rules_for("--outside cargo test", allow=True, situation=project.situation("auto"))
     assert project.auto("cargo test -q", outside=True).verdict == "allow"
     assert project.auto("cargo test").access.writes_workspace

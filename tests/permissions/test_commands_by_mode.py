@@ -14,7 +14,7 @@ ASK = ("ask", None)  # It asks, and then runs unconfined.
     ("command", "mode", "confined", "unconfined"),
     [
         *(("ls", mode, ("allow", "read-only"), ("allow", None)) for mode in ("ask", "acceptEdits", "auto", "plan")),
-        *(("git commit -m x", mode, ASK, ASK) for mode in ("ask", "acceptEdits", "auto", "plan")),
+        *(("git merge x", mode, ASK, ASK) for mode in ("ask", "acceptEdits", "auto", "plan")),
         ("cargo test", "ask", ASK, ASK),
         ("echo x > m", "acceptEdits", ASK, ASK),
         ("cargo test", "auto", ("allow", "workspace"), ASK),
@@ -72,7 +72,7 @@ def test_auto_confines_ordinary_work(project, command):
 @pytest.mark.parametrize(
     "command",
     [
-        "git commit -m x",
+        "git merge x",
         "git -c a=b commit",
         "npm install",
         "npm i left-pad",
@@ -146,9 +146,9 @@ def test_the_temporary_folder_is_judged_as_the_command_will_see_it(project):
     project.environment["TMPDIR"] = str(project.base / "outside")
     assert how(project.auto("cat $TMPDIR/marker; touch $TMPDIR/new")) == "workspace"
     assert how(project.run("cat $TMPDIR/draft.py", sandbox=True)) == "read-only"
-    project.rules.append(Rule("prefix", "git add", True, outside_sandbox=True))
-    assert project.auto("git add a.txt").verdict == "allow"
-    for command in ("git add a.txt; cat $TMPDIR/marker", "git add a.txt > $TMPDIR/marker"):
+    project.rules.append(Rule("prefix", "git mv", True, outside_sandbox=True))
+    assert project.auto("git mv a.txt b").verdict == "allow"
+    for command in ("git mv a.txt b; cat $TMPDIR/marker", "git mv a.txt b > $TMPDIR/marker"):
         assert project.auto(command).verdict == project.run(command, sandbox=True).verdict == "ask"
 
 

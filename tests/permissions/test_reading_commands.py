@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.permissions.disk import LocalDisk
+from bridge.permissions.shell import tokens
 from bridge.permissions.shell.syntax import MAX_CHARS
 from bridge.workspace.access import READ_ONLY
 
@@ -178,7 +179,6 @@ cargo --version
     'echo "$\\\n(touch m)"',
     "ls\r\ntouch m",
     "echo a\u00a0#; touch m",
-    'echo "$(cat <<\'E\'\n)"; touch m; "\nE\n)"',
 ]
 
 READ_OUTSIDE = r"""
@@ -395,3 +395,9 @@ def test_any_text_gets_a_ruling_that_an_always_settles(project):
             assert project.run(command, mode, sandbox=True).verdict == "refuse"
 
     check()
+
+
+@pytest.mark.parametrize(("is_old", "verdict"), [(True, "ask"), (False, "allow")])
+def test_a_spare_bracket_ends_a_substitution_only_for_the_bash_of_macos(project, monkeypatch, is_old, verdict):
+    monkeypatch.setattr(tokens, "_HAS_OLD_BASH", is_old)
+    assert project.run(f'echo {verdict} "$(cat <<\'E\'\n)"; touch m; "\nE\n)"').verdict == verdict

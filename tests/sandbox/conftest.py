@@ -41,7 +41,9 @@ class Place:
 
     async def run(self, command, confinement="workspace", readable=(), **options):
         folders = (*self.shell.readable, *map(str, readable))
-        access = confinement and Access(confinement == "workspace", (str(self.home),) * self.is_uncovered, folders)
+        access = confinement and Access(
+            confinement == "workspace", (str(self.home),) * self.is_uncovered, folders=folders
+        )
         return await run(self.shell, command, access=access, **options)
 
     def undecided(self, *, set_aside):

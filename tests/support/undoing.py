@@ -25,6 +25,12 @@ def say(thread, command, answer=None):
     return "\n".join([*questions, thread.text])
 
 
+def undo_everything(thread):
+    """On a busy machine a command is no longer brief, and then the undo asks."""
+    thread.editor.handlers[ASK] = lambda params: selected("all")
+    thread.prompt("/undo")
+
+
 def tree(folder):
     """Every path below `folder`, with its mode and its bytes or target."""
     found = {}

@@ -3,7 +3,7 @@
 import re
 from fnmatch import fnmatchcase
 
-from bridge.permissions.shell.nodes import Substitution, Text, Variable, Word
+from bridge.permissions.shell.nodes import Node, Redirect, Sequence, Simple, Substitution, Text, Variable, Word
 from bridge.permissions.shell.parts import Argument, Reading, Site
 
 MAX_MATCHES = 5_000
@@ -67,8 +67,8 @@ def _join(word: Word, site: Site, *, splits: bool = True) -> tuple[str, str] | A
                 continue
             case Substitution(as_file=True) if len(word.pieces) == 1:
                 return Argument("/dev/null")  # A pipe, whose writer is judged by itself.
-            case Substitution(quoted=quoted, as_file=False):
-                value = None
+            case Substitution(script, quoted, as_file=False):
+                value = _document_printed_by(script, site)
             case Variable("PWD", quoted):
                 value = site.folder
             case Variable("?", quoted):
@@ -93,6 +93,15 @@ def _join(word: Word, site: Site, *, splits: bool = True) -> tuple[str, str] | A
     if re.search("[=:]~", mask) and re.match(r"\w+[=+\[]", mask):  # It looks like an assignment, so bash expands it.
         return unknown
     return text, mask
+
+
+def _document_printed_by(script: Node, site: Site) -> str | None:
+    """For `$(cat <<'EOF' … EOF)`, which is how models write a message of several lines."""
+    match script:
+        case Sequence([Simple([], [Word("cat")], [Redirect("", "<<", _, Word() as body)])]):
+            if (text := expand_value(body, site)).kind == "literal":
+                return text.text.rstrip("\n")
+    return None
 
 
 def _is_pattern(mask: str) -> bool:

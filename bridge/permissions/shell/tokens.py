@@ -6,6 +6,7 @@ lies between two leaves must be blank to bash, and each word's quoting is read a
 """
 
 import re
+import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 
@@ -17,6 +18,7 @@ from bridge.permissions.shell.nodes import Node, Opaque, Piece, Redirect, Substi
 
 Token = str | Word | Redirect | Opaque  # A string is an operator or a line break.
 
+_HAS_OLD_BASH = sys.platform == "darwin"
 MAX_TOKENS = 5_000
 MAX_SYNTAX_CHARS = 100_000
 _MAX_PIPES_OR_BRACKETS = 1_000
@@ -180,7 +182,8 @@ class Lexer:
         # ends one at a line that only starts with the delimiter, and macOS's bash 3.2 ends the substitution at the
         # first spare bracket. Our reading is nearly always right all the same, so it is kept, but not relied on.
         may_end_elsewhere = (not document.is_literal and "\\\n" in document.body) or (
-            self._is_inner and (document.has_near_ending or ")" in _BRACKETED.sub("", document.body))
+            self._is_inner
+            and (document.has_near_ending or (_HAS_OLD_BASH and ")" in _BRACKETED.sub("", document.body)))
         )
         pieces: list[Piece] = [Opaque()] if may_end_elsewhere else []
         if document.is_literal:
