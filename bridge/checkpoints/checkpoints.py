@@ -31,6 +31,7 @@ from bridge.workspace.git import Git
 from bridge.workspace.neighbours import Neighbours
 
 _PRUNE_AFTER_BYTES = 64 * MB
+_LULL_S = 0.05
 _T = TypeVar("_T")
 log = logging.getLogger(__name__)
 
@@ -97,6 +98,7 @@ class Checkpoints:
         self._recording = ThreadPoolExecutor(1, "checkpoints")
         self._background = ThreadPoolExecutor(1, "first-snapshot")
         self._first_scan: Future[None] | None = None
+        self._look: asyncio.TimerHandle | None = None
         self._others = Others()
         self.is_in_turn = False
         self._bytes_when_pruned = 0
@@ -113,6 +115,7 @@ class Checkpoints:
     def place_turn(self, entry_id: str, parent_id: str | None) -> None:
         """Name the running turn's prompt in the conversation, and the entry that an undo goes back to."""
         self._later(lambda: self._recorder.place_turn(entry_id, parent_id))
+        self._look_ahead()
 
     def end_turn(self) -> None:
         self.is_in_turn = False
@@ -126,6 +129,20 @@ class Checkpoints:
         """Call it whenever the running work changes. Calls take effect in their order, even if cancelled."""
         if not self._closing.is_set():
             await self._run(lambda: self._recorder.follow(running))
+            self._look_ahead()
+
+    def _look_ahead(self) -> None:
+        """It is put off until the model has its input, and then takes none of the time that we need for that."""
+        if self._look:
+            self._look.cancel()
+        self._look = self._loop.call_later(_LULL_S, self._later, lambda: self._recorder.look_ahead())
+
+    @property
+    def files_read(self) -> int:
+        """By all snapshots so far. It does not wait."""
+        coverage = self._recorder.coverage if "_recorder" in vars(self) else None
+        scanners = {coverage.starting, *coverage.scanners.values()} if coverage else ()
+        return sum(scanner.files_read for scanner in scanners if scanner)
 
     async def look_again(self) -> None:
         """Bring `unheld` up to date."""
@@ -237,6 +254,8 @@ class Checkpoints:
             self._closing.set()
             for thread in (self._recording, self._background):  # In this order: the first hands work to the second.
                 await _result(thread.submit(lambda: None))
+            if "_recorder" in vars(self):
+                await self._run(self._recorder.coverage.close)
         self._recording.shutdown(wait=False)
         self._background.shutdown(wait=False)
 

@@ -33,6 +33,7 @@ class Coverage:
         self._spelled = {os.path.realpath(root): root for root in reversed(roots)}
         self.roots = sorted(self._spelled, key=len, reverse=True)
         self.scanners: dict[str, Scanner] = {}
+        self.starting: Scanner | None = None  # The latest to have begun its first snapshot.
         self._store = store
         self._ours = {os.path.realpath(folder) for folder in (store.folder, session_folder)}
         self._env = env
@@ -65,7 +66,7 @@ class Coverage:
         """Take the first snapshot of each root that has none."""
         for root in self.worth_trying():
             try:
-                scanner = self.new_scanner(root)
+                scanner = self.starting = self.new_scanner(root)
                 lease = Lease(self._store, thread, [root])
                 try:
                     self._store.join(thread, root)
@@ -83,6 +84,8 @@ class Coverage:
     def drop(self, root: str, error: Exception) -> None:
         if isinstance(error, TooMany):
             self._too_large.add(root)
+        if root in self.scanners:
+            self.scanners[root].close()
         self.scanners = {other: scanner for other, scanner in self.scanners.items() if other != root}
         self._why_uncovered[root] = cause(error)
         self._notice(
@@ -90,15 +93,19 @@ class Coverage:
             "What commands change there cannot be undone, but what `write` and `edit` change still can."
         )
 
-    def scan(self, *, judge_all: bool) -> list[tuple[Scanner, list[Change]]]:
+    def scan(self, *, judge_all: bool, in_full: bool) -> list[tuple[Scanner, list[Change]]]:
         found = []
         for root, scanner in self.scanners.items():
             try:
-                if changes := scanner.scan(judge_all=judge_all):
+                if changes := scanner.scan(judge_all=judge_all, in_full=in_full):
                     found.append((scanner, changes))
             except (Uncovered, OSError) as error:
                 self.drop(root, error)
         return found
+
+    def close(self) -> None:
+        for scanner in filter(None, (self.starting, *self.scanners.values())):
+            scanner.close()
 
     def unheld(self, made_now: Collection[str]) -> dict[str, str]:
         """What no copy holds and no tool makes again, with the reason. What the turn has made needs no copy."""

@@ -1,11 +1,12 @@
-"""The contents of files, kept as git's loose blobs. Writing one takes no lock and starts no program."""
+"""The contents of files, kept as git's loose blobs or in bundles. Writing takes no lock and starts no program."""
 
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from bridge.checkpoints.bundles import Bundles
 from bridge.host.files import make_private_folder, write_atomically
 from bridge.host.hashing import hex_digest
 
@@ -26,11 +27,21 @@ def make_repository(folder: Path) -> None:
         write_atomically(folder / "HEAD", b"ref: refs/heads/main\n")
 
 
+def _link(source: str, target: Path) -> bool:
+    """Not every file system has hard links."""
+    with suppress(OSError):
+        make_private_folder(target.parent)
+        os.link(source, target)
+        return True
+    return False
+
+
 class Objects:
-    """The `objects` folder of one of our repositories."""
+    """The blobs of one of our repositories."""
 
     def __init__(self, repository: Path) -> None:
         self._folder = os.path.join(repository, "objects")
+        self.bundles = Bundles(repository)
         self.bytes_added = 0
 
     def _path(self, blob: str) -> str:
@@ -38,12 +49,13 @@ class Objects:
 
     def has(self, blob: str) -> bool:
         try:
-            return os.stat(self._path(blob)).st_size > 0  # A power cut can leave an empty file.
+            return blob in self.bundles.homes or os.stat(self._path(blob)).st_size > 0  # A power cut can empty a file.
         except OSError:
             return False
 
     def missing(self, blobs: set[str]) -> set[str]:
-        return {blob for blob in blobs if not self.has(blob)}
+        self.bundles.refresh()
+        return {blob for blob in blobs.difference(self.bundles.homes) if not self.has(blob)}
 
     def is_whole(self, blob: str) -> bool:
         with suppress(OSError):
@@ -64,25 +76,32 @@ class Objects:
         """Keep a blob of `source` here too, so that it lasts when `source` is pruned."""
         if self.has(blob):
             return
-        path = Path(self._path(blob))
-        make_private_folder(path.parent)
+        bundle = source.bundles.homes.get(blob)
+        if not bundle and _link(source._path(blob), Path(self._path(blob))):
+            return
         try:
-            os.link(source._path(blob), path)
-        except OSError:  # Not every file system has hard links.
             self.add(source.read(blob))
+        except OSError:  # A link needs no room on the disk.
+            if not (bundle and _link(bundle, self.bundles.folder / os.path.basename(bundle))):
+                raise
+            self.bundles.refresh()
 
     def read(self, blob: str) -> bytes:
         """Raises `OSError` unless these are exactly the bytes that were kept."""
         with suppress(zlib.error):
-            content = zlib.decompress(Path(self._path(blob)).read_bytes()).partition(b"\0")[2]
+            if blob in self.bundles.homes:
+                content = self.bundles.read(blob)
+            else:
+                content = zlib.decompress(Path(self._path(blob)).read_bytes()).partition(b"\0")[2]
             if blob_id(content) == blob:
                 return content
         raise OSError("the kept copy is damaged")
 
-    def files(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        """Each blob's id and file. A draft that a killed bridge left is among them, under an id that nothing has."""
+    def files(self) -> Iterator[tuple[str, Iterable[str]]]:
+        """Each file's path and blobs. A draft that a killed bridge left is among them, and holds nothing of use."""
+        yield from self.bundles.files()
         with suppress(FileNotFoundError):
             for prefix in os.listdir(self._folder):
                 with suppress(OSError), os.scandir(os.path.join(self._folder, prefix)) as entries:
                     for entry in entries:
-                        yield prefix + entry.name, entry
+                        yield entry.path, [prefix + entry.name]

@@ -147,9 +147,10 @@ class Planner:
                 self._steps[path] = Change(path, now, target, "changed_since")
         if is_any_lost:  # As after `gzip huge.csv`.
             self._doubt((path for path, step in self._steps.items() if not step.after), "only_copy")
-        self._doubt(open_elsewhere(self._steps), "in_use")
+        in_use = open_elsewhere() if self._steps else set()
+        self._doubt(in_use, "in_use")
         for database in databases:
-            self._keep_together(database)
+            self._keep_together(database, in_use)
         self._add_folder_steps()
 
     def _doubt(self, paths: Iterable[str], doubt: Doubt) -> None:
@@ -157,12 +158,12 @@ class Planner:
             if step.is_of_a_file:
                 self._steps[step.path] = step._replace(doubt=step.doubt or doubt)
 
-    def _keep_together(self, paths: list[str]) -> None:
+    def _keep_together(self, paths: list[str], in_use: set[str]) -> None:
         steps = [self._steps[path] for path in paths if path in self._steps]
         if not self._cannot.keys().isdisjoint(paths):
             for step in steps:
                 self._give_up(step.path, "another part of its database cannot be restored")
-        elif any(step.doubt for step in steps) or open_elsewhere(paths):
+        elif any(step.doubt for step in steps) or not in_use.isdisjoint(paths):
             self._doubt(paths, "in_use")
 
     def _add_folder_steps(self) -> None:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from bridge.checkpoints import git_state, snapshot
@@ -51,6 +52,7 @@ class Recorder:
         self._is_judged = True  # Whether the folders have been judged for this turn.
         self._unlisted: events.Began | None = None  # The running turn, until it is in the journal.
         self._followed: Sequence[Recording] = ()  # The work that has been running since the latest snapshot.
+        self._unchecked: list[CommandRecording] = []  # Those that have ended since the latest full pass.
         self._scanned_at = 0.0
         self._git_values: dict[Repository, git_state.Values] = {}  # While a command can write the repositories.
         self._saved: dict[str, Snapshot] = {}  # Each root's baseline, as it is on the disk.
@@ -74,7 +76,7 @@ class Recorder:
         self._is_judged = not self.coverage.scanners  # The first snapshot is about to judge them.
         if self._followed:
             with self._working():
-                self._scan()
+                self._scan(in_full=True)
                 self._in_turn = True
                 self._expect_changes()
         self._in_turn = True
@@ -92,9 +94,9 @@ class Recorder:
             self._unlisted = None
 
     def end_turn(self) -> None:
-        if self._commands:
+        if self._commands or self._unchecked:
             with self._working():
-                self._scan()
+                self._scan(in_full=True)
                 self._in_turn = False
         self._in_turn, self._unlisted = False, None
         self._flush()
@@ -111,9 +113,12 @@ class Recorder:
                     self.record(changes)
                     self._claim(changes)
             if self._commands or starts_command:
-                self._scan()
+                self._scan(in_full=not self._in_turn)
                 self._note_commands()  # This snapshot may have failed.
             self._follow_git(running)
+            if self._in_turn and any(scanner.is_hinted for scanner in self.coverage.scanners.values()):
+                ended = (each for each in self._commands if each not in running)
+                self._unchecked += (replace(each, ended=self._scanned_at, changes=[]) for each in ended)
             self._followed = running
             for each in begun:
                 if isinstance(each, WriteRecording):
@@ -144,9 +149,16 @@ class Recorder:
             self.journal.add(events.GitChanged(changes))
         self._git_values = now if goes_on else {}
 
+    def look_ahead(self) -> None:
+        """For a moment at which the model thinks. A full pass then spares the next command one."""
+        scanners = self.coverage.scanners.values()
+        is_due = any(each.is_full_pass_due if self._is_judged else each.is_hinted for each in scanners)
+        if is_due and self._in_turn and not self.is_busy:
+            self.look_again()
+
     def look_again(self) -> None:
         with self._working():
-            self._scan()
+            self._scan(in_full=True)
             self.unheld = self.coverage.unheld(self._made_in_turn())
 
     def _made_in_turn(self) -> set[str]:
@@ -237,7 +249,7 @@ class Recorder:
 
     def _save_watch(self) -> None:
         """Store how things stood before the running calls, for `recovery` to compare with after a kill."""
-        scanners = self.coverage.scanners if self._commands else {}
+        scanners = self.coverage.scanners if self._commands or self._unchecked else {}
         for root, scanner in scanners.items():
             if self._saved.get(root) is not scanner.latest:
                 try:
@@ -265,7 +277,7 @@ class Recorder:
     def _warn(self, error: OSError) -> None:
         self._notice(f"Checkpoints cannot be saved ({cause(error)}), so some changes may be impossible to undo.")
 
-    def _scan(self) -> None:
+    def _scan(self, *, in_full: bool) -> None:
         """Take a snapshot. What changed since the last is the agent's only if a command or job ran meanwhile."""
         for root, scanner in self.coverage.scanners.items():
             try:
@@ -276,12 +288,19 @@ class Recorder:
                     self._attached.add(scanner)
             except (Uncovered, OSError) as error:
                 self.coverage.drop(root, error)
-        since, commands = self._scanned_at, self._commands
+        since, commands, unchecked = self._scanned_at, self._commands, self._unchecked
         self._scanned_at = time.time()
-        found = self.coverage.scan(judge_all=not (commands or self._is_judged))
+        found = self.coverage.scan(judge_all=not (commands or self._is_judged), in_full=in_full)
         self._is_judged |= not commands
-        if not found or not commands:
+        self._unchecked = [] if in_full else unchecked
+        if not found or not (commands or unchecked):
             return
+
+        def is_a_commands(change: Change, scanner: Scanner) -> bool:
+            if change.before and change.after and scanner.hints and scanner.hints.was_unheard(change.path):
+                return any(each.ran_as_it_changed(change.path) for each in (*commands, *unchecked))
+            return bool(commands)
+
         others = self._neighbours.others()
         theirs = {(path, blob) for each in others for path, (when, blob) in each.made.items() if when >= since}
         # A write accounts for its own file.
@@ -290,9 +309,11 @@ class Recorder:
         ours: dict[str, Change] = {}
         for scanner, changes in found:  # One root may lie in another.
             new = [each for each in changes if each.path not in taken and each.path not in ours]
+            new = [each for each in new if is_a_commands(each, scanner)]
             new = _with_care(scanner, [each for each in new if (each.path, blob_of(each.after) or "") not in theirs])
             self.take_copies(new, scanner)
             ours.update((change.path, change) for change in new)
+        commands = commands or unchecked
         is_brief = not doubt_about(commands, self._scanned_at, with_others=False)
         doubt = doubt_about(commands, self._scanned_at, with_others=any(each.busy_until >= since for each in others))
         self.record(changes := attribute(list(ours.values()), commands, doubt))
@@ -300,7 +321,7 @@ class Recorder:
 
     def take_copies(self, changes: list[Change], scanner: Scanner) -> None:
         """Give the thread its own copies of the contents that a snapshot found."""
-        for blob in blobs_in(changes):
+        for blob in sorted(blobs_in(changes), key=lambda blob: scanner.objects.bundles.homes.get(blob, "")):
             try:
                 self.objects.take(blob, scanner.objects)
             except OSError as error:

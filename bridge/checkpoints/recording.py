@@ -1,5 +1,6 @@
 """One piece of work as the checkpoints see it, and how sure we are that a change is its own."""
 
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from bridge.checkpoints.state import Change, Doubt, State, blob_of, is_folder
 
 BRIEF_S = 0.5  # Nothing says who wrote a file, but a user is unlikely to save one within a shorter command.
 _COARSEST_TICK_S = 2  # Of a file system's clock: FAT's.
+_KERNEL_TICK_S = 0.01  # A file's time lags by up to this much.
 _PUSH = re.compile(r"\bgit(?:\s+-[cC]\s+\S+|\s+-\S+){0,8}+\s+push\b")
 
 
@@ -24,10 +26,16 @@ class CommandRecording:
     is_job: bool = False  # Then what changes between turns is the user's, who is far more likely at work.
     changes: list[Change] = field(default_factory=list)
     began: float = 0
+    ended: float = math.inf
 
     @cached_property
     def words(self) -> set[str]:
         return set(re.findall(r"[\w.+@-]+", self.text))
+
+    def ran_as_it_changed(self, path: str) -> bool:
+        with suppress(OSError):
+            return self.began - _KERNEL_TICK_S <= os.lstat(path).st_ctime <= self.ended
+        return False
 
     @property
     def pushes(self) -> bool:

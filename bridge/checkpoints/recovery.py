@@ -1,7 +1,7 @@
 """Picking up after a bridge that was killed during a call or an undo. It blocks."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from bridge.checkpoints import snapshot
@@ -46,6 +46,7 @@ def _compare(recorder: Recorder, root: str) -> None:
     if not scanner.latest:
         raise Uncovered("its snapshot is no longer in the store")
     scanner.attach()
-    changes = scanner.scan()
+    with closing(scanner):
+        changes = scanner.scan()
     recorder.take_copies(changes, scanner)
     recorder.record([change._replace(doubt="interrupted") for change in changes])

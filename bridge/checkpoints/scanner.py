@@ -6,13 +6,15 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from bridge.checkpoints import scope, snapshot, state
-from bridge.checkpoints.objects import Objects, make_repository
+from bridge.checkpoints.bundles import BundleWriter
+from bridge.checkpoints.hints import Hints
+from bridge.checkpoints.objects import Objects, blob_id, make_repository
 from bridge.checkpoints.scope import Scope
 from bridge.checkpoints.snapshot import Listing, Snapshot
 from bridge.checkpoints.state import MB, State, Unkept, blob_of, capture, is_absence, is_settled, stamp, unkept
@@ -21,11 +23,13 @@ from bridge.host import no_follow
 from bridge.workspace.git import Git
 from bridge.workspace.guarded import PLACEHOLDERS
 from bridge.workspace.links import is_empty_folder, is_link
-from bridge.workspace.paths import parents
 
 MAX_ENTRIES = 100_000  # Outside the ignored folders.
 SNAPSHOT_BYTES = 1024 * MB  # What one snapshot may add to the store.
 RESERVE_BYTES = 128 * MB  # We never take the last of a disk.
+HINTED_ENTRIES = 2000  # Among fewer, a full pass is nearly as quick as a hint.
+BUNDLED_FILES, _BUNDLED_BYTES = 64, MB
+_HINTS_LAST_S = 30  # No snapshot relies on a full pass that is older.
 
 _Entry = tuple[Listing, str, os.stat_result]
 
@@ -77,6 +81,9 @@ class Scanner:
         self.scope = Scope(root, git, repository, (), {})
         self.ours = ours  # The store and the session's folder, in case they lie in the workspace.
         self.stop = stop
+        self.hints: Hints | None = None
+        self.files_read = 0
+        self._full_pass_began = self._full_pass_s = 0.0
         self._git = git
         self._shared: Snapshot = {}  # As the repository's file has it.
         self._has_scanned = False
@@ -91,6 +98,7 @@ class Scanner:
             self.latest = {path: listing.copy() for path, listing in self.latest.items()}
             for listing in self.latest.values():
                 listing.stamps.update({name: 0 for name, kept in listing.states.items() if blob_of(kept) in missing})
+            self._full_pass_began = 0
 
     def share(self) -> None:
         """Leave the latest snapshot for the project's next thread to start from."""
@@ -98,33 +106,56 @@ class Scanner:
             snapshot.save(self.latest, self.repository / SNAPSHOT)
             self._shared = self.latest
 
-    def scan(self, *, judge_all: bool = False) -> list[state.Change]:
+    @property
+    def is_hinted(self) -> bool:
+        return bool(self.hints and self.hints.is_watching)
+
+    @property
+    def is_full_pass_due(self) -> bool:
+        """Those that nobody waits for take at most a tenth of the time."""
+        return self.is_hinted and time.time() - self._full_pass_began > 10 * self._full_pass_s
+
+    def scan(self, *, judge_all: bool = False, in_full: bool = False) -> list[state.Change]:
         """Take a snapshot, and give what differs from the one before.
 
         Without `judge_all` what was kept stays so, and a command cannot hide its work by editing `.gitignore`.
         """
-        old = self.latest
-        new = self._walk(old, judge_all, self.scope.answers)
+        old, began = self.latest, time.time()
+        if not self.hints and sum(len(listing.states) for listing in old.values()) >= HINTED_ENTRIES:
+            self.hints = Hints(self.root)
+        unchanged = self.hints.unchanged(old) if self.hints else set()
+        if judge_all or in_full or not 0 <= began - self._full_pass_began < _HINTS_LAST_S:
+            unchanged = set()
+        new = self._walk(old, judge_all, self.scope.answers, unchanged)
         if judge_all and (rules := _rules(new)) != self._judged_by:
             new = self._walk(new, judge_all, {}) if self._has_scanned else new
             self._judged_by = rules
         self._has_scanned = True
+        if self.hints and not unchanged:
+            self.hints.after_full_pass(new)
+            self._full_pass_began, self._full_pass_s = began, time.time() - began
         if len(new) == len(old) and all(listing is old.get(path) for path, listing in new.items()):
             return []
         self.latest = new
         gone = [] if os.path.isdir(self.root) else [state.Change(self.root, state.NEW_FOLDER, None)]
         return [*gone, *snapshot.differences(old, new)] if old else []
 
-    def _walk(self, old: Snapshot, judge_all: bool, answers: dict[str, bool]) -> Snapshot:
+    def _walk(
+        self, old: Snapshot, judge_all: bool, answers: dict[str, bool], unchanged: Collection[str] = ()
+    ) -> Snapshot:
         if judge_all:
             self.scope = Scope(self.root, self._git, self.repository, old.keys() if self._has_scanned else (), answers)
         try:
-            return _Walk(self, old, judge_all, enter_new=True).run()
+            return _Walk(self, old, unchanged, judge_all, enter_new=True).run()
         except TooMany:
             if not old or judge_all:
                 raise
         # When a command has filled new folders past the limit, what it did to the known ones must still be seen.
-        return _Walk(self, old, judge_all, enter_new=False).run()
+        return _Walk(self, old, unchanged, judge_all, enter_new=False).run()
+
+    def close(self) -> None:
+        if self.hints:
+            self.hints.close()
 
     def state_of(self, path: str) -> State | None:
         folder, name = os.path.split(path)
@@ -132,6 +163,17 @@ class Scanner:
 
     def unkept(self) -> dict[str, State]:
         return {path: found for listing in self.latest.values() for path, found in listing.unkept.items()}
+
+
+def _still_holds(listing: Listing) -> bool:
+    """For a folder whose watch has heard nothing. The folders that we leave out have no watch of their own."""
+    if listing.is_partial or not listing.unkept:
+        return not listing.is_partial
+    try:
+        left_out = (each for each in listing.unkept.items() if each[1].unkept != "git")
+        return all(was.data == str(stamp(os.lstat(path))) for path, was in left_out)
+    except OSError:
+        return False
 
 
 def _rules(taken: Snapshot) -> dict[str, State]:
@@ -144,7 +186,10 @@ class _Walk:
     With `judge_all`, the known ones are judged again too. Without `enter_new`, new folders count as too crowded.
     """
 
-    def __init__(self, scanner: Scanner, old: Snapshot, judge_all: bool, enter_new: bool) -> None:
+    def __init__(
+        self, scanner: Scanner, old: Snapshot, unchanged: Collection[str], judge_all: bool, enter_new: bool
+    ) -> None:
+        self._unchanged = unchanged
         self._scanner = scanner
         self._scope = scanner.scope
         self._old = old
@@ -165,17 +210,21 @@ class _Walk:
         for folder in self._left_out():
             self._visit_tracked(folder)
         self._read()
-        return {
-            path: old if listing == (old := self._old.get(path, listing)) else listing
-            for path, listing in self._new.items()
-        }
+        fresh = (listing for path, listing in self._new.items() if listing is not self._old.get(path))
+        return self._new | {each.path: self._old[each.path] for each in fresh if each == self._old.get(each.path)}
 
     def _check_stop(self) -> None:
         if self._scanner.stop.is_set():
             raise Uncovered("the session is closing")
 
     def _visit(self, path: str) -> Listing | None:
+        if path in self._unchanged and (known := self._old.get(path)) and _still_holds(known):
+            self._entries += len(known.states)
+            self._new[path] = known
+            return known
         self._check_stop()
+        if hints := self._scanner.hints:
+            hints.before_listing(path)
         try:
             statuses = _list(path)
         except OSError as error:
@@ -191,6 +240,8 @@ class _Walk:
         self._entries += len(statuses)
         if len(statuses) > MAX_ENTRIES or self._entries > MAX_ENTRIES + self._scope.ignored_files:
             raise TooMany
+        if hints:
+            hints.note(path, statuses)
         return self._add_listing(path, statuses, is_partial=False)
 
     def _add_listing(self, path: str, statuses: dict[str, os.stat_result], *, is_partial: bool) -> Listing:
@@ -273,22 +324,49 @@ class _Walk:
             listing.states[name] = unkept(status, why) if why else State("folder", state.mode_of(status), "")
 
     def _read(self) -> None:
-        """Smallest first, so that what does not fit is as few files as can be."""
         if not self._to_read:
-            return
-        room, total, ignored = room_for_copies(self._scanner.repository), 0, 0
-        is_ignored = cache(lambda folder: not self._scope.ignored.isdisjoint((folder, *parents(folder))))
-        for listing, name, status in sorted(self._to_read, key=lambda entry: entry[2].st_size):
+            return None
+        scanner, fitting = self._scanner, self._fitting()
+        is_much = len(fitting) >= BUNDLED_FILES or sum(entry[2].st_size for entry in fitting) >= _BUNDLED_BYTES
+        if not (is_much and self._judge_all):  # What a command changes goes to the thread too, as a link to its file.
+            return self._capture(fitting, scanner.objects.add)
+        writer = BundleWriter(scanner.objects.bundles)
+
+        def keep(content: bytes) -> str:
+            writer.add(blob := blob_id(content), content)
+            return blob
+
+        try:
+            self._capture(fitting, keep)
+        finally:
+            lost = writer.close()
+        scanner.objects.bytes_added += writer.bytes_added
+        for listing, name, status in fitting if lost else ():
+            if blob_of(listing.states.get(name)) in lost:
+                listing.states[name], listing.stamps[name] = unkept(status, "unstored"), 0
+        return None
+
+    def _capture(self, entries: list[_Entry], keep: Callable[[bytes], str]) -> None:
+        for listing, name, status in entries:
             self._check_stop()
-            path, size = f"{listing.path}{os.sep}{name}", status.st_size
-            counts = is_ignored(listing.path) and not self._scope.is_tracked(path)
-            is_large = total + size > SNAPSHOT_BYTES or (counts and ignored + size > scope.IGNORED_BYTES)
-            why: Unkept = "large" if is_large or size > state.MAX_FILE_BYTES else ""
-            if not why:
-                total, ignored = total + size, ignored + (size if counts else 0)
-                why = "unstored" if total > room else ""
-            found = unkept(status, why) if why else capture(path, status, self._scanner.objects.add)
-            if found:
+            self._scanner.files_read += 1
+            if found := capture(f"{listing.path}{os.sep}{name}", status, keep):
                 listing.states[name] = found
             if not found or found.unkept == "unstored" or not is_settled(status, self._now_ns):
                 listing.stamps[name] = 0
+
+    def _fitting(self) -> list[_Entry]:
+        """Those of the files to read for which there is room. The largest are left out, so that they are few."""
+        room, total, ignored = room_for_copies(self._scanner.repository), 0, 0
+        is_ignored = cache(self._scope.is_in_ignored)
+        for listing, name, status in sorted(self._to_read, key=lambda entry: entry[2].st_size):
+            size = status.st_size
+            counts = is_ignored(listing.path) and not self._scope.is_tracked(os.path.join(listing.path, name))
+            is_large = total + size > SNAPSHOT_BYTES or (counts and ignored + size > scope.IGNORED_BYTES)
+            if is_large or size > state.MAX_FILE_BYTES:
+                listing.states[name] = unkept(status, "large")
+                continue
+            total, ignored = total + size, ignored + (size if counts else 0)
+            if total > room:
+                listing.states[name], listing.stamps[name] = unkept(status, "unstored"), 0
+        return [entry for entry in self._to_read if entry[1] not in entry[0].states]

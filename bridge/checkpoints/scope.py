@@ -37,11 +37,13 @@ class Scope:
         self.ignored_files = self._ignored_bytes = 0  # What those held when they were judged.
         self._repositories: dict[str, Repository | None] = {root: repository_of(root)}
         self._tracked: dict[Repository, list[str]] = {}
+        self._tracked_below: dict[str, list[str]] = {}
 
     def judge(self, folders: Sequence[str]) -> dict[str, Unkept]:
         """Those that are not kept, with the reason. Their parents are kept."""
         verdicts: dict[str, Unkept] = {folder: "toolmade" for folder in folders if self._is_tool_made(folder)}
-        rest = [folder for folder in folders if folder not in verdicts and self.ignored.isdisjoint(parents(folder))]
+        inside = {each for each in set(map(os.path.dirname, folders)) if self.is_in_ignored(each)}
+        rest = [folder for folder in folders if folder not in verdicts and os.path.dirname(folder) not in inside]
         new = [folder for folder in rest if folder not in self.answers]
         self.answers |= dict.fromkeys(new, False) | dict.fromkeys(self.ignored_among(new), True)
         for (files, size), folder in sorted((self._weigh(folder), folder) for folder in rest if self.answers[folder]):
@@ -52,6 +54,9 @@ class Scope:
                 self.ignored.add(folder)
                 self.ignored_files, self._ignored_bytes = all_files, all_bytes
         return verdicts
+
+    def is_in_ignored(self, folder: str) -> bool:
+        return bool(self.ignored) and not self.ignored.isdisjoint((folder, *parents(folder)))
 
     def is_crowded(self, folder: str, names: Sequence[str]) -> bool:
         """For a folder that is not ignored itself, but whose files may be, as by `data/*`."""
@@ -81,7 +86,12 @@ class Scope:
         at = bisect_left(names, name := _name_in(top, path))
         return names[at : at + 1] == [name]
 
-    def tracked_below(self, folder: str) -> Iterator[str]:
+    def tracked_below(self, folder: str) -> list[str]:
+        if folder not in self._tracked_below:
+            self._tracked_below[folder] = list(self._find_tracked_below(folder))
+        return self._tracked_below[folder]
+
+    def _find_tracked_below(self, folder: str) -> Iterator[str]:
         top, names = self._index_for(folder)
         start = "" if top == folder else f"{_name_in(top, folder)}/"
         following = (names[at] for at in range(bisect_left(names, start), len(names)))

@@ -93,7 +93,9 @@ def load(file: Path) -> Snapshot:
         header, *lines = file.read_bytes().split(b"\n")
         if header != _HEADER:
             return {}
-        rows = (msgspec.convert(json.loads(line), _Row) for line in lines)
-        return {row.path: Listing(*msgspec.structs.astuple(row)) for row in rows}
+        listings = [Listing(*msgspec.structs.astuple(msgspec.convert(json.loads(line), _Row))) for line in lines]
+        for listing, line in zip(listings, lines, strict=True):
+            listing.line = line
+        return {listing.path: listing for listing in listings}
     except (OSError, ValueError):
         return {}

@@ -100,13 +100,16 @@ class Store:
     def _drop_unneeded(self, project: Path) -> None:
         """Drop the contents that a project's latest snapshot does not need. Threads have their own links to theirs.
 
-        A thread that was killed during a command still needs its baseline, to learn what that command did.
+        A bundle goes as a whole, and the next snapshot reads the rest of its files again. But a thread that was killed
+        during a command needs its baseline, to learn what that command did.
         """
         with self.locked():
             if project.is_dir() and not self._is_in_use(project):
-                files = {project / SNAPSHOT, *self.folder.glob(f"threads/*/{self.baseline('', project).name}")}
-                needed = {blob for file in files for blob in snapshot.blobs(snapshot.load(file))}
-                _drop([file.path for blob, file in Objects(project).files() if blob not in needed])
+                baselines = self.folder.glob(f"threads/*/{self.baseline('', project).name}")
+                vital = {blob for file in baselines for blob in snapshot.blobs(snapshot.load(file))}
+                latest = snapshot.blobs(snapshot.load(project / SNAPSHOT))
+                files = ((path, set(blobs)) for path, blobs in Objects(project).files())
+                _drop([path for path, blobs in files if not (blobs and blobs <= latest) and blobs.isdisjoint(vital)])
 
     def is_prune_due(self) -> bool:
         return _age_s(self.folder / "pruned") > DAY_S
@@ -138,11 +141,11 @@ class Store:
 
 
 def _weigh(repository: Path) -> Iterator[tuple[float, float, str]]:
-    """Each blob's time, size and path. A file that several repositories link to is shared out among them."""
-    for _, file in Objects(repository).files():
+    """Each file's time, size and path. A file that several repositories link to is shared out among them."""
+    for path, _ in Objects(repository).files():
         with suppress(OSError):
-            status = os.stat(file.path)
-            yield status.st_ctime, max(status.st_size, _BLOCK_BYTES) / max(status.st_nlink, 1), file.path
+            status = os.stat(path)
+            yield status.st_ctime, max(status.st_size, _BLOCK_BYTES) / max(status.st_nlink, 1), path
 
 
 def _remove(repository: Path) -> None:

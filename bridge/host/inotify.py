@@ -9,7 +9,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 # The bits of an event's mask, from inotify(7).
+_MODIFY = 0x2
 _ATTRIB = 0x4
+_CLOSE_WRITE = 0x8
+_OPEN = 0x20
 _MOVED_FROM = 0x40
 _MOVED_TO = 0x80
 _CREATE = 0x100
@@ -33,6 +36,7 @@ class FolderEvent(NamedTuple):
     name: str = ""  # Of the entry that has changed. Empty if it is the folder itself.
     is_file: bool = False
     arrived: bool = False  # The entry was made, or moved here.
+    opened: bool = False  # Nothing more than that has happened to it.
 
 
 class FolderWatch:
@@ -40,7 +44,9 @@ class FolderWatch:
 
     _libc: ctypes.CDLL
 
-    def __init__(self, *, wanted: bool = True) -> None:
+    def __init__(self, *, wanted: bool = True, contents: bool = False) -> None:
+        """With `contents` it also tells of files that are opened or written."""
+        self._mask = _WANTED | (_MODIFY | _CLOSE_WRITE | _OPEN if contents else 0)
         self.descriptor = -1
         self.watches: dict[str, int] = {}
         self._folders: dict[int, str] = {}
@@ -56,7 +62,7 @@ class FolderWatch:
         """Watch the folder if that is possible. It is then in `watches`."""
         number = -1
         if (folder in self.watches or len(self.watches) < self._limit) and self._on_local_disk(folder, device):
-            number = self._libc.inotify_add_watch(self.descriptor, os.fsencode(folder), _WANTED)
+            number = self._libc.inotify_add_watch(self.descriptor, os.fsencode(folder), self._mask)
         if number != self.watches.get(folder):
             self.remove(folder)
             if number >= 0:
@@ -89,11 +95,12 @@ class FolderWatch:
             at += _EVENT.size + size
             if mask & _Q_OVERFLOW:
                 yield FolderEvent(None)
-            elif folder := self._folders.get(number):
+            elif mask != _OPEN | _ISDIR and (folder := self._folders.get(number)):
                 if mask & _IGNORED:
                     self.remove(folder)
                 name = os.fsdecode(data[at - size : at].rstrip(b"\0"))
-                yield FolderEvent(folder, name, bool(name) and not mask & _ISDIR, bool(mask & (_CREATE | _MOVED_TO)))
+                is_file, arrived = bool(name) and not mask & _ISDIR, bool(mask & (_CREATE | _MOVED_TO))
+                yield FolderEvent(folder, name, is_file, arrived, mask == _OPEN)
 
     def close(self) -> None:
         if self.descriptor >= 0:

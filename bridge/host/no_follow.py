@@ -57,7 +57,7 @@ def set_folder_mode(path: str, mode: int) -> None:
 
 def read_file(name: str, limit: int, folder: int | None = None) -> bytes:
     """Raises `OSError` for anything but a regular file of at most `limit` bytes."""
-    with open(name, "rb", opener=lambda path, flags: os.open(path, flags | FILE_FLAGS, dir_fd=folder)) as file:
+    with open(name, "rb", 0, opener=lambda path, flags: os.open(path, flags | FILE_FLAGS, dir_fd=folder)) as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode) or status.st_size > limit:
             raise OSError(errno.EINVAL, "not a regular file of the expected size")

@@ -1,9 +1,10 @@
 """The owner of a session's files, sandbox and checkpoints. Everything that changes a file goes through here."""
 
+import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -45,6 +46,7 @@ from bridge.workspace.run_later import RunLater
 from bridge.workspace.undecided import Undecided
 
 _MAX_ASKED_OF_EDITOR = 50
+_PROGRESS_S = 1
 _LINKED = "it also has a name outside the workspace"
 _UNDECIDED = (
     "This did not run. New files that other programs would run have appeared, and the user has not said whether to "
@@ -131,7 +133,8 @@ class Worksite:
             raise CallFailed(_UNDECIDED)
         self.running.add(job)
         try:
-            unheld = await self._snapshot_before(job)
+            with self._showing_progress(job):
+                unheld = await self._snapshot_before(job)
             if judged_with and unheld.keys() - judged_with.unheld.keys():
                 raise Outdated
             job.call.started()
@@ -156,6 +159,26 @@ class Worksite:
         await self.settle()
         return await self._report(job, exit_code, unheld)
 
+    @contextmanager
+    def _showing_progress(self, job: Job) -> Iterator[None]:
+        """In the command's terminal, once a snapshot has taken a second. The model does not see it."""
+        loop, start, lead = asyncio.get_running_loop(), self.checkpoints.files_read, "\n" if job.recording else ""
+
+        timer: asyncio.TimerHandle
+
+        def show() -> None:
+            nonlocal timer, lead
+            job.call.show_output(f"{lead}Saving a checkpoint: {self.checkpoints.files_read - start:,} files read")
+            timer, lead = loop.call_later(_PROGRESS_S / 4, show), "\r"
+
+        timer = loop.call_later(_PROGRESS_S, show)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            if lead == "\r":
+                job.call.show_output("\n")
+
     async def _snapshot_before(self, job: Job) -> Mapping[str, str]:
         """Gives what an undo could not bring back, if the sandbox is to keep that from the command."""
         if not job.changes_files:
@@ -171,7 +194,8 @@ class Worksite:
         """The command leaves the list, unless it goes on as a job."""
         if isinstance(ended := job.recording, CommandRecording):
             job.recording = replace(ended, is_job=True, changes=[]) if job.number else None
-            await self._record()
+            with self._showing_progress(job):
+                await self._record()
             job.call.changed(await self._diffs_of(ended))
         if job.number:
             self._tasks.start_soon(self._follow, job)

@@ -90,7 +90,7 @@ class Survey:
     def _stale(self) -> set[str]:
         stale: set[str] = set()
         lost = False
-        for folder, name, is_file, arrived in self.watch.changes():
+        for folder, name, is_file, arrived, _ in self.watch.changes():
             if folder is None:
                 lost = True
                 continue

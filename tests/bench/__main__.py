@@ -2,13 +2,13 @@
 
 import sys
 
-from tests.bench import approvals, confinement, features, goals, own_tools
+from tests.bench import approvals, confinement, features, goals, own_tools, snapshots
 
 MEASURES = {
     each.__name__: each
     for each in (
         *(goals.start, goals.relay, goals.load, goals.approval, goals.latency, goals.memory),
-        *(own_tools.output, own_tools.safeguards, confinement.confinement, own_tools.sizes),
+        *(own_tools.output, own_tools.safeguards, confinement.confinement, snapshots.snapshots, own_tools.sizes),
         *(features.listing, features.tools_and_pictures, features.mcp, features.methods),
         *(features.other_interfaces, features.terminal),
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from bridge.checkpoints import recording
+from bridge.checkpoints import recording, scanner
 from tests.checkpoints.support import Thread
 
 
@@ -10,8 +10,16 @@ def every_command_is_brief(monkeypatch):
     monkeypatch.setattr(recording, "BRIEF_S", 1e9)
 
 
+@pytest.fixture(params=["small", "large"])
+def project_size(request, monkeypatch):
+    """A large project has hints and bundles."""
+    if request.param == "large":
+        monkeypatch.setattr(scanner, "HINTED_ENTRIES", 0)
+        monkeypatch.setattr(scanner, "BUNDLED_FILES", 1)
+
+
 @pytest.fixture
-def open_thread(tmp_path):
+def open_thread(tmp_path, project_size):
     threads = []
 
     def open_thread(*args, **named):

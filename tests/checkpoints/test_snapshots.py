@@ -18,6 +18,7 @@ from bridge.errors import BridgeError
 from bridge.worksite import diffs
 from bridge.workspace.git import Git
 from tests.checkpoints.support import names
+from tests.support.home import write
 from tests.support.undoing import tree
 
 
@@ -280,6 +281,23 @@ def test_a_journal_of_version_1_opens(agent):
     assert [(turn.title, turn.entry_id, turn.files) for turn in agent.ask("turns")] == [("Add a greeting", "e2", 1)]
     plan = agent.ask("plan_redo")
     assert (plan.titles, plan.navigate_to, agent.notices) == (["Remove it"], "e7", [])
+
+
+@pytest.mark.posix
+def test_a_journal_that_1_1_0_wrote_is_undone_and_redone(agent):
+    stored = Path(__file__).with_name("journal-of-1.1.0.jsonl").read_text()
+    write(agent.folder / journal.FILE, stored.replace('"/project', f'"{os.path.realpath(agent.project)}'))
+    copies = objects.Objects(agent.store / "threads" / journal.Journal(agent.folder).thread)
+    for content in (b"0\n", b"1\n", b"gone\n", b"rows\n", b"more\n", b"x\n", b"y\n"):
+        copies.add(content)
+    agent.shell("umask 22; mkdir data new; echo 1 > a; echo gone > moved; echo y > e; echo rows > copy")
+    agent.shell("umask 22; echo more > data/rows")
+    before = tree(agent.project)
+    assert agent.undo(1).doubts == []
+    texts = {name: content for name, (_, _, content) in tree(agent.project).items()}
+    assert texts == {"a": b"0\n", "gone": b"gone\n", "e": b"x\n", "data": None, "data/rows": b"rows\n"}
+    agent.redo()
+    assert tree(agent.project) == before
 
 
 def test_a_turn_that_ends_while_the_session_closes_is_waited_for(agent, monkeypatch):

@@ -5,10 +5,12 @@ import shutil
 
 import pytest
 
+from bridge.checkpoints.scanner import MAX_ENTRIES
 from tests.support import tools
-from tests.support.editor import eventually
+from tests.support.approvals import outcome
+from tests.support.editor import ZED, eventually
 from tests.support.home import write
-from tests.support.model import call, edit
+from tests.support.model import bash, call, edit
 from tests.support.undoing import say, turn
 
 
@@ -70,3 +72,25 @@ def test_a_full_disk_is_named_and_the_turn_goes_on(start, model, home):
     assert "large` cannot be undone" in thread.text
     assert "`large`: there was no room" in say(thread, "/undo")
     assert (small.read_text(), large.read_text()[:5] == "start") == ("0\n", False)
+
+
+@pytest.mark.posix
+def test_a_long_wait_shows_progress_to_the_user_alone(start, model, home):
+    (home.project / "src").mkdir()
+    write(home.project / ".gitignore", "")
+    write(home.root / "bin/git", f"#!/bin/sh\nuntil [ -e {home.root}/go ]; do sleep 0.02; done").chmod(0o755)
+    thread = start("--bypass", can=ZED, env={"PATH": f"{home.root / 'bin'}:{home.env['PATH']}"}).open()
+    model.script(bash("touch a; echo made"), "done")
+    prompt = thread.start("go")
+    eventually(lambda: "Saving a checkpoint" in str(thread.updates))
+    (home.root / "go").touch()
+    thread.finish(prompt)
+    assert model.heard("tool") == ["made\n"]
+
+
+@pytest.mark.linux
+def test_past_the_limit_of_files_an_allowed_command_stays_confined(start, model, home):
+    home.in_terminal(f"seq {MAX_ENTRIES + 1} | xargs touch")
+    thread = start("--start-mode", "auto").open()
+    assert outcome(thread, model, "sh -c 'echo $RPI_ACP_CONFINED > a'", "allow_once") == "asks"
+    assert (home.project / "a").read_text() == "1\n"

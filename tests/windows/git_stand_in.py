@@ -27,20 +27,18 @@ def _is_ignored(path):
     return False
 
 
-def _describe(folder, command):
-    """A repository with no settings and no files, in the words and the slashes of Git for Windows."""
-    if not (top := next((each for each in Path(folder, "_").parents if (each / ".git").exists()), None)):
-        sys.exit("fatal: not a git repository (or any of the parent directories): .git")
-    if command == "rev-parse":
-        paths = (top, top / ".git", top / ".git", top / ".git" / "hooks")
-        sys.stdout.buffer.write(b"".join(os.fsencode(path.as_posix()) + b"\n" for path in paths))
-
-
 def main():
-    if sys.argv[1] == "-C":
-        return _describe(sys.argv[2], sys.argv[5])
-    if sys.argv[1:] != ["check-ignore", "--no-index", "--stdin", "-z"]:
-        sys.exit("This stand-in for git does not know that command.")
+    """A repository has no settings and no files here, and no HEAD that an undo could set."""
+    words = sys.argv[1:]
+    while words[0] in ("-c", "-C"):
+        if words[0] == "-C":
+            os.chdir(words[1])
+        del words[:2]
+    if words[0] in ("config", "ls-files"):
+        return
+    if words != ["check-ignore", "--no-index", "--stdin", "-z"]:
+        print("This stand-in for git does not know that command.", file=sys.stderr)
+        sys.exit(128)
     asked = sys.stdin.buffer.read().split(b"\0")[:-1]
     ignored = [name for name in asked if _is_ignored(PurePosixPath(os.fsdecode(name)))]
     sys.stdout.buffer.write(b"".join(name + b"\0" for name in ignored))
