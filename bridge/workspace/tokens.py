@@ -9,10 +9,15 @@ _NAME = re.compile(
     re.IGNORECASE,
 )
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s:@]*:[^/\s@]+@|(?:(?<=http://)|(?<=https://))[^/\s@]+@")
-_VALUE = re.compile(
-    r"PRIVATE KEY-----|(?i:password|token|secret|api_?key)=\S"
-    r"|(?<![\w/.-])(?:sk-|[sr]k_live_|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|AKIA|AIza|eyJ)[\w-]{16}"
+_TOKEN = re.compile(
+    r"(?<![\w/.-])(?:sk-|[sr]k_live_|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|AKIA|AIza|eyJ)[\w-]{16}[\w.-]*"
 )
+_VALUE = re.compile(rf"PRIVATE KEY-----|(?i:password|token|secret|api_?key)=\S|{_TOKEN.pattern}")
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w$-])(\w++)=((?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\$?\([^()]*+\)|`[^`]*+`|\\.|[^\s;&|()"'`])*+)""", re.DOTALL
+)
+_MAVEN_LOGINS = re.compile(r"<!--.*?(?:-->|\Z)|<(servers|proxies)\s*>.*?(?:</\1\s*>|\Z)", re.DOTALL)
+_ELEMENT = re.compile(r"<([\w.-]++)>((?:[^<]|<!\[CDATA\[.*?\]\]>)*+)</\1>", re.DOTALL)
 _SETTING = re.compile(r"""^([ \t\ufeff#;]*+)([^\s=]*+)[ \t]*+=.*""", re.MULTILINE)
 _SECRET_SETTING = re.compile(r"""(?:token|password|secret|extraheader|_auth)["']?[ \t]*=""", re.IGNORECASE)
 _HARMLESS_SETTINGS = ("signingkey", "goprivate", "credential-provider", "global-credential-providers")
@@ -30,3 +35,30 @@ def without_tokens(settings: str) -> str:
         return "" if _SECRET_SETTING.search(line[0]) or looks_secret(name, line[0]) else line[0]
 
     return _SETTING.sub(cleaned, _LOGIN_IN_URL.sub("", settings))
+
+
+def gradle_without_tokens(properties: str) -> str:
+    """Logins are kept there under any name, so only Gradle's own settings stay."""
+    own = (line for line in properties.splitlines(keepends=True) if line.startswith("org.gradle."))
+    return without_tokens("".join(own))
+
+
+def maven_without_tokens(xml: str) -> str:
+    def cleaned(element: re.Match[str]) -> str:
+        return "" if looks_secret(element[1], element[2]) else element[0]
+
+    return _ELEMENT.sub(cleaned, _LOGIN_IN_URL.sub("", _MAVEN_LOGINS.sub("", xml)))
+
+
+def assignments(script: str) -> list[tuple[str, str]]:
+    """The names and values that a shell script seems to set."""
+    return _ASSIGNMENT.findall(script)
+
+
+def script_without_tokens(script: str) -> str:
+    """Only values go, since a shell script would break if it lost a line."""
+
+    def cleaned(assignment: re.Match[str]) -> str:
+        return f"{assignment[1]}=" if looks_secret(assignment[1], assignment[2]) else assignment[0]
+
+    return _TOKEN.sub("", _LOGIN_IN_URL.sub("", _ASSIGNMENT.sub(cleaned, script)))
