@@ -1,4 +1,4 @@
-"""Learning from Linux which folders have changed, so that the others need not be looked at."""
+"""Learning from Linux which folders have changed, so that no other need be looked at, and which files were opened."""
 
 import ctypes
 import os
@@ -24,6 +24,7 @@ _IGNORED = 0x8000  # The watch has ended.
 _ONLYDIR = 0x1000000
 _DONT_FOLLOW = 0x2000000
 _ISDIR = 0x40000000
+_ONESHOT = 0x80000000
 _WANTED = _ATTRIB | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE | _DELETE_SELF | _MOVE_SELF | _ONLYDIR | _DONT_FOLLOW
 _EVENT = struct.Struct("iIII")
 # ext4, Btrfs, XFS, tmpfs, overlayfs, ZFS, F2FS and bcachefs. On others, another machine can make changes unseen.
@@ -69,6 +70,11 @@ class FolderWatch:
                 self.watches.pop(self._folders.get(number, ""), None)  # The name that it had before it was moved.
                 self.watches[folder], self._folders[number] = number, folder
 
+    def report_writes(self, folder: str) -> None:
+        """Also tell of its files that are overwritten in place, until it is next added."""
+        if folder in self.watches:
+            self._libc.inotify_add_watch(self.descriptor, os.fsencode(folder), _WANTED | _CLOSE_WRITE)
+
     def remove(self, folder: str) -> None:
         if (number := self.watches.pop(folder, None)) is not None:
             del self._folders[number]
@@ -107,3 +113,33 @@ class FolderWatch:
             os.close(self.descriptor)
         self.descriptor, self._limit = -1, 0
         self.watches.clear()
+
+
+class OpenWatch:
+    """Owns an inotify instance, which tells once of each watched file that it was opened. It is made on first use."""
+
+    _libc: ctypes.CDLL
+
+    def __init__(self) -> None:
+        self._descriptor = -1
+
+    def add(self, file: str) -> int:
+        """The watch's number, which is negative if there is none to be had."""
+        if self._descriptor < 0:
+            self._libc = ctypes.CDLL(None)
+            self._descriptor = self._libc.inotify_init1(getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_CLOEXEC", 0))
+        return int(self._libc.inotify_add_watch(self._descriptor, os.fsencode(file), ctypes.c_uint32(_OPEN | _ONESHOT)))
+
+    def remove(self, number: int) -> None:
+        self._libc.inotify_rm_watch(self._descriptor, number)
+
+    def opened(self) -> Iterator[int]:
+        with suppress(BlockingIOError):
+            while self._descriptor >= 0:
+                events = _EVENT.iter_unpack(os.read(self._descriptor, 64 * 1024))  # Those of a file have no name.
+                yield from (number for number, mask, _, _ in events if mask & _OPEN)
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+        self._descriptor = -1

@@ -29,6 +29,16 @@ def try_lock(file: str | os.PathLike[str]) -> FileIO | None:
     return lock
 
 
+def shared_lock(file: str | os.PathLike[str]) -> FileIO:
+    """Any number may hold it, and `try_lock` fails meanwhile. It does nothing on Windows."""
+    lock = FileIO(os.open(file, os.O_RDWR | os.O_CREAT, 0o600), "r+")
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(lock, fcntl.LOCK_SH)
+    return lock
+
+
 def is_locked(file: str | os.PathLike[str]) -> bool:
     if not os.path.exists(file):
         return False

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 if sys.platform == "win32":
-    FILE_FLAGS = os.O_BINARY
+    FILE_FLAGS, FOLDER_FLAGS = os.O_BINARY, 0
 else:
     FILE_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK  # Opening a named pipe would otherwise wait for its other end.
     FOLDER_FLAGS = os.O_DIRECTORY | os.O_NOFOLLOW

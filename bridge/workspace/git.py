@@ -13,12 +13,13 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from bridge.host.programs import first_program, path_folders
-from bridge.workspace.links import small_text
+from bridge.workspace.links import files_in, small_text
 from bridge.workspace.paths import is_below, parents
 
 T = TypeVar("T")
 
 _ANSWER_S = 20
+_MAX_FILES_COMPARED, _MAX_ALTERNATES = 200, 20
 _APPLE_TOOLS = ("/var/db/xcode_select_link", "/Library/Developer/CommandLineTools", "/Applications/Xcode.app")
 _RUN_NOTHING = {"core.fsmonitor": "", "core.hooksPath": os.devnull}
 _OFFLINE = {"LC_ALL": "C", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"}
@@ -81,6 +82,17 @@ def worktree_of(git_folder: str) -> str | None:
     """The linked worktree to which a git folder points back."""
     dot_git = _named_in(os.path.join(git_folder, "gitdir"))
     return dot_git and os.path.dirname(dot_git)
+
+
+def alternates_of(repository: Repository) -> list[str]:
+    """The real paths of the folders from which it borrows objects, as a clone made with `--shared` does."""
+    folders = [os.path.join(repository.shared, "objects")]
+    for folder in folders:
+        lines = small_text(os.path.join(folder, "info", "alternates")).splitlines()
+        named = (os.path.realpath(os.path.join(folder, line)) for line in lines if not line.startswith("#"))
+        new = [path for path in named if path not in folders and os.path.isdir(os.path.join(path, "pack"))]
+        folders += new[: _MAX_ALTERNATES - len(folders)]
+    return folders[1:]
 
 
 def stamps(paths: Iterable[str]) -> list[object]:
@@ -213,6 +225,25 @@ class Git:
             now = self.ask(repository.top, "hash-object", "--no-filters", "--", *known).split() if known else []
             return {file for file, blob in zip(known, now, strict=False) if blob == blobs[file]}
         return set()
+
+    def committed_among(self, paths: Sequence[str]) -> set[str]:
+        """The files that hold just what HEAD has for them, and the folders in which every file does."""
+        found: set[str] = set()
+        by_repository: dict[Repository | None, dict[str, list[str]]] = {}
+        for path in paths:
+            files = files_in(path, _MAX_FILES_COMPARED) if os.path.isdir(path) else [path]
+            by_repository.setdefault(repository_of(os.path.dirname(path)), {})[path] = files
+        for repository, wholes in by_repository.items():
+            if repository:
+                committed = self._as_committed_now(
+                    repository, sorted(file for each in wholes.values() for file in each)
+                )
+                found.update(path for path, files in wholes.items() if files and committed.issuperset(files))
+        return found
+
+    def _as_committed_now(self, repository: Repository, files: list[str]) -> set[str]:
+        question = ("committed", repository, head_of(repository.top), *files)
+        return self.remembering(question, lambda: self.as_committed(repository, files), lambda _: files)
 
     @cached_property
     def _users_files(self) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from bridge.workspace.paths import links_to_server, parents
 
@@ -45,6 +46,14 @@ def entries_below(folder: str, skipped: Sequence[str] = ()) -> Iterator[os.DirEn
             yield entry
             if not is_link(entry) and entry.is_dir() and entry.name not in skipped:
                 waiting.append(entry.path)
+
+
+def files_in(folder: str, most: int) -> list[str]:
+    """At any depth. It is empty if there are more than `most`."""
+    files = list(
+        islice((each.path for each in entries_below(folder) if not each.is_dir(follow_symlinks=False)), most + 1)
+    )
+    return files if len(files) <= most else []
 
 
 def links_in(path: str) -> dict[str, str]:

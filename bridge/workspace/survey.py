@@ -20,8 +20,20 @@ _GIT_PARTS = frozenset({"head", "objects", "refs", "commondir"})
 
 # A named pipe leads to a process, and can be written even on a read-only mount.
 # A file with several hard links is `tool_linked` if it lies in a folder that a tool makes.
+# A file is `sought` if it has one of the names that the survey was given, and no tool has made it.
 # A folder is `closed` if it cannot be listed, so that anything may be in it.
-Kind = Literal["guarded", "secret_file", "secret_folder", "pipe", "link", "hard_linked", "tool_linked", "closed"]
+Kind = Literal[
+    "guarded",
+    "secret_file",
+    "secret_folder",
+    "pipe",
+    "socket",
+    "link",
+    "hard_linked",
+    "tool_linked",
+    "closed",
+    "sought",
+]
 
 
 class TooManyFolders(OSError): ...
@@ -46,8 +58,9 @@ class Survey:
     repositories count as guarded, and in a package nothing counts as a secret.
     """
 
-    def __init__(self, skip: Callable[[str], bool], watch: FolderWatch) -> None:
+    def __init__(self, skip: Callable[[str], bool], watch: FolderWatch, sought: Collection[str] = ()) -> None:
         self.watch = watch
+        self._sought = sought
         self._skip = skip
         self._roots: set[str] = set()
         self._listings: dict[str, _Listing] = {}
@@ -113,9 +126,8 @@ class Survey:
         if is_guarded(name) or is_secret(name) or is_secret_folder(name) or name.lower() in _GIT_PARTS:
             return True
         path = f"{folder}/{name}"
-        if name in tool_made.MARKS or any(
-            folder in self._found[kind] for kind in ("pipe", "hard_linked", "tool_linked")
-        ):
+        has_odd_files = any(folder in self._found[kind] for kind in ("pipe", "socket", "hard_linked", "tool_linked"))
+        if has_odd_files or name in tool_made.MARKS or name in self._sought:
             return True
         with suppress(OSError):
             status = os.lstat(path)
@@ -132,6 +144,8 @@ class Survey:
                 self.watch.add(folder, status.st_dev)  # First, so that no change falls between the two.
                 os.lstat(os.path.join(folder, "."))  # Fails for a folder that can be listed but not entered.
                 new = self._read(folder, found)
+                if found.get("secret_file"):  # One that is shown because it is as committed can cease to be so.
+                    self.watch.report_writes(folder)
                 if time.time_ns() - status.st_ctime_ns > _COARSEST_CLOCK_NS:
                     new.stamp = _stamp(status)
         except OSError as error:
@@ -157,6 +171,8 @@ class Survey:
             with suppress(FileNotFoundError):
                 if is_guarded(name) and (name == ".git" or not _is_tools(entry, listing)):
                     found["guarded"].append(entry.path)
+                if name in self._sought and listing.tool_made_since is None:
+                    found["sought"].append(entry.path)
                 if is_link(entry):
                     found["link"].append(entry.path)
                 if is_secret_folder(name) and os.path.isdir(entry) and not listing.is_in_package:
@@ -204,4 +220,4 @@ def _kind_of(entry: os.DirEntry[str], listing: _Listing) -> Kind | None:
     status = entry.stat(follow_symlinks=False)
     if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
         return "hard_linked" if listing.tool_made_since is None else "tool_linked"
-    return "pipe" if stat.S_ISFIFO(status.st_mode) else None
+    return "pipe" if stat.S_ISFIFO(status.st_mode) else "socket" if stat.S_ISSOCK(status.st_mode) else None
