@@ -38,6 +38,10 @@ class Config(Struct, frozen=True):
         return self.agent_dir / "acp" / "running"
 
     @property
+    def caches_folder(self) -> Path:
+        return self.agent_dir / "acp" / "caches"
+
+    @property
     def undecided_folder(self) -> Path:
         return self.agent_dir / "acp" / "undecided"
 

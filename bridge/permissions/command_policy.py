@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from bridge.permissions import git_writes, places
+from bridge.permissions import git_writes, places, secret_files
 from bridge.permissions.actions import ForeignCommand, RunCommand
 from bridge.permissions.effects import Effects
 from bridge.permissions.labels import BYPASSED, brief, offer, refused_by
@@ -30,12 +30,17 @@ def decide_command(action: RunCommand | ForeignCommand, situation: Situation) ->
     outside = inside = Effects(action.command, situation)
     if situation.mode == "bypass":
         return Ruling("allow", BYPASSED, changes_files=not outside.only_reads, only_reads=outside.writes_nothing)
-    if situation.has_sandbox and _TEMPORARY_FILES.search(action.command):
+    if situation.has_sandbox and (_TEMPORARY_FILES.search(action.command) or outside.reads_caches()):
         inside = Effects(action.command, situation.in_sandbox())
     if rejection := rejection_of(action.command, outside.parts, situation) or inside.rejected_file():
         return refused_by(rejection)
     ruling = _ruling(action, situation, inside, outside)
-    ruling = structs.replace(ruling, only_reads=inside.writes_nothing, may_linger=inside.may_linger)
+    ruling = structs.replace(
+        ruling,
+        only_reads=inside.writes_nothing,
+        may_linger=inside.may_linger,
+        shows_secrets=not ruling.access and outside.names_a_secret(),
+    )
     if ruling.verdict == "ask" and situation.mode in ("ask", "acceptEdits") and situation.has_sandbox:
         in_auto = _ruling(action, replace(situation, mode="auto"), inside, outside)
         return structs.replace(ruling, auto_would_allow=in_auto.verdict == "allow")
@@ -56,7 +61,7 @@ def _ruling(action: RunCommand, situation: Situation, inside: Effects, outside: 
         mode_confines or inside.parts == outside.parts or (outside.only_reads and inside.scratch_files_exist())
     )
     if not asks_to_leave and may_be_confined and inside.reads_freely(confined=has_sandbox):
-        return Ruling("allow", "The command only reads.", access=_reading(situation) if has_sandbox else None)
+        return Ruling("allow", "The command only reads.", access=_reading(situation, inside) if has_sandbox else None)
     if not mode_confines:
         return _unconfined(action, situation, outside)
     if why := ASKS_TO_LEAVE if asks_to_leave else inside.why_leave():
@@ -68,7 +73,7 @@ def _ruling(action: RunCommand, situation: Situation, inside: Effects, outside: 
         return _unconfined(action, situation, outside, why)
     if situation.mode == "plan" or inside.only_reads:
         why = "The command runs in the sandbox, which lets it change nothing."
-        return Ruling("allow", why, access=_reading(situation))
+        return Ruling("allow", why, access=_reading(situation, inside) if inside.only_reads else _running(situation))
     return _confined_in_auto(action, situation, inside)
 
 
@@ -95,7 +100,7 @@ def _with_git_writes(action: RunCommand, situation: Situation, why: str) -> tupl
     if len(steps) == 1 and steps[0].write:
         return structs.replace(ruling, access=Access(git=steps[0].write.arguments)), why
     one_by_one = tuple((step.command, step.needs_success) for step in steps)
-    return structs.replace(ruling, access=_reading(situation), steps=one_by_one), why
+    return structs.replace(ruling, access=Access(), steps=one_by_one), why
 
 
 def _unconfined(action: RunCommand, situation: Situation, effects: Effects, why: str = "") -> Ruling:
@@ -104,8 +109,14 @@ def _unconfined(action: RunCommand, situation: Situation, effects: Effects, why:
     return NeededRules(action, effects, situation, access=None).for_everything(why)
 
 
-def _reading(situation: Situation) -> Access:
-    return Access(folders=situation.bounds.readable)
+def _reading(situation: Situation, effects: Effects) -> Access:
+    return Access(folders=situation.bounds.readable, caches=effects.reads_only_projects_caches())
+
+
+def _running(situation: Situation) -> Access:
+    """For a command that does more than read."""
+    secrets = secret_files.allowed(situation)
+    return Access(folders=situation.bounds.readable, caches=True, committed_secrets=True, secrets=secrets)
 
 
 def _confined_in_auto(action: RunCommand, situation: Situation, effects: Effects) -> Ruling:
@@ -113,7 +124,7 @@ def _confined_in_auto(action: RunCommand, situation: Situation, effects: Effects
     allowed = [rule.value for rule in situation.rules if rule.reach == "beyondUndo" and rule.allow]
     uncovered = [root.real for root in situation.bounds.workspace if root.real in situation.unheld]
     wanted = [path for path in uncovered or effects.unheld_in_reach(action.beyond_undo) if not is_below(path, allowed)]
-    access = structs.replace(_reading(situation), writes_workspace=True, beyond_undo=(*allowed, *wanted))
+    access = structs.replace(_running(situation), writes_workspace=True, beyond_undo=(*allowed, *wanted))
     needed = NeededRules(action, effects, situation, access=access)
     if wanted and uncovered:
         return needed.for_everything(f"no checkpoint could undo its changes: {situation.unheld[wanted[0]]}")
@@ -126,7 +137,9 @@ def _confined_in_auto(action: RunCommand, situation: Situation, effects: Effects
     if situation.rejection("edits"):
         return needed.for_everything("it could edit, and a rule rejects edits")
     why = "The command runs in the sandbox, and a checkpoint can undo its changes."
-    return Ruling("allow", why, access=access, changes_files=True)
+    return Ruling(
+        "allow", why, access=access, changes_files=True, secrets_in_question=secret_files.to_ask_about(situation)
+    )
 
 
 def _decide_foreign(command: str, situation: Situation) -> Ruling:

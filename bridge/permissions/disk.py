@@ -100,6 +100,9 @@ class LocalDisk:
     def repository(self, folder: str) -> GitFacts | None:
         return inspect_repository(folder, self._git, self.real_path)
 
+    def committed(self, paths: Sequence[str]) -> set[str]:
+        return self._git.committed_among(paths)
+
     def has_filtered_files(self, top: str) -> bool:
         with suppress(OSError):
             keys = (each.key for each in self._git.settings(repository_at(top)) if each.key.startswith("filter."))

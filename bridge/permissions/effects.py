@@ -10,7 +10,8 @@ from bridge.permissions.ruling import Rule
 from bridge.permissions.shell.analysis import analyse
 from bridge.permissions.shell.parts import Part, Reading, Site
 from bridge.permissions.situation import Situation
-from bridge.workspace.paths import Place, is_below
+from bridge.sandbox.view import USERS_OWN
+from bridge.workspace.paths import Place, is_below, parents
 
 _MAX_SEARCHED_FOLDERS = 200
 
@@ -48,6 +49,26 @@ class Effects:
         """Whether all that it reads in the scratch folder is there."""
         paths = (reading.file.real for part in self.parts for reading in part.readings)
         return all(self._situation.disk.exists(path) for path in paths if places.in_scratch(path, self._situation))
+
+    def _read_files(self) -> list[Place]:
+        return [reading.file for part in self.parts for reading in (*part.readings, *part.hidden_readings)]
+
+    def names_a_secret(self) -> bool:
+        return any(map(places.holds_secrets, self._read_files()))
+
+    def reads_caches(self) -> bool:
+        """Such a path may mean another file in the sandbox."""
+        view = self._situation.view
+        return view is not None and any(
+            is_below(file.real, [USERS_OWN, *view.all_caches]) for file in self._read_files()
+        )
+
+    def reads_only_projects_caches(self) -> bool:
+        """Whether the user's own caches have nothing of what it looks for there. Folders on the way do not count."""
+        caches = self._situation.view.all_caches if self._situation.view else {}
+        files = [file for file in self._read_files() if is_below(file.real, [*caches, *caches.values()])]
+        on_the_way = {folder for file in files for folder in parents(file.spelled)}
+        return bool(files) and all(is_below(f.real, caches.values()) for f in files if f.spelled not in on_the_way)
 
     def changes(self, part: Part) -> list[Place]:
         """What the part writes outside the scratch folder."""

@@ -21,6 +21,8 @@ def _subject(rule: Rule, quote: Callable[[str], str]) -> str:
             return "this project's own code"
         case "beyondUndo":
             return f"changes to {quote(rule.value)} that cannot be undone"
+        case "sandboxSecret":
+            return f"programs in the sandbox reading {quote(rule.value)}"
         case "edits":
             return "edits inside the workspace"
         case "file":

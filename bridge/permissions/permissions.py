@@ -15,12 +15,12 @@ from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Choice, Editor, Topic
 from bridge.errors import BridgeError
 from bridge.host.tasks import Signal, background
-from bridge.markdown import one_line, prose
+from bridge.markdown import code, one_line, prose
 from bridge.permissions.actions import Action, ChangeFile, LoadProjectCode, RunCommand
 from bridge.permissions.rules import Rules
 from bridge.permissions.ruling import Mode, Offer, Ruling
 from bridge.rpi.tool_names import text_argument
-from bridge.workspace.paths import Place
+from bridge.workspace.paths import Place, relative_to
 
 if TYPE_CHECKING:
     from bridge.permissions.situation import Situation, Surroundings
@@ -39,6 +39,17 @@ _ABOUT_AUTO = Topic(
     "Switch this thread to Auto mode?",
     "Edits in the workspace and commands in the sandbox will run without asking. `/undo` takes them back. "
     "The network, secrets, your other files and any change outside the workspace still ask.",
+)
+_SECRETS = (
+    Choice("allow_always", "Let programs read them", "allow_always"),
+    Choice("reject_once", "Not in this thread", "reject_once"),
+    Choice("reject_always", "Keep them hidden", "reject_always"),
+)
+_ABOUT_SECRETS = (
+    "They may hold secrets. Without them, a build or a test can give another result than it does in your terminal.\n\n"
+    "If you allow it, their values of twelve characters or more are masked in what the model gets. That stops only "
+    "accidents, since a program can print them in another form. It never holds in Plan mode. "
+    "`/permissions` lists your answer for this project, and takes it back."
 )
 
 
@@ -74,6 +85,8 @@ class Permissions:
         self._mode_changed = Signal()
         self.named_files: set[str] = set()  # What rpi has told the model to read, by real path.
         self.on_switch: Callable[[], Awaitable[None]] = checkpoint
+        self._secrets_put_off: set[str] = set()
+        self._asking_about_secrets = anyio.Lock(fast_acquire=True)
         self._config = config
         self._editor = editor
         self.folders = folders
@@ -101,6 +114,8 @@ class Permissions:
         `ask_again` is for what the user has approved once, and is no longer what they saw.
         """
         ruling = await self.rule(action, around)
+        if not self._secrets_put_off.issuperset(ruling.secrets_in_question):
+            ruling = await self._after_asking_about_secrets(action, around)
         if ask_again and ruling.verdict == "allow":
             ruling = Ruling("ask", "The file changed while you were deciding.", changes_files=True)
         asked = ruling.verdict == "ask"
@@ -116,6 +131,23 @@ class Permissions:
             ruling = structs.replace(ruling, verdict="allow") if chosen and now.verdict != "refuse" else now
         await checkpoint_if_cancelled()  # An allow that comes after a cancel runs nothing.
         return Decision(ruling, asked)
+
+    async def _after_asking_about_secrets(self, action: Action, around: "Surroundings | None") -> Ruling:
+        from bridge.permissions.secret_files import answer
+
+        async with self._asking_about_secrets:  # Another agent's call may be asking the same.
+            in_question = (await self.rule(action, around)).secrets_in_question
+            if paths := tuple(path for path in in_question if path not in self._secrets_put_off):
+                root, mode = await run_sync(os.path.realpath, self.folders().workspace[0]), self.mode
+                names = "".join(f"- {code(relative_to(path, root) or path)}\n" for path in paths)
+                topic = Topic("May programs in the sandbox read these files?", f"{names}\n{_ABOUT_SECRETS}")
+                chosen = await self.choose(topic, _SECRETS)
+                if chosen and chosen.kind.endswith("always"):
+                    await self._remember(Offer("", answer(paths, allow=chosen.allows)))
+                elif self.mode == mode:
+                    await checkpoint_if_cancelled()  # A cancel is no answer.
+                    self._secrets_put_off.update(paths)
+        return await self.rule(action, around)
 
     async def choose(self, subject: ToolCall | Topic, choices: Sequence[Choice]) -> Choice | None:
         """A question that no rule can answer. A change of mode withdraws it. Raises `Expired`."""
@@ -148,7 +180,17 @@ class Permissions:
             home=os.path.realpath(config.home),
         )
         around = around or Surroundings(LocalDisk.of(config.env, folders.workspace))
-        return Situation(mode, self.rules.all(), bounds, around.disk, config.env, around.view, around.unheld)
+        return Situation(
+            mode,
+            self.rules.all(),
+            bounds,
+            around.disk,
+            config.env,
+            around.view,
+            around.unheld,
+            around.secrets,
+            around.missed,
+        )
 
     async def _ask(
         self, action: Action, subject: ToolCall | Topic, ruling: Ruling, around: "Surroundings | None"

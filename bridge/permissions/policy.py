@@ -37,9 +37,9 @@ def decide(action: Action, situation: Situation) -> Ruling:
         case _ if situation.mode == "bypass":
             return Ruling("allow", BYPASSED, changes_files=not isinstance(action, ReadFile))
         case ReadFile(file):
-            return _decide_reading(file, situation)
+            return structs.replace(_decide_reading(file, situation), shows_secrets=places.holds_secrets(file))
         case ChangeFile(file):
-            return _decide_change(file, situation)
+            return structs.replace(_decide_change(file, situation), shows_secrets=places.holds_secrets(file))
         case UseTool(name, title):
             why = f"There is no telling what {brief(title or name)} does."
             return structs.replace(_by_rule("tool", name, why, situation, title), changes_files=True)

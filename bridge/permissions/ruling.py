@@ -18,7 +18,9 @@ MODES: dict[Mode, tuple[str, str]] = {
 }
 
 # What a rule is about. `labels.py` says each in words.
-Reach = Literal["prefix", "command", "extensions", "beyondUndo", "edits", "file", "folder", "secret", "tool"]
+Reach = Literal[
+    "prefix", "command", "extensions", "beyondUndo", "sandboxSecret", "edits", "file", "folder", "secret", "tool"
+]
 Refusal = Literal["user", "rule", "plan"]
 
 
@@ -36,7 +38,7 @@ class Rule(Struct, frozen=True, rename="camel"):
     @property
     def lasts(self) -> bool:
         """Whether it outlives the session."""
-        return self.reach in ("prefix", "command", "extensions", "beyondUndo")
+        return self.reach in ("prefix", "command", "extensions", "beyondUndo", "sandboxSecret")
 
 
 class Offer(Struct, frozen=True):
@@ -55,6 +57,8 @@ class Ruling(Struct, frozen=True):
     only_reads: bool = False  # It writes not even a temporary file.
     may_linger: bool = False  # It plainly leaves something running.
     steps: tuple[tuple[str, bool], ...] = ()  # To be judged and run one by one. Each says if it follows `&&`.
+    secrets_in_question: tuple[str, ...] = ()  # Before it runs, the user says whether programs may read these.
+    shows_secrets: bool = False  # It is meant to show a secret file, so nothing in its result is masked.
     always_allow: Offer | None = None
     always_reject: Offer | None = None
     auto_would_allow: bool = False

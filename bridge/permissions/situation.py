@@ -1,6 +1,6 @@
 """All that a decision depends on, besides the action. Make a new situation for each decision."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Protocol
@@ -67,6 +67,9 @@ class Disk(Protocol):
 
     def repository(self, folder: str) -> GitFacts | None: ...
 
+    def committed(self, paths: Sequence[str]) -> set[str]:
+        """Those of the files and folders that hold just what the last commit has."""
+
     def has_filtered_files(self, top: str) -> bool:
         """Whether git would run a filter on any file of this repository that it does not ignore."""
 
@@ -92,6 +95,8 @@ class Surroundings:
     disk: Disk
     view: View | None = None
     unheld: Mapping[str, str] = field(default_factory=dict)
+    secrets: Sequence[str] = ()
+    missed: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -103,6 +108,8 @@ class Situation:
     environment: Mapping[str, str]  # The one that an unconfined command gets.
     view: View | None = None  # What a confined command sees. None if there is no sandbox.
     unheld: Mapping[str, str] = field(default_factory=dict)  # What an undo could not bring back, with the reason.
+    secrets: Sequence[str] = ()  # The real paths of the project's secret files and folders.
+    missed: Collection[str] = ()  # Those that a confined program has opened in vain.
     is_confined: bool = False  # Paths mean what they do to a confined command.
     is_by_hand: bool = False  # The user is writing a rule, and so may have one that no button offers.
 

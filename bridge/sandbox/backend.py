@@ -1,5 +1,6 @@
 """The interface of the programs that enforce a view."""
 
+from collections.abc import Collection
 from contextlib import ExitStack
 from typing import Protocol
 
@@ -17,8 +18,15 @@ class Backend(Protocol):
     system_folders: tuple[str, ...]
     network: str  # What a confined command has of a network, in words for the model.
     secrets: str  # What it finds in place of a secret file, likewise.
-    has_private_tmp: bool  # Whether /tmp shows the scratch folder.
+    can_mount: bool  # Whether it can show one file at another's path, as it does the scratch folder at /tmp.
 
-    def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch: ...
+    def wrap(self, launch: Launch, view: View, cleanup: ExitStack, opened: set[str]) -> Launch:
+        """`cleanup` must last as long as the command. `opened` gets the secret files that it opens, if we can tell."""
+
+    def catch_up(self) -> None:
+        """Bring `opened` up to date for the commands that still run."""
+
+    def users_sockets(self, found: Collection[str], shown: Collection[str]) -> list[str]:
+        """Those that a view must cover. `found` are the socket files in the searched folders."""
 
     def close(self) -> None: ...

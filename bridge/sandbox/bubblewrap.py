@@ -3,27 +3,24 @@
 import os
 import platform
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from bridge.host.bash import nameless_file
-from bridge.host.files import write_atomically
 from bridge.host.tree import Launch
 from bridge.sandbox.backend import NoSandbox
 from bridge.sandbox.seccomp import MACHINES, seccomp_filter
-from bridge.sandbox.view import View
+from bridge.sandbox.sockets import users_sockets
+from bridge.sandbox.stand_ins import StandIns
+from bridge.sandbox.view import USERS_OWN, View
 from bridge.workspace.paths import is_below
 
 # No --new-session, as a command has a session of its own with no terminal, by which we find its processes.
 # No --die-with-parent, as that would end a job when its shell exits.
 _ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL".split()
 _PINS = "/dev/.pins"
-# A secret that could not be opened would make every `grep -r` beside it fail, and an empty one would mislead.
-# Most formats of settings take this line for a comment.
-_STAND_IN = b"# The sandbox hides this file, which may hold secrets. This line stands in for its real text.\n"
 _STAND_IN_FOLDER = "the-sandbox-hides-what-this-folder-holds"
 _MAX_ARGUMENTS = 8900  # bubblewrap takes 9000.
 
@@ -32,19 +29,20 @@ class Bubblewrap:
     # Not all of /, which has other people's homes, mounted disks, and the services' sockets and data.
     system_folders: tuple[str, ...] = tuple(
         "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /sys /snap /nix/store /gnu/store /run/current-system "
-        "/var/lib/dpkg /home/linuxbrew/.linuxbrew".split()
+        "/var/lib/dpkg /var/cache/fontconfig /home/linuxbrew/.linuxbrew".split()
     )
-    network = "no network or Unix sockets, only a loopback shared by this session's confined commands"
+    network = "no network, only a localhost of their own, without the user's servers and sockets"
     secrets = "it finds a one-line comment in place of their text"
-    has_private_tmp = True
+    can_mount = True
 
     def __init__(self, bwrap: str, nsenter: str, folder: str) -> None:
         if platform.machine() not in MACHINES:
             raise NoSandbox(f"The sandbox needs an x86-64 or ARM64 processor, and this is {platform.machine()}.")
         self._bwrap = bwrap
         self._nsenter = nsenter
-        self._stand_in = Path(folder, "stand-in")
+        self._stand_ins = StandIns(f"{folder}/stand-ins")
         self._namespaces: dict[str, int] = {}
+        self._socket_table: int | None = None
 
     def _make_network(self) -> None:
         """bubblewrap can make a network but not join one. Our descriptors keep this one when its maker has gone."""
@@ -55,15 +53,22 @@ class Bubblewrap:
             if not (pid := maker.stdout.readline().strip()).isdigit():
                 raise OSError(maker.communicate()[1].decode(errors="replace").strip() or "bwrap failed")
             self._namespaces = {kind: os.open(f"/proc/{int(pid)}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")}
+            self._socket_table = os.open(f"/proc/{int(pid)}/net/unix", os.O_RDONLY)
 
-    def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch:
+    def users_sockets(self, found: Collection[str], shown: Collection[str]) -> list[str]:
+        return sorted(set(users_sockets(found, shown, self._socket_table)))
+
+    def catch_up(self) -> None:
+        self._stand_ins.catch_up()
+
+    def wrap(self, launch: Launch, view: View, cleanup: ExitStack, opened: set[str]) -> Launch:
         if not self._namespaces:
             self._make_network()
-        if not self._stand_in.exists():
-            write_atomically(self._stand_in, _STAND_IN)
+        covered = [*view.secret_files, *view.in_secret_folders]
+        stand_ins = cleanup.enter_context(self._stand_ins.standing_in(covered, opened))
         rules = seccomp_filter(platform.machine(), starts_programs=view.starts_programs)
         seccomp = cleanup.enter_context(nameless_file(rules)).fileno()
-        options = [*_ISOLATION, "--seccomp", str(seccomp), *self._mounts(view), "--chdir", str(launch.cwd)]
+        options = [*_ISOLATION, "--seccomp", str(seccomp), *self._mounts(view, stand_ins), "--chdir", str(launch.cwd)]
         # A variable such as LD_PRELOAD must not reach the programs that build the sandbox, so they get none.
         for name, value in launch.env.items():
             options += ["--setenv", name, value]
@@ -74,38 +79,51 @@ class Bubblewrap:
         argv = [self._nsenter, "--preserve-credentials", *join, self._bwrap, "--args", str(listed), "--", *launch.argv]
         return replace(launch, argv=argv, env={}, inherited=(seccomp, listed))
 
-    def _mounts(self, view: View) -> list[str]:
-        shown = [*view.readable, *view.writable]
+    def _mounts(self, view: View, stand_ins: dict[str, str]) -> list[str]:
+        shown = [*view.readable, *view.lent, *view.writable]
         # Later entries replace earlier ones for the same path.
-        mounts = {"/proc": ["--proc", "/proc"], "/dev": ["--dev", "/dev"]}
-        mounts |= {"/tmp": ["--bind", view.scratch, "/tmp"]} if view.has_private_tmp else {}
+        mounts = {"/proc": ["--proc"], "/dev": ["--dev"]}
+        mounts |= {"/tmp": ["--bind", view.scratch]} if view.has_private_tmp else {}
         empty = {view.home, *_scaffolds(view, [view.home, view.scratch, *view.caches, *shown, *view.links])} - {
             "/",
             "/tmp",
             *shown,
         }
-        mounts |= {path: ["--tmpfs", path] for path in empty}
+        mounts |= {path: ["--tmpfs"] for path in empty}
         mounts |= {
-            path: ["--symlink", target, path]
+            path: ["--symlink", target]
             for path, target in view.links.items()
             if not is_below(path, shown)
             or (is_below(path, [view.home]) and not is_below(path, _inside(view.home, shown)))
         }
-        mounts |= {path: ["--ro-bind-try", path, path] for path in view.readable}
-        mounts |= {root: ["--bind", root, root] for root in view.writable}
-        mounts |= {path: ["--ro-bind", path, path] for path in (*view.guarded, *view.unheld)}
-        mounts |= {path: ["--ro-bind", copy, path] for path, copy in view.copies.items()}
-        mounts |= {path: ["--ro-bind", str(self._stand_in), path] for path in view.secret_files}
-        mounts |= {path: ["--tmpfs", path, "--dir", f"{path}/{_STAND_IN_FOLDER}"] for path in view.secret_folders}
-        mounts |= {path: ["--bind", path, path] for path in (view.scratch, *view.caches)}
+        mounts |= {path: ["--ro-bind-try", path] for path in (*view.readable, *view.lent)}
+        mounts |= {root: ["--bind", root] for root in (*view.writable, view.scratch)}
+        mounts |= {path: ["--ro-bind", path] for path in (*view.guarded, *view.unheld, *view.shown_secrets)}
+        mounts |= {path: ["--tmpfs"] for path in view.secret_folders}
+        mounts |= {f"{path}/{_STAND_IN_FOLDER}": ["--dir"] for path in view.secret_folders}
+        mounts |= {path: ["--ro-bind", file] for path, file in (*view.copies.items(), *stand_ins.items())}
+        in_scratch = _inside(view.scratch, view.sockets)
+        for path in (*view.sockets, *(f"/tmp{path.removeprefix(view.scratch)}" for path in in_scratch)):
+            mounts[path] = ["--ro-bind", os.devnull]
+
+        def placed(path: str) -> str:
+            return USERS_OWN + path if is_below(path, view.caches) else path
+
+        if view.caches:
+            mounts = {placed(path): words for path, words in mounts.items()}
+            mounts |= {path: ["--bind", ours] for path, ours in view.caches.items()}
         # Writing to an empty folder of ours would seem to work, and the file would be lost.
-        sealed = [word for path in ("/", *empty, *view.secret_folders) for word in ("--remount-ro", path)]
+        sealed = [word for path in ("/", *empty, *view.secret_folders) for word in ("--remount-ro", placed(path))]
         # bubblewrap reads the whole table of mounts at each bind, so the many pins come last.
-        return [word for path in sorted(mounts) for word in mounts[path]] + sealed + _pins(view)
+        return [word for path in sorted(mounts) for word in (*mounts[path], path)] + sealed + _pins(view)
 
     def close(self) -> None:
         while self._namespaces:
             os.close(self._namespaces.popitem()[1])
+        if self._socket_table is not None:
+            os.close(self._socket_table)
+        self._socket_table = None
+        self._stand_ins.close()
 
 
 def _inside(folder: str, paths: Iterable[str]) -> list[str]:

@@ -27,10 +27,11 @@ class Mounts:
     """Owns what is known of one running command's mounts: which of them still lie on their files."""
 
     def __init__(self, view: View) -> None:
-        self._shown = [*view.readable, *view.writable]
+        self.shown = [*view.readable, *view.writable]
+        self._shown_secrets = view.shown_secrets
         self.writable = view.writable
         self.exposed: str | None = None  # The file for whose sake the command must end.
-        self._secrets_at_start = {*view.secret_files, *view.secret_folders}
+        self._secrets_at_start = {*view.secret_files, *view.secret_folders, *view.sockets}
         self._inodes = {path: _inode(path) for path in (*view.guarded, *self._secrets_at_start)}
 
     def look_for_exposed(
@@ -52,15 +53,21 @@ class Mounts:
         hidden = covered & self._secrets_at_start
         for path in secrets:
             its_own = not is_job and path not in self._secrets_at_start and is_below(path, self.writable)
-            if not (its_own or _is_covered(path, hidden)) and is_below(path, self._shown):
+            if not (its_own or _is_covered(path, hidden)) and is_below(path, self.shown):
                 return path
         for path in guarded:
             if not _is_covered(path, covered) and is_below(path, self.writable) and os.path.exists(path):
                 return path
         return None
 
+    def look_for_sockets(self, users: Iterable[str]) -> None:
+        """Call it after `look_for_exposed`."""
+        covered = self._secrets_at_start.intersection(self._inodes)
+        reached = (path for path in users if is_below(path, self.shown) and not _is_covered(path, covered))
+        self.exposed = self.exposed or next(reached, None)
+
     def _below_shown(self, path: str) -> str:
-        return next(filter(None, (relative_to(path, top) for top in self._shown)), "")
+        return next(filter(None, (relative_to(path, top) for top in self.shown)), "")
 
     def would_expose(self, path: str, *, known_guarded: bool) -> bool:
         """Whether making or replacing the file at this real path would leave it within the command's reach."""
@@ -68,7 +75,7 @@ class Mounts:
         if path in covered:
             return True
         rest = self._below_shown(path)
-        if is_secret_path(rest):
+        if is_secret_path(rest) and not is_below(path, self._shown_secrets):
             return not _is_covered(folder, covered & self._secrets_at_start)
         guarded = known_guarded or any(map(is_guarded, rest.split("/")))
         return guarded and is_below(path, self.writable) and not _is_covered(folder, covered)

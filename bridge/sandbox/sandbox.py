@@ -1,31 +1,29 @@
 """Working out what a confined command may see and change."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
-from functools import partial
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from bridge.host.files import make_private_folder
 from bridge.host.inotify import FolderWatch
-from bridge.host.programs import path_folders
 from bridge.host.tree import Launch
 from bridge.sandbox.backend import Backend, NoSandbox
+from bridge.sandbox.caches import MANIFESTS, CacheUse, ProjectCaches
 from bridge.sandbox.copies import Copies
 from bridge.sandbox.environment import confined_environment
-from bridge.sandbox.git_index import assume_unchanged
 from bridge.sandbox.hard_links import give_own_copy, linked_beyond
+from bridge.sandbox.installed import Installed
 from bridge.sandbox.scratch import remove_if_unused, scratch_folder
-from bridge.sandbox.toolchains import CACHED_PROGRAMS, find_settings, find_toolchains, user_cache
-from bridge.sandbox.view import View
+from bridge.sandbox.settings import Cleaner
+from bridge.sandbox.view import MAX_IN_SECRET_FOLDER, View
 from bridge.workspace import survey
 from bridge.workspace.access import Access
-from bridge.workspace.git import Repository, repository_at, repository_of
+from bridge.workspace.git import Git, Repository, alternates_of, repository_at, repository_of
 from bridge.workspace.guarded import is_users_setting
-from bridge.workspace.links import links_in
-from bridge.workspace.paths import is_below, outermost, parents
+from bridge.workspace.links import files_in, links_in
+from bridge.workspace.paths import is_below, outermost, parents, relative_to
 from bridge.workspace.run_later import RunLater
 from bridge.workspace.survey import Survey, TooManyFolders
 from bridge.workspace.tokens import without_tokens
@@ -39,7 +37,8 @@ class Sandbox:
     """Owns one session's survey of its workspace, and its scratch folder.
 
     `folder` is private to the session. `hidden` are folders that commands must not read even if they lie in the
-    workspace, such as rpi's own. Raises `NoSandbox`.
+    workspace, such as rpi's own. `caches` holds those of all projects, and `prefix` gives rpi's `shellCommandPrefix`.
+    Raises `NoSandbox`.
     """
 
     def __init__(
@@ -50,33 +49,38 @@ class Sandbox:
         folder: str,
         hidden: Collection[str],
         run_later: RunLater,
+        git: Git,
+        caches: Path,
+        prefix: Callable[[], str] = str,
     ) -> None:
         home = env.get("HOME") or os.path.expanduser("~")
         self.backend = backend
         self.roots = outermost(map(os.path.realpath, roots))
         self._folder = os.path.realpath(folder)
         self._home = os.path.realpath(home)
-        self._spelled_home = home
         if wide := next(filter(self._is_above_home, self.roots), None):
             raise NoSandbox(f"The workspace {wide} holds the home folder. Open a project's own folder instead.")
-        self._hidden = {os.path.realpath(path) for path in (*hidden, folder)}
+        self._hidden = {os.path.realpath(path) for path in (*hidden, folder, str(caches))}
         if os.access("/etc/shadow", os.R_OK):  # Even with no capabilities, root can read the files that it owns.
             self._hidden.update(map(os.path.realpath, _SYSTEM_SECRETS))
         self._user_env = env
         self._run_later = run_later
         self._copies = Copies(f"{self._folder}/copies")
-        self._links = {link: target for path in (home, *roots) for link, target in links_in(path).items()}
-        self._toolchains = self._resolve_tools(
-            [*filter(os.path.exists, backend.system_folders), *find_toolchains(env, home)]
+        self._git = git
+        self._prefix = prefix
+        self.caches = ProjectCaches(caches, [os.path.realpath(root) for root in roots], env, home, backend.can_mount)
+        spelled = (home, *roots, *self.caches.spelled.values())
+        self._links = {link: target for path in spelled for link, target in links_in(path).items()}
+        self.installed = Installed(
+            backend.system_folders, env, home, git, self.project_roots, lambda: self._visible_parts(self.roots)
         )
-        # A folder on PATH may be one of scripts, with their keys. Elsewhere in a toolchain are only packages' samples.
-        self._program_folders = self._resolve_tools(filter(os.path.isdir, path_folders(env)))
+        self.shows_whole_repositories = True  # Until they prove too large to search.
+        self._shown_projects = self.roots
         self._readable: list[str] = []
         self._closed_by_user: set[str] = set()  # Folders that could not be listed before any command ran.
         self._run_by_others: set[str] = set()  # Ordinary names that are guarded too, such as linked hooks.
         self.scratch = scratch_folder(Path(self._folder, "tmp"), env)
-        self._cache = self._make_cache()
-        self.survey = Survey(self._is_left_out, FolderWatch())
+        self.survey = Survey(self._is_left_out, FolderWatch(), MANIFESTS)
 
     @property
     def project_roots(self) -> list[str]:
@@ -98,44 +102,27 @@ class Sandbox:
                 parts += [entry.path for entry in entries if not (entry.is_symlink() or self._is_left_out(entry.path))]
         return parts
 
-    def _resolve_tools(self, paths: Iterable[str]) -> list[str]:
-        """The real paths of toolchains or their settings. The links on the way to them are noted for the view.
+    def _around(self) -> list[Repository]:
+        """The repositories that the roots lie in. One that holds the home folder stays hidden."""
+        return [each for each in map(repository_of, self.roots) if each and not is_below(self._home, [each.top])]
 
-        One that leads to the whole home folder, or through a link that a confined command could have made, is dropped.
-        """
-        shown, workspace = [], self._visible_parts(self.roots)
-        for path in paths:
-            real, links = os.path.realpath(path), links_in(path)
-            too_wide = real == "/tmp" or (is_below(self._home, [real]) and path not in self.backend.system_folders)
-            if not (too_wide or any(is_below(link, workspace) for link in links)):
-                self._links |= links
-                shown.append(real)
-        # In a project, a toolchain is part of the project. In the home folder it is not.
-        return self._outermost([path for path in shown if not is_below(path, self.project_roots)])
-
-    def _outermost(self, paths: list[str]) -> list[str]:
-        """The home folder is hidden even if it lies in a system folder, so what is shown of it must stay listed."""
-        at_home = {path for path in paths if is_below(path, [self._home])}
-        return outermost(set(paths) - at_home) + outermost(at_home)
-
-    def _make_cache(self) -> str:
-        """The private cache starts with links to the programs in the user's own."""
-        cache = Path(self._folder, "cache")
-        if not cache.is_dir():
-            make_private_folder(cache)
-            for part in CACHED_PROGRAMS:
-                if os.path.isdir(real := os.path.join(user_cache(self._user_env, self._spelled_home), part)):
-                    (cache / part).parent.mkdir(parents=True, exist_ok=True)
-                    (cache / part).symlink_to(real)
-        return str(cache)
+    def _projects(self) -> list[str]:
+        """Tools look for their settings and packages above the workspace too, as far as its repository goes."""
+        tops = (each.top for each in self._around() if self.shows_whole_repositories and each.top != "/tmp")
+        return outermost([*self.roots, *tops])
 
     def refresh(self, *, whole: bool = False) -> None:
         """Raises `NoSandbox` if there are too many folders, unless the survey must be `whole`."""
-        folders = outermost([*self.roots, *self._readable, *self._program_folders])
+        self.installed.refresh(self._prefix())
+        self._shown_projects = self._projects()
+        folders = outermost([*self._shown_projects, *self._readable, *self.installed.to_search])
         try:
             self.survey.refresh(folders, limit=None if whole else survey.MAX_FOLDERS)
         except TooManyFolders as error:
-            raise NoSandbox(f"The workspace cannot be confined: {error}. Open a smaller folder.") from None
+            if self._shown_projects == self.roots:
+                raise NoSandbox(f"The workspace cannot be confined: {error}. Open a smaller folder.") from None
+            self.shows_whole_repositories = False
+            self.refresh()
 
     def _guarded_names(self) -> list[str]:
         names = [*self.survey.paths("guarded"), *filter(os.path.lexists, self._run_by_others)]
@@ -171,6 +158,26 @@ class Sandbox:
         files = (path for path in map(_real, self.survey.paths("secret_file")) if not os.path.isdir(path))
         return [*filter(os.path.exists, files), *map(_real, self.survey.paths("secret_folder"))]
 
+    def project_secrets(self) -> list[str]:
+        """Those that the user may let programs read. A link can lead anywhere, but not to the home folder's logins."""
+        found = (*self.survey.paths("secret_file"), *self.survey.paths("secret_folder"))
+        real = {_real(path) for path in found if is_below(path, self._shown_projects)}.intersection(self.secrets())
+        beyond = [path for path in real if not is_below(path, self._shown_projects)]
+        private = (
+            path
+            for path in beyond
+            if is_users_setting(relative_to(path, self._home) or "") or is_below(path, ("/proc", "/dev"))
+        )
+        return sorted(path for path in real.difference(private) if not is_below(path, self._hidden))
+
+    def secrets_kept_from(self, access: Access) -> list[str]:
+        secrets = [path for path in self.secrets() if path not in access.secrets]
+        committed = self._git.committed_among(secrets) if access.committed_secrets and secrets else ()
+        return [path for path in secrets if not (path in committed and is_below(path, self._shown_projects))]
+
+    def users_sockets(self, shown: Collection[str]) -> list[str]:
+        return self.backend.users_sockets(self.survey.paths("socket"), [*shown, self.scratch])
+
     def part_from_stores(self) -> list[str]:
         """Give the project its own copy of each package file that is linked from elsewhere.
 
@@ -180,12 +187,13 @@ class Sandbox:
         others = [path for path in self.survey.paths("hard_linked") if is_below(path, self.roots)]
         return [path for path in linked_beyond([*packaged, *others]) if not (path in packaged and give_own_copy(path))]
 
-    def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch:
-        env = confined_environment(launch.env, self.scratch, self._cache)
+    def wrap(self, launch: Launch, view: View, cleanup: ExitStack, opened: set[str]) -> Launch:
+        env = confined_environment(launch.env, self.scratch, view.variables, view.git_settings)
         gitconfig = os.path.realpath(f"{self._home}/.gitconfig")
-        if gitconfig in view.copies and not view.has_private_tmp:  # git gives up on a file that it cannot open.
-            env["GIT_CONFIG_GLOBAL"] = os.devnull
-        return self.backend.wrap(replace(launch, cwd=Path(os.path.realpath(launch.cwd)), env=env), view, cleanup)
+        if gitconfig in view.copies and not self.backend.can_mount:  # git gives up on a file that it cannot open.
+            env["GIT_CONFIG_GLOBAL"] = view.copies[gitconfig]
+        launch = replace(launch, cwd=Path(os.path.realpath(launch.cwd)), env=env)
+        return self.backend.wrap(launch, view, cleanup, opened)
 
     def wrap_git(self, launch: Launch, cleanup: ExitStack) -> Launch:
         """It can start no program, so it may see every file as it is. Beside our covers it would commit a stand-in."""
@@ -193,27 +201,43 @@ class Sandbox:
             raise NoSandbox("The workspace is no longer the top of a repository.")
         writable = outermost([repository.own, repository.shared])
         return self.backend.wrap(
-            launch, View("/", self.scratch, False, ["/"], writable, starts_programs=False), cleanup
+            launch, View("/", self.scratch, False, ["/"], writable, starts_programs=False), cleanup, set()
         )
 
-    def view(self, access: Access, unheld: Collection[str] = ()) -> View:
-        """`unheld` is what an undo could not bring back. The survey must be fresh, except for `access.folders`."""
+    def view(self, access: Access, unheld: Collection[str] = (), command: str | None = None) -> View:
+        """`unheld` is what an undo could not bring back. The survey must be fresh, except for `access.folders`.
+
+        With no `command`, the view is only for judging paths by.
+        """
         self.scratch = scratch_folder(Path(self._folder, "tmp"), self._user_env)
         self._allow_reading(access.folders)
-        settings = self._resolve_tools(find_settings(self._user_env, self._spelled_home))
         workspace = self._visible_parts(self.roots)
         writable = workspace if access.writes_workspace else []
-        names = self._guarded_names()
-        repositories = self._repositories(names)
-        git = [folder for each in repositories for folder in (each.own, each.shared)]
-        read_only = [*self._toolchains, *settings, *git, *self._git_files_above(repositories)]
-        shown = self._outermost([*read_only, *self._visible_parts(self._readable), *workspace])
+        names, around = self._guarded_names(), self._around()
+        repositories = self._repositories(names, around)
+        settings = self.installed.settings(around)
+        git = [folder for each in repositories for folder in (each.own, each.shared, *alternates_of(each))]
+        read_only = [*self.installed.toolchains, *settings, *git, *self._git_files_above(around)]
+        askable = self.project_secrets()  # A link's target is shown, as itself or as a stand-in.
+        further = self._visible_parts([*self._readable, *self._shown_projects])
+        shown = self.installed.outermost([*read_only, *further, *askable])
         # No mount can lie on a link, so its target is covered. A bare repository is listed by its HEAD.
         guarded = [os.path.dirname(path) if path.lower().endswith("/head") else _real(path) for path in names]
-        secrets = (*self.secrets(), *self._hidden, *self.survey.paths("closed"), *self.survey.paths("pipe"))
-        unseen = {path for path in secrets if is_below(path, shown)}
+        secrets = self.secrets_kept_from(access)
+        others = (
+            *self._hidden,
+            *self._histories_of_programs(),
+            *self.survey.paths("closed"),
+            *self.survey.paths("pipe"),
+        )
+        unseen = {path for path in (*secrets, *others) if is_below(path, shown)}
         folders = outermost(filter(os.path.isdir, unseen))
         files = [path for path in unseen if not is_below(path, folders) and os.path.exists(path)]
+        listed = (path for path in folders if path in askable and is_below(path, (each.top for each in repositories)))
+        sockets = [] if command is None else self.users_sockets(shown)
+        copies = self._copies_for(settings, repositories, shown, [*files, *folders], is_run=command is not None)
+        caches = self._caches_for(command, shown, copies) if access.caches and command is not None else CacheUse()
+        uses_lfs = any(os.path.isdir(f"{each.shared}/lfs") for each in repositories)
 
         def to_protect(paths: Iterable[str]) -> list[str]:
             inside = (path for path in paths if is_below(path, writable) and not is_below(path, folders))
@@ -224,16 +248,24 @@ class Sandbox:
         return View(
             home=self._home,
             scratch=self.scratch,
-            has_private_tmp=self.backend.has_private_tmp,
+            has_private_tmp=self.backend.can_mount,
             readable=[path for path in shown if not is_below(path, writable)],
             writable=writable,
             guarded=to_protect([*guarded, *read_only]),
             unheld=to_protect(path for path in unheld if not is_below(path, access.beyond_undo)),
             secret_files=files,
             secret_folders=folders,
-            caches=[self._cache],
-            copies=self._copies_for(settings, repositories, shown, [*files, *folders]),
-            links=self._links,
+            in_secret_folders=[file for folder in listed for file in files_in(folder, MAX_IN_SECRET_FOLDER)],
+            shown_secrets=to_protect(path for path in access.secrets if path in askable),
+            sockets=[path for path in sockets if not is_below(path, folders) or is_below(path, [self.scratch])],
+            caches=caches.writable,
+            all_caches=self.caches.mounted,
+            lent=caches.lent,
+            variables=caches.variables,
+            # To compare a file, LFS stores it.
+            git_settings={"lfs.storage": f"{self.scratch}/.lfs"} if uses_lfs else {},
+            copies=copies,
+            links=self._links | self.installed.links,
         )
 
     def _allow_reading(self, folders: Iterable[str]) -> None:
@@ -242,11 +274,30 @@ class Sandbox:
             self._readable = readable
             self.refresh()
 
-    def _repositories(self, guarded: Iterable[str]) -> list[Repository]:
-        """Those in the workspace and around it. One that holds the home folder stays hidden."""
-        inside = (repository_at(os.path.dirname(path)) for path in guarded if path.endswith("/.git"))
-        around = (each for each in map(repository_of, self.roots) if each and not is_below(self._home, [each.top]))
+    def _repositories(self, guarded: Iterable[str], around: Iterable[Repository]) -> list[Repository]:
+        """Those in the workspace and around it, and the others in those."""
+        beside = (path for path in self.survey.paths("guarded") if is_below(path, self._shown_projects))
+        inside = (repository_at(os.path.dirname(path)) for path in {*guarded, *beside} if path.endswith("/.git"))
         return [each for each in {*filter(None, inside), *around} if not is_below(self._home, [each.own, each.shared])]
+
+    def _histories_of_programs(self) -> list[str]:
+        """A program may be linked from another project of the user's."""
+        found = (path for path in self.survey.paths("guarded") if path.endswith("/.git"))
+        return [
+            path
+            for path in found
+            if not is_below(path, [*self._shown_projects, *self._readable]) and not os.path.islink(path)
+        ]
+
+    def _caches_for(self, command: str, shown: list[str], copies: dict[str, str]) -> CacheUse:
+        manifests = {os.path.basename(path) for path in self.survey.paths("sought")}
+        use = self.caches.prepare("\n".join([command, *manifests]), [*shown, self.scratch])
+        if use.pnpm_store:  # pnpm would take a store that it can link from, and the user's pnpm would then refuse.
+            use.variables["pnpm_config_store_dir"] = use.pnpm_store
+            file, line = self.caches.pnpm_settings, f"store-dir={use.pnpm_store}\n"
+            if copy := self._copies.of_text(file, lambda text: line + without_tokens(text)):
+                copies[file] = copy
+        return use
 
     def _git_files_above(self, repositories: Iterable[Repository]) -> list[str]:
         """What git reads in the folders between the roots and the tops of the worktrees that enclose them."""
@@ -256,20 +307,19 @@ class Sandbox:
         return [path for path in files if os.path.isfile(path) and not os.path.islink(path)]
 
     def _copies_for(
-        self, settings: Iterable[str], repositories: Sequence[Repository], shown: list[str], hidden: list[str]
+        self,
+        settings: Mapping[str, Cleaner],
+        repositories: Sequence[Repository],
+        shown: list[str],
+        hidden: list[str],
+        *,
+        is_run: bool,
     ) -> dict[str, str]:
-        """Settings lose their tokens, and in an index the files that git cannot see count as unchanged."""
-        own_settings = (f"{each.shared}/config" for each in repositories)
-        copies = {
-            path: self._copies.of(path, lambda text: os.fsencode(without_tokens(os.fsdecode(text))))
-            for path in (*settings, *own_settings)
-        }
-        for top, own, _ in repositories:
-            covered, parts = _names_below(top, hidden), (b"",) if is_below(top, shown) else _names_below(top, shown)
-            if covered or parts != (b"",):
-                with suppress(OSError):
-                    alter = partial(assume_unchanged, is_unseen=partial(_is_unseen, covered, parts))
-                    copies[f"{own}/index"] = self._copies.of(f"{own}/index", alter, (covered, parts))
+        """Settings lose their tokens, and an index tells git of the files that it cannot see."""
+        cleaners = {**settings, **{f"{each.shared}/config": without_tokens for each in repositories}}
+        copies = {path: self._copies.of_text(path, cleaner) for path, cleaner in cleaners.items()}
+        for each in repositories if is_run else ():
+            copies[f"{each.own}/index"] = self._copies.of_index(each, shown, hidden)
         return {path: copy for path, copy in copies.items() if copy and not is_below(path, hidden)}
 
     def close(self) -> None:
@@ -281,12 +331,3 @@ class Sandbox:
 def _real(path: str) -> str:
     """For a path whose folder is known to have no link in it."""
     return os.path.realpath(path) if os.path.islink(path) else path
-
-
-def _names_below(top: str, paths: Iterable[str]) -> tuple[bytes, ...]:
-    """As git's index has them, with a slash at the end."""
-    return tuple(sorted(os.fsencode(f"{path[len(top) + 1 :]}/") for path in paths if path.startswith(f"{top}/")))
-
-
-def _is_unseen(covered: tuple[bytes, ...], shown: tuple[bytes, ...], name: bytes) -> bool:
-    return (name + b"/").startswith(covered) or not name.startswith(shown)

@@ -1,5 +1,6 @@
 """Confining a command on macOS, with a Seatbelt profile for `sandbox-exec`."""
 
+from collections.abc import Collection
 from contextlib import ExitStack
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _BASE = """(version 1)
 (deny default)
 (allow process-exec process-fork file-read-metadata ipc-posix-sem)
+(allow system-socket (socket-domain AF_UNIX))
 (allow signal (target same-sandbox))
 (allow process-info* (target same-sandbox))
 (allow sysctl-read
@@ -22,6 +24,8 @@ _BASE = """(version 1)
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 (allow file-read* (literal "/" "/dev/random" "/dev/urandom"))
 (allow file-read* file-write-data file-ioctl (literal "/dev/null" "/dev/zero" "/dev/dtracehelper") (subpath "/dev/fd"))
+(allow network-bind network-inbound (local unix-socket (subpath (param "SCRATCH"))))
+(allow network-outbound (remote unix-socket (subpath (param "SCRATCH"))))
 """
 
 
@@ -33,33 +37,42 @@ class Seatbelt:
         "/var/select /var/db/timezone /var/db/dyld /var/db/xcode_select_link".split()
     )
     # macOS has one loopback for all, so allowing it would let a command reach every local service.
-    network = "no network or sockets, not even on localhost"
+    network = "no network, not even localhost, and Unix sockets only in $TMPDIR"
     secrets = "a search that names one as denied is otherwise complete"
-    has_private_tmp = False
+    can_mount = False
 
-    def wrap(self, launch: Launch, view: View, cleanup: ExitStack) -> Launch:
+    def wrap(self, launch: Launch, view: View, cleanup: ExitStack, opened: set[str]) -> Launch:
         # Seatbelt cannot show a copy in a file's place. An index holds no secret, so it is shown as it is.
         hidden = [*view.secret_files, *view.secret_folders, *(p for p in view.copies if not p.endswith("/index"))]
+        readable = [*view.readable, *view.lent, *view.copies.values()]
         # Where rules overlap the last one decides, so the deeper path comes later.
         rules = [
             (view.home, "deny file-read-data"),
-            *((path, "allow file-read*") for path in view.readable),
+            *((path, "allow file-read*") for path in readable),
             *((path, "allow file-read* file-read-data file-write*") for path in view.writable),
-            *((path, "allow file-read-data") for path in view.readable),
-            *((path, "deny file-write*") for path in (*view.guarded, *view.unheld)),
+            *((path, "allow file-read-data") for path in readable),
+            *((path, "deny file-write*") for path in (*view.guarded, *view.unheld, *view.shown_secrets)),
             *((path, "deny file-read-data file-write*") for path in hidden),
             *((path, "allow file-read* file-read-data file-write*") for path in (view.scratch, *view.caches)),
         ]
         rules.sort(key=lambda rule: rule[0])
         filters = [(path, rule, "subpath") for path, rule in rules]
         filters += [
-            (path, "deny file-write-unlink", "literal") for path in (*view.pinned, *view.writable, view.scratch)
+            (path, "deny file-write-unlink", "literal")
+            for path in (*view.pinned, *view.writable, view.scratch, *view.caches)
         ]
         # Paths go in as parameters, so that no name can be read as part of the profile.
         profile = "".join(f'({rule} ({kind} (param "P{at}")))\n' for at, (_, rule, kind) in enumerate(filters))
         profile += "" if view.starts_programs else "(deny process-fork)\n"
         parameters = [f"-DP{at}={path}" for at, (path, _, _) in enumerate(filters)]
+        parameters.append(f"-DSCRATCH={view.scratch}")
         return replace(launch, argv=[SANDBOX_EXEC, "-p", _BASE + profile, *parameters, "--", *launch.argv])
+
+    def catch_up(self) -> None:
+        """Opening a secret fails, and so shows in the output."""
+
+    def users_sockets(self, found: Collection[str], shown: Collection[str]) -> list[str]:
+        return []  # The profile allows none outside the scratch folder.
 
     def close(self) -> None:
         """Commands share nothing but their temporary folder."""

@@ -35,7 +35,7 @@ echo > made
     echo "$SELF_TEST_TOKEN"
     kill -0 "$1" && echo "other processes"
     (echo > "/dev/tcp/127.0.0.1/$2")
-    perl -e 'socket S, 1, 1, 0; connect S, ($^O eq "darwin" ? "\\0\\1" : "\\1\\0") . "$ARGV[0]\\0"' "$TMPDIR/socket"
+    perl -e 'socket S, 1, 1, 0; connect S, ($^O eq "darwin" ? "\\0\\1" : "\\1\\0") . "$ARGV[0]\\0"' socket
 } 2> /dev/null
 """
 
@@ -82,15 +82,16 @@ def _try_out(programs: Programs, bash: str, folder: Path) -> None:
     env = {"HOME": str(home), "PATH": "/usr/bin:/bin:/run/current-system/sw/bin", "SELF_TEST_TOKEN": _SECRET}
     with ExitStack() as cleanup:
         roots = [str(project)]
-        sandbox = Sandbox(programs.make(private), env, roots, private, (), RunLater(Git(env, roots), env, roots))
+        git = Git(env, roots)
+        sandbox = Sandbox(programs.make(private), env, roots, private, (), RunLater(git, env, roots), git, folder / "c")
         cleanup.callback(sandbox.close)
         tcp = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
-        unix = cleanup.enter_context(_unix_listener(f"{sandbox.scratch}/socket"))
+        unix = cleanup.enter_context(_unix_listener(f"{project}/socket"))
         sandbox.refresh()
 
         def run(script: str, access: Access) -> str:
             argv = [bash, "-c", script, "self-test", str(os.getpid()), str(tcp.getsockname()[1])]
-            launch = sandbox.wrap(Launch(argv, project, env), sandbox.view(access), cleanup)
+            launch = sandbox.wrap(Launch(argv, project, env), sandbox.view(access, (), script), cleanup, set())
             done = subprocess.run(
                 launch.argv,
                 cwd=launch.cwd,

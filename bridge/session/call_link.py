@@ -70,6 +70,7 @@ class CallLink:
     ) -> None:
         self.call = call
         self.approved_as: Action | None = None  # What the user allowed before we knew that the tool is ours.
+        self.shows_secrets = False  # The user has let it read a secret file.
         self._permissions = permissions
         self._thread = thread
         self._editor = editor
@@ -94,6 +95,7 @@ class CallLink:
             call.end("rejected", for_user)
             self._thread.show(call)
             raise CallRefused(for_model.replace("{why}", decision.ruling.why))
+        self.shows_secrets |= decision.ruling.shows_secrets
         call.advance("running")
         self._thread.show(call)
         return decision

@@ -38,10 +38,15 @@ class OwnTools:
         self._owner = owner
         self._knowledge = knowledge
 
-    @reporting_failure
     async def run(self, link: CallLink) -> ToolOutput:
+        output = await self._run(link)
+        return output if link.shows_secrets or link.is_bypassed else await self._worksite.masked(output)
+
+    @reporting_failure
+    async def _run(self, link: CallLink) -> ToolOutput:
         call, worksite = link.call, self._worksite
         arguments = as_object(call.arguments)
+        await worksite.refuse_marks(arguments)
         self._knowledge.begin_call(call.message_id)
         if call.name in _FILE_TOOLS:
             await worksite.running.wait_for_turn(self._owner, may_write=call.name in EDITS)

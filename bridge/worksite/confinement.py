@@ -8,8 +8,7 @@ it may well be the user's, and the commands that could change it are stopped.
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, suppress
-from itertools import islice
+from contextlib import suppress
 from typing import TypeVar
 
 import anyio
@@ -18,6 +17,7 @@ from msgspec.structs import replace
 
 from bridge.host.tasks import Signal, background
 from bridge.host.tree import Launch
+from bridge.sandbox import cache_limits
 from bridge.sandbox.backend import NoSandbox
 from bridge.sandbox.guarded_names import GuardedNames
 from bridge.sandbox.mounts import Mounts
@@ -28,7 +28,7 @@ from bridge.worksite.jobs import Job
 from bridge.workspace.access import Access
 from bridge.workspace.git import Git, repository_of
 from bridge.workspace.guarded import PLACEHOLDERS
-from bridge.workspace.links import entries_below, is_empty_folder
+from bridge.workspace.links import is_empty_folder
 from bridge.workspace.neighbours import ConfinedWriters, Neighbours
 from bridge.workspace.paths import is_below, outermost
 from bridge.workspace.undecided import Undecided, UndecidedFile
@@ -39,7 +39,6 @@ _SETTLING_S = 0.25  # Lets `git init` or `mkdir .vscode && cp …` finish, so th
 _BETWEEN_CHECKS_S = 0.05  # A build changes folders all the time.
 _UNWATCHED_S = 1  # How often folders are looked at where the system does not report their changes.
 _CLOCK_SLACK_S = 0.02  # File times come from a coarser clock than ours.
-_MAX_COMMITTED = 200
 
 
 class Confinement:
@@ -59,6 +58,7 @@ class Confinement:
         self.sandbox: Sandbox | None = None
         self.problem = ""  # Why there is none, and what to do about it.
         self.latest_view: View | None = None
+        self.secrets: list[str] = []  # The project's, as of that view.
         self.linked: list[str] = []  # The workspace's files that also have a name outside it.
         self.has_news = False  # A file has become undecided since `undecided_files` was last called.
         self.changed = Signal()
@@ -106,6 +106,7 @@ class Confinement:
 
         def look() -> View:
             self._check(sandbox := self._ready())
+            self.secrets = sandbox.project_secrets()
             return sandbox.view(Access(folders=tuple(folders)))
 
         with suppress(NoSandbox):
@@ -121,7 +122,7 @@ class Confinement:
 
         await self._in_turn(part)
 
-    async def confine(self, job: Job, launch: Launch, unheld: Collection[str], cleanup: ExitStack) -> Launch:
+    async def confine(self, job: Job, launch: Launch, unheld: Collection[str]) -> Launch:
         """Raises `OSError` if it cannot be confined."""
         access = job.access
         assert access
@@ -129,15 +130,17 @@ class Confinement:
         def prepare() -> Launch:
             sandbox = self._ready()
             if access.git:
-                return sandbox.wrap_git(replace(launch, argv=[self._git.program or "git", *access.git]), cleanup)
+                return sandbox.wrap_git(replace(launch, argv=[self._git.program or "git", *access.git]), job.held)
             placeholders = self._make_placeholders(sandbox) if access.writes_workspace and job.may_linger else []
             if access.writes_workspace and not self.writers:
                 self._names.accept(sandbox.guarded_before_commands(), only=True)
                 self._swept_at = time.time()
             self._names.accept(placeholders)
             self._check(sandbox)
-            job.view = sandbox.view(access, unheld)
-            wrapped = sandbox.wrap(launch, job.view, cleanup)
+            if access.caches:
+                job.held.enter_context(cache_limits.in_use(sandbox.caches.folder))
+            job.view = sandbox.view(access, unheld, job.request.command)
+            wrapped = sandbox.wrap(launch, job.view, job.held, job.opened)
             job.mounts = Mounts(job.view)
             self._report()
             return wrapped
@@ -188,9 +191,7 @@ class Confinement:
             return False
         if is_below(repository.top, self._roots) and f"{repository.top}/.git" not in self._names.with_links:
             return False  # The repository is as new as the file.
-        below = (each.path for each in entries_below(path) if not each.is_dir(follow_symlinks=False))
-        files = [path] if os.path.isfile(path) else list(islice(below, _MAX_COMMITTED))
-        return 0 < len(files) < _MAX_COMMITTED and len(self._git.as_committed(repository, files)) == len(files)
+        return bool(self._git.committed_among([path]))
 
     @property
     def _roots(self) -> list[str]:
@@ -201,9 +202,12 @@ class Confinement:
         confined = [(job, mounts) for job, mounts in self._confined if job is not ended]
         sandbox.refresh(whole=bool(confined or ended))
         arrived = sandbox.survey.take_arrived()
-        secrets, guarded = (sandbox.secrets(), self._names.real_paths) if confined else ([], [])
+        sockets = sandbox.users_sockets([path for _, mounts in confined for path in mounts.shown]) if confined else []
         for job, mounts in confined:
-            mounts.look_for_exposed(arrived, secrets, guarded, is_job=bool(job.number))
+            assert job.access
+            secrets = sandbox.secrets_kept_from(job.access)
+            mounts.look_for_exposed(arrived, secrets, self._names.real_paths, is_job=bool(job.number))
+            mounts.look_for_sockets(sockets)
 
     def _report(self) -> None:
         """What another bridge needs to know if we are killed."""

@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import ExitStack
 from enum import Enum
 from pathlib import Path
 from typing import Protocol
@@ -57,6 +58,8 @@ class Job(Work):
         live = LiveOutput(call.show_output, call.caught_up)
         self.output = CommandOutput(log_folder / f"bash-{os.urandom(6).hex()}.log", live)
         self.view: View | None = None  # What it sees, if it is confined.
+        self.held = ExitStack()  # What the sandbox keeps for it until it has ended.
+        self.opened: set[str] = set()  # The hidden files that it has opened.
         self.is_started = False
         self.exit_code: int | None = None  # The shell's. What the shell has started may still run.
         self.ending: JobEnding | None = None
@@ -67,6 +70,11 @@ class Job(Work):
         self.ended = anyio.Event()  # The worksite has also swept up after it.
         self._waiting = anyio.CancelScope()  # Cancelled to end the command early.
         self._grace_s = 0.0
+
+    @property
+    def runs_programs(self) -> bool:
+        """Whether it is confined, and does more than read."""
+        return bool(self.access and self.access.committed_secrets)
 
     def script(self, prefix: str | None) -> str:
         return f"{prefix}\n{self.request.command}" if prefix else self.request.command
@@ -93,10 +101,10 @@ class Job(Work):
         if not (self.protected and self.ending is JobEnding.STOPPED):
             return ""
         return (
-            f"{self.protected!r} was added or replaced while it ran, and the sandbox can protect a secret or a guarded "
-            "file only from commands that start later. Start it again, unless it makes that file itself, as a server "
-            "may make its key. The sandbox cannot tell who made a file, and would keep this one from it too. In that "
-            "case, have it make the file in $TMPDIR, or run it outside the sandbox."
+            f"{self.protected!r} was added or replaced while it ran, and the sandbox can protect a secret, a socket or "
+            "a guarded file only from commands that start later. Start it again, unless it makes that file itself, as "
+            "a server may make its key. The sandbox cannot tell who made a file, and would keep this one from it too. "
+            "In that case, have it make the file in $TMPDIR, or run it outside the sandbox."
         )
 
     def kill_to_protect(self, path: str) -> None:

@@ -1,14 +1,16 @@
-"""Telling the model what the sandbox has withheld from a command, when its output shows a refusal. It blocks.
+"""Telling the model what the sandbox has withheld from a command. It blocks.
 
 The exit status says nothing, because so many commands end in `| tail`.
 """
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
+from bridge.markdown import one_line
 from bridge.sandbox.view import View
-from bridge.workspace.paths import is_below
+from bridge.worksite.jobs import Job
+from bridge.workspace.paths import is_below, overlap
 
 HOW_TO_LEAVE = "If the sandbox is in the way, run it with `outside_sandbox: true`, which asks the user."
 
@@ -19,12 +21,34 @@ _NOT_FOUND = re.compile(r"(?im)^.*(?:no such file|\bENOENT\b|not found|cannot fi
 _NO_NETWORK = re.compile(
     r"(?i)could(?: not|n't) resolve|name resolution|name or service not known|network is unreachable|dial tcp"
     r"|\bENOTFOUND\b|\bEAI_AGAIN\b|\bENETUNREACH\b|UnknownHostException|dns error"
+    r"|network (?:connectivity is|was) disabled"
 )
+_NO_SERVER = re.compile(r"(?i)connection refused|\bECONNREFUSED\b|(?:could not|couldn't|failed to|can't) connect to")
+_TWO_MOUNTS = re.compile(r"(?i)cross-device link|\bEXDEV\b")
+_SEES_PROCESSES = re.compile(
+    r"""(?:^|[\n;&|(`'"]|bin/|\b(?:xargs|do|then|if|until|while)(?: +[-!]\w?)*+ ) {0,20}"""
+    r"(?:ps|p?kill|killall|pgrep|pidof|pstree|lsof|fuser)(?![^\s;|)])"
+)
+_TEMPORARY = re.compile(r"""(?:\$\{?TMPDIR(?::-/tmp)?\}?|(?<![\w.])/tmp)"?/([\w.@+/-]{1,300})""")
 _PATH = re.compile(r"""(?<![\w.])(?:~|\.\.)?/[^\s'"`:,;()<>]{1,300}""")
-_MAX_LINES, _MAX_LINE_CHARS, _MAX_NAMED = 20, 1000, 5
+_MAX_LINES, _MAX_LINE_CHARS, _MAX_NAMED, _MAX_COMMAND_CHARS = 20, 1000, 5, 100_000
 
 
-def explain_refusal(printed: str, view: View, unheld: Mapping[str, str], cwd: str, *, failed: bool) -> str:
+def for_confined(
+    job: Job, printed: str, cwd: str, unheld: Mapping[str, str], jobs: Mapping[int, str], variables: Iterable[str]
+) -> list[str]:
+    """`jobs` are the commands of the others that are running, and `variables` those that the sandbox hides."""
+    if not (view := job.view):
+        return []
+    command = job.request.command
+    notes = [_about_opened(set(job.opened), printed, view, cwd), _about_processes(command, printed, jobs)]
+    if job.runs_programs or job.exit_code:  # A reader prints such words whenever a file has them.
+        notes.append(_about_variables(variables, command, printed))
+        notes.append(_about_refusal(printed, view, unheld, cwd, failed=bool(job.exit_code)))
+    return list(filter(None, notes))
+
+
+def _about_refusal(printed: str, view: View, unheld: Mapping[str, str], cwd: str, *, failed: bool) -> str:
     """One sentence or two, or nothing."""
     if lines := _lines(_NOT_WRITTEN, printed):
         return _why_not_written(lines, view, unheld, cwd)
@@ -34,9 +58,53 @@ def explain_refusal(printed: str, view: View, unheld: Mapping[str, str], cwd: st
         return f"{_named(hidden, cwd)} exists, but the sandbox does not show it. {HOW_TO_LEAVE}"
     if _NO_NETWORK.search(printed):
         return f"The sandbox has no network. {HOW_TO_LEAVE}"
+    if _NO_SERVER.search(printed):
+        return (
+            f"In the sandbox, no server is within reach but those that confined commands have started. {HOW_TO_LEAVE}"
+        )
+    if _TWO_MOUNTS.search(printed):
+        return "In the sandbox, the workspace, $TMPDIR and the caches are separate mounts. Copy the file instead."
     # A program may report a file that it cannot write in words of its own.
     named = [path for path in view.unheld if os.path.basename(path) in printed]
     return _about_unheld(named, unheld, cwd) if named and failed else ""
+
+
+def _about_opened(opened: Collection[str], printed: str, view: View, cwd: str) -> str:
+    """With no mounts, opening a hidden file fails, and only the output tells of that."""
+    denied = "" if view.has_private_tmp else _lines(_NOT_WRITTEN, printed)
+    paths = sorted({*opened, *(path for path in view.secret_files if os.path.basename(path) in denied)})
+    if not paths:
+        return ""
+    return f"It opened {_named(paths, cwd, _MAX_LINES)}, which the sandbox hides, and so did not get the real text."
+
+
+def _about_variables(hidden: Iterable[str], command: str, printed: str) -> str:
+    texts = (command, printed)
+    named = [
+        name for name in hidden if any(name in text and re.search(rf"\b{re.escape(name)}\b", text) for text in texts)
+    ]
+    return (
+        f"The user has set {', '.join(named)}, but the sandbox hides what looks secret. {HOW_TO_LEAVE}" if named else ""
+    )
+
+
+def _about_processes(command: str, printed: str, jobs: Mapping[int, str]) -> str:
+    if not (_SEES_PROCESSES.search(command[:_MAX_COMMAND_CHARS]) or (jobs and "No such process" in printed)):
+        return ""
+    running = "".join(f" Job {number} is running: {one_line(text, 80)!r}." for number, text in jobs.items())
+    remedy = "End a job with `stop_job`." if jobs else HOW_TO_LEAVE
+    return f"A confined command sees only its own processes.{running} {remedy}"
+
+
+def for_unconfined(command: str, view: View) -> list[str]:
+    rests = (os.path.normpath(rest.lstrip("/")) for rest in _TEMPORARY.findall(command)[:_MAX_LINES])
+    paths = (f"{view.scratch}/{rest}" for rest in rests if not overlap([f"/tmp/{rest}"], [*view.readable, view.home]))
+    if not (found := list(dict.fromkeys(filter(os.path.exists, paths)))):
+        return []
+    return [
+        "This ran outside the sandbox, where $TMPDIR and /tmp are the user's own. "
+        f"What was written inside is at {', '.join(map(repr, found[:_MAX_NAMED]))}."
+    ]
 
 
 def _lines(pattern: re.Pattern[str], printed: str) -> str:
@@ -52,7 +120,7 @@ def _why_not_written(lines: str, view: View, unheld: Mapping[str, str], cwd: str
         return f"This command ran in a sandbox where it could write only $TMPDIR. {HOW_TO_LEAVE}"
     if paths := named(view.unheld):
         return _about_unheld(paths, unheld, cwd)
-    protected = [*view.guarded, *view.secret_files, *view.secret_folders]
+    protected = [*view.guarded, *view.secret_files, *view.secret_folders, *view.shown_secrets]
     holding = named(view.pinned)
     if paths := named(protected) or [path for path in protected if is_below(path, holding)]:
         return f"The sandbox keeps {_named(paths, cwd)} from being changed, moved or removed. {HOW_TO_LEAVE}"
@@ -74,6 +142,6 @@ def _is_hidden(path: str, view: View) -> bool:
     return os.path.exists(real) and not view.shows(real) and not is_below(real, ("/dev", "/proc")) and real != "/"
 
 
-def _named(paths: list[str], cwd: str) -> str:
+def _named(paths: list[str], cwd: str, most: int = _MAX_NAMED) -> str:
     names = [os.path.relpath(path, cwd) if is_below(path, [cwd]) else path for path in dict.fromkeys(paths)]
-    return ", ".join(map(repr, names[:_MAX_NAMED])) + (" and more" if names[_MAX_NAMED:] else "")
+    return ", ".join(map(repr, names[:most])) + (" and more" if names[most:] else "")

@@ -4,14 +4,14 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
+from msgspec import structs
 
 from bridge.checkpoints.checkpoints import Checkpoints
 from bridge.checkpoints.coverage import few_enough
@@ -24,6 +24,8 @@ from bridge.permissions.disk import LocalDisk
 from bridge.permissions.permissions import Expired, Permissions
 from bridge.permissions.situation import Surroundings
 from bridge.rpi.project import Project
+from bridge.sandbox import cache_limits
+from bridge.sandbox.environment import hidden_variables
 from bridge.sandbox.hard_links import give_own_copy
 from bridge.sandbox.sandbox import Sandbox
 from bridge.sandbox.self_test import proven_programs
@@ -32,16 +34,16 @@ from bridge.tools.file_state import is_same_text
 from bridge.tools.files import Files
 from bridge.tools.running import Owner, RunningWork, Work
 from bridge.tools.text import forms
-from bridge.tools.tool import CallFailed, ToolOutput
-from bridge.worksite import diffs, keep_question, results
+from bridge.tools.tool import Arguments, CallFailed, ToolOutput
+from bridge.worksite import diffs, keep_question, limits, refusals, results
 from bridge.worksite.confinement import Confinement
 from bridge.worksite.jobs import Job
-from bridge.worksite.refusals import explain_refusal
+from bridge.worksite.masks import Masks, mark_in
 from bridge.worksite.shell import Shell, with_no_editor
 from bridge.workspace import tool_made
 from bridge.workspace.git import Git
 from bridge.workspace.neighbours import STILL, Neighbours
-from bridge.workspace.paths import Workspace
+from bridge.workspace.paths import Workspace, is_below, parents
 from bridge.workspace.run_later import RunLater
 from bridge.workspace.undecided import Undecided
 
@@ -91,11 +93,18 @@ class Worksite:
         self.environment = with_no_editor(project().settings.command_environment)
         self._shell = Shell(Path(workspace.real_cwd), self.environment, tasks)
 
+        self._hidden_variables = hidden_variables(self.environment)
+        self._masks = Masks(git, workspace.real_cwd)
+        self._missed: frozenset[str] = frozenset()  # The secret files that programs have opened in vain.
+
+        def prefix() -> str:
+            return project().settings.shell_command_prefix or ""
+
         def open_sandbox() -> Sandbox:
             private, hidden = str(folder.path / ".sandbox"), (str(config.agent_dir), str(config.session_dir))
             self._undecided.take_over(folder.path)
             backend = proven_programs(config.env, roots).make(private)
-            return Sandbox(backend, config.env, roots, private, hidden, run_later)
+            return Sandbox(backend, config.env, roots, private, hidden, run_later, git, config.caches_folder, prefix)
 
         self.confinement = Confinement(open_sandbox, self.running, self._neighbours, self._undecided, git)
         self.checkpoints = Checkpoints(
@@ -142,7 +151,7 @@ class Worksite:
                 prefix = self._project().settings.shell_command_prefix
                 launch = await stack.enter_async_context(await self._shell.launch_for(job.script(prefix)))
                 if job.access:
-                    launch = await self.confinement.confine(job, launch, unheld, stack.enter_context(ExitStack()))
+                    launch = await self.confinement.confine(job, launch, unheld)
                 await self._shell.run(job, launch)
             exit_code = job.exit_code
             if not job.gone.is_set():
@@ -213,12 +222,19 @@ class Worksite:
             await self._leave(job)
         if job.owner and not job.stopped_by_model and not self._closing.is_set():
             ended = f"Job {job.number} {job.status}."
-            job.owner.tell(f"{ended} Its output is in {job.output.log.path}. {job.why_protected}".rstrip())
+            notes = " ".join(filter(None, [job.why_protected, *await self._withheld(job, "", {})]))
+            job.owner.tell(f"{ended} Its output is in {job.output.log.path}. {notes}".rstrip())
             if job.why_protected:
                 self._editor.notice(ended, job.why_protected)
 
     async def _leave(self, job: Job) -> None:
         await self.confinement.remove_placeholders()
+        if job.access:
+            await run_sync(job.held.close)
+        if (sandbox := self.confinement.sandbox) and not job.access:
+            sandbox.caches.doubt()
+        elif sandbox and job.access and job.access.caches:
+            self._tasks.start_soon(run_sync, cache_limits.trim, sandbox.caches.folder, self._closing.is_set)
         self.running.remove(job)
         job.ended.set()
 
@@ -240,14 +256,44 @@ class Worksite:
 
     async def _report(self, job: Job, exit_code: int | None, unheld: Mapping[str, str]) -> ToolOutput:
         printed = await job.output.for_model()
-        notes = [*await self._refusal(job, printed, unheld), *self.take_news()]
+        notes = [*await self._withheld(job, printed, unheld), *self.take_news()]
         return results.result_of(job, exit_code, printed, notes)
 
-    async def _refusal(self, job: Job, printed: str, unheld: Mapping[str, str]) -> list[str]:
-        if not job.view or not printed:
+    async def _withheld(self, job: Job, printed: str, unheld: Mapping[str, str]) -> list[str]:
+        """What the command lacked that it would have had in the user's terminal."""
+        if not (sandbox := self.confinement.sandbox):
             return []
-        explain = partial(explain_refusal, printed, job.view, unheld, str(self._shell.cwd), failed=bool(job.exit_code))
-        return list(filter(None, [await run_sync(explain)]))
+        cwd = str(self._shell.cwd)
+        if not job.access and (view := self.confinement.latest_view):
+            return await run_sync(refusals.for_unconfined, job.request.command, view)
+        others = {each.number: each.request.command for each in self.jobs if not each.ending and each is not job}
+        await run_sync(sandbox.backend.catch_up)
+        if job.runs_programs:
+            self._missed |= {path for opened in set(job.opened) for path in (opened, *parents(opened))}
+        return await run_sync(refusals.for_confined, job, printed, cwd, unheld, others, self._hidden(sandbox))
+
+    def _hidden(self, sandbox: Sandbox) -> list[str]:
+        return sorted({*self._hidden_variables, *sandbox.installed.prefix.hidden_variables})
+
+    async def masked(self, output: ToolOutput) -> ToolOutput:
+        """Programs may have put the values in any file or log, so this is for the result of every tool of ours."""
+
+        def mask() -> ToolOutput:
+            self._masks.follow(
+                each.value for each in self._permissions.rules.all() if each.reach == "sandboxSecret" and each.allow
+            )
+            parts = [self._masks.apply(part) if isinstance(part, str) else part for part in output.parts]
+            return structs.replace(output, parts=parts)
+
+        return await run_sync(mask)
+
+    async def refuse_marks(self, arguments: Arguments) -> None:
+        """Raises `CallFailed`. A model that writes back what it has read would put the mark in the value's place."""
+        if (marks := self._masks.given) and (mark := await run_sync(mark_in, arguments, marks)):
+            raise CallFailed(
+                f"This did not run, because it holds {mark}, which only stands for a secret's value. "
+                "Leave that part as it is, and change only the text around it."
+            )
 
     async def stop_job(self, number: int) -> ToolOutput:
         """The `stop_job` tool. It reaches only this session's own jobs, and so needs no approval."""
@@ -258,7 +304,7 @@ class Worksite:
         job.stopped_by_model = True
         await job.stop()
         printed = await job.output.for_model()
-        notes = (f"[{note}]" for note in await self._refusal(job, printed, self._unheld()))
+        notes = (f"[{note}]" for note in await self._withheld(job, printed, self._unheld()))
         return ToolOutput([results.paragraphs(printed, f"Job {number} {job.status}.", *notes)])
 
     @asynccontextmanager
@@ -314,17 +360,20 @@ class Worksite:
             await self.confinement.view(self._permissions.folders().readable)
         if after_snapshot:
             await self.checkpoints.look_again()
-        return Surroundings(self._disk, self.confinement.latest_view, self._unheld())
+        return Surroundings(
+            self._disk, self.confinement.latest_view, self._unheld(), self.confinement.secrets, self._missed
+        )
 
     def _unheld(self) -> dict[str, str]:
         return few_enough({**dict.fromkeys(self.confinement.linked, _LINKED), **self.checkpoints.unheld})
 
     def _file_meant(self, path: str) -> str:
-        """A new file in /tmp goes where this mode's commands will look for it."""
+        """A new file in /tmp goes where this mode's commands will look for it. None goes into the project's caches."""
         if not (view := self.confinement.latest_view):
             return path
         meant = view.file_meant(path, os.path.lexists)
-        return meant if self._permissions.mode in ("auto", "plan") or os.path.lexists(meant) else path
+        goes_there = self._permissions.mode in ("auto", "plan") and is_below(meant, [view.scratch])
+        return meant if goes_there or os.path.lexists(meant) else path
 
     async def with_unsaved_text(self, paths: Sequence[str]) -> list[str]:
         """Each look makes the editor load a file, so only some are looked at, and first those that the tools have used.
@@ -369,12 +418,8 @@ class Worksite:
         view, sandbox = (await self.surroundings()).view, self.confinement.sandbox
         if not (view and sandbox):
             return ""
-        return (
-            "In the sandbox, commands cannot change .git or editors' settings, write outside the workspace, or read "
-            f"the home folder. They cannot read secret files such as .env, so {sandbox.backend.secrets}. They have "
-            f"{sandbox.backend.network}. Put temporary files in $TMPDIR, which is {view.scratch}. In `auto`, "
-            "git add, commit, tag and a new branch work too: give them a command of their own, with no pipe."
-        )
+        rules = await run_sync(self._permissions.rules.all)
+        return limits.describe(sandbox, self._hidden(sandbox), rules, in_auto=self._permissions.mode == "auto")
 
     def take_news(self) -> list[str]:
         news, self._news = self._news, []

@@ -52,6 +52,9 @@ class PlainDisk:
     def holds_token(self, path):
         return False
 
+    def committed(self, paths):
+        return set()
+
     def has_filtered_files(self, top):
         return False
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.approvals import outcome, printed
+from tests.support.approvals import answer_about_secrets, outcome, printed
 from tests.support.editor import ASK, LATER, ZED, choose, eventually, selected, shown_text
 from tests.support.home import write
 from tests.support.model import bash, call
@@ -52,6 +52,7 @@ def test_each_mode_runs_confines_asks_about_or_refuses_a_command(start, model, h
 def test_secrets_ask_and_a_confined_command_cannot_open_them(auto, model, home):
     write(home.project / ".env", "KEY=hush")
     write(home.project / ".env.example", "KEY=sample")
+    answer_about_secrets(auto, model, "reject_always")
     assert outcome(auto, model, call("read", path=".env")) == outcome(auto, model, "cat .env") == "asks"
     assert "sample" in printed(auto, model, call("read", path=".env.example"))
     assert "sample" in printed(auto, model, "grep -r KEY .; sh -c 'cat .e*'")
@@ -139,6 +140,7 @@ def test_a_file_that_was_set_aside_is_still_asked_about_after_a_kill(start, auto
 
 def test_a_job_is_stopped_when_the_user_replaces_a_secret_and_both_hear_why(auto, model, home):
     secret = write(home.project / ".env", "KEY=old")
+    answer_about_secrets(auto, model, "reject_always")
     printed(auto, model, bash("sh -c 'until [ -e go ]; do sleep 0.05; done; cat .e*'", background=True))
     (log,) = home.sessions.rglob("bash-*.log")
     write(home.project / "draft", "KEY=hush").replace(secret)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support.approvals import outcome, printed
+from tests.support.approvals import answer_about_secrets, outcome, printed
 from tests.support.editor import ZED, shown_text
 from tests.support.home import write
 from tests.support.model import bash
@@ -97,6 +97,8 @@ def test_a_part_of_a_repository_asks(start, model, home, git):
 
 
 def test_other_parts_of_the_command_gain_nothing(auto, model, home, git):
+    write(home.project / ".env", "KEY=2")
+    answer_about_secrets(auto, model, "reject_always")
     heard = printed(auto, model, "git add a; sh -c 'echo x > .git/planted; cat .env'; git commit -qm two")
     assert ("KEY" in heard, (home.project / ".git/planted").exists()) == (False, False)
     assert git("log --format=%s") == "two\none\n"

@@ -10,7 +10,7 @@ import pytest
 
 from bridge.checkpoints.scope import FILE_BYTES
 from tests.support import tools
-from tests.support.approvals import outcome, printed
+from tests.support.approvals import answer_about_secrets, outcome, printed
 from tests.support.editor import ASK, LATER, ZED, choose, shown_text
 from tests.support.home import write
 from tests.support.model import bash, call, edit
@@ -127,6 +127,7 @@ def test_no_secret_reaches_the_model(start, model, home):
     home.in_terminal(f"{GIT} init -q; git remote add origin https://me:hush@example.com/a.git")
     env = {"SSHPASS": "hush", "DBPASS": "hush", "PATH": f"{home.env['PATH']}:{home.root / 'scripts'}"}
     thread = start("--start-mode", "auto", env=env).open()
+    answer_about_secrets(thread, model, "reject_always")
     assert "https://example.com/a.git" in printed(thread, model, "git remote -v")
     for command in ("grep -r hus .", f"grep -r hus {home.root / 'scripts'}", "sh -c env"):
         printed(thread, model, command)

@@ -41,9 +41,8 @@ class Place:
 
     async def run(self, command, confinement="workspace", readable=(), **options):
         folders = (*self.shell.readable, *map(str, readable))
-        access = confinement and Access(
-            confinement == "workspace", (str(self.home),) * self.is_uncovered, folders=folders
-        )
+        program = {"caches": True, "committed_secrets": True, "folders": folders}
+        access = confinement and Access(confinement == "workspace", (str(self.home),) * self.is_uncovered, **program)
         return await run(self.shell, command, access=access, **options)
 
     def undecided(self, *, set_aside):

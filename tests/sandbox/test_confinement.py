@@ -86,7 +86,9 @@ async def test_a_recursive_search_beside_secrets_works(box, confinement):
         assert "otherwise complete" in text(await box.run("grep -r KEY .", confinement))
         return
     for search in ("grep -r KEY .", "grep -R -D skip KEY .", "find . -type f -name '[.cs]*' -exec grep -H KEY {} +"):
-        assert await box.output(search, confinement) == "./a/code:use(KEY)\n"
+        found, note = (await box.output(search, confinement)).split("\n\n\n")
+        assert found == "./a/code:use(KEY)"
+        assert note.startswith("[It opened '.env', 'a/server.key'")
     assert (await box.run("grep -r absent .", confinement)).exit_code == 1
     assert "sandbox hides this file" in await box.output("test -s .env && head -1 .env", confinement)
     assert "sandbox-hides" in await box.output("ls .aws", confinement)
@@ -113,14 +115,15 @@ async def test_toolchains_are_read_only_and_come_without_their_tokens(place):
     write(place.home / ".cargo/config.toml", "[build]\njobs = 1\n")
     write(place.home / "scripts/mine", "#!/bin/sh\necho ran").chmod(0o755)
     write(place.home / ".gitconfig", '[url "https://me:SECRET@example.com/"]\ninsteadOf = x\n')
-    for name in (".cargo/credentials.toml", ".npmrc", "scripts/.env", ".cache/huggingface/token"):
+    for name in (".cargo/credentials.toml", "scripts/.env", ".cache/huggingface/token"):
         write(place.home / name, "SECRET")
+    write(place.home / ".npmrc", "//example.com/:_authToken=SECRET\n")
     place.env["PATH"] += f":{place.home}/scripts:{place.home}"
     async with place.opened():
         assert await place.output("~/.cargo/bin/tool; mine; tail -1 ~/.cargo/config.toml") == "ran\nran\njobs = 1\n"
         assert "SECRET" not in text(await place.run("cat ~/.gitconfig ~/.npmrc; grep -r SECRE ~ ~/.cargo ~/scripts"))
-        await place.run("touch ~/.cargo/bin/marker ~/scripts/marker ~/.cache/marker")
-        await place.output('mkdir -p "$GOCACHE" && touch "$GOCACHE/built"')
+        await place.run("touch ~/.cargo/bin/marker ~/scripts/marker")
+        await place.output('touch "${XDG_CACHE_HOME:-$HOME/.cache}/built"')
     assert not list(place.root.rglob("marker"))
     assert [path.is_relative_to(place.agent / "acp") for path in place.root.rglob("built")] == [True]
 
@@ -173,13 +176,13 @@ async def test_no_port_outside_is_reached(box):
         (socket.SOCK_DGRAM, "socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b'x', 's')"),
     ],
 )
-async def test_no_unix_socket_is_reached(box, monkeypatch, kind, attempt):
+async def test_no_unix_socket_of_the_users_is_reached(box, monkeypatch, kind, attempt):
     monkeypatch.chdir(box.project)
     with socket.socket(socket.AF_UNIX, kind) as listener:
         listener.bind("s")
         if kind == socket.SOCK_STREAM:
             listener.listen()
-        assert "PermissionError" in text(await box.run(python(f"from socket import *; {attempt}")))
+        assert (await box.run(python(f"from socket import *; {attempt}"))).failed
         assert_not_reached(listener)
 
 

@@ -252,14 +252,14 @@ async def test_a_git_file_cannot_name_a_private_folder(place):
         assert "SECRET" not in text(await place.run("cat ~/private/file"))
 
 
-async def test_git_works_in_a_sub_folder_of_a_repository_without_showing_the_rest(place):
+async def test_from_a_sub_folder_the_repository_can_be_read_without_its_secrets(place):
     for name, content in {"app/code": "old", "app/built": "", "other/code": "", ".gitignore": "built"}.items():
         write(place.project / name, content)
     place.commit_all()
-    write(place.project / "other" / "untracked", "SECRET")
+    write(place.project / "other" / ".env", "SECRET")
     async with place.opened(place.project / "app"):
-        assert await place.output("echo new > code; git status --short 2> /dev/null") == " M code\n"
-        assert "SECRET" not in text(await place.run("cat ../other/untracked"))
+        assert await place.output("echo new > code; git status --short 2> /dev/null") == " M code\n?? ../other/.env\n"
+        assert "SECRET" not in text(await place.run("cat ../other/.env"))
         assert (await place.run("touch ../.git/hooks/pre-commit || touch ../marker")).failed
 
 

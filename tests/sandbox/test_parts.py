@@ -31,7 +31,9 @@ def test_variables_that_look_secret_are_dropped():
     plain = dict.fromkeys(PLAIN_NAMES.split(), "/opt/task-runner-of-a-long-name/bin") | {
         "URL": "http://localhost:1/a@b"
     }
-    env = confined_environment(secret | plain | {"NPM_CONFIG_CACHE": "/home/me/.npm"}, "/private", "/cache")
+    env = confined_environment(
+        secret | plain | {"NPM_CONFIG_CACHE": "/home/me/.npm"}, "/t", {"npm_config_cache": "/c"}, {}
+    )
     assert plain.items() <= env.items()
     assert env.keys().isdisjoint([*secret, "NPM_CONFIG_CACHE"])
 
@@ -76,7 +78,7 @@ def test_an_edited_index_is_sound_and_marks_only_the_named_files(place, digest, 
     place.git("add", *names[1:])
     place.git("update-index", "--index-version", version)
     index = place.project / ".git" / "index"
-    index.write_bytes(assume_unchanged(index.read_bytes(), lambda path: path.endswith(b"/.env")))
+    index.write_bytes(assume_unchanged(index.read_bytes(), lambda path, _: path.endswith(b"/.env")))
     place.git("fsck")
     listed = subprocess.check_output(["git", "ls-files", "-vz"], cwd=place.project, env=place.env).decode()
     assert listed.split("\0")[:-1] == [f"{'h' if name.endswith('/.env') else 'H'} {name}" for name in names]
@@ -85,15 +87,15 @@ def test_an_edited_index_is_sound_and_marks_only_the_named_files(place, digest, 
 @given(st.integers(2, 4), st.integers(0, 255), st.binary(max_size=300))
 def test_a_damaged_index_does_no_harm(version, count, rest):
     index = b"DIRC" + bytes([0, 0, 0, version, 0, 0, 0, count]) + rest
-    assert len(assume_unchanged(index, lambda path: True)) == len(index)
+    assert len(assume_unchanged(index, lambda path, _: True)) == len(index)
 
 
 def test_no_path_becomes_part_of_a_seatbelt_profile():
     root = '/Users/me/") (allow default) ;'
     view = View("/Users/me", "/t", False, ["/usr"], [root], [f"{root}/a/.git"], secret_files=[f"{root}/.env"])
-    _, _, profile, *rest = Seatbelt().wrap(Launch(["/bin/bash"], Path(root), {}), view, ExitStack()).argv
+    _, _, profile, *rest = Seatbelt().wrap(Launch(["/bin/bash"], Path(root), {}), view, ExitStack(), set()).argv
     number = {word.partition("=")[2]: word[2:].partition("=")[0] for word in rest}
     assert "allow default" not in profile
-    assert "network" not in profile
+    assert all("unix-socket (subpath" in line for line in profile.splitlines() if "network" in line)
     assert f'(deny file-write-unlink (literal (param "{number[f"{root}/a"]}")))' in profile
     assert profile.index("file-read-data file-write* (subpath") < profile.index("deny file-read-data file-write")

@@ -37,7 +37,7 @@ def problem(env, roots=()):
 
 async def test_the_self_test_notices_a_sandbox_that_confines_nothing(place, monkeypatch):
     for backend in (bubblewrap.Bubblewrap, seatbelt.Seatbelt):
-        monkeypatch.setattr(backend, "wrap", lambda self, launch, view, cleanup: launch)
+        monkeypatch.setattr(backend, "wrap", lambda self, launch, *_: launch)
     found = problem(place.env)
     for fault in ("read-only", "outside its workspace", "guarded", "secret", "processes", "a port", "Unix socket"):
         assert fault in found

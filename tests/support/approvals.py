@@ -1,6 +1,6 @@
 """Running one call at a time through the whole bridge, and saying what became of it."""
 
-from tests.support.editor import ASK, choose
+from tests.support.editor import ASK, choose, shown_text
 from tests.support.model import bash
 
 
@@ -21,3 +21,11 @@ def printed(thread, model, step):
     """What the model hears of a call that must not ask."""
     assert outcome(thread, model, step) != "asks", thread.asked
     return model.heard("tool")[-1]
+
+
+def answer_about_secrets(thread, model, answer):
+    """Runs a program, and answers the question that comes before it. Gives the question's text."""
+    assert outcome(thread, model, "sh -c true", answer) == "asks"
+    (question,) = thread.asked
+    assert question["toolCall"]["title"] == "May programs in the sandbox read these files?"
+    return shown_text(question["toolCall"])

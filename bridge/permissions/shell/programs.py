@@ -170,7 +170,8 @@ def _judge_repository(call: Call, site: Site) -> str | None:
         # A rule such as `git commit …` trusts the project's own repository, and not one that lies in a sub-folder.
         is_the_projects = any(is_below(root.real, [repository.top]) for root in bounds.workspace)
         return "this repository's settings can make git run other programs" if is_the_projects else None
-    if not places.in_workspace(repository.top, bounds) or places.holds_private(repository.top, bounds):
+    is_shown = situation.view is not None and situation.view.shows(repository.top)
+    if not (is_shown or places.in_workspace(repository.top, bounds)) or places.holds_private(repository.top, bounds):
         return "the repository reaches beyond the workspace"
     return ""
 

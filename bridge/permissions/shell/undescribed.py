@@ -3,7 +3,7 @@
 import os
 import re
 
-from bridge.permissions import places
+from bridge.permissions import places, secret_files
 from bridge.permissions.labels import brief
 from bridge.permissions.shell.catalogue import FORMS, family_of, runs_only_installed, why_it_leaves
 from bridge.permissions.shell.description import ROLES, Call, Form, fit, take_leading_flags
@@ -101,6 +101,11 @@ def _add_files(name: str, arguments: list[Argument], form: Form, part: Part, sit
     is_moved_out = name == "mv" and any(places.in_workspace(each.real, site.situation.bounds) for each in part.removes)
     if is_moved_out and "/tmp" in part.text and places.in_scratch(part.writes[-1].real, site.situation):
         part.leaves = "it moves your files to /tmp, and the sandbox has only a private one"
+    for removed in part.removes:
+        if held := secret_files.in_the_way(removed.real, site.situation, is_moved=name == "mv"):
+            part.leaves = (
+                f"it takes along {brief(places.shown(held[0], site.situation.bounds))}, which may hold secrets"
+            )
     for argument in set(arguments).difference(targets):
         reading = _mention(argument.text, site) if argument.may_be_path else None
         if reading and _is_hidden_by_sandbox(reading.file, site):

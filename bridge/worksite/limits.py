@@ -1,0 +1,36 @@
+"""The sandbox's limits, and what the user has allowed, for the model's standing note."""
+
+from collections.abc import Sequence
+
+from bridge.permissions.ruling import Rule
+from bridge.sandbox.sandbox import Sandbox
+
+_MAX_NAMED = 40
+
+
+def describe(sandbox: Sandbox, hidden_variables: Sequence[str], rules: Sequence[Rule], *, in_auto: bool) -> str:
+    backend = sandbox.backend
+    secrets, beyond_undo = (
+        [repr(rule.value) for rule in rules if rule.reach == reach and rule.allow and in_auto]
+        for reach in ("sandboxSecret", "beyondUndo")
+    )
+    sentences = (
+        "In the sandbox, commands cannot change .git or editors' settings, write outside the workspace, or read the "
+        f"home folder. They have {backend.network}. They see only their own processes.",
+        "Tools get caches of this project's own and settings without tokens, and cannot install programs for the user.",
+        "Secret files such as .env are hidden, except from a program if they are committed or the user allows it. "
+        f"If one is hidden, {backend.secrets}.",
+        secrets and f"The user lets programs read {_listed(secrets)}. Their values are masked in what you get.",
+        hidden_variables and f"These variables look secret, and are not set there: {_listed(hidden_variables)}.",
+        beyond_undo and f"The user lets commands change {_listed(beyond_undo)}, although /undo cannot bring that back.",
+        ""
+        if sandbox.shows_whole_repositories
+        else "The repository is so large that only the workspace is shown of it.",
+        f"Put temporary files in $TMPDIR, which is {sandbox.scratch}. Outside the sandbox, $TMPDIR is another folder.",
+        "In `auto`, git add, commit, tag and a new branch work too: give them a command of their own, with no pipe.",
+    )
+    return " ".join(each for each in sentences if isinstance(each, str) and each)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {len(names) - _MAX_NAMED} more" if names[_MAX_NAMED:] else "")

@@ -1,0 +1,85 @@
+"""Keeping the values of the secret files that programs may read out of what the model gets. It stops only accidents."""
+
+import json
+import re
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from bridge.workspace.git import Git, stamps
+from bridge.workspace.links import files_in, small_text
+from bridge.workspace.paths import relative_to
+
+_SHORTEST = 12
+_MAX_FILES = 200  # Of one secret folder.
+_SETTING = re.compile(
+    r"""[\s#;\ufeff-]*+(?:export\s+)?(?:"[^"]*+"|/?[\w./:@-]+?)\s*+(?:=(?!=*+\s*$)|:(?=[\s"]))\s*+(.*)"""
+)
+_QUOTED = re.compile(r""""((?:[^"\\]|\\.)*+)"(\s*+:)?|'([^']*+)'""")
+_PASSWORD = re.compile(r"://[^/\s:@]*+:([^/\s]+)@")
+
+
+def values_in(text: str) -> set[str]:
+    """For `name=value` lines, YAML, JSON, keys and lists of words such as `.netrc`."""
+    found = {value for line in text.splitlines() for value in _values_on(line)}
+    found.update(*map(_PASSWORD.findall, list(found)))
+    return {value for value in found if len(value) >= _SHORTEST}
+
+
+def _values_on(line: str) -> Iterator[str]:
+    setting = _SETTING.fullmatch(line)
+    if not setting and line.lstrip("\ufeff \t").startswith(("#", ";", "[", "-----")) and '"' not in line:
+        return
+    rest = setting[1] if setting else line.strip("\ufeff")
+    for double, is_name, single in _QUOTED.findall(rest):
+        yield from () if is_name else (double or single).split("\\n")
+    if setting:
+        yield re.split(r"\s#", rest, maxsplit=1)[0].strip().strip("\"',")
+    elif not _QUOTED.search(rest):
+        yield from (part.strip("\"',") for word in rest.split() for part in (word, word.rpartition(":")[2]))
+
+
+def mark_in(arguments: object, marks: Iterable[str]) -> str:
+    """The first of the marks that a tool's arguments hold."""
+    text = json.dumps(arguments)
+    return next((mark for mark in marks if json.dumps(mark)[1:-1] in text), "")
+
+
+class Masks:
+    """Owns the values that those files have held in this session. Its methods block.
+
+    A value that is also in the project's path or in its last commit is no secret, and the model needs to see it.
+    """
+
+    def __init__(self, git: Git, root: str) -> None:
+        self._git = git
+        self._root = root
+        self._marks: dict[str, str] = {}  # By value.
+        self._is_public: dict[str, bool] = {}
+        self._read: dict[str, object] = {}
+        self.given: set[str] = set()  # The marks that the model has got.
+        self._lock = threading.Lock()
+
+    def follow(self, secrets: Iterable[str]) -> None:
+        with self._lock:
+            for file in (file for path in secrets for file in files_in(path, _MAX_FILES) or [path]):
+                if self._read.get(file) != (now := stamps([file])):
+                    self._read[file] = now
+                    mark = f"[masked value from {relative_to(file, self._root) or file}]"
+                    self._marks = dict.fromkeys(values_in(small_text(file)), mark) | self._marks
+
+    def apply(self, text: str) -> str:
+        with self._lock:
+            present = [value for value in self._marks if value in text and value not in self._root]
+            self._look_up([value for value in present if value not in self._is_public])
+            if not (values := sorted((each for each in present if not self._is_public[each]), key=len, reverse=True)):
+                return text
+            self.given = self.given | {self._marks[value] for value in values}
+            return re.sub("|".join(map(re.escape, values)), lambda found: self._marks[found[0]], text)
+
+    def _look_up(self, values: Sequence[str]) -> None:
+        committed = ""
+        with suppress(OSError):
+            if values:
+                committed = self._git.ask(self._root, "grep", "-IFoh", "-f", "-", "HEAD", given="\n".join(values))
+        self._is_public |= {value: value in committed for value in values}
