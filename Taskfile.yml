@@ -94,6 +94,10 @@ tasks:
       - "{{.PY}} -m tests.support.tools smoke"
       - "{{.PY}} build/pack.py {{.EXECUTABLE}} {{.SCRATCH}} dist"
 
+  check-pins:
+    desc: Check that every pin has a wheel on each platform of a release
+    cmds: ["{{.PY}} build/pins.py"]
+
   bench:
     desc: Time the executable beside the Rust bridge and pi-acp. Name measures after --
     deps: [build]

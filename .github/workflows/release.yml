@@ -49,7 +49,8 @@ jobs:
             dist/rpi-acp-*.stanza.json
 
   draft:
-    if: github.ref_type == 'tag'
+    # Also after a platform has failed, so that the others get their release. The run is then still marked as failed.
+    if: ${{ !cancelled() && github.ref_type == 'tag' }}
     needs: pack
     runs-on: ubuntu-24.04
     permissions:
@@ -66,6 +67,8 @@ jobs:
         run: |
           python3 build/registry.py dist
           cd dist
-          sha256sum ./*.tar.gz ./*.zip > SHA256SUMS
+          shopt -s nullglob
+          archives=(./*.tar.gz ./*.zip)
+          sha256sum "${archives[@]}" > SHA256SUMS
           gh release create "$GITHUB_REF_NAME" --draft --notes-file ../CHANGELOG.md \
-            ./*.tar.gz ./*.zip SHA256SUMS registry/rpi-acp-bridge/*
+            "${archives[@]}" SHA256SUMS registry/rpi-acp-bridge/*

@@ -11,8 +11,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from packaging.requirements import Requirement
-
+from build import pins
 from tests.support import tools
 from tests.support.home import windows_program
 
@@ -29,7 +28,6 @@ _MINGW = "x86_64-w64-mingw32-gcc"
 _PACKAGES = {"wine": ["wine", "wine64", "wine64-preloader"], _MINGW: ["gcc-mingw-w64-x86-64-win32"]}
 _RUST_SOURCE = RUST / "source" / "lib" / "rustlib" / "src" / "rust" / "library"
 _UTILITIES = "cat cp head ls mkdir mv printenv rm seq sleep sort tail tee touch tr wc yes"
-_PINS = tools.ROOT / "build" / "requirements.txt"
 
 
 def cargo_environment():
@@ -150,18 +148,11 @@ def _windows_package(prefix, package):
     tools.install_from_conda_forge(prefix, "--platform", "win-64", package)
 
 
-def _python(pins):
+def _python(wheels):
     _windows_package(PYTHON, "python=3.11")
     shutil.rmtree(PYTHON / "lib", ignore_errors=True)  # To Windows, this is a second `Lib`.
-    # pip would judge the markers by this machine.
-    windows = {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"}
-    requirements = [Requirement(line) for line in pins.splitlines() if not line.startswith("#")]
-    wanted = [
-        f"{each.name}{each.specifier}" for each in requirements if not each.marker or each.marker.evaluate(windows)
-    ]
-    wheels = ["--platform", "win_amd64", "--python-version", "3.11", "--only-binary=:all:", "--no-deps", "--upgrade"]
     target = PYTHON / "Lib" / "site-packages"
-    tools.run(sys.executable, "-m", "pip", "install", "--quiet", *wheels, "--target", target, "pip", *wanted)
+    tools.run(sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--target", target, *wheels, "pip")
 
 
 def _prefix():
@@ -188,7 +179,7 @@ def _prefix():
 
 
 def install_system():
-    _once(_python, "Installing Python for Windows", _PINS.read_text(encoding="utf-8"))
+    _once(_python, "Installing Python for Windows", pins.pip_arguments("windows-x86_64"))
     _once(_windows_package, "Installing bash for Windows", MSYS, "m2-bash")
     _once(_windows_package, "Installing Node for Windows", NODE, "nodejs=20")
     _once(_prefix, "Making Wine's drive")
