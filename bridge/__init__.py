@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+TYPE_CHECKING = False  # `typing` has a native part, and the executable imports this file before it can load one.
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from os import PathLike

@@ -23,6 +23,7 @@ class Environment:
     def __init__(self, env: Mapping[str, str], *, bypass: bool, start_mode: str | None) -> None:
         self.agent_dir = _folder(env, "RPI_CODING_AGENT_DIR")
         self.session_dir = _folder(env, "RPI_ACP_SESSION_DIR")
+        _folder(env, "RPI_ACP_CACHE_DIR")  # The executable has used it by now, unless it is wrong.
         self.bypass = bypass or is_on(env, "RPI_ACP_NO_PERMISSION_GATE")
         self.start_mode = read_start_mode(start_mode, bypass=self.bypass)
         self.approval_wait_s = _approval_wait(env)

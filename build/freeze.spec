@@ -59,8 +59,13 @@ needs = {}
 if sys.platform == "linux":
     binaries = [late_files.stripped(entry, SCRATCH) for entry in binaries if entry[2] != "SYMLINK"]
     linux_checks.record([source for _, source, _ in binaries + plugin + rpi], SCRATCH)
-    python = next(name for name, _, _ in binaries if name.startswith("libpython"))
-    binaries, needs = late_files.plan(binaries, python)
+    binaries, needs = late_files.plan(binaries, late_files.EARLY)
+elif sys.platform == "darwin":
+    # Of the data, the links and the framework's own files belong with the libraries.
+    layout = [entry for entry in datas if entry[2] == "SYMLINK" or ".framework/" in entry[0]]
+    binaries, needs = late_files.plan_for_macos(binaries + layout)
+    datas = [entry for entry in datas if entry not in layout]
+if sys.platform != "win32":
     basics = [entry for entry in datas if entry[0] == BASE_LIBRARY]
     # All other data files belong to the MCP SDK and its dependencies. Whichever is imported first unpacks them.
     sdk_files = [entry for entry in datas if entry not in basics + plugin and entry[2] == "DATA"]

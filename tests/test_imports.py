@@ -5,6 +5,8 @@ import subprocess
 import sys
 from collections import Counter
 
+import pytest
+
 from build import late_files
 from tests.support.home import write
 from tests.support.tools import ROOT
@@ -30,6 +32,17 @@ def test_the_server_is_imported_without_what_only_a_prompt_needs():
     assert later & imported == set()
     if sys.platform == "linux":  # Only there are the other native modules unpacked late.
         assert late_files.EARLY - imported == set()
+
+
+@pytest.mark.posix
+def test_late_unpacking_needs_no_native_module_itself():
+    """On macOS, the executable has only PyInstaller's own until then."""
+    script = (
+        "import sys; from bridge.frozen import bundle, late, leftovers\n"
+        "print(*(name for name, each in sys.modules.items() if getattr(each, '__file__', '').endswith('.so')))"
+    )
+    native = subprocess.check_output([sys.executable, "-S", "-c", script], cwd=ROOT, text=True).split()
+    assert set(native) - late_files.FOR_THE_LAUNCHER == set()
 
 
 def test_what_runs_before_a_session_opens_imports_no_slow_library(tmp_path):

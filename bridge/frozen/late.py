@@ -1,14 +1,16 @@
 """Native libraries that the frozen executable unpacks only when they are first imported.
 
 The launcher unpacks every file that it knows of before any of our code runs. So the build hides the large ones
-from it, as modules that hold bytes; `build/late_files.py` writes them, with the index.
+from it, as modules that hold bytes; `build/late_files.py` writes them, with the index. Where there is a
+cache, the unpack folder gets only links to the files in that.
 """
 
 import _imp
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from bridge.frozen import cache
 from bridge.frozen.bundle import UNPACKED
 
 BASE_LIBRARY = "base_library.zip"
@@ -46,30 +48,53 @@ def packed_rpi() -> str | None:
     return path if os.path.isfile(path) else None
 
 
+def cache_folder() -> str | None:
+    return cache.folder_for(__import__("_late_index").BUILD)
+
+
 def unpack(name: str) -> None:
     if name not in _needs:
         return
     assert UNPACKED
     _imp.acquire_lock()  # A finder holds it already, so a lock of our own could deadlock with it.
     try:
-        _own_folder(UNPACKED)
-        for relative, holders in _needs[name]:
+        cache.own_folder(UNPACKED)  # If a temp cleaner has removed it, another user could have taken its name.
+        files = {relative: _content(holders) for relative, holders in _needs[name]}
+        if not (missing := [relative for relative in files if not os.path.exists(os.path.join(UNPACKED, relative))]):
+            return
+        kept = _kept(files)
+        for relative in missing:
             path = os.path.join(UNPACKED, relative)
-            if not os.path.exists(path):
-                os.makedirs(os.path.dirname(path), exist_ok=True)
-                with open(os.open(f"{path}.part", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o700), "wb") as file:
-                    for holder in holders:
-                        file.write(__import__(holder).DATA)
-                        del sys.modules[holder]
-                os.replace(f"{path}.part", path)
-                # The finders remember folders as they were.
-                sys.path_importer_cache.pop(os.path.dirname(path), None)
+            if kept:
+                _link(path, os.path.join(kept, relative))
+            else:
+                cache.write(path, files[relative])
+            sys.path_importer_cache.pop(os.path.dirname(path), None)  # The finders remember folders as they were.
     finally:
         _imp.release_lock()
 
 
-def _own_folder(folder: str) -> None:
-    """If a temp cleaner has removed it, another user could have taken its name."""
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    if sys.platform != "win32" and os.lstat(folder).st_uid != os.geteuid():
-        raise PermissionError(f"{folder} belongs to another user")
+def _content(holders: list[str]) -> cache.Content:
+    def pieces() -> Iterator[bytes]:
+        for holder in holders:
+            __import__(holder)
+            yield sys.modules.pop(holder).DATA
+
+    return pieces
+
+
+def _kept(files: dict[str, cache.Content]) -> str | None:
+    """The cache, once it holds all these files: macOS looks for a module's libraries beside the module's real file."""
+    if folder := cache_folder():
+        try:
+            cache.keep(folder, files)
+        except OSError:  # A full disk or a read-only home must only make the start slower.
+            return None
+    return folder
+
+
+def _link(path: str, target: str) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    if os.path.islink(path):  # The cache has been emptied while we ran.
+        os.unlink(path)
+    os.symlink(target, path)

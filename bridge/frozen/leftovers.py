@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import suppress
 
+from bridge.frozen import cache, late
 from bridge.frozen.bundle import UNPACKED
 from bridge.host.locks import is_locked, locked
 
@@ -32,9 +33,17 @@ def sweep() -> None:
         for entry in entries:
             with suppress(OSError):
                 if entry.name.startswith("_MEI") and entry.path != UNPACKED and _is_abandoned(entry):
-                    import shutil  # Most starts find nothing to remove.
+                    _remove(entry.path)
+    if ours := late.cache_folder():
+        with suppress(OSError):
+            for folder in cache.unused_beside(ours):
+                _remove(folder)
 
-                    shutil.rmtree(entry.path)
+
+def _remove(folder: str) -> None:
+    import shutil  # Most starts find nothing to remove.
+
+    shutil.rmtree(folder)
 
 
 def _is_abandoned(folder: os.DirEntry[str]) -> bool:

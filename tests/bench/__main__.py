@@ -7,7 +7,7 @@ from tests.bench import approvals, confinement, features, goals, own_tools, snap
 MEASURES = {
     each.__name__: each
     for each in (
-        *(goals.start, goals.relay, goals.load, goals.approval, goals.latency, goals.memory),
+        *(goals.start, goals.opening, goals.relay, goals.load, goals.approval, goals.latency, goals.memory),
         *(own_tools.output, own_tools.safeguards, confinement.confinement, snapshots.snapshots, own_tools.sizes),
         *(features.listing, features.tools_and_pictures, features.mcp, features.methods),
         *(features.other_interfaces, features.terminal),

@@ -33,6 +33,19 @@ def start():
         compare("Start to the initialize answer", times["ours"], "Rust", times["Rust"])
 
 
+def opening():
+    """Needs no peer. Where libraries are cached, as on macOS, the first start fills the cache."""
+
+    def until_open():
+        with Client(commands()["ours"], home) as client:
+            client.open()
+            return client.answered - client.began
+
+    with world() as (home, _):
+        show("First start to an open session", until_open())
+        show("Later starts to an open session", interleaved(11, ours=until_open)["ours"])
+
+
 def relay():
     def burst(name, tokens):
         words = [f"w{number} " for number in range(tokens)]

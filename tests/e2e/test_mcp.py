@@ -290,7 +290,7 @@ def test_the_reference_servers_tools_resources_and_questions_work(start, model, 
 
 
 @pytest.mark.frozen
-@pytest.mark.linux  # Only there are they unpacked late.
+@pytest.mark.posix  # Only there are they unpacked late.
 def test_a_session_with_no_servers_loads_neither_the_sdk_nor_pillow(thread, home):
     thread.prompt("go")
     assert [path.name for path in home.temp.glob("_MEI*/*") if path.name.startswith(("pydantic", "PIL"))] == []
