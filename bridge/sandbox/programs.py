@@ -4,20 +4,16 @@ import os
 import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from bridge.host.programs import first_program, path_folders
 from bridge.sandbox.backend import Backend, NoSandbox
 from bridge.sandbox.bubblewrap import Bubblewrap
+from bridge.sandbox.remedies import LinuxSystem
 from bridge.sandbox.seatbelt import SANDBOX_EXEC, Seatbelt
 from bridge.workspace.links import links_in
 from bridge.workspace.paths import is_below
 
-_ON_LINUX = (
-    "It needs bubblewrap 0.5 or later, and unprivileged user namespaces. "
-    "On Ubuntu 24.04, install `apparmor-profiles` and enable its `bwrap-userns-restrict` profile. "
-    "Elsewhere, check that the sysctl `user.max_user_namespaces` is not 0. "
-    "A container must be started with permission to make namespaces."
-)
 _ON_MACOS = "sandbox-exec cannot run inside another sandbox, so check that the editor was not started in one."
 
 
@@ -25,7 +21,7 @@ _ON_MACOS = "sandbox-exec cannot run inside another sandbox, so check that the e
 class Programs:
     paths: tuple[str, ...]
     make: Callable[[str], Backend]  # Takes a private folder.
-    remedy: str  # For when the self-test fails.
+    remedy: Callable[[str], str]  # Takes the cause for which the self-test failed.
 
 
 def _find(name: str, package: str, env: Mapping[str, str], roots: Collection[str]) -> str:
@@ -39,7 +35,7 @@ def _find(name: str, package: str, env: Mapping[str, str], roots: Collection[str
     if not found:
         raise NoSandbox(
             f"The sandbox needs `{name}`, and PATH has none outside the workspace. "
-            f"Install your system's `{package}` package, as with `sudo apt install {package}`."
+            f"{LinuxSystem().how_to_install(package)}"
         )
     return os.path.join(os.path.realpath(os.path.dirname(found)), name)
 
@@ -48,7 +44,8 @@ def choose(env: Mapping[str, str], roots: Collection[str]) -> Programs:
     """Raises `NoSandbox`. The roots have no links in them."""
     if sys.platform == "linux":
         bwrap, nsenter = _find("bwrap", "bubblewrap", env, roots), _find("nsenter", "util-linux", env, roots)
-        return Programs((bwrap, nsenter), lambda folder: Bubblewrap(bwrap, nsenter, folder), _ON_LINUX)
+        remedy = partial(LinuxSystem().how_to_mend, bwrap=bwrap)
+        return Programs((bwrap, nsenter), lambda folder: Bubblewrap(bwrap, nsenter, folder), remedy)
     if sys.platform == "darwin":
-        return Programs((SANDBOX_EXEC,), lambda folder: Seatbelt(), _ON_MACOS)
+        return Programs((SANDBOX_EXEC,), lambda folder: Seatbelt(), lambda cause: _ON_MACOS)
     raise NoSandbox("There is a sandbox only on Linux and macOS. On Windows, open the project in WSL 2 to have one.")

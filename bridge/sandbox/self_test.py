@@ -55,7 +55,7 @@ def proven_programs(env: Mapping[str, str], roots: Collection[str] = ()) -> Prog
             _results[programs.paths] = None
         except (OSError, subprocess.TimeoutExpired) as error:
             cause = "it did not finish" if isinstance(error, subprocess.TimeoutExpired) else str(error).rstrip(".")
-            _results[programs.paths] = f"The sandbox failed its self-test: {cause}. {programs.remedy}"
+            _results[programs.paths] = f"The sandbox failed its self-test: {cause}. {programs.remedy(cause)}"
     if problem := _results[programs.paths]:
         raise NoSandbox(problem)
     return programs

@@ -1,5 +1,7 @@
 """`--doctor`."""
 
+import subprocess
+
 import pytest
 
 from tests.support import fake_rpi, tools
@@ -64,3 +66,14 @@ def test_doctor_does_not_send_the_user_to_itself(run, home):
     home.wrap_rpi("echo out of luck >&2; exit 7")
     shown = run("--doctor").stdout
     assert ("FAIL  start:       rpi exited with status 7: out of luck" in shown, "--doctor" in shown) == (True, False)
+
+
+@pytest.mark.linux
+def test_doctor_tells_a_container_that_masks_proc_what_it_needs(home):
+    """Container engines mask files by mounting over them, as this does."""
+    masked = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
+    masked += ['mount --bind /dev/null /proc/uptime && exec "$@"', "sh", *tools.bridge_command(), "--doctor"]
+    shown = subprocess.run(masked, cwd=home.project, env=home.env, capture_output=True, text=True).stdout
+    assert ("masks parts of /proc" in shown, "--security-opt" in shown, "namespaces" in shown) == (True, True, False), (
+        shown
+    )

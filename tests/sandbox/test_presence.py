@@ -62,7 +62,7 @@ if sys.platform == "linux":
         write(place.root / "bin" / "bwrap", refusal).chmod(0o755)
         found = problem({"PATH": f"{place.root}/bin:{place.env['PATH']}"})
         assert "uid map: Permission denied" in found
-        assert "user namespaces" in found
+        assert "namespaces" in found
 
     async def test_the_projects_own_bwrap_is_never_run(place, monkeypatch):
         planted = write(place.project / "bin" / "bwrap", f"#!/bin/sh\necho > {place.root}/marker")
@@ -72,6 +72,6 @@ if sys.platform == "linux":
         (place.root / "linked" / "nsenter").symlink_to(shutil.which("nsenter"))
         monkeypatch.chdir(planted.parent)
         path = os.pathsep.join(["", ".", str(planted.parent), str(place.root / "linked")])
-        assert "`bubblewrap` package" in problem({"PATH": path}, [place.project])
+        assert "needs `bwrap`" in problem({"PATH": path}, [place.project])
         assert problem({"PATH": f"{path}:{place.env['PATH']}"}, [place.project]) is None
         assert not (place.root / "marker").exists()

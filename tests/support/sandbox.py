@@ -5,16 +5,10 @@ import shutil
 import subprocess
 import sys
 
+from bridge.sandbox.remedies import LinuxSystem
 from tests.support.tools import CACHE
 
 _PREFIX = CACHE / "bubblewrap"
-_BY_HAND = {
-    "apt-get": "sudo apt-get install bubblewrap",
-    "dnf": "sudo dnf install bubblewrap",
-    "pacman": "sudo pacman -S bubblewrap",
-    "zypper": "sudo zypper install bubblewrap",
-    "apk": "sudo apk add bubblewrap",
-}
 
 
 def path_with_bubblewrap():
@@ -38,8 +32,7 @@ def install_bubblewrap():
         channel = ["--override-channels", "--channel", "conda-forge"]
         subprocess.run(["micromamba", "create", "-q", "-y", "--prefix", _PREFIX, *channel, "bubblewrap"], check=False)
     if not _is_installed():
-        command = next((line for manager, line in _BY_HAND.items() if shutil.which(manager)), _BY_HAND["apt-get"])
-        sys.exit(f"The sandbox's tests need bubblewrap. Run: {command}")
+        sys.exit(f"The sandbox's tests need bubblewrap. {LinuxSystem().how_to_install('bubblewrap')}")
 
 
 if __name__ == "__main__":
