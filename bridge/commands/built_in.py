@@ -28,8 +28,15 @@ def compact_command(editor: Editor) -> SlashCommand:
 
 
 def session_command(
-    config: Config, editor: Editor, folder: SessionFolder, trust: Trust, cost: Callable[[], float]
+    config: Config,
+    editor: Editor,
+    folder: SessionFolder,
+    trust: Trust,
+    cost: Callable[[], float],
+    loaded: Callable[[], str],
 ) -> SlashCommand:
+    """`loaded` blocks, and gives a list in Markdown."""
+
     def locate() -> tuple[str, str]:
         saved, cwd = folder.saved(), str(trust.project.settings.cwd)
         approve = (trust.is_given or not trust.project.needs_trust) and not trust.project.way_to_secret()
@@ -48,9 +55,10 @@ def session_command(
             "File": code(transcript),
         }
         lines = "\n".join(f"- **{name}:** {fact}" for name, fact in facts.items())
+        lines += f"\n{await run_sync(loaded)}"
         editor.say(f"{lines}\n\nTo continue a copy of it in a terminal:\n\n{fenced(command)}")
 
-    return SlashCommand("Show the model, tokens and cost, and how to go on in a terminal", "", run)
+    return SlashCommand("Show the model, the cost, what was loaded, and how to go on in a terminal", "", run)
 
 
 def name_command(editor: Editor, folder: SessionFolder) -> SlashCommand:

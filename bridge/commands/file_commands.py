@@ -7,6 +7,7 @@ from functools import partial
 from bridge.commands.command import Runner, SlashCommand
 from bridge.errors import BridgeError
 from bridge.frozen import bundle
+from bridge.guidance.guide import Guide
 from bridge.prompt.templates import expand_skill, expand_template
 from bridge.rpi.content import Part
 from bridge.rpi.resources import Resource, find_skills, find_templates
@@ -64,13 +65,13 @@ def _from_file(resource: Resource, expand: Callable[[str], str], hint: str) -> S
     )
 
 
-def file_commands(settings: Settings, trusted: bool) -> dict[str, SlashCommand]:
+def file_commands(settings: Settings, trusted: bool, guide: Guide) -> dict[str, SlashCommand]:
     """It blocks. A template of the user's replaces ours of the same name."""
-    found = dict(_OUR_TEMPLATES)
+    found, others = dict(_OUR_TEMPLATES), guide.find()
     with bundle.late_imports():
-        for name, template in find_templates(settings, trusted=trusted).items():
+        for name, template in (others.commands | find_templates(settings, trusted=trusted)).items():
             found[name] = _from_file(template, partial(expand_template, template.body), "arguments")
-        for name, skill in find_skills(settings, trusted=trusted).items():
+        for name, skill in (find_skills(settings, trusted=trusted) | others.skills).items():
             expand = partial(expand_skill, name, str(skill.path), str(skill.path.parent), skill.body)
             found[f"skill:{name}"] = _from_file(skill, expand, "instructions")
     return found

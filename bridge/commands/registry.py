@@ -10,6 +10,7 @@ from bridge.commands.extension import run_extension_command
 from bridge.commands.file_commands import file_commands
 from bridge.editor.protocol import CommandInfo, Editor
 from bridge.frozen import bundle
+from bridge.guidance.guide import Guide
 from bridge.mcp.host import McpPrompt
 from bridge.permissions.trust import Trust
 from bridge.rpi.client import RpiClient
@@ -25,6 +26,7 @@ class Commands:
         editor: Editor,
         built_in: Mapping[str, SlashCommand],
         trust: Trust,
+        guide: Guide,
         *,
         rpi: Callable[[], RpiClient],
         mcp_prompts: Callable[[], Sequence[McpPrompt]],
@@ -33,6 +35,7 @@ class Commands:
         self._editor = editor
         self._built_in = built_in
         self._trust = trust
+        self._guide = guide
         self._rpi = rpi
         self._mcp_prompts = mcp_prompts
         self._approval_wait_s = approval_wait_s
@@ -64,9 +67,9 @@ class Commands:
 
     async def _of_files(self) -> dict[str, SlashCommand]:
         """Whatever goes wrong with these, the other commands still work."""
-        trust = self._trust
+        find = partial(file_commands, self._trust.project.settings, self._trust.is_given, self._guide)
         try:
-            return await run_sync(file_commands, trust.project.settings, trust.is_given, abandon_on_cancel=True)
+            return await run_sync(find, abandon_on_cancel=True)
         except Exception as error:
             cause = error if isinstance(error, bundle.RestartNeeded) else as_bridge_error(error)
             self._editor.notice_once(f"Templates and skills cannot be read: {cause}")

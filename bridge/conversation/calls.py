@@ -9,7 +9,8 @@ from bridge.conversation.tool_call import ToolCall
 class OpenCalls:
     """Owns the calls of this turn whose result rpi has not reported yet, and the ids that the thread has used."""
 
-    def __init__(self) -> None:
+    def __init__(self, id_prefix: str) -> None:
+        self._id_prefix = id_prefix  # Keeps a sub-agent's ids apart from those of other agents.
         self._uses: Counter[str] = Counter()
         self._open: dict[str, list[ToolCall]] = {}  # By the provider's id.
         self._streaming: dict[str, ToolCall] = {}  # By place.
@@ -78,6 +79,7 @@ class OpenCalls:
         self._uses[provider_id] += 1
         self._this_turn.add(provider_id)
         is_first = provider_id and self._uses[provider_id] == 1
-        call = ToolCall(provider_id if is_first else f"{provider_id}#{self._uses[provider_id]}", name)
+        call_id = provider_id if is_first else f"{provider_id}#{self._uses[provider_id]}"
+        call = ToolCall(self._id_prefix + call_id, name)
         self._open.setdefault(provider_id, []).append(call)
         return call

@@ -28,11 +28,11 @@ _PROGRESS_CHARS = 4000
 class Conversation:
     """Owns what has been shown of a thread. Each method gives the items that the editor must show next."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, *, id_prefix: str = "") -> None:
         self._workspace = workspace
         self._snapshots: dict[ToolCall, Snapshots] = {}
         self._abandoned: str | None = None
-        self.calls = OpenCalls()
+        self.calls = OpenCalls(id_prefix)
         self.order = ReplyOrder()
         self.seen = Seen()
         self.streams = Streams()

@@ -5,8 +5,9 @@ from copy import copy
 
 from bridge.conversation.conversation import Conversation
 from bridge.conversation.items import Aside, Chunk, Cursor, Item, Plan
-from bridge.prompt.blocks import as_typed
-from bridge.rpi.content import Picture
+from bridge.conversation.memory import Memory
+from bridge.prompt.blocks import as_typed, without_notes
+from bridge.rpi.content import Picture, framed_paths
 from bridge.rpi.messages import Message
 
 _UNANSWERED = "This prompt got no answer."
@@ -19,7 +20,7 @@ class Replay:
         self._conversation = conversation
         self._running = running
         self._is_still_to_come = running.seen.missing() if running else lambda message_id: False
-        self._plan: Plan | None = None
+        self.memory = Memory()
         self._unanswered: str | None = None
         self.cost = 0.0
         self.context_used: int | None = None
@@ -29,6 +30,7 @@ class Replay:
         if self._is_still_to_come(message.entry_id) and message.role != "user":
             return
         self._count(message)
+        self._remember(message)
         if message.role != "toolResult":
             yield from self._conversation.end_turn(interrupted=True)
         if message.role == "user":
@@ -37,15 +39,15 @@ class Replay:
             self._unanswered = None
         for item in self._conversation.finish(message.entry_id, message):
             if isinstance(item, Plan):
-                self._plan = item
+                self.memory.plan = item
             else:
                 yield item
 
     def end(self) -> Iterator[Item]:
         running = self._running
         yield from self._catch_up_with(running) if running else self._conversation.end_turn(interrupted=True)
-        if self._plan:
-            yield self._plan
+        if self.memory.plan:
+            yield self.memory.plan
 
     def _prompt(self, message: Message) -> Iterator[Item]:
         contents = [
@@ -61,6 +63,13 @@ class Replay:
         yield from (Chunk("user", message.entry_id, content) for content in contents)
         if self._unanswered == message.entry_id:
             yield Cursor(message.entry_id)
+
+    def _remember(self, message: Message) -> None:
+        if message.role == "compaction":
+            self.memory.compacted()
+        elif message.role == "user":
+            self.memory.is_compacted = False
+            self.memory.instructions.update(framed_paths(message.text.removesuffix(without_notes(message.text))))
 
     def _count(self, message: Message) -> None:
         if message.role == "compaction":  # Nobody knows the new size until the model has answered again.
@@ -78,6 +87,6 @@ class Replay:
             else:
                 stored.end("cancelled", "Its result is not saved yet.")
             if not call or running.order.has_shown(call):
-                yield stored
+                yield from (stored, *map(copy, stored.steps))
         yield from running.streams.so_far()
         yield from (copy(call) for call in live.values() if running.order.has_shown(call))

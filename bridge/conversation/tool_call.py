@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from bridge.conversation.file_change import FileChange
 from bridge.rpi.content import Part
-from bridge.rpi.tool_names import SHELLS
+from bridge.rpi.tool_names import EDITS, SHELLS
 from bridge.workspace.paths import Place
 
 Ending = Literal["done", "failed", "rejected", "cancelled"]
@@ -24,7 +24,7 @@ class ToolCall:
         self.place: str | None = None  # Its message and block, which a fork and a rewind both keep.
         self.state: State = "streaming"
         self.arguments: Any = None
-        self.reported = False  # Whether rpi has said that it starts. It says nothing of a sub-agent's calls.
+        self.reported = False  # Whether rpi has said that it starts. It says nothing of an extension's own calls.
         self.run_by_bridge = False  # After a cancel, rpi reports a result before the bridge has stopped the work.
         self.file: Place | None = None  # The file that was judged.
         self.changes: list[FileChange] = []  # As proposed, until it has ended.
@@ -34,6 +34,9 @@ class ToolCall:
         self.result: list[Part] = []  # Of a command, only the output that has not been shown as it was printed.
         self.exit_code: int | None = None
         self.remark = ""  # Plain text from the bridge, such as why it did not run.
+        self.was_asked_about = False
+        self.steps: list[ToolCall] = []  # The calls of the sub-agent that it has started.
+        self.parent: ToolCall | None = None  # The call that it is a step of.
 
     @property
     def message_id(self) -> str | None:
@@ -46,6 +49,20 @@ class ToolCall:
     @property
     def ended(self) -> bool:
         return self.state not in _STAGE
+
+    @property
+    def has_changed_files(self) -> bool:
+        return bool(self.changes) and (self.state == "done" or (self.ended and self.name not in EDITS))
+
+    @property
+    def stands_out(self) -> bool:
+        """Whether the user must see it by itself, and not only as a line among the steps of its parent."""
+        is_edit = self.name in EDITS and self.has_reached("running")
+        return not self.parent or self.was_asked_about or is_edit or self.has_changed_files
+
+    def adopt(self, step: "ToolCall") -> None:
+        step.parent = self
+        self.steps.append(step)
 
     def has_reached(self, state: State) -> bool:
         return _STAGE.get(self.state, _ENDED) >= _STAGE.get(state, _ENDED)

@@ -76,6 +76,8 @@ class AcpEditor:
         self._views: WeakKeyDictionary[ToolCall, ToolCallView] = WeakKeyDictionary()
         self._waiting_notices: dict[tuple[str, str], None] = {}
         self._noticed: set[str] = set()
+        self._open_questions = 0
+        self._waiting_cards: dict[ToolCall, None] = {}
         self.client = client
         self.files: EditorFiles | None = _Files(peer, self._session) if client.files else None
 
@@ -140,6 +142,7 @@ class AcpEditor:
     ) -> Choice | None:
         if isinstance(subject, Topic):
             return await self._ask_about_topic(subject, choices, dialog_id)
+        subject.was_asked_about = True
         view = self._view(subject)
         self._update(*view.update(subject))
         chosen = await self._request_permission(view.question(subject, why), choices, dialog_id)
@@ -173,9 +176,9 @@ class AcpEditor:
                 return [acp.UserChunk(acp.EmbeddedResource(acp.ResourceText(file.uri, file.text)), item.message_id)]
             case Chunk(content=picture) if not isinstance(picture, str | Mention):
                 return [acp.UserChunk(acp.Image(picture.data, picture.mime_type), item.message_id)]
-            case Printed():
+            case Printed() if self._has_card(item.call):
                 return self._view(item.call).printed(item.call, item.text)
-            case ToolCall():
+            case ToolCall() if self._has_card(item):
                 return self._view(item).update(item)
             case Aside():
                 quoted = prose(item.text).replace("\n", "\n> ")
@@ -196,6 +199,14 @@ class AcpEditor:
             case Cursor() if self.client.cursors:
                 return [acp.CursorUpdate(item.message_id, {"fork": {}}, acp.Anchor(item.message_id, "before"))]
         return []
+
+    def _has_card(self, call: ToolCall) -> bool:
+        """A sub-agent's new card waits while a question is open, or it would push the buttons out of sight."""
+        if not call.parent or call in self._views:
+            return True
+        if call.stands_out and self._open_questions:
+            self._waiting_cards[call] = None
+        return call.stands_out and not self._open_questions
 
     def _view(self, call: ToolCall) -> ToolCallView:
         if call not in self._views:
@@ -224,7 +235,13 @@ class AcpEditor:
         params: dict[str, Any] = {"toolCall": fields, "options": options}
         if dialog_id:
             params["_meta"] = {"pi-rust/dialog": {"requestId": dialog_id}}
-        reply = await self._question("session/request_permission", params, requests.PermissionResult)
+        self._open_questions += 1
+        try:
+            reply = await self._question("session/request_permission", params, requests.PermissionResult)
+        finally:
+            self._open_questions -= 1
+            waiting, self._waiting_cards = self._waiting_cards, {}
+            self.show(waiting)
         chosen = reply.outcome.option_id if reply and reply.outcome.outcome == "selected" else None
         return next((choice for choice in choices if choice.id == chosen), None)
 

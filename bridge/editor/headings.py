@@ -8,6 +8,7 @@ from bridge.acp.updates import Location, ToolKind
 from bridge.conversation.tool_call import ToolCall
 from bridge.markdown import literal, one_line, prose, unmistakable
 from bridge.rpi.tool_names import (
+    AGENT,
     PROPOSE_PLAN,
     SHOW_CHANGES,
     UPDATE_PLAN,
@@ -35,11 +36,12 @@ _KINDS: dict[ToolKind, str] = {
     "execute": "bash powershell background",
     "search": "grep glob find ls search codegraph codegraph_search",
     "fetch": "webfetch websearch",
-    "think": f"todo plan_mode_complete {UPDATE_PLAN}",
+    "think": f"todo plan_mode_complete {UPDATE_PLAN} {AGENT}",
     "switch_mode": f"plan_mode_start {PROPOSE_PLAN}",
 }
 _KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
 _ALWAYS_SEEN_CHARS = 60  # Some clients clip a title at the window's edge, with no mark.
+_LABEL_CHARS = 30
 
 
 class Headings:
@@ -53,14 +55,41 @@ class Headings:
         return _KIND_OF.get(call.name, "other")
 
     def title(self, call: ToolCall) -> str:
+        return self._label(call) + self._own_title(call, as_terminal=self.terminals)
+
+    def step(self, call: ToolCall) -> str:
+        """One line, for the card of the sub-agent that has made the call."""
+        return self._own_title(call, as_terminal=False)
+
+    def _label(self, call: ToolCall) -> str:
+        """Whose call it is. Above a terminal's command line, that is a comment."""
+        if not call.parent:
+            return ""
+        task = unmistakable(one_line(text_argument(call.parent.arguments, "description"), _LABEL_CHARS)) or "sub-agent"
+        return f"# ↳ {task}\n" if call.is_command and self.terminals else f"↳ {literal(task)}: "
+
+    def _agent_title(self, call: ToolCall) -> str:
+        """Editors fold such a card down to its title, so the progress is there."""
+        kind, task = (one_line(text_argument(call.arguments, key), 60) for key in ("kind", "description"))
+        title = f"{literal(kind or 'agent')}: {literal(task)}" if task else "Start a sub-agent"
+        if count := len(call.steps):
+            title += f" ({count:,} call{'s' if count > 1 else ''})"
+        if call.ended or not (call.progress or call.steps):
+            return title
+        current = next((step for step in call.steps if not step.ended), call.steps[-1] if count else call)
+        return f"{title} · {literal(one_line(call.progress)) if call.progress else self.step(current)}"
+
+    def _own_title(self, call: ToolCall, *, as_terminal: bool) -> str:
         name, arguments = call.name, call.arguments
+        if name == AGENT:
+            return self._agent_title(call)
         if known := self._tool_titles.get(meant_tool(name, arguments)):
             return literal(one_line(known, 200))
         if name in _ON_A_FILE:
             return self._file_title(call)
         if call.is_command and (command := text_argument(arguments, "command")):
             # A terminal's title is its command line, which the editor draws whole and sets as code.
-            return unmistakable(command) if self.terminals else literal(one_line(unmistakable(command)))
+            return unmistakable(command) if as_terminal else literal(one_line(unmistakable(command)))
         keys = ("query", "pattern", "url", "question", "command", "action")
         subject = next(filter(None, (text_argument(arguments, key) for key in keys)), "")
         if name == "ask_user" and subject:
@@ -71,12 +100,14 @@ class Headings:
     def title_to_approve(self, call: ToolCall) -> str:
         """Some clients show nothing of an approval but its title. So it holds all, and says so if it is long."""
         command = text_argument(call.arguments, "command") if call.is_command else ""
+        label = self._label(call)
+        room = _ALWAYS_SEEN_CHARS - len(label)
         if command and not self.terminals:
-            return _whole(command)
+            return label + _whole(command, room)
         if call.is_command or call.name in _ON_A_FILE or call.name in _TITLES or not call.arguments:
             return self.title(call)
         name = self._tool_titles.get(meant_tool(call.name, call.arguments), call.name)
-        return f"{literal(one_line(name, 200))} {_whole(json.encode(call.arguments).decode())}"
+        return f"{label}{literal(one_line(name, 200))} {_whole(json.encode(call.arguments).decode(), room)}"
 
     def locations(self, call: ToolCall) -> list[Location] | None:
         if not (file := self._file(call)):
@@ -112,6 +143,6 @@ def _count(call: ToolCall, key: str) -> int | None:
     return value if type(value) is int and 0 < value < 2**31 else None
 
 
-def _whole(text: str) -> str:
+def _whole(text: str, room: int) -> str:
     line = unmistakable(text.replace("⏎", "\\u23ce")).replace("\n", " ⏎ ").replace("\t", "\\t")
-    return literal(line) if len(line) <= _ALWAYS_SEEN_CHARS else f"({len(text):,} characters) {literal(line)}"
+    return literal(line) if len(line) <= room else f"({len(text):,} characters) {literal(line)}"

@@ -11,7 +11,7 @@ from bridge.editor.client import Client
 from bridge.editor.headings import Headings, with_answer
 from bridge.markdown import code, fenced, one_line, prose, unmistakable
 from bridge.rpi.content import Picture
-from bridge.rpi.tool_names import EDITS, PROPOSE_PLAN, SHOW_CHANGES, UPDATE_PLAN, as_object, text_argument
+from bridge.rpi.tool_names import AGENT, EDITS, PROPOSE_PLAN, SHOW_CHANGES, UPDATE_PLAN, as_object, text_argument
 
 _STATUS: dict[State, acp.Status] = {
     "streaming": "pending",
@@ -25,6 +25,8 @@ _STATUS: dict[State, acp.Status] = {
 }
 _TAIL_CHARS = 4000
 _MAX_NAMED_FILES = 5
+_MAX_STEPS = 30
+_STEP_ENDINGS: dict[State, str] = {"failed": " (failed)", "rejected": " (not allowed)", "cancelled": " (interrupted)"}
 _CONFINED = "Confined to the sandbox."
 
 
@@ -35,8 +37,9 @@ def words(markdown: str) -> acp.Content:
 class ToolCallView:
     """Owns what the editor has been told of one call, so that each update holds only what is new."""
 
-    def __init__(self, headings: Headings) -> None:
+    def __init__(self, headings: Headings, missed: str) -> None:
         self._headings = headings
+        self._missed = missed  # What a command printed before it had a card.
         self._sent: dict[str, Any] = {}
         self._question: dict[str, Any] = {}  # What a permission request said, which only some editors keep.
         self._asked: list[acp.ToolCallContent] = []
@@ -68,6 +71,10 @@ class ToolCallView:
         self._answer = answer
         if question:
             self._asked += [words(question), words(f"**Your answer:** {prose(answer)}")]
+
+    def _unprinted(self, call: ToolCall) -> str:
+        missed, self._missed = self._missed, ""
+        return missed + "".join(part for part in call.result if isinstance(part, str))
 
     def _send(self, call: ToolCall, status: acp.Status, content: list[acp.ToolCallContent]) -> list[acp.Update]:
         headings, is_new = self._headings, not self._sent
@@ -120,11 +127,23 @@ class ToolCallView:
         return [words("\n".join(lines))]
 
 
+class SubAgentView(ToolCallView):
+    """The latest of its steps, and then its report."""
+
+    def _content(self, call: ToolCall) -> list[acp.ToolCallContent]:
+        steps = call.steps[-_MAX_STEPS:]
+        lines = [f"- {self._headings.step(step)}{_STEP_ENDINGS.get(step.state, '')}" for step in steps]
+        if earlier := len(call.steps) - len(steps):
+            lines.insert(0, f"- … and {earlier:,} before these")
+        report = (part for part in call.result if isinstance(part, str))  # A model's message, and so Markdown.
+        return [words(text) for text in ("\n".join(lines), *report, prose(call.remark)) if text]
+
+
 class TextCommandView(ToolCallView):
     """A command, for an editor with no terminals. Each update replaces the last, so it holds only a tail."""
 
-    def __init__(self, headings: Headings) -> None:
-        super().__init__(headings)
+    def __init__(self, headings: Headings, missed: str) -> None:
+        super().__init__(headings, missed)
         from bridge.conversation.terminal_text import Tail  # A session opens without it.
 
         self._tail = Tail(_TAIL_CHARS)
@@ -132,7 +151,7 @@ class TextCommandView(ToolCallView):
     def update(self, call: ToolCall) -> list[acp.Update]:
         if call.ended and self._sent.get("status") in ("completed", "failed"):
             return []
-        self._tail.add(_unprinted(call)[-2 * _TAIL_CHARS :])  # A replay need not clean what it will not show.
+        self._tail.add(self._unprinted(call)[-2 * _TAIL_CHARS :])  # A replay need not clean what it will not show.
         return super().update(call)
 
     def printed(self, call: ToolCall, text: str) -> list[acp.Update]:
@@ -154,8 +173,8 @@ class TextCommandView(ToolCallView):
 class TerminalView(ToolCallView):
     """A command, in the live terminal that Zed draws from `_meta`."""
 
-    def __init__(self, headings: Headings) -> None:
-        super().__init__(headings)
+    def __init__(self, headings: Headings, missed: str) -> None:
+        super().__init__(headings, missed)
         self._in_mid_line = False
         self._exited = False
 
@@ -169,7 +188,7 @@ class TerminalView(ToolCallView):
             updates[0].meta = {"terminal_info": {"terminal_id": call.id, "cwd": self._headings.workspace.cwd}}
         if not call.ended:
             return updates + super().update(call)
-        updates += self.printed(call, _unprinted(call))
+        updates += self.printed(call, self._unprinted(call))
         if closing := self._closing(call):  # Zed does not draw the exit code, so it is printed too.
             updates += self.printed(call, f"\n{closing}" if self._in_mid_line else closing)
         (last,) = self._send(call, _STATUS[call.state], [*self._subject(call), *_diffs(call)])
@@ -214,11 +233,14 @@ class LoneTerminalView(TerminalView):
 
 
 def view_for(call: ToolCall, headings: Headings, client: Client) -> ToolCallView:
+    view: type[ToolCallView]
     if not call.is_command:
-        return ToolCallView(headings)
-    if not client.terminal_output:
-        return TextCommandView(headings)
-    return LoneTerminalView(headings) if client.habits.draws_terminals_alone else TerminalView(headings)
+        view = SubAgentView if call.name == AGENT else ToolCallView
+    elif not client.terminal_output:
+        view = TextCommandView
+    else:
+        view = LoneTerminalView if client.habits.draws_terminals_alone else TerminalView
+    return view(headings, call.printed)
 
 
 def _diffs(call: ToolCall) -> list[acp.ToolCallContent]:
@@ -230,10 +252,6 @@ def _diffs(call: ToolCall) -> list[acp.ToolCallContent]:
             name = f"{code(os.path.basename(change.path))}: " if call.name not in (*EDITS, SHOW_CHANGES) else ""
             content.append(words(name + prose(change.remark)))
     return content
-
-
-def _unprinted(call: ToolCall) -> str:
-    return "".join(part for part in call.result if isinstance(part, str))
 
 
 def _closing_words(call: ToolCall) -> str:

@@ -3,6 +3,7 @@
 import os
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
 from typing import TYPE_CHECKING
 
 import anyio
@@ -90,6 +91,14 @@ class Permissions:
         self._config = config
         self._editor = editor
         self.folders = folders
+        self._one_question = anyio.Lock(fast_acquire=True)
+        self._parent: Permissions | None = None
+
+    def for_planning(self) -> "Permissions":
+        """For a sub-agent: the same rules and questions, in plan mode. It also asks wherever this one would."""
+        planning = copy(self)
+        planning.mode, planning._parent = "plan", self
+        return planning
 
     def set_mode(self, mode: Mode) -> None:
         self.mode = mode
@@ -113,11 +122,25 @@ class Permissions:
         `around` is needed for a command or a file.
         `ask_again` is for what the user has approved once, and is no longer what they saw.
         """
-        ruling = await self.rule(action, around)
+
+        async def first_ruling() -> Ruling:
+            ruling = await self.rule(action, around)
+            if ask_again and ruling.verdict == "allow":
+                return Ruling("ask", "The file changed while you were deciding.", changes_files=True)
+            return ruling
+
+        ruling = await first_ruling()
         if not self._secrets_put_off.issuperset(ruling.secrets_in_question):
             ruling = await self._after_asking_about_secrets(action, around)
-        if ask_again and ruling.verdict == "allow":
-            ruling = Ruling("ask", "The file changed while you were deciding.", changes_files=True)
+        if ruling.verdict != "ask":
+            return await self._decide(action, subject, ruling, around)
+        must_wait = self._one_question.locked()  # For another agent's question, whose answer may settle this one too.
+        async with self._one_question:
+            return await self._decide(action, subject, await first_ruling() if must_wait else ruling, around)
+
+    async def _decide(
+        self, action: Action, subject: ToolCall | Topic, ruling: Ruling, around: "Surroundings | None"
+    ) -> Decision:
         asked = ruling.verdict == "ask"
         while ruling.verdict == "ask":
             mode = self.mode
@@ -165,7 +188,10 @@ class Permissions:
             mode = self.mode
             ruling = await run_sync(lambda: decide(action, self.situation(mode, around)))  # noqa: B023
             if mode == self.mode:
-                return ruling
+                break
+        if ruling.verdict == "allow" and self._parent and (await self._parent.rule(action, around)).verdict == "ask":
+            return structs.replace(ruling, verdict="ask")
+        return ruling
 
     def situation(self, mode: Mode, around: "Surroundings | None") -> "Situation":
         """All that a decision depends on. It blocks."""

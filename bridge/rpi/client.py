@@ -135,10 +135,15 @@ class RpiClient:
         """Gives the ids of what was left. One by one, because `clear_queue` keeps what waits for the next prompt."""
         left = [item.entry_id for item in (await self._ask("get_queue", messages.Queue)).items]
         for entry_id in left:
-            with suppress(errors.Refused):
-                await self._do("cancel_queued", entryId=entry_id)
+            await self.cancel_queued(entry_id)
         self.was_queue_emptied = True
         return left
+
+    async def cancel_queued(self, entry_id: str) -> bool:
+        """False if it was too late."""
+        with suppress(errors.Refused):
+            return (await self._ask("cancel_queued", messages.Unqueued, entryId=entry_id)).outcome == "cancelled"
+        return False
 
     # Answers to rpi's requests. Those that go over RPC raise `TooLong`.
 

@@ -1,8 +1,12 @@
 """What we give the model, in prompts, as tools and in their results."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
+
+_XML = str.maketrans({'"': "&quot;", "&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 class Definition(Struct, frozen=True):
@@ -29,3 +33,13 @@ def as_blocks(parts: list[Part]) -> list[object]:
 
 def cut_to_bytes(text: str, limit: int) -> str:
     return text.encode(errors="replace")[:limit].decode(errors="ignore")
+
+
+def framed(path: str, text: str) -> str:
+    """A file of instructions, as rpi gives one to the model."""
+    return f'<project_instructions path="{path.translate(_XML)}">\n{text}\n</project_instructions>\n\n'
+
+
+def framed_paths(text: str) -> Iterator[str]:
+    for path in re.findall(r'(?m)^<project_instructions path="([^"]*)">$', text):
+        yield path.replace("&quot;", '"').replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")

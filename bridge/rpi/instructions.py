@@ -1,14 +1,15 @@
 """The files of rpi's system prompt. With `--no-approve` rpi reads none of them, not even the user's own."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
+from bridge.rpi.content import framed
 from bridge.rpi.reader import Reader
 from bridge.rpi.settings import SPACES
 
-_CONTEXT_NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
-_XML = str.maketrans({'"': "&quot;", "&": "&amp;", "<": "&lt;", ">": "&gt;"})
+CONTEXT_NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 
 
 def first_text(name: str, places: Sequence[tuple[Path, Reader]]) -> str | None:
@@ -24,10 +25,16 @@ def context_block(folders: Sequence[Path], reader: Reader) -> str:
     return f"<project_context>\n\n{heading}\n\n{files}</project_context>" if files else ""
 
 
+def context_files(folders: Sequence[Path]) -> Iterator[Path]:
+    return (file for folder in dict.fromkeys(folders) for file in islice(_candidates(folder), 1))
+
+
 def _context_file(folder: Path, reader: Reader) -> str:
-    for name in _CONTEXT_NAMES:
-        path = os.path.join(folder, name)
-        # rpi passes over a link here, so none can lead out of the project.
-        if os.path.isfile(path) and not os.path.islink(path) and (text := reader.text(Path(path))) is not None:
-            return f'<project_instructions path="{path.translate(_XML)}">\n{text}\n</project_instructions>\n\n'
-    return ""
+    texts = ((file, reader.text(file)) for file in _candidates(folder))
+    return next((framed(str(file), text) for file, text in texts if text is not None), "")
+
+
+def _candidates(folder: Path) -> Iterator[Path]:
+    """rpi passes over a link here, so none can lead out of the project."""
+    paths = (os.path.join(folder, name) for name in CONTEXT_NAMES)
+    return (Path(path) for path in paths if os.path.isfile(path) and not os.path.islink(path))

@@ -105,6 +105,7 @@ class RpiState(Wire):
     provider: str = ""
     model_id: str = ""
     thinking_level: str = ""
+    active_tools: list[str] = []
     leaf_id: str | None = None
     context: Context | None = None
     active_operation: Any = None
@@ -150,6 +151,10 @@ class RpiCommands(Wire):
 
 class Queued(Wire):
     entry_id: str
+
+
+class Unqueued(Wire):
+    outcome: str = ""
 
 
 class Queue(Wire):

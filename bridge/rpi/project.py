@@ -31,6 +31,8 @@ class Project(Struct, frozen=True):
     needs_trust: tuple[str, ...]  # Phrases in Markdown. With none, there is nothing to ask.
     problems: tuple[str, ...]  # Sentences in plain text. None of them stops a session.
     extension_folders: tuple[Path, ...]  # The project's own.
+    has_settled_code: bool  # Its `.rpi` and those folders are there, and so are read-only to confined commands.
+    context_folders: tuple[Path, ...]  # Those whose `AGENTS.md` the model gets.
     is_held_back: bool
     _rpi_trusts: bool | None
     _system: str | None
@@ -51,6 +53,11 @@ class Project(Struct, frozen=True):
         programs = [os.path.abspath(program) for program in named if os.path.dirname(program)]
         users = (*settings.user_folders("extensions"), *settings.flag_folders("extensions"))
         return [*map(str, (*self.extension_folders, *users)), *programs]
+
+    @property
+    def is_open(self) -> bool:
+        """Whether any of its files may be read for the model."""
+        return self._rpi_trusts is not False
 
     def trust(self, answer: bool | None) -> bool | None:
         """Whether it is trusted, given the answer that we remember. A no from either side wins; None is undecided."""
@@ -118,9 +125,10 @@ def inspect_project(config: Config, cwd: str | Path, *, held_back: bool = False)
 
     places = [*([(root / ".rpi", project)] if has_folder else []), (config.agent_dir, user)]
     system, append = first_text("SYSTEM.md", places), first_text("APPEND_SYSTEM.md", places)
-    context = ""
+    context_folders: tuple[Path, ...] = ()
     if not settings.has_flag("--no-context-files", "-nc"):
-        context = context_block([config.agent_dir, *([*reversed(root.parents), root] if is_open else [])], user)
+        context_folders = (config.agent_dir, *([*reversed(root.parents), root] if is_open else []))
+    context = context_block(context_folders, user)
 
     with_skills = not settings.has_flag("--no-skills", "-ns")
     user_skills: list[Path] = []
@@ -156,11 +164,14 @@ def inspect_project(config: Config, cwd: str | Path, *, held_back: bool = False)
                 else ""
             )
             problems.append(f"{reader.loops[0]} is a link to a folder that holds it. Remove the link.{effect}")
+    extension_folders = tuple(own.folders("extensions")) if has_folder else ()
     return Project(
         settings,
         tuple(needs_trust),
-        tuple(map(_sendable, list(dict.fromkeys(problems))[:_MAX_PROBLEMS])),
-        tuple(own.folders("extensions")) if has_folder else (),
+        tuple(map(sendable, list(dict.fromkeys(problems))[:_MAX_PROBLEMS])),
+        extension_folders,
+        has_folder and all(_is_settled(folder, project) for folder in extension_folders),
+        context_folders,
         held_back,
         rpi_trusts,
         system,
@@ -173,6 +184,10 @@ def inspect_project(config: Config, cwd: str | Path, *, held_back: bool = False)
         skill_flag_leads_to_secret,
         is_open and not has_left_out,
     )
+
+
+def _is_settled(folder: Path, reader: Reader) -> bool:
+    return reader.is_on_another_drive(folder) or ".rpi" in Path(os.path.normpath(folder)).parts or os.path.isdir(folder)
 
 
 def _walk(*searches: Iterator[Path]) -> None:
@@ -199,7 +214,7 @@ def _usable_skills(own: ProjectSettings, reader: Reader) -> tuple[dict[Path, str
         room -= len(f'"--skill={file}" ')
         if room < 0:
             return skills, False
-        if _sendable(str(file)) != str(file):  # rpi stops at an argument that is not Unicode.
+        if sendable(str(file)) != str(file):  # rpi stops at an argument that is not Unicode.
             reader.problems.append(f"The name of {file} is not UTF-8. Rename it.")
         elif (text := reader.text(file)) is not None:
             skills[file] = skill_name(file, text)
@@ -218,7 +233,7 @@ def _offers(own: ProjectSettings, reader: Reader, skills: dict[Path, str], user_
 
 
 def _named(what: str, names: list[str]) -> list[str]:
-    shown = [code(one_line(_sendable(name), 200)) for name in names[:_MAX_NAMED]]
+    shown = [code(one_line(sendable(name), 200)) for name in names[:_MAX_NAMED]]
     if len(names) > _MAX_NAMED:
         shown.append(f"and {len(names) - _MAX_NAMED} more")
     return [f"{what} ({', '.join(shown)})"] if names else []
@@ -229,6 +244,6 @@ def _label(path: Path, root: Path) -> str:
     return label if label.isprintable() else ascii(label)
 
 
-def _sendable(text: str) -> str:
+def sendable(text: str) -> str:
     """A file's name can hold bytes that are not UTF-8."""
     return text.encode(errors="replace").decode()

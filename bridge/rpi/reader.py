@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -71,8 +71,11 @@ class Reader:
     settings can hold a token. Unless it `may_leave`, it also reads only what really lies in that project.
     """
 
-    def __init__(self, project: Path | None = None, *, may_leave: bool = False) -> None:
+    def __init__(
+        self, project: Path | None = None, *, may_leave: bool = False, is_private: Callable[[str], bool] | None = None
+    ) -> None:
         self._project = project
+        self._is_private = is_private  # What counts as a secret besides the usual names.
         self._within = None if may_leave else project
         self._room = _MAX_PROJECT_BYTES
         self._admitted: set[Path] = set()
@@ -103,7 +106,8 @@ class Reader:
 
     def _is_secret(self, path: str) -> bool:
         below = relative_to(path, str(self._project))  # People keep worktrees in a `.git`.
-        return is_secret_path(path) or ".git" in (path if below is None else below).casefold().split(os.sep)
+        is_in_git = ".git" in (path if below is None else below).casefold().split(os.sep)
+        return is_secret_path(path) or is_in_git or bool(self._is_private and self._is_private(path))
 
     def is_on_another_drive(self, path: Path) -> bool:
         """Windows logs in to a network share for a mere look at it, so this is judged by the spelling alone."""

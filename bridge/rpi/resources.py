@@ -13,8 +13,8 @@ from bridge.rpi.settings import Kind, ProjectSettings, Settings
 
 MAX_FRONT_MATTER_CHARS = 64 * 1024  # PyYAML takes seconds over a megabyte.
 _MAX_HINTS = 32  # YAML's aliases could repeat one long word thousands of times.
-_ODD_SPACES = str.maketrans({"\t": "  ", "\u00a0": " "})  # Typed, or pasted from a web page.
-_FRONT_MATTER = r"(?s)\A\s*+---[ \t]*+\n(.*?\n)??---[ \t]*+(?:\n|\Z)"
+ODD_SPACES = str.maketrans({"\t": "  ", "\u00a0": " "})  # Typed, or pasted from a web page.
+FRONT_MATTER = r"(?s)\A\s*+---[ \t]*+\n(.*?\n)??---[ \t]*+(?:\n|\Z)"
 _PLAIN_VALUE_WITH_COLON = r"(?m)^([\w-]++): ++(?![\"'{|>])(?=.*(?:: |\] \S))(.*)"
 _NAME = r"(?m)^name:(.*)"
 
@@ -64,7 +64,7 @@ def _files(
 
 def skill_name(file: Path, text: str) -> str:
     """Without YAML, for what runs before a session opens."""
-    front = re.match(_FRONT_MATTER, text)
+    front = re.match(FRONT_MATTER, text)
     named = re.search(_NAME, front[1] or "") if front else None
     return named[1].strip().strip("\"'") if named else file.parent.name
 
@@ -72,7 +72,7 @@ def skill_name(file: Path, text: str) -> str:
 def read_resource(file: Path, default_name: str) -> Resource:
     try:
         text = read_text(file)
-        front = re.match(_FRONT_MATTER, text)
+        front = re.match(FRONT_MATTER, text)
         fields = _parse_yaml(front[1], file) if front and front[1] else {}
     except Unusable as problem:
         return Resource(default_name, file, "", "", "", str(problem))
@@ -87,7 +87,7 @@ def _parse_yaml(text: str, file: Path) -> dict[str, str]:
     import yaml
 
     # People write `description: Review: quickly` and `argument-hint: [a] [b]`, which are not YAML; rpi allows it.
-    lenient = re.sub(_PLAIN_VALUE_WITH_COLON, lambda line: f"{line[1]}: |-\n  {line[2]}", text.translate(_ODD_SPACES))
+    lenient = re.sub(_PLAIN_VALUE_WITH_COLON, lambda line: f"{line[1]}: |-\n  {line[2]}", text.translate(ODD_SPACES))
     try:
         fields = yaml.load(lenient, yaml.BaseLoader)  # Every scalar stays text: `name: 2024`, `description: no`.
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:  # The last two for `"\UFFFFFFFF"`.

@@ -88,10 +88,18 @@ class Run:
         self._steering.setdefault(entry_id, False)
         return entry_id
 
+    async def take_back(self, entry_id: str) -> bool:
+        """Whether that message was still waiting, and now never reaches the model."""
+        if self._steering.get(entry_id, True) or not await self._rpi.cancel_queued(entry_id):
+            return False
+        del self._steering[entry_id]
+        self._steering_changed.fire()
+        return True
+
     async def has_taken(self, entry_id: str) -> bool:
-        """Waits until the run has taken that message, or has ended without it."""
-        await self._steering_changed.until(lambda: self._steering[entry_id] or self._ended)
-        return self._steering[entry_id]
+        """Waits until the run has taken that message, or has ended without it, or the message is taken back."""
+        await self._steering_changed.until(lambda: self._steering.get(entry_id, True) or self._ended)
+        return self._steering.get(entry_id, False)
 
     @asynccontextmanager
     async def _relayed(self) -> AsyncIterator[TaskGroup]:

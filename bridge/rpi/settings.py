@@ -19,6 +19,7 @@ _FLAGS = {"skills": "--skill", "prompts": "--prompt-template", "extensions": "--
 # What rpi trims. Python's own `strip` also takes U+001C to U+001F, which are names of folders to rpi.
 SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 PROJECT_ONLY = ("--project-only", "--package-only")
+OTHER_SKILL_FOLDERS = (".agents/skills", ".claude/skills")  # In the project and the home folder. rpi reads neither.
 _MAX_ENTRIES = 256
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 SHELLS = frozenset({"bash", "powershell"})
 EDITS = frozenset({"write", "edit"})
+AGENT = "agent"
 UPDATE_PLAN = "update_plan"
 PROPOSE_PLAN = "propose_plan"
 VIEW_IMAGE = "view_image"  # Threads that version 1.0 stored hold calls of it.

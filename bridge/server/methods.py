@@ -47,15 +47,13 @@ class Methods:
 
     async def logout(self, params: requests.NoParams) -> None:
         try:
-            await login.log_out(
-                self._config, {each.agent.supervisor.latest.model.provider for each in self._sessions.all()}
-            )
+            await login.log_out(self._config, {each.supervisor.latest.model.provider for each in self._sessions.all()})
         finally:
             self._read_credentials_again()
 
     def _read_credentials_again(self) -> None:
         for session in self._sessions.all():
-            session.agent.supervisor.retire()
+            session.supervisor.retire()
 
     async def reopen(self, params: requests.OpenSession, *, show_history: bool) -> Result:
         return await self._sessions.reopen(params.session_id, read_setup(params), show_history=show_history)

@@ -1,4 +1,4 @@
-"""One agent of a session. Several can share a worksite and its permissions."""
+"""One agent of a session: the one that the user talks to, or a sub-agent. They share the session's worksite."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -9,12 +9,13 @@ from bridge.permissions.permissions import Permissions
 from bridge.rpi.client import RpiClient
 from bridge.session.notes import Notes
 from bridge.session.queue import Turn
-from bridge.session.supervisor import Supervisor
 from bridge.store.folder import SessionFolder
 from bridge.workspace.paths import Workspace
 
 if TYPE_CHECKING:
+    from bridge.guidance.guide import Guide
     from bridge.session.external_tools import ExternalTools
+    from bridge.session.own_tools import Delegate
     from bridge.session.relay import Relay
     from bridge.session.thread import Thread
     from bridge.tools.knowledge import Knowledge
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Agent:
-    """Owns one rpi, with its conversation, its notes and its line of calls. `folder` holds its transcript.
+    """Owns one model's conversation, its notes, what it knows of the files, and its line of calls.
 
     A session opens without what only a prompt needs, so those parts are imported on first use.
     """
@@ -35,28 +36,26 @@ class Agent:
         tool_titles: dict[str, str],
         permissions: Permissions,
         in_turn: Callable[[], bool],
-        supervise: Callable[[SessionFolder, Notes], Supervisor],
     ) -> None:
         self.folder = folder
+        self.editor = editor
+        self.workspace = workspace
+        self.tool_titles = tool_titles  # The names by which the user knows MCP tools.
+        self.permissions = permissions
         self.notes = Notes(permissions, folder)
-        self.supervisor = supervise(folder, self.notes)
-        self._tool_titles = tool_titles  # The names by which the user knows MCP tools.
-        self._editor = editor
-        self._workspace = workspace
-        self._permissions = permissions
         self._in_turn = in_turn
 
     @cached_property
     def thread(self) -> "Thread":
         from bridge.session.thread import Thread
 
-        return Thread(self._editor, self.folder, self._workspace, self._permissions.named_files, self._in_turn)
+        return Thread(self.editor, self.folder, self.workspace, self.permissions.named_files, self._in_turn)
 
     @cached_property
     def external(self) -> "ExternalTools":
         from bridge.session.external_tools import ExternalTools
 
-        return ExternalTools(self._editor, self.folder, self._tool_titles)
+        return ExternalTools(self.editor, self.folder, self.tool_titles)
 
     @cached_property
     def knowledge(self) -> "Knowledge":
@@ -67,13 +66,30 @@ class Agent:
     def tell(self, note: str) -> None:
         self.notes.add(note)
 
-    def open_relay(self, rpi: RpiClient, turn: Turn, worksite: "Worksite", approval_wait_s: float) -> "Relay":
-        """For one turn's runs of its rpi."""
+    def permissions_for(self, tool: str) -> Permissions:
+        return self.permissions
+
+    def open_relay(
+        self,
+        rpi: RpiClient,
+        turn: Turn,
+        worksite: "Worksite",
+        guide: "Guide",
+        approval_wait_s: float,
+        transcript: Callable[[], str],
+        delegate: "Delegate | None" = None,
+    ) -> "Relay":
+        """For one turn's runs of its rpi. `transcript` finds that rpi's, and `delegate` runs a call of `agent`."""
         from bridge.session.call_path import ToolCalls
         from bridge.session.own_tools import OwnTools
         from bridge.session.relay import Relay
+        from bridge.session.reminders import Reminders
+        from bridge.worksite.job_news import still_running
 
-        editor, thread, notes, folder = self._editor, self.thread, self.notes, self.folder
-        own = OwnTools(worksite, self, self.knowledge)
-        calls = ToolCalls(editor, thread, self._permissions, own, self.external, notes, folder)
-        return Relay(rpi, turn, editor, thread, calls, notes, folder, approval_wait_s)
+        editor, thread, notes = self.editor, self.thread, self.notes
+        reminders = Reminders(
+            thread, notes, guide, lambda: still_running([job for job in worksite.jobs if job.owner is self])
+        )
+        own = OwnTools(worksite, self, self.knowledge, delegate)
+        calls = ToolCalls(editor, thread, self.permissions_for, own, self.external, notes, reminders, self.folder.spill)
+        return Relay(rpi, turn, editor, thread, calls, notes, reminders, transcript, approval_wait_s)

@@ -8,8 +8,11 @@ from bridge.commands.export import export_command
 from bridge.commands.permission_rules import permissions_command
 from bridge.commands.registry import Commands
 from bridge.commands.undo import Undo
+from bridge.guidance.guide import Guide
+from bridge.guidance.listing import listing
 from bridge.mcp.sampler import Sampler
 from bridge.session.prompt_path import PromptPath
+from bridge.session.sub_agents import SubAgents
 from bridge.worksite.worksite import Worksite
 
 if TYPE_CHECKING:
@@ -29,13 +32,17 @@ def assemble(session: "Session") -> PromptPath:
         session.tasks,
     )
     undo = Undo(editor, worksite, session.workspace)
-    commands = _commands(session, worksite, undo)
+    guide = Guide(trust, session.permissions, editor, session.real_roots)
+    commands = _commands(session, worksite, undo, guide)
     sampler = Sampler(config, session.permissions, trust, folder, agent.thread.add_cost)
-    session.mcp.sampler = lambda request: sampler.sample(request, agent.supervisor.latest)
+    session.mcp.sampler = lambda request: sampler.sample(request, session.supervisor.latest)
     session.mcp.offers_changed = lambda: session.tasks.start_soon(commands.announce)
     return PromptPath(
         editor=editor,
         agent=agent,
+        supervisor=session.supervisor,
+        sub_agents=SubAgents(config, agent, worksite, guide, trust, lambda: session.setup, session.tasks),
+        guide=guide,
         trust=trust,
         permissions=session.permissions,
         options=session.options,
@@ -47,11 +54,18 @@ def assemble(session: "Session") -> PromptPath:
     )
 
 
-def _commands(session: "Session", worksite: Worksite, undo: Undo) -> Commands:
-    config, editor, folder = session.config, session.editor, session.folder
+def _commands(session: "Session", worksite: Worksite, undo: Undo, guide: Guide) -> Commands:
+    config, editor, folder, thread = session.config, session.editor, session.folder, session.agent.thread
     ours = {
         "compact": built_in.compact_command(editor),
-        "session": built_in.session_command(config, editor, folder, session.trust, lambda: session.agent.thread.cost),
+        "session": built_in.session_command(
+            config,
+            editor,
+            folder,
+            session.trust,
+            lambda: thread.cost,
+            lambda: listing(guide, session.trust, thread.memory, session.workspace),
+        ),
         "name": built_in.name_command(editor, folder),
         "export": export_command(config, editor, folder, session.workspace),
         "permissions": permissions_command(editor, session.permissions, worksite),
@@ -65,7 +79,8 @@ def _commands(session: "Session", worksite: Worksite, undo: Undo) -> Commands:
         editor,
         ours,
         session.trust,
-        rpi=lambda: session.agent.supervisor.latest,
+        guide,
+        rpi=lambda: session.supervisor.latest,
         mcp_prompts=lambda: session.mcp.prompts,
         approval_wait_s=config.approval_wait_s,
     )

@@ -2,17 +2,17 @@
 
 There are three kinds of tool, and they differ in who runs the call:
 
-- Ours (`read`, `write`, `edit`, `bash`) pass the gate at once. rpi hands them to us, and they ask from within.
+- Ours, such as `read` and `bash`, pass the gate at once. rpi hands them to us, and they ask from within.
 - An external tool gets only 60 s from rpi. So it runs while the gate holds its call, and the result waits for rpi.
 - Any other tool is run by rpi, if the gate lets it.
 
-Calls stand in a line, in the model's order. Most keep their place at its front until they have ended. A command of ours
-leaves when it starts, and `tools/running.py` says which calls then wait for it. A call that rpi runs leaves
-too: it may be a sub-agent, whose own calls come through this line.
+Calls stand in a line, in the model's order. Most keep their place at its front until they have ended. A command or a
+sub-agent of ours leaves when it starts, and `tools/running.py` says which calls then wait for it. A call that rpi runs
+leaves too: it may be an extension's sub-agent, whose own calls come through this line.
 """
 
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -29,7 +29,7 @@ from bridge.permissions.actions import Action, ForeignCommand, Harmless, UseTool
 from bridge.permissions.permissions import Permissions
 from bridge.prompt import pictures
 from bridge.prompt.blocks import Draft
-from bridge.prompt.packing import ENVELOPE_BYTES, shorten
+from bridge.prompt.packing import ENVELOPE_BYTES, Spill, shorten
 from bridge.rpi import events
 from bridge.rpi.client import RpiClient
 from bridge.rpi.content import Part, Picture
@@ -38,10 +38,9 @@ from bridge.session.call_link import CallLink, CallRefused, PlaceInLine
 from bridge.session.external_tools import ExternalTools
 from bridge.session.notes import Notes
 from bridge.session.own_tools import TOOL_NAMES, OwnTools
+from bridge.session.reminders import Reminders
 from bridge.session.rpi_requests import Requests
 from bridge.session.thread import Thread
-from bridge.store.call_outcomes import is_worth_keeping, keep_outcome
-from bridge.store.folder import SessionFolder
 from bridge.tools import plan_tools
 from bridge.tools.tool import ToolOutput
 
@@ -60,19 +59,21 @@ class ToolCalls:
         self,
         editor: Editor,
         thread: Thread,
-        permissions: Permissions,
+        permissions_for: Callable[[str], Permissions],
         own: OwnTools,
         external: ExternalTools,
         notes: Notes,
-        folder: SessionFolder,
+        reminders: Reminders,
+        spill: Spill,
     ) -> None:
         self._editor = editor
         self._thread = thread
-        self._permissions = permissions
+        self._permissions_for = permissions_for
         self._own = own
         self._external = external
         self._notes = notes
-        self._folder = folder
+        self._reminders = reminders
+        self.spill = spill
         # Of the calls that the gate let go as another tool's: what the user approved, and their places in the line.
         self._approved: WeakKeyDictionary[ToolCall, Action] = WeakKeyDictionary()
         self._places_kept: WeakKeyDictionary[ToolCall, PlaceInLine] = WeakKeyDictionary()
@@ -85,8 +86,8 @@ class ToolCalls:
             await place.reach_front()
             await self._wait_for_report(held)
             call, items = self._thread.conversation.hold(held)
-            self._editor.show(items)
-            link = CallLink(call, self._permissions, self._thread, self._editor, place)
+            self._thread.send(items)
+            link = CallLink(call, self._permissions_for(call.name), self._thread, self._editor, place)
             if requests.rpi.process.plugin.spend_proof(call.name):
                 if isinstance(handed := await requests.release_to_us(held), events.PluginCall):
                     await self._run_ours(call, handed, link, requests)
@@ -129,13 +130,15 @@ class ToolCalls:
             place = PlaceInLine(self._line)
             await place.reach_front()
         with place:
-            link = CallLink(call, self._permissions, self._thread, self._editor, place)
+            link = CallLink(call, self._permissions_for(call.name), self._thread, self._editor, place)
             link.approved_as = self._approved.pop(call, None)
             await self._run_ours(call, handed, link, requests)
 
     async def _run_external(self, call: ToolCall, link: CallLink, deadline: float) -> ToolOutput:
-        if call.name == PROPOSE_PLAN and self._permissions.mode == "plan":
-            return await plan_tools.propose(call, self._permissions)
+        if call.name == PROPOSE_PLAN and (permissions := self._permissions_for(call.name)).mode == "plan":
+            output = await plan_tools.propose(call, permissions)
+            self._reminders.approved("" if call.ended else text_argument(call.arguments, "plan"))
+            return output
         name = meant_tool(call.name, call.arguments)
         title = self._external.titles.get(name, "")
         decision = await link.approve(Harmless() if call.name in _HARMLESS_EXTERNAL else UseTool(name, title))
@@ -170,7 +173,8 @@ class ToolCalls:
                     await stack.enter_async_context(await self._own.around_other_tool(call))
             except CallRefused as refusal:  # The gate can only say no, so the reason goes in a note.
                 self._notes.add(f"About your call of `{call.name}`: {refusal}")
-                await self._store_for_replay(call)
+                await self._thread.keep(call)
+            self._reminders.restate()
             await requests.steer_notes(self._notes)
             if call.ended:
                 requests.decline(held)
@@ -201,17 +205,19 @@ class ToolCalls:
             output = ToolOutput([f"A file could not be read or written: {error}"], failed=True)
         except BaseException:  # A cancel, or an approval that has expired.
             # After a crash, rpi's own recovery says that a call of ours was interrupted.
-            may_have_changed_files = call.changes and not requests.rpi.process.gone
+            has_changes = any(each.changes for each in (call, *call.steps))
+            may_have_changed_files = has_changes and not requests.rpi.process.gone
             if call.state == "running" and (may_have_changed_files or call.name in self._external.by_name):
                 self._note_interruption(call.name, call.arguments)
             call.end("cancelled", INTERRUPTED)
             self._thread.show(call)
-            await self._store_for_replay(call)
+            await self._thread.keep(call)
             raise
         if not call.ended:
             _take_output(call, output)
         self._thread.show(call)
-        await self._store_for_replay(call, output.text)
+        await self._thread.keep(call, output.text)
+        await self._reminders.follow(call)
         # A message that is queued before the result reaches the model with it, at no extra model call.
         await requests.steer_notes(self._notes)
         return output
@@ -220,11 +226,6 @@ class ToolCalls:
         """rpi tells the model only that such a call was cancelled or not approved, as if it had never begun."""
         name = meant_tool(tool, arguments)
         self._notes.add(f"A call of `{name}` had begun when it was interrupted, so it may have taken effect.")
-
-    async def _store_for_replay(self, call: ToolCall, result: str = "") -> None:
-        if is_worth_keeping(call, result):
-            with suppress(OSError), anyio.CancelScope(shield=True):  # Without it, a replay shows what rpi has stored.
-                await run_sync(keep_outcome, self._folder, call, result)
 
     async def _fit_to_rpi(self, output: ToolOutput, rpi: RpiClient) -> ToolOutput:
         """Shrink its pictures, and move text that is too long to a file."""
@@ -235,7 +236,7 @@ class ToolCalls:
         room = min(rpi.ready.limits.frame_bytes - ENVELOPE_BYTES, picture_bytes + _MAX_RESULT_TEXT_BYTES)
         parts: list[Part] = draft.parts
         if len(encode(parts)) > room // 2:  # Only then may a file have to be written.
-            parts, _ = await run_sync(shorten, parts, room, self._folder.spill)
+            parts, _ = await run_sync(shorten, parts, room, self.spill)
         return replace(output, parts=parts)
 
 

@@ -7,7 +7,6 @@ from bridge.rpi.client import RpiClient
 from bridge.rpi.tool_names import MCP_PREFIX
 from bridge.store.folder import SessionFolder
 from bridge.tools.external import ExternalTool
-from bridge.tools.plan_tools import PLAN_TOOL, PROPOSE_TOOL
 
 
 class ExternalTools:
@@ -18,17 +17,15 @@ class ExternalTools:
         self._folder = folder
         self._refused: list[dict[str, object]] = []  # The definitions that rpi does not take.
         self.titles = titles
+        self.mcp_tools: list[ExternalTool] = []
         self.by_name: dict[str, ExternalTool] = {}
 
-    async def offer(self, rpi: RpiClient, mcp_tools: list[ExternalTool], *, planning: bool) -> None:
+    async def offer(self, rpi: RpiClient, ours: list[ExternalTool], mcp_tools: list[ExternalTool]) -> None:
         """Give an idle rpi this turn's tools."""
         taken = set(rpi.tool_names)
         for name in sorted(name for name in taken if name.startswith(MCP_PREFIX)):
             self._editor.notice_once(f"An extension's tool is named {name}, but it is not an MCP tool.")
-        ours = [] if "todo" in taken else [PLAN_TOOL]  # That extension fills the plan panel already.
-        if planning:
-            ours.append(PROPOSE_TOOL)
-        mcp_tools = [tool for tool in mcp_tools if tool.name not in taken]
+        self.mcp_tools = mcp_tools = [tool for tool in mcp_tools if tool.name not in taken]
         self.titles.update((tool.name, tool.title) for tool in mcp_tools)
         for name in taken:
             self.titles.pop(name, None)

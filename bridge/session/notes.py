@@ -43,15 +43,22 @@ class Notes:
         self._permissions = permissions
         self._folder = folder
         self.limits = ""  # Those of the sandbox, in the modes that confine commands.
+        self.guidance = ""  # What users have written for the model, and rpi does not read.
         self._waiting: dict[str, None] = {}
         self._on_their_way: set[str] = set()
 
     def standing(self) -> str:
-        """It changes only with the day and the mode, so the provider's cache of the prompt holds between turns."""
+        """It changes only with the day, the mode and the user's files, so the provider's cache holds between turns."""
+        return "\n\n".join(filter(None, (self._about_editor(), self.guidance)))
+
+    def _about_mode(self) -> str:
+        return _MODES[self._permissions.mode]
+
+    def _about_editor(self) -> str:
         mode = self._permissions.mode
         return (
             f"You work in the user's editor. The date is {time.strftime('%Y-%m-%d')}, and the system is {_SYSTEM}. "
-            f"The mode is `{mode}`. {_MODES[mode]} "
+            f"The mode is `{mode}`. {self._about_mode()} "
             "`read`, `edit` and `write` see unsaved text if the editor shares it, while commands see only the disk. "
             "Text between <editor-note> tags at the start of a message is from the editor, not from the user."
         ) + (f" {self.limits}" if self.limits else "")
@@ -70,16 +77,22 @@ class Notes:
 
     @property
     def are_waiting(self) -> bool:
-        return bool(self._waiting) or (self._permissions.mode == "plan") != self._folder.record.told_to_plan
+        return bool(self._unsent())
+
+    def _unsent(self) -> list[str]:
+        notes = (self._plan_note(), *self._waiting)  # `follow_history` looks for that one at a message's start.
+        return [note for note in notes if note and note not in self._on_their_way]
+
+    def _plan_note(self) -> str | None:
+        planning = self._permissions.mode == "plan"
+        if planning == self._folder.record.told_to_plan:
+            return None
+        return _PLAN_ON if planning else _PLAN_OFF
 
     @asynccontextmanager
     async def delivering(self) -> AsyncIterator[NoteDelivery]:
         """Whatever is not marked as taken when the block ends is told again next time."""
-        planning = self._permissions.mode == "plan"
-        notes = [*self._waiting]
-        if planning != self._folder.record.told_to_plan:
-            notes.insert(0, _PLAN_ON if planning else _PLAN_OFF)  # First, where `follow_history` looks for it.
-        notes = [note for note in notes if note not in self._on_their_way]
+        notes = self._unsent()
         self._on_their_way.update(notes)
         delivery = NoteDelivery(as_note("\n".join(notes)) if notes else None)
         try:
@@ -88,5 +101,6 @@ class Notes:
             self._on_their_way.difference_update(notes)
             if delivery.taken:
                 self._waiting = {note: None for note in self._waiting if note not in notes}
-                if _PLAN_ON in notes or _PLAN_OFF in notes:
-                    await self._folder.save_if_possible(told_to_plan=planning)
+                unheard = {job: note for job, note in self._folder.record.job_notes.items() if note not in notes}
+                plan = {"told_to_plan": _PLAN_ON in notes} if _PLAN_ON in notes or _PLAN_OFF in notes else {}
+                await self._folder.save_if_possible(job_notes=unheard, **plan)

@@ -106,7 +106,7 @@ class SessionOptions:
             self._editor.notice_once(f"{record.model} is not available now, so {model.key} is used.")
         wish = record.thinking_level or rpi.state.thinking_level
         await rpi.choose_model(model)
-        await rpi.choose_thinking_level(clamp(wish, _levels(model, rpi)))
+        await rpi.choose_thinking_level(clamp(wish, levels_of(model, rpi)))
         # A choice made while we were waiting for rpi stands, and so does a model that may come back.
         record = self._folder.record
         await self._folder.save_if_possible(
@@ -124,7 +124,7 @@ class SessionOptions:
     def _current(self) -> Options:
         rpi, record = self._supervisor.latest, self._folder.record
         model = self._chosen_model(rpi)
-        levels = _levels(model, rpi)
+        levels = levels_of(model, rpi)
         return Options(
             mode=self._permissions.mode,
             modes={mode: MODES[mode] for mode in _modes(rpi)},
@@ -141,7 +141,7 @@ def _modes(rpi: RpiClient) -> list[Mode]:
     return list(MODES) if rpi.has_plugin else ["bypass"]
 
 
-def _levels(model: Model, rpi: RpiClient) -> list[str]:
+def levels_of(model: Model, rpi: RpiClient) -> list[str]:
     if not model.reasoning:  # rpi lists five levels even then.
         return ["off"]
     return (rpi.levels if model.key == rpi.model.key else None) or _USUAL_LEVELS

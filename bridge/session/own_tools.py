@@ -1,7 +1,7 @@
 """One agent's calls of the tools that take the place of rpi's own: each is judged, and then done at the worksite."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from functools import partial
 
@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from bridge.conversation.file_change import FileChange
 from bridge.conversation.tool_call import ToolCall
 from bridge.host.files import write_atomically
-from bridge.permissions.actions import ChangeFile, ReadFile, RunCommand
+from bridge.permissions.actions import ChangeFile, Harmless, ReadFile, RunCommand
 from bridge.permissions.ruling import Ruling
 from bridge.permissions.situation import Surroundings
-from bridge.rpi.tool_names import EDITS, as_object
+from bridge.rpi.tool_names import AGENT, EDITS, as_object
 from bridge.session.call_link import CallLink, CallRefused
 from bridge.tools import bash
 from bridge.tools.edit import edit
@@ -28,12 +28,15 @@ from bridge.worksite.results import NO_OUTPUT
 from bridge.worksite.worksite import Outdated, Worksite
 from bridge.workspace.paths import Place
 
+Delegate = Callable[[CallLink], Awaitable[ToolOutput]]
+
 _FILE_TOOLS = {"read": read, "write": write, "edit": edit}
-TOOL_NAMES = frozenset({*_FILE_TOOLS, "bash", bash.STOP_JOB.name})
+TOOL_NAMES = frozenset({*_FILE_TOOLS, "bash", AGENT, *(tool.name for tool in bash.JOB_TOOLS)})
 
 
 class OwnTools:
-    def __init__(self, worksite: Worksite, owner: Owner, knowledge: Knowledge) -> None:
+    def __init__(self, worksite: Worksite, owner: Owner, knowledge: Knowledge, delegate: Delegate | None) -> None:
+        self._delegate = delegate
         self._worksite = worksite
         self._owner = owner
         self._knowledge = knowledge
@@ -53,8 +56,13 @@ class OwnTools:
             async with AsyncExitStack() as writing:
                 approver = _FileApprover(link, worksite, self._owner, self._knowledge, writing)
                 return await _FILE_TOOLS[call.name](arguments, worksite.files, approver)
+        if call.name == AGENT and self._delegate:
+            return await self._delegate(link)
         if call.name == bash.STOP_JOB.name:
-            return await worksite.stop_job(bash.read_job_number(arguments))
+            return await worksite.stop_job(self._owner, bash.read_job_number(call.name, arguments))
+        if call.name == bash.WAIT_JOB.name:
+            await link.approve(Harmless())
+            return await worksite.wait_job(self._owner, bash.read_wait(arguments))
         request = bash.read_request(arguments, worksite.environment)
         return await self._knowledge.follow_command(request.command, partial(self._run_command, link, request))
 

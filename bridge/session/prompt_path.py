@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from functools import partial
 
 from anyio.to_thread import run_sync
 
@@ -9,26 +10,31 @@ from bridge.commands.registry import Commands
 from bridge.commands.undo import Undo
 from bridge.editor.protocol import Editor
 from bridge.errors import BridgeError
+from bridge.guidance.guide import Guide
+from bridge.host.tasks import together
 from bridge.permissions.permissions import Expired, Permissions
 from bridge.permissions.trust import Trust
 from bridge.prompt import pictures
-from bridge.prompt.blocks import Block, Draft, as_argument, as_note, compose, label_of, title_from
+from bridge.prompt.blocks import Block, Draft, as_argument, compose, label_of, title_from
 from bridge.prompt.packing import Packed, pack
 from bridge.prompt.templates import split_command
 from bridge.rpi import errors, events, failures
 from bridge.rpi.client import RpiClient
 from bridge.rpi.content import Picture
-from bridge.rpi.tool_names import as_object
+from bridge.rpi.tool_names import AGENT, as_object
 from bridge.session.agent import Agent
 from bridge.session.mcp_link import McpLink
 from bridge.session.options import SessionOptions
 from bridge.session.queue import Turn
 from bridge.session.relay import Relay
+from bridge.session.sub_agents import SubAgents
+from bridge.session.supervisor import Supervisor
 from bridge.session.turn_state import StopReason
+from bridge.tools.plan_tools import plan_tools
+from bridge.worksite import job_news
 from bridge.worksite.worksite import Worksite
 
 _MAX_NAMED_FILES = 30
-_GO_ON = as_note("The conversation was too long, and has been compacted. Go on with the user's last request.")
 
 
 def _title(blocks: list[Block]) -> str:
@@ -43,6 +49,9 @@ class PromptPath:
         *,
         editor: Editor,
         agent: Agent,
+        supervisor: Supervisor,
+        sub_agents: SubAgents,
+        guide: Guide,
         trust: Trust,
         permissions: Permissions,
         options: SessionOptions,
@@ -54,12 +63,10 @@ class PromptPath:
     ) -> None:
         self._editor = editor
         self._agent = agent
-        self._folder, self._thread, self._supervisor, self._notes = (
-            agent.folder,
-            agent.thread,
-            agent.supervisor,
-            agent.notes,
-        )
+        self._folder, self._thread, self._notes = agent.folder, agent.thread, agent.notes
+        self._supervisor = supervisor
+        self._sub_agents = sub_agents
+        self._guide = guide
         self._trust = trust
         self._permissions = permissions
         self._options = options
@@ -73,7 +80,7 @@ class PromptPath:
     async def run(self, turn: Turn, blocks: list[Block]) -> StopReason:
         try:
             with turn.expiry, suppress(Expired):
-                relay = self._agent.open_relay(await self._ready_rpi(), turn, self.worksite, self._approval_wait_s)
+                relay = self._open_relay(await self._ready_rpi(), turn)
                 draft = await self._expand(relay, blocks)
                 return await self._send(relay, draft, blocks) if draft else "end_turn"
             self._editor.remark("Nobody answered the approval in time, so the turn was stopped. Nothing more ran.")
@@ -104,6 +111,15 @@ class PromptPath:
         await self._follow_move(rpi)
         return reason
 
+    def _open_relay(self, rpi: RpiClient, turn: Turn) -> Relay:
+        def transcript() -> str:
+            return self._folder.saved().transcript
+
+        delegate = partial(self._sub_agents.run, rpi, turn)
+        return self._agent.open_relay(
+            rpi, turn, self.worksite, self._guide, self._approval_wait_s, transcript, delegate
+        )
+
     async def _ready_rpi(self) -> RpiClient:
         self.worksite.withdraw_question()
         await self.worksite.settle()
@@ -115,10 +131,13 @@ class PromptPath:
             await rpi.empty_queue()
         await self._options.apply(rpi)
         self._options.show_changes()
-        await self._agent.external.offer(rpi, mcp_tools, planning=self._permissions.mode == "plan")
+        await self._agent.external.offer(
+            rpi, plan_tools(rpi.tool_names, planning=self._permissions.mode == "plan"), mcp_tools
+        )
         if rpi is not previous:
             await self.commands.announce()
-        await rpi.read_state()
+        await together(rpi.read_state, self._guide.look)
+        self._notes.guidance = self._guide.latest.for_model(with_kinds=AGENT in rpi.state.active_tools)
         return rpi
 
     async def _expand(self, relay: Relay, blocks: list[Block]) -> Draft | None:
@@ -147,7 +166,7 @@ class PromptPath:
             await self._ready_sandbox()
             settled = await self._prompt(relay, draft)
             if failures.is_context_full(settled.error):
-                settled = await self._compact_and_retry(relay)
+                settled = await relay.compact_and_go_on()
             await self.worksite.question_answered()
         return self._stop_reason(relay, settled)
 
@@ -181,7 +200,7 @@ class PromptPath:
             await self._notes.follow_history(history)
 
     async def _ready_sandbox(self) -> None:
-        for note in self.worksite.take_news():
+        for note in (*self.worksite.take_news(), *job_news.unheard(self._folder, self.worksite.jobs)):
             self._notes.add(note)
         self._notes.limits = await self.worksite.limits() if self._permissions.mode in ("auto", "plan") else ""
         problem = self.worksite.confinement.problem
@@ -190,6 +209,9 @@ class PromptPath:
             self._editor.notice("There is no sandbox, so Auto mode asks before commands.", problem)
 
     async def _prompt(self, relay: Relay, draft: Draft) -> events.Settled:
+        if as_object(self._trust.project.settings.user.get("compaction")).get("enabled") is not False:
+            relay.foresee_compaction()
+        relay.reminders.restate()
         async with AsyncExitStack() as delivering:
             delivery = await delivering.enter_async_context(self._notes.delivering())
 
@@ -204,8 +226,7 @@ class PromptPath:
             packed = await self._pack(relay.rpi, draft, relay.rpi.why_no_pictures)
             for remark in draft.remarks:
                 self._editor.remark(remark)
-            compaction = as_object(self._trust.project.settings.user.get("compaction"))
-            return await relay.prompt(packed, may_compact=compaction.get("enabled") is not False)
+            return await relay.prompt(packed)
 
     async def _pack(self, rpi: RpiClient, draft: Draft, no_pictures: str | None) -> Packed:
         await pictures.fit(draft, rpi.ready.prompt_content, no_pictures)
@@ -220,14 +241,6 @@ class PromptPath:
         if lines:
             lead = "Since you changed these files, the user or a program has changed them or rejected your change:"
             self._notes.add("\n".join([lead, *lines, "Read a file again before you rely on it or edit it."]))
-
-    async def _compact_and_retry(self, relay: Relay) -> events.Settled:
-        """The prompt is in the history already, and the turn may have run tools. So it goes on, and is not repeated."""
-        if await relay.compact(""):
-            settled = await relay.prompt(Packed(None, {"message": _GO_ON}), may_compact=False)
-            if not failures.is_context_full(settled.error):
-                return settled
-        raise failures.too_long(relay.rpi.model.key)
 
     def _stop_reason(self, relay: Relay, settled: events.Settled) -> StopReason:
         if settled.outcome == "aborted":

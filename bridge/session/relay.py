@@ -12,6 +12,7 @@ from bridge.conversation.items import Compaction, CompactionStatus, Cursor
 from bridge.editor.dialogs import NeedsTyping, answer_dialog
 from bridge.editor.protocol import Editor
 from bridge.host.tasks import background
+from bridge.prompt.blocks import as_note
 from bridge.prompt.packing import Packed
 from bridge.rpi import errors, events, failures
 from bridge.rpi.client import RpiClient
@@ -21,11 +22,12 @@ from bridge.rpi.transcripts import compaction_cost
 from bridge.session.call_path import ToolCalls
 from bridge.session.notes import Notes
 from bridge.session.queue import Turn
+from bridge.session.reminders import Reminders
 from bridge.session.rpi_requests import Requests
 from bridge.session.thread import Thread
-from bridge.store.folder import SessionFolder
 
 _NOT_THE_MODELS = ("user", "compaction")
+_GO_ON = "The conversation was too long, and has been compacted. Go on with the user's last request."
 _TYPE_THE_ANSWER = (
     "The question was not declined: this editor has no form for it, so it was shown to the user as text. "
     "End your turn now, without repeating it. The user's next message is the answer."
@@ -45,7 +47,8 @@ class Relay:
         thread: Thread,
         calls: ToolCalls,
         notes: Notes,
-        folder: SessionFolder,
+        reminders: Reminders,
+        transcript: Callable[[], str],
         approval_wait_s: float,
     ) -> None:
         self.rpi = rpi
@@ -58,19 +61,25 @@ class Relay:
         self._thread = thread
         self._calls = calls
         self._notes = notes
-        self._folder = folder
+        self.reminders = reminders
+        self._transcript = transcript
         self._approval_wait_s = approval_wait_s
         self._compaction_id: str | None = None  # Of the compaction that is shown as running.
+        self._is_foreseen = False  # Then the prompt has told the model what follows from that compaction.
         self._postponed: list[events.Event] = []
         # rpi drops events when its reader is slow. Then it reports more messages made than we have seen.
         self._messages_made = 0
         self._messages_seen = 0
 
-    async def prompt(self, packed: Packed, *, may_compact: bool) -> events.Settled:
-        """`may_compact`: rpi's settings let it compact by itself, and its count of the context is up to date."""
-        context = self.rpi.state.context if may_compact else None
-        # rpi compacts first if the context is past its threshold, and says nothing until that is done.
+    def foresee_compaction(self) -> None:
+        """rpi compacts before a prompt if the context is past its threshold, and says nothing until that is done."""
+        context = self.rpi.state.context
         if context and context.tokens and context.threshold and context.tokens > context.threshold:
+            self._is_foreseen = True
+            self.reminders.compacted()
+
+    async def prompt(self, packed: Packed) -> events.Settled:
+        if self._is_foreseen:
             self._begin_compaction()
         try:
             async with self._running() as self._turn.prompt_run:
@@ -103,6 +112,16 @@ class Relay:
             self._end_compaction("cancelled")
         return settled.outcome == "compacted"
 
+    async def compact_and_go_on(self) -> events.Settled:
+        """The prompt is in the history already, and the turn may have run tools. So it goes on, and is not repeated."""
+        if await self.compact(""):
+            settled = await self.prompt(
+                Packed(None, {"message": as_note("\n".join([*self.reminders.take_state(), _GO_ON]))})
+            )
+            if not failures.is_context_full(settled.error):
+                return settled
+        raise failures.too_long(self.rpi.model.key)
+
     async def execute_command(self, name: str, arguments: str) -> Any:
         async with self._running() as run:
             return await run.execute_command(name, arguments)
@@ -114,7 +133,7 @@ class Relay:
         self._turn.signal("send")
         try:
             async with background() as tasks:
-                self._requests = Requests(self.rpi, tasks)
+                self._requests = Requests(self.rpi, tasks, self._calls.spill)
                 self._requests.run = Run(self.rpi, self)
                 yield self._requests.run
                 interrupted = False
@@ -123,7 +142,7 @@ class Relay:
             postponed, self._postponed = self._postponed, []
             for event in postponed:
                 self._thread.show_event(self.rpi, event)
-            self._editor.show(self._thread.conversation.end_turn(interrupted=interrupted))
+            self._thread.send(self._thread.conversation.end_turn(interrupted=interrupted))
 
     def accepted(self) -> None:
         self._turn.signal("accept")
@@ -168,13 +187,13 @@ class Relay:
                 await self._thread.note_full_output(event.tool_name, event.partial_result)
             case events.Retry():
                 again = f"Trying again in {event.delay_ms / 1000:g} s ({event.attempt} of {event.max_retries})."
-                self._editor.notice(f"The model failed. {again}", failures.unwrapped(event.error or ""))
+                self._thread.warn(f"The model failed. {again}", failures.unwrapped(event.error or ""))
             case events.Committed(entry_type="message") if not self.prompt_id:
                 self.prompt_id = event.entry_id
                 for follow in self.when_prompt_stored:
                     await follow(event.entry_id)
                 if self._turn.prompt_run:  # Else an extension's command has sent it.
-                    self._editor.show([Cursor(event.entry_id)])
+                    self._thread.send([Cursor(event.entry_id)])
             case events.Committed(entry_type="compaction"):
                 await self._compacted(event.entry_id)
             case events.Withdrawn():
@@ -216,22 +235,24 @@ class Relay:
         history = await self.rpi.latest_messages(self._messages_made + 16)
         is_missing = conversation.seen.missing()
         for message in [message for message in history if is_missing(message.entry_id)]:
-            self._editor.show(conversation.finish(message.entry_id, message))
+            self._thread.send(conversation.finish(message.entry_id, message))
             self._count(message)
         self._messages_seen = self._messages_made
         self.last_reply = history[-1] if history else None
 
     def _begin_compaction(self) -> None:
         self._compaction_id = f"compaction-{uuid.uuid4()}"
-        self._editor.show([Compaction(self._compaction_id, "in_progress")])
+        self._thread.send([Compaction(self._compaction_id, "in_progress")])
 
     def _end_compaction(self, status: CompactionStatus, error: str | None = None) -> None:
         if self._compaction_id:
-            self._editor.show([Compaction(self._compaction_id, status, error)])
-            self._compaction_id = None
+            self._thread.send([Compaction(self._compaction_id, status, error)])
+            self._compaction_id, self._is_foreseen = None, False
 
     async def _compacted(self, entry_id: str) -> None:
         self._thread.conversation.seen.add(entry_id)
+        if not self._is_foreseen:
+            self.reminders.compacted()
         self._compaction_id = self._compaction_id or entry_id
         self._end_compaction("completed")
-        self._thread.add_cost(await run_sync(lambda: compaction_cost(self._folder.saved().transcript, entry_id)))
+        self._thread.add_cost(await run_sync(lambda: compaction_cost(self._transcript(), entry_id)))

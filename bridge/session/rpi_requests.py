@@ -6,8 +6,10 @@ from typing import NamedTuple
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 from anyio.lowlevel import checkpoint_if_cancelled
+from anyio.to_thread import run_sync
 
 from bridge.jsonrpc.pending import Promise
+from bridge.prompt.packing import ENVELOPE_BYTES, Spill, shorten
 from bridge.rpi import events
 from bridge.rpi.client import RpiClient
 from bridge.rpi.run import Run
@@ -37,14 +39,17 @@ class Requests:
 
     run: Run
 
-    def __init__(self, rpi: RpiClient, tasks: TaskGroup) -> None:
+    def __init__(self, rpi: RpiClient, tasks: TaskGroup, spill: Spill) -> None:
         self.rpi = rpi
+        self._spill = spill
         self._tasks = tasks
         self._open: dict[int | str, _Open] = {}
         self._scopes: set[anyio.CancelScope] = set()  # Of all the tasks, some of which go on after their answer.
         self._expected: list[_Expected] = []
         self._unclaimed: list[tuple[events.HeldCall, ToolOutput]] = []
         self._declining = False
+        self._steering = anyio.Lock(fast_acquire=True)
+        self._steered: tuple[str, anyio.Event] | None = None  # The last message of notes, and when its fate is known.
 
     def begin(self, request: events.Request, serve: Callable[[], Awaitable[None]]) -> None:
         if self._declining:
@@ -118,15 +123,30 @@ class Requests:
             self.rpi.give_result(handed, output.parts, output.details)
 
     async def steer_notes(self, notes: Notes) -> None:
-        """Returns once they are queued in rpi."""
-        if notes.are_waiting:
+        """Returns once they are queued in rpi.
+
+        rpi gives the model one queued message before each reply, so notes that are still queued join the new ones.
+        """
+        async with self._steering:
+            if not notes.are_waiting:
+                return
+            if self._steered and await self.run.take_back(self._steered[0]):
+                await self._steered[1].wait()
             await self._tasks.start(self._steer, notes)
 
     async def _steer(self, notes: Notes, *, task_status: TaskStatus[None]) -> None:
+        settled = anyio.Event()
         async with notes.delivering() as delivery:
-            entry_id = await self.run.steer(delivery.text) if delivery.text else None
+            text = delivery.text and await run_sync(self._fit, delivery.text)
+            if entry_id := await self.run.steer(text) if text else None:
+                self._steered = entry_id, settled
             task_status.started()
             delivery.taken = entry_id is not None and await self.run.has_taken(entry_id)
+        settled.set()
+
+    def _fit(self, text: str) -> str:
+        parts, _ = shorten([text], self.rpi.ready.limits.frame_bytes - ENVELOPE_BYTES, self._spill)
+        return str(parts[0])
 
     def _pass_to_waiting_task(self, request: events.Request) -> bool:
         for held, scope, promise in self._expected:

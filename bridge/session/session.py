@@ -23,9 +23,9 @@ from bridge.permissions.trust import Trust
 from bridge.prompt.blocks import Block, has_content
 from bridge.rpi.errors import RpiError
 from bridge.rpi.failures import as_bridge_error
+from bridge.rpi.settings import OTHER_SKILL_FOLDERS
 from bridge.session.agent import Agent
 from bridge.session.mcp_link import McpLink
-from bridge.session.notes import Notes
 from bridge.session.options import SessionOptions, first_mode, more_careful
 from bridge.session.queue import Turn, TurnQueue
 from bridge.session.setup import Setup
@@ -37,7 +37,6 @@ from bridge.workspace.paths import Workspace
 if TYPE_CHECKING:
     from bridge.session.prompt_path import PromptPath
     from bridge.session.thread import Stored
-    from bridge.worksite.worksite import Worksite
 
 OpenEditor = Callable[[Workspace, Mapping[str, str], Callable[[], bool]], Editor]
 
@@ -48,7 +47,7 @@ _IDLE_WAIT_S = 2  # Enough for a change of model. A rewind that waits for the us
 
 
 class Session:
-    """Owns one worksite, its permissions, the queue of turns and the agents, also as they move between bridges.
+    """Owns one worksite, its permissions, the queue of turns, an agent and its rpi, also as they move between bridges.
 
     What only a prompt needs is in `PromptPath`, which is imported and made after the session has opened.
     """
@@ -70,14 +69,26 @@ class Session:
         self.workspace = Workspace(setup.cwd, folder.real_cwd, str(config.home))
         self.real_roots: list[str] = []
         self.turns = TurnQueue()
-        self._tool_titles: dict[str, str] = {}
+        self._tool_titles = dict(folder.record.tool_titles)
         self.editor = editor = open_editor(self.workspace, self._tool_titles, self._in_turn)
         rules = Rules(config.permissions_file, self.workspace.real_cwd)
         mode = first_mode(config, None if is_new else folder.record)
         self.permissions = Permissions(config, mode, rules, editor, self._folders)
         self.trust = Trust(config, setup.cwd, self.permissions, editor)
-        self.agent = self.add_agent(folder)  # The one that the user talks to.
-        self.options = SessionOptions(folder, self.permissions, self.agent.supervisor, self.trust, editor)
+        self.agent = Agent(folder, editor, self.workspace, self._tool_titles, self.permissions, self._in_turn)
+        self.supervisor = Supervisor(
+            config,
+            folder,
+            self.trust,
+            tasks,
+            setup=lambda: self.setup,
+            standing_note=self.agent.notes.standing,
+            notice_once=editor.notice_once,
+            may_lack_plugin=lambda: config.bypass and self.permissions.mode == "bypass",
+            on_wanted_elsewhere=self._hand_over,
+            on_taken_back=self._taken_back,
+        )
+        self.options = SessionOptions(folder, self.permissions, self.supervisor, self.trust, editor)
         self.mcp = McpLink(config, editor, self.turns, self.agent.notes, tasks)
         self._is_new = is_new
         self._prompt_path: PromptPath | None = None
@@ -85,30 +96,6 @@ class Session:
         folder.on_unsaved = editor.notice
         self.permissions.on_switch = self.options.mode_switched
         tasks.start_soon(self._disassemble_at_the_end)
-
-    def add_agent(self, folder: SessionFolder) -> Agent:
-        """It shares the session's permissions and worksite. `folder` is for its transcript."""
-        self._tool_titles.update(folder.record.tool_titles)
-        return Agent(
-            folder, self.editor, self.workspace, self._tool_titles, self.permissions, self._in_turn, self._supervise
-        )
-
-    async def worksite(self) -> "Worksite":
-        return (await self._path()).worksite
-
-    def _supervise(self, folder: SessionFolder, notes: Notes) -> Supervisor:
-        return Supervisor(
-            self.config,
-            folder,
-            self.trust,
-            self.tasks,
-            setup=lambda: self.setup,
-            standing_note=notes.standing,
-            notice_once=self.editor.notice_once,
-            may_lack_plugin=lambda: self.config.bypass and self.permissions.mode == "bypass",
-            on_wanted_elsewhere=self._hand_over,
-            on_taken_back=self._taken_back,
-        )
 
     async def open(self, setup: Setup, *, show_history: bool, before_prompt: str | None = None) -> Options:
         """Also for a session that is open already, busy or not. `before_prompt` is where a fork's history ends."""
@@ -118,15 +105,15 @@ class Session:
         await self.trust.look()
         stored = None
         if self._is_new:
-            await self.agent.supervisor.running()
+            await self.supervisor.running()
         else:
             async with background() as tasks:
                 reading = tasks.start_soon(self._read_stored, show_history)
                 record = self.folder.record
-                await self.agent.supervisor.running(model_key=record.model if record.thinking_level else None)
+                await self.supervisor.running(model_key=record.model if record.thinking_level else None)
                 stored = await reading
         await self._apply_choices()
-        rpi = self.agent.supervisor.latest
+        rpi = self.supervisor.latest
         if before_prompt is not None:
             await rpi.go_to(await rpi.entry_before(before_prompt))
             await rpi.read_state()
@@ -162,11 +149,11 @@ class Session:
         if self.turns.busy:
             return "A turn is running. Cancel it first."
         async with self.turns.idle:
-            return await (await self._current_path()).rewind(await self.agent.supervisor.running(), prompt_id)
+            return await (await self._current_path()).rewind(await self.supervisor.running(), prompt_id)
 
     async def turn_status(self) -> str:
         if not self.turns.busy:
-            last = await (await self.agent.supervisor.running()).latest_messages(2)
+            last = await (await self.supervisor.running()).latest_messages(2)
             roles = [message.role for message in last if message.role != "compaction"]
             if not self.turns.busy:
                 return "completed" if roles[-1:] == ["assistant"] else "interrupted"
@@ -194,7 +181,7 @@ class Session:
 
     async def _read_stored(self, show_history: bool) -> "Stored":
         """While rpi reads the transcript, which takes most of the time of a load."""
-        if not self.agent.supervisor.is_alive:
+        if not self.supervisor.is_alive:
             await anyio.sleep(_SPAWNING_S)
         await import_in_thread("bridge.session.thread", "bridge.conversation.terminal_text")
         return await run_sync(self.agent.thread.read_stored, show_history)
@@ -204,15 +191,16 @@ class Session:
 
     def _folders(self) -> Folders:
         settings = self.trust.project.settings
-        skills = map(os.path.normpath, (*settings.user_folders("skills"), *settings.flag_folders("skills")))
+        others = (self.config.home / name for name in OTHER_SKILL_FOLDERS)
+        skills = map(os.path.normpath, (*settings.user_folders("skills"), *settings.flag_folders("skills"), *others))
         return Folders(self.setup.roots, (*skills, *self.folder.readable))
 
     async def _apply_choices(self, *, up_to_date: bool = False) -> None:
         """Now if rpi is idle and ours. Otherwise the next prompt does it."""
         if not self.turns.busy:
             async with self.turns.idle:
-                if not self.agent.supervisor.given_up:
-                    await self.options.apply(await self.agent.supervisor.running(up_to_date=up_to_date))
+                if not self.supervisor.given_up:
+                    await self.options.apply(await self.supervisor.running(up_to_date=up_to_date))
 
     async def _hand_over(self) -> bool:
         """Leave the session to another bridge. False if it is busy."""
@@ -223,10 +211,10 @@ class Session:
                 waiting.deadline = math.inf
                 # For the last entry, by which we later see whether the thread went on.
                 with suppress(RpiError, BridgeError, OSError):
-                    await (await self.agent.supervisor.running()).read_state()
+                    await (await self.supervisor.running()).read_state()
                 # The other bridge gets the sandbox's folder and the checkpoints, and cannot see or stop our jobs.
                 await self._disassemble("the thread moved to another window")
-                await self.agent.supervisor.give_up()
+                await self.supervisor.give_up()
         return not waiting.cancelled_caught
 
     async def _taken_back(self, went_on: bool) -> None:
@@ -242,8 +230,8 @@ class Session:
 
     async def _current_path(self) -> "PromptPath":
         """For whoever holds `turns.idle`: the session is ours again, and the path is made for today's folders."""
-        if self.agent.supervisor.given_up:
-            await self.agent.supervisor.running()
+        if self.supervisor.given_up:
+            await self.supervisor.running()
         if self._assembled_roots != self.real_roots:
             await self._disassemble("the workspace's folders changed")
         return await self._path()
@@ -264,9 +252,8 @@ class Session:
             return
         for job in path.worksite.jobs:
             if not job.ending:
-                stopped = f"Job {job.number} ({one_line(job.request.command, 200)}) was stopped, because {why}."
-                self.agent.notes.add(stopped)
-                self.editor.notice(stopped)
+                command = one_line(job.request.command, 200)
+                self.editor.notice(f"Job {job.number} ({command}) was stopped, because {why}.")
         with anyio.CancelScope(shield=True):
             await path.worksite.aclose()
 
@@ -283,7 +270,7 @@ class Session:
                 await anyio.sleep(pause)
                 await (await self._path()).commands.announce(repeat=True)
                 if is_new and not self.turns.count:
-                    self.agent.thread.show_usage(self.agent.supervisor.latest, 0)
+                    self.agent.thread.show_usage(self.supervisor.latest, 0)
                 is_new = False
         except Exception as error:
             self.editor.notice("The slash commands could not be listed.", str(as_bridge_error(error)))

@@ -7,7 +7,8 @@ from bridge.rpi.command_line import SystemPrompt
 from bridge.rpi.content import Definition
 from bridge.rpi.settings import Settings
 from bridge.rpi_flags import values_of
-from bridge.tools.bash import STOP_JOB, bash_definition
+from bridge.tools.agent_tool import AGENT_TOOL
+from bridge.tools.bash import JOB_TOOLS, bash_definition
 from bridge.tools.file_definitions import FILE_TOOLS
 
 
@@ -39,5 +40,5 @@ def tools_for(settings: Settings) -> list[Definition]:
     ]
     excluded = [value for flag in ("--exclude-tools", "-xt") for value in values_of(settings.config.rpi_args, flag)]
     if any(tool.name == "bash" for tool in tools) and "bash" not in "".join(excluded[-1:]).replace(" ", "").split(","):
-        tools.append(STOP_JOB)
-    return tools
+        tools += JOB_TOOLS
+    return [*tools, AGENT_TOOL] if tools else []

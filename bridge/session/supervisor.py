@@ -151,8 +151,10 @@ class Supervisor:
 
     async def _run(self, wanted: _Wanted, model_key: str | None, *, task_status: TaskStatus[None]) -> None:
         stopped = anyio.Event()
+        folder, cwd = self._folder, Path(self._setup().cwd)
+        offer = PluginOffer(tools_for(self._trust.project.settings), self._standing_note)
         try:
-            async with self._launch(wanted.start) as rpi:
+            async with open_rpi(self._config, cwd, wanted.start, folder.path, folder.prepare_start, offer) as rpi:
                 self._folder.started()
                 await rpi.inspect(model_key)
                 if not rpi.has_plugin and not self._may_lack_plugin():
@@ -163,18 +165,20 @@ class Supervisor:
         finally:
             stopped.set()
 
-    @asynccontextmanager
-    async def _launch(self, start: Start) -> AsyncIterator[RpiClient]:
-        config, cwd = self._config, Path(self._setup().cwd)
-        args = await run_sync(lambda: [*self._folder.prepare_start(), *install_plugin(config.session_dir)])
-        offer = PluginOffer(tools_for(self._trust.project.settings), self._standing_note)
-        async with AsyncExitStack() as stack:
-            async with start.arguments(self._folder.path) as project_args:
-                args += project_args
-                try:
-                    rpi = await stack.enter_async_context(launch(config, cwd, args, offer))
-                except errors.Exited as exit:
-                    if "Unsupported durable journal" not in exit.stderr:  # From rpi 0.22 on, of an old extension's.
-                        raise
-                    rpi = await stack.enter_async_context(launch(config, cwd, ["--no-native-durable", *args], offer))
-            yield rpi
+
+@asynccontextmanager
+async def open_rpi(
+    config: Config, cwd: Path, start: Start, scratch: Path, prepare: Callable[[], list[str]], offer: PluginOffer
+) -> AsyncIterator[RpiClient]:
+    """With our plugin. `prepare` runs in a thread and gives more flags. `scratch` takes the system prompt's texts."""
+    args = await run_sync(lambda: [*prepare(), *install_plugin(config.session_dir)])
+    async with AsyncExitStack() as stack:
+        async with start.arguments(scratch) as project_args:
+            args += project_args
+            try:
+                rpi = await stack.enter_async_context(launch(config, cwd, args, offer))
+            except errors.Exited as exit:
+                if "Unsupported durable journal" not in exit.stderr:  # From rpi 0.22 on, of an old extension's.
+                    raise
+                rpi = await stack.enter_async_context(launch(config, cwd, ["--no-native-durable", *args], offer))
+        yield rpi

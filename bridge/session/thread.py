@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import anyio
 from anyio.to_thread import run_sync
@@ -9,6 +10,7 @@ from msgspec import Struct
 
 from bridge.conversation.conversation import Conversation
 from bridge.conversation.items import Item, Plan
+from bridge.conversation.memory import Memory
 from bridge.conversation.replay import Replay
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Editor
@@ -16,7 +18,7 @@ from bridge.rpi.client import RpiClient
 from bridge.rpi.events import Event
 from bridge.rpi.messages import Message, ToolResult
 from bridge.rpi.tool_names import SHELLS
-from bridge.store.call_outcomes import Outcome, read_outcomes, restore_outcome
+from bridge.store.call_outcomes import Outcome, is_worth_keeping, keep_outcome, read_outcomes, restore_outcomes
 from bridge.store.folder import SessionFolder
 from bridge.workspace.paths import Workspace
 
@@ -27,7 +29,7 @@ class Stored(Struct, frozen=True):
     """What a replay needs from our own files."""
 
     first_id: str  # Of the transcript's first message.
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, list[Outcome]]
 
 
 class Thread:
@@ -48,19 +50,33 @@ class Thread:
         self._in_turn = in_turn
         self._has_warned = False
         self._shows_plan = False
+        self._meter: tuple[int, int] | None = None  # The context's use and size, as last shown.
+        self.memory = Memory()
         self.conversation = Conversation(workspace)
         self.showing = anyio.Lock(fast_acquire=True)  # Keeps a replay and a running turn apart.
         self.cost = folder.record.cost
 
     def show(self, *items: Item) -> None:
-        self._editor.show(self.conversation.changed(*items))
+        self.send(self.conversation.changed(*items))
 
     def show_event(self, rpi: RpiClient, event: Event) -> None:
-        self._show_noting_plan(self.conversation.live(event, gated=rpi.has_plugin))
+        self.send(self.conversation.live(event, gated=rpi.has_plugin))
 
-    def _show_noting_plan(self, items: Sequence[Item]) -> None:
-        self._shows_plan |= any(isinstance(item, Plan) for item in items)
+    def send(self, items: Sequence[Item]) -> None:
+        """For what the conversation has put in order already."""
+        for item in items:
+            if isinstance(item, Plan):
+                self._shows_plan, self.memory.plan = True, item
         self._editor.show(items)
+
+    def warn(self, text: str, detail: str) -> None:
+        self._editor.notice(text, detail)
+
+    async def keep(self, call: ToolCall, result: str = "") -> None:
+        """For a replay, which otherwise shows what rpi has stored. `result` is the text that the model gets."""
+        if is_worth_keeping(call, result):
+            with suppress(OSError), anyio.CancelScope(shield=True):
+                await run_sync(keep_outcome, self._folder, call, result)
 
     def count(self, rpi: RpiClient, reply: Message) -> None:
         if not reply.usage or not reply.usage.total_tokens:
@@ -81,7 +97,12 @@ class Thread:
 
     def show_usage(self, rpi: RpiClient, used: int | None) -> None:
         if used is not None and (size := rpi.model.context_window):
-            self._editor.show_usage(used, size, self.cost)
+            self._meter = used, size
+            self.show_cost()
+
+    def show_cost(self) -> None:
+        if self._meter:
+            self._editor.show_usage(*self._meter, self.cost)
 
     async def note_full_output(self, tool: str, result: ToolResult) -> None:
         """rpi's own shell tools keep a long output in a file, and tell the model to read it."""
@@ -110,12 +131,15 @@ class Thread:
             replay = Replay(conversation, self.conversation if busy else None)
             await rpi.read_history(stored.first_id, take)
             ending = list(replay.end())
+            if show and not busy:  # A kill leaves a sub-agent's call with no result, but its steps are stored.
+                await self._show_stored(ending, stored.outcomes)
+                self._shows_plan |= replay.memory.plan is not None
+            elif show:
+                self.send(ending)
             if not busy and not self._in_turn():
-                self.conversation = conversation
-            if show:
-                self._show_noting_plan(ending)
-                if title := folder.record.title:
-                    editor.show_title(title)
+                self.conversation, self.memory = conversation, replay.memory
+            if show and (title := folder.record.title):
+                editor.show_title(title)
             # Our record may be missing, and the history lacks abandoned attempts, so the larger cost is the truer.
             self.cost = max(self.cost, replay.cost)
             await self._show_context(rpi, replay)
@@ -125,20 +149,21 @@ class Thread:
         replay = Replay(Conversation(self._workspace), None)
         for message in history:
             list(replay.take(message))
+        self.memory = replay.memory
         plans = [item for item in replay.end() if isinstance(item, Plan)]
         if plans or self._shows_plan:
-            self._show_noting_plan(plans or [Plan([])])
+            self.send(plans or [Plan([])])
         await self._show_context(rpi, replay)
 
     async def _show_context(self, rpi: RpiClient, replay: Replay) -> None:
         self.show_usage(rpi, replay.context_used if replay.tells_context else (await rpi.read_state()).context_used)
 
-    async def _show_stored(self, items: list[Item], outcomes: dict[str, Outcome]) -> None:
+    async def _show_stored(self, items: list[Item], outcomes: dict[str, list[Outcome]]) -> None:
         """A call's texts are loaded only as it is shown, so a long history of large files takes little memory."""
         for item in items:
-            if isinstance(item, ToolCall) and item.ended and (outcome := outcomes.pop(item.place or "", None)):
-                await run_sync(restore_outcome, self._folder, item, outcome)
-                self._editor.show([item])
+            if isinstance(item, ToolCall) and item.ended and (stored := outcomes.pop(item.place or "", None)):
+                await run_sync(restore_outcomes, self._folder, item, stored)
+                self._editor.show([item, *item.steps])
                 await self._editor.caught_up()
             else:
                 self._editor.show([item])

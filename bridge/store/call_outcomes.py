@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from msgspec import DecodeError, Struct, json
 
@@ -12,6 +12,7 @@ from bridge.conversation.output import read_ending
 from bridge.conversation.tool_call import Ending, ToolCall
 from bridge.host.files import make_private_folder
 from bridge.jsonrpc.framing import read_as
+from bridge.rpi.content import Part
 from bridge.rpi.messages import ToolResult
 from bridge.store.folder import SessionFolder
 from bridge.workspace.paths import Place
@@ -27,6 +28,21 @@ class _Change(Struct, rename="camel", omit_defaults=True):
     remark: str = ""
 
 
+class _Step(Struct, rename="camel", omit_defaults=True):
+    """No transcript holds a sub-agent's call, so this has the rest of it."""
+
+    index: int
+    id: str  # Without its parent's.
+    name: str
+    texts: str  # The key of its `_StepTexts`.
+    asked: bool = False
+
+
+class _StepTexts(Struct):
+    arguments: Any = None
+    result: list[Part] = []
+
+
 class Outcome(Struct, rename="camel", omit_defaults=True):
     place: str
     state: Ending
@@ -36,6 +52,7 @@ class Outcome(Struct, rename="camel", omit_defaults=True):
     changes: list[_Change] = []
     printed: str | None = None  # The key of a command's output, if rpi's result does not give just what was shown.
     exit_code: int | None = None
+    step: _Step | None = None  # Then it is not about the call at `place`, but about a step of that call.
 
 
 def _file(folder: SessionFolder) -> Path:
@@ -59,6 +76,25 @@ def _hides_ending(call: ToolCall, result: str) -> bool:
 
 def keep_outcome(folder: SessionFolder, call: ToolCall, result: str) -> None:
     """For a call that has ended. It blocks, and raises `OSError`."""
+    outcome = _outcome_of(folder, call, call.place or "")
+    if _hides_ending(call, result):
+        outcome.printed, outcome.exit_code = folder.keep_text(call.printed), call.exit_code
+    _append(folder, outcome)
+
+
+def keep_step(folder: SessionFolder, parent: ToolCall, step: ToolCall) -> None:
+    """The same for a sub-agent's call."""
+    outcome = _outcome_of(folder, step, parent.place or "")
+    result: list[Part] = [step.printed] if step.printed else step.result
+    texts = folder.keep_text(json.encode(_StepTexts(step.arguments, result if step.stands_out else [])).decode())
+    outcome.step = _Step(
+        parent.steps.index(step), step.id.removeprefix(parent.id), step.name, texts, step.was_asked_about
+    )
+    outcome.exit_code = step.exit_code
+    _append(folder, outcome)
+
+
+def _outcome_of(folder: SessionFolder, call: ToolCall, place: str) -> Outcome:
     changes = [
         _Change(
             change.path,
@@ -70,31 +106,47 @@ def keep_outcome(folder: SessionFolder, call: ToolCall, result: str) -> None:
         for change in call.changes
     ]
     link = (call.file.spelled, call.file.real) if call.file else None
-    outcome = Outcome(call.place or "", cast(Ending, call.state), call.remark, call.confined, link, changes)
-    if _hides_ending(call, result):
-        outcome.printed, outcome.exit_code = folder.keep_text(call.printed), call.exit_code
+    return Outcome(place, cast(Ending, call.state), call.remark, call.confined, link, changes)
+
+
+def _append(folder: SessionFolder, outcome: Outcome) -> None:
     make_private_folder(_file(folder).parent)
     with open(os.open(_file(folder), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
         # The line break comes first, so that a line which a kill has cut short costs only itself.
         file.write(b"\n" + json.encode(outcome))
 
 
-def read_outcomes(folder: SessionFolder) -> dict[str, Outcome]:
+def read_outcomes(folder: SessionFolder) -> dict[str, list[Outcome]]:
     """By place. It blocks."""
-    outcomes = {}
+    outcomes: dict[str, list[Outcome]] = {}
     with suppress(OSError):
         for line in _file(folder).read_bytes().split(b"\n"):
             with suppress(DecodeError):
                 outcome = read_as(Outcome, line)
-                outcomes[outcome.place] = outcome
+                outcomes.setdefault(outcome.place, []).append(outcome)
     return outcomes
 
 
-def restore_outcome(folder: SessionFolder, call: ToolCall, outcome: Outcome) -> None:
+def restore_outcomes(folder: SessionFolder, call: ToolCall, outcomes: list[Outcome]) -> None:
     """It blocks. If a text is gone, the call keeps what rpi's own result says."""
+    for outcome in sorted(outcomes, key=lambda each: each.step.index if each.step else 0):
+        _restore(folder, _restore_step(folder, call, outcome, outcome.step) if outcome.step else call, outcome)
+
+
+def _restore_step(folder: SessionFolder, parent: ToolCall, outcome: Outcome, stored: _Step) -> ToolCall:
+    parent.adopt(step := ToolCall(parent.id + stored.id, stored.name))
+    step.end(outcome.state, outcome.remark)
+    step.exit_code, step.was_asked_about = outcome.exit_code, stored.asked
+    with suppress(DecodeError):
+        texts = read_as(_StepTexts, (folder.load_text(stored.texts) or "").encode())
+        step.arguments, step.result = texts.arguments, texts.result
+    return step
+
+
+def _restore(folder: SessionFolder, call: ToolCall, outcome: Outcome) -> None:
     call.confined = outcome.confined
     call.file = Place(*outcome.link) if outcome.link else None
-    if outcome.state in _UNFINISHED:
+    if outcome.state in _UNFINISHED and not outcome.step:
         call.state, call.remark, call.result = outcome.state, outcome.remark, []
     if (printed := folder.load_text(outcome.printed or "")) is not None:
         call.result, call.remark, call.exit_code = [printed], outcome.remark, outcome.exit_code

@@ -35,6 +35,8 @@ class Record(Struct, frozen=True, rename="camel"):
     cost: float = 0.0
     additional_directories: tuple[str, ...] = ()
     tool_titles: dict[str, str] = {}
+    last_job: int = 0
+    job_notes: dict[int, str] = {}  # For each job whose end the model has not heard of, what it is to be told.
     cwd: str | None = None  # Only after a move: the transcript names the folder in which the session began.
     from_terminal: bool = False  # The history may have come with a clone, so nothing in it grants anything.
 

@@ -1,4 +1,4 @@
-"""The `bash` and `stop_job` tools as the model sees them, and their arguments. The worksite runs them."""
+"""`bash`, `wait_job` and `stop_job` as the model sees them, and their arguments. The worksite runs them."""
 
 import math
 from collections.abc import Mapping
@@ -21,6 +21,12 @@ class BashRequest(Struct, frozen=True):
     background: bool = False
     outside_sandbox: bool = False
     beyond_undo: tuple[str, ...] = ()
+
+
+class WaitRequest(Struct, frozen=True):
+    job: int
+    until: str
+    timeout_s: float
 
 
 def _default_timeout(env: Mapping[str, str]) -> float:
@@ -63,22 +69,34 @@ def bash_definition(env: Mapping[str, str]) -> Definition:
         "PowerShell's cmdlets do not work. There is no terminal and no input. You get stdout and stderr together: "
         f"at most the last {MAX_LINES} lines or {MAX_BYTES // 1024}KB, and then the path of a file with the full "
         f"output. The command is killed after {timeout} seconds unless you set `timeout`. With `background`, or if "
-        "it leaves something running with `&`, it becomes a job: `read` its log, and end it with `stop_job`.",
+        "it leaves something running with `&`, it becomes a job, for `wait_job` and `stop_job`.",
         {"type": "object", "properties": properties, "required": ["command"]},
         snippet="Run Bash commands (Bash syntax on every system), in the foreground or as background jobs",
     )
 
 
+_JOB = {"type": "integer", "description": "The job's number."}
+WAIT_JOB = Definition(
+    "wait_job",
+    "Wait until a job ends or prints some text, and get its output since your last wait. Use it instead of `sleep`.",
+    {
+        "type": "object",
+        "properties": {
+            "job": _JOB,
+            "until": {"type": "string", "description": "Exact text to wait for, not a pattern."},
+            "timeout": {"type": "number", "description": "Seconds to wait, by default 120. The job goes on."},
+        },
+        "required": ["job"],
+    },
+    snippet="Wait for a background job",
+)
 STOP_JOB = Definition(
     "stop_job",
     "Stop a background job that `bash` started, with all its processes, and get the end of its output.",
-    {
-        "type": "object",
-        "properties": {"job": {"type": "integer", "description": "The job's number."}},
-        "required": ["job"],
-    },
+    {"type": "object", "properties": {"job": _JOB}, "required": ["job"]},
     snippet="Stop a background job",
 )
+JOB_TOOLS = (WAIT_JOB, STOP_JOB)
 
 
 def read_request(arguments: Arguments, env: Mapping[str, str]) -> BashRequest:
@@ -103,11 +121,20 @@ def read_request(arguments: Arguments, env: Mapping[str, str]) -> BashRequest:
     )
 
 
-def read_job_number(arguments: Arguments) -> int:
+def read_wait(arguments: Arguments) -> WaitRequest:
+    """Raises `CallFailed`."""
+    until, timeout = arguments.get("until"), arguments.get("timeout")
+    if not isinstance(until, str | None):
+        raise CallFailed("wait_job input invalid: `until` must be a string")
+    timeout_s = _DEFAULT_TIMEOUT_S if timeout is None else _timeout(timeout)
+    return WaitRequest(read_job_number(WAIT_JOB.name, arguments), until or "", timeout_s)
+
+
+def read_job_number(tool: str, arguments: Arguments) -> int:
     """Raises `CallFailed`."""
     number = str(arguments.get("job")).removesuffix(".0")
     if not (number.isdecimal() and len(number) < 10):
-        raise CallFailed("stop_job input invalid: `job` is required, and must be a job's number")
+        raise CallFailed(f"{tool} input invalid: `job` is required, and must be a job's number")
     return int(number)
 
 

@@ -50,6 +50,13 @@ async def change_file(
     """`work_out` is called in a thread. `path` is the model's own spelling, for messages."""
     if files.workspace.is_remote(place.real):  # Even the look that the diff needs would log in to that server.
         await approver.approve_read(place)
+    async with files.turn_to_change(place):
+        return await _change(files, approver, place, path, work_out)
+
+
+async def _change(
+    files: Files, approver: Approver, place: Place, path: str, work_out: Callable[[FileState], Result]
+) -> ToolOutput:
     approved: _Proposal | None = None
     try:
         for _ in range(_MAX_LOOKS):

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from weakref import WeakValueDictionary
 
 import anyio
 from anyio.to_thread import run_sync
@@ -48,6 +49,11 @@ class Files:
         self._file_meant = file_meant
         self._histories: dict[str, BufferHistory] = {}  # The one used last comes last.
         self._cleared_of_drafts: set[str] = set()
+        self._turns: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
+
+    def turn_to_change(self, place: Place) -> anyio.Lock:
+        """Held from the first look to the write, so that agents build on each other's changes of one file."""
+        return self._turns.setdefault(place.real, anyio.Lock(fast_acquire=True))
 
     async def look_for_unsaved(self, path: str) -> FileState | None:
         """The file's state, if the editor holds text for it that the disk has not been seen to hold."""

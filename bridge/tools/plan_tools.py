@@ -44,6 +44,11 @@ PROPOSE_TOOL = ExternalTool(
 )
 
 
+def plan_tools(other_tools: list[str], *, planning: bool) -> list[ExternalTool]:
+    tools = [] if "todo" in other_tools else [PLAN_TOOL]  # That extension fills the plan panel already.
+    return [*tools, PROPOSE_TOOL] if planning else tools
+
+
 async def propose(call: ToolCall, permissions: Permissions) -> ToolOutput:
     """`propose_plan` in plan mode. The same turn goes on in the mode that the user chooses."""
     if not text_argument(call.arguments, "plan").strip():

@@ -3,6 +3,7 @@
 import codecs
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ CaughtUp = Callable[[], Awaitable[object]]
 
 MAX_LOG_BYTES = 64 * 1024 * 1024
 _MAX_UNWRITTEN_BYTES = 4 * MAX_BYTES
+_MAX_READ_BYTES = 4 * 1024 * 1024
 _MAX_WAITING_CHARACTERS = 256 * 1024
 _SHORTEST_PAUSE_S = 0.004
 
@@ -89,6 +91,8 @@ class Log:
         self.problem = ""  # Why the file does not hold everything.
         self._waiting = bytearray()
         self._size = 0
+        self._rolled_away = 0  # The bytes that came before the file last started again.
+        self.grown = Signal()
         self._kept = False
         self._rolling = False
         self._writing = anyio.Lock(fast_acquire=True)
@@ -117,6 +121,25 @@ class Log:
                     data, self._waiting = self._waiting, bytearray()
                     if not self.problem:
                         await anyio.to_thread.run_sync(self._append, data)
+            self.grown.fire()
+
+    @property
+    def length(self) -> int:
+        """Of all that has been written."""
+        return self._rolled_away + self._size
+
+    async def read(self, start: int) -> tuple[bytes, int]:
+        """Some of what follows that place, and the place after it. What the file no longer holds is passed over."""
+
+        def read() -> tuple[bytes, int]:
+            with suppress(OSError), open(self.path, "rb") as file:
+                file.seek(max(start - self._rolled_away, 0))
+                if data := file.read(_MAX_READ_BYTES):
+                    return data, self._rolled_away + file.tell()
+            return b"", self.length
+
+        async with self._writing:
+            return await anyio.to_thread.run_sync(read)
 
     def _append(self, data: bytearray) -> None:
         try:
@@ -124,7 +147,7 @@ class Log:
             if self._size + len(data) > MAX_LOG_BYTES and self._rolling:
                 earlier = self.path.replace(self.path.with_suffix(".earlier.log"))
                 data[:0] = f"[The output before this is in {earlier}]\n".encode(errors="replace")
-                self._size = 0
+                self._rolled_away, self._size = self.length, 0
             elif self._size + len(data) > MAX_LOG_BYTES:
                 del data[MAX_LOG_BYTES - self._size :]
                 self.problem = f"it holds only the first {MAX_LOG_BYTES >> 20} MiB"

@@ -2,20 +2,24 @@
 
 import math
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from enum import Enum
 from pathlib import Path
 from typing import Protocol
+from weakref import WeakKeyDictionary
 
 import anyio
 
 from bridge.conversation.file_change import FileChange
+from bridge.conversation.terminal_text import Tail
 from bridge.host.tasks import background
 from bridge.host.tree import Tree
 from bridge.permissions.ruling import Ruling
 from bridge.sandbox.view import View
 from bridge.tools.bash import BashRequest, seconds
 from bridge.tools.running import Owner, Work
+from bridge.tools.tool import MAX_BYTES
 from bridge.worksite.command_output import CommandOutput, LiveOutput
 
 _STRAGGLERS_S = 0.1  # What ends this soon after the shell, such as the reader in `>(…)`, is not worth a job.
@@ -64,12 +68,13 @@ class Job(Work):
         self.exit_code: int | None = None  # The shell's. What the shell has started may still run.
         self.ending: JobEnding | None = None
         self.protected: str | None = None  # The secret or guarded file for whose sake it was killed.
-        self.stopped_by_model = False  # Then that call's result tells of its end, and no note is needed.
+        self.watchers: list[Owner] = []  # Those with a call whose result will tell of its end.
         self.shell_done = anyio.Event()  # The shell has exited, or all its processes have gone.
         self.gone = anyio.Event()  # All its processes have.
         self.ended = anyio.Event()  # The worksite has also swept up after it.
         self._waiting = anyio.CancelScope()  # Cancelled to end the command early.
         self._grace_s = 0.0
+        self._waited_to: WeakKeyDictionary[Owner, int] = WeakKeyDictionary()  # A place in the log.
 
     @property
     def runs_programs(self) -> bool:
@@ -79,10 +84,44 @@ class Job(Work):
     def script(self, prefix: str | None) -> str:
         return f"{prefix}\n{self.request.command}" if prefix else self.request.command
 
-    async def go_on(self, number: int) -> None:
+    def go_on(self, number: int) -> None:
         """It has outlived its call."""
         self.number, self.exit_code = number, None
-        await self.output.log.keep(rolling=True)
+
+    @contextmanager
+    def watched_by(self, agent: Owner) -> Iterator[None]:
+        self.watchers.append(agent)
+        try:
+            yield
+        finally:
+            self.watchers.remove(agent)
+
+    @property
+    def last_line(self) -> str:
+        """Of its log, once it has ended."""
+        return f"\n[Job {self.number} {self.status}]\n"
+
+    async def wait(self, agent: Owner, until: str, timeout_s: float) -> tuple[str, bool]:
+        """For its end, or for that text. Gives what it has printed since the agent last waited, and if the text came.
+
+        Each wait goes on from the last, so a watcher's "compiled" from before a change is not taken for a new one.
+        """
+        log, wanted, place = self.output.log, until.encode(errors="replace"), self._waited_to.get(agent, 0)
+        kept, found, deadline = b"", False, anyio.current_time() + timeout_s
+        while not found:
+            with anyio.CancelScope(deadline=deadline):
+                await log.grown.until(lambda: place < log.length or self.ended.is_set())  # noqa: B023
+            if place >= log.length:
+                break
+            data, place = await log.read(place)
+            found = bool(wanted) and wanted in kept[-len(wanted) :] + data
+            kept = (kept + data)[-2 * MAX_BYTES :]
+            if anyio.current_time() > deadline:
+                break
+        self._waited_to[agent] = place
+        tail = Tail(MAX_BYTES)
+        tail.add(kept.decode(errors="replace").removesuffix(self.last_line))
+        return tail.readable(), found
 
     @property
     def status(self) -> str:

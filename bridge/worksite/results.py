@@ -22,7 +22,7 @@ def result_of(job: Job, exit_code: int | None, printed: str, notes: list[str]) -
     if job.number:
         what = "The command is running" if exit_code is None else "What the command started is still running"
         log = f"Its output goes to {job.output.log.path}, which you can `read`."
-        notes = [f"{what} as job {job.number}. {log} End it with `stop_job`.", *notes]
+        notes = [f"{what} as job {job.number}. {log} `wait_job` waits for it, and `stop_job` ends it.", *notes]
         goes_on = f"It goes on as job {job.number}. /jobs lists and stops jobs."
     return ToolOutput(
         [paragraphs(printed, failure, *(f"[{note}]" for note in notes)) or NO_OUTPUT],

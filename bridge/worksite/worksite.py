@@ -30,12 +30,13 @@ from bridge.sandbox.hard_links import give_own_copy
 from bridge.sandbox.sandbox import Sandbox
 from bridge.sandbox.self_test import proven_programs
 from bridge.store.folder import SessionFolder
+from bridge.tools.bash import WaitRequest, seconds
 from bridge.tools.file_state import is_same_text
 from bridge.tools.files import Files
 from bridge.tools.running import Owner, RunningWork, Work
 from bridge.tools.text import forms
 from bridge.tools.tool import Arguments, CallFailed, ToolOutput
-from bridge.worksite import diffs, keep_question, limits, refusals, results
+from bridge.worksite import diffs, job_news, keep_question, limits, refusals, results
 from bridge.worksite.confinement import Confinement
 from bridge.worksite.jobs import Job
 from bridge.worksite.masks import Masks, mark_in
@@ -80,7 +81,7 @@ class Worksite:
         roots = permissions.folders().workspace
         self.folder = folder
         self.running = RunningWork()
-        self.jobs: list[Job] = []  # By their numbers, including those that have ended.
+        self.jobs: list[Job] = []  # Including those that have ended.
         self._editor = editor
         self._permissions = permissions
         self._project = project
@@ -156,7 +157,9 @@ class Worksite:
             exit_code = job.exit_code
             if not job.gone.is_set():
                 self.jobs.append(job)
-                await job.go_on(len(self.jobs))
+                job.go_on(job_news.next_number(self.folder))
+                await job_news.begin(self.folder, job)
+                await job.output.log.keep(rolling=True)
         except OSError as error:
             return await self._why_not_started(job, error)
         finally:
@@ -215,17 +218,15 @@ class Worksite:
     async def _follow(self, job: Job) -> None:
         with anyio.CancelScope(shield=True):  # What cancels this task ends the job's processes too.
             await job.gone.wait()
-            job.output.log.add(f"\n[Job {job.number} {job.status}]\n")
+            job.output.log.add(job.last_line)
             await job.output.log.flush()
             await self.confinement.sweep(job)
             await self._end_recording(job)
             await self._leave(job)
-        if job.owner and not job.stopped_by_model and not self._closing.is_set():
-            ended = f"Job {job.number} {job.status}."
-            notes = " ".join(filter(None, [job.why_protected, *await self._withheld(job, "", {})]))
-            job.owner.tell(f"{ended} Its output is in {job.output.log.path}. {notes}".rstrip())
+        if not self._closing.is_set():
             if job.why_protected:
-                self._editor.notice(ended, job.why_protected)
+                self._editor.notice(f"Job {job.number} {job.status}.", job.why_protected)
+            await job_news.end(self.folder, job, [job.why_protected, *await self._withheld(job, "", {})])
 
     async def _leave(self, job: Job) -> None:
         await self.confinement.remove_placeholders()
@@ -237,6 +238,7 @@ class Worksite:
             self._tasks.start_soon(run_sync, cache_limits.trim, sandbox.caches.folder, self._closing.is_set)
         self.running.remove(job)
         job.ended.set()
+        job.output.log.grown.fire()
 
     async def _record(self) -> None:
         await self.checkpoints.follow([work.recording for work in self.running if work.recording])
@@ -295,17 +297,37 @@ class Worksite:
                 "Leave that part as it is, and change only the text around it."
             )
 
-    async def stop_job(self, number: int) -> ToolOutput:
-        """The `stop_job` tool. It reaches only this session's own jobs, and so needs no approval."""
-        if not 1 <= number <= len(self.jobs):
-            running = ", ".join(str(job.number) for job in self.jobs if not job.ending) or "none"
-            return ToolOutput([f"There is no job {number}. Running jobs: {running}."], failed=True)
-        job = self.jobs[number - 1]
-        job.stopped_by_model = True
-        await job.stop()
-        printed = await job.output.for_model()
+    async def stop_job(self, agent: Owner, number: int) -> ToolOutput:
+        """The `stop_job` tool. It reaches only the agent's own jobs, and so needs no approval."""
+        job = self._job(number)
+        if job.owner is not agent:
+            raise CallFailed(f"Job {number} is another agent's, so you cannot stop it.")
+        with job.watched_by(agent):
+            await job.stop()
+        return await self._job_result(job, await job.output.for_model(), f"Job {number} {job.status}.")
+
+    async def wait_job(self, agent: Owner, request: WaitRequest) -> ToolOutput:
+        """The `wait_job` tool."""
+        await self.running.wait_for_turn(agent, may_write=True)  # The call before may be about to become that job.
+        job = self._job(request.job)
+        with job.watched_by(agent):
+            printed, found = await job.wait(agent, request.until, request.timeout_s)
+        said = f"Job {job.number} {job.status}. {job.why_protected}".rstrip()
+        if request.until:
+            said += " It has printed that text." if found else " It has not printed that text."
+        if not found and not job.ending:
+            said += f" The wait ended after {seconds(request.timeout_s)}s."
+        return await self._job_result(job, printed, said)
+
+    def _job(self, number: int) -> Job:
+        if job := next((job for job in self.jobs if job.number == number), None):
+            return job
+        running = ", ".join(str(job.number) for job in self.jobs if not job.ending) or "none"
+        raise CallFailed(f"There is no job {number}. Running jobs: {running}.")
+
+    async def _job_result(self, job: Job, printed: str, said: str) -> ToolOutput:
         notes = (f"[{note}]" for note in await self._withheld(job, printed, self._unheld()))
-        return ToolOutput([results.paragraphs(printed, f"Job {number} {job.status}.", *notes)])
+        return ToolOutput([results.paragraphs(printed, said, *notes)])
 
     @asynccontextmanager
     async def writing(self, owner: Owner, path: str, unsaved: bytes | None) -> AsyncIterator[None]:
@@ -415,7 +437,8 @@ class Worksite:
 
     async def limits(self) -> str:
         """What confined commands cannot do, in words for the model. It is empty if there is no sandbox."""
-        view, sandbox = (await self.surroundings()).view, self.confinement.sandbox
+        await self.confinement.view(self._permissions.folders().readable)  # A sub-agent may need it even in `bypass`.
+        view, sandbox = self.confinement.latest_view, self.confinement.sandbox
         if not (view and sandbox):
             return ""
         rules = await run_sync(self._permissions.rules.all)

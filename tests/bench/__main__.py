@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.bench import approvals, confinement, features, goals, own_tools, snapshots
+from tests.bench import approvals, confinement, features, goals, own_tools, snapshots, sub_agents
 
 MEASURES = {
     each.__name__: each
@@ -10,7 +10,7 @@ MEASURES = {
         *(goals.start, goals.opening, goals.relay, goals.load, goals.approval, goals.latency, goals.memory),
         *(own_tools.output, own_tools.safeguards, confinement.confinement, snapshots.snapshots, own_tools.sizes),
         *(features.listing, features.tools_and_pictures, features.mcp, features.methods),
-        *(features.other_interfaces, features.terminal),
+        *(features.other_interfaces, features.terminal, sub_agents.sub_agents),
     )
 }
 

@@ -21,5 +21,10 @@ def compare(measure, ours, peer, theirs, goal=None):
     show(measure, ours, f"{peer} {theirs * 1000:.1f} ms: {theirs / ours:.2f}x{verdict}")
 
 
+def at_most(measure, ours, other, theirs, goal):
+    verdict = "met" if ours / theirs <= goal else "MISSED"
+    show(measure, ours, f"{ours / theirs:.2f}x the time of {other}; goal {goal}x {verdict}")
+
+
 def bounded(measure, seconds, limit):
     show(measure, seconds, f"goal under {limit * 1000:g} ms {'met' if seconds < limit else 'MISSED'}")

@@ -6,10 +6,7 @@ import os
 import anyio
 import pytest
 
-from bridge.prompt.packing import Packed
 from bridge.rpi import events
-from bridge.session.queue import Turn
-from bridge.store.folder import SessionFolder
 from tests.session.scripted import until
 from tests.support.home import write
 from tests.support.undoing import tree
@@ -32,11 +29,10 @@ async def test_two_agents_have_one_diff_and_one_undo(open_stage, tmp_path):
     write(project / "shared", "one\ntwo\n")
     before = tree(project)
     prompt, first = await stage.running_prompt(), stage.rpi
-    agent = session.add_agent(await SessionFolder.create(session.folder.path, str(project)))
-    relay = agent.open_relay(await agent.supervisor.running(), Turn(), worksite := await session.worksite(), 60)
+    worksite = (await session._path()).worksite
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(lambda: relay.prompt(Packed(None, {"message": "help"}), may_compact=False))
-        await until(lambda: stage.rpi.running)
+        tasks.start_soon(lambda: use(first, "agent", description="help", prompt="Help me."))
+        await until(lambda: stage.rpi is not first and stage.rpi.running)
         second = stage.rpi
         async with anyio.create_task_group() as calls:
             calls.start_soon(lambda: use(first, "bash", command="until [ -e go ]; do sleep 0.01; done; echo > built"))

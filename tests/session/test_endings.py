@@ -26,7 +26,7 @@ async def test_a_request_that_waits_for_rpi_is_told_that_its_session_was_closed(
         failures.append(failure.value.kind)
 
     stage.refusals["get_available_thinking_levels"] = None
-    stage.session.agent.supervisor.latest.levels = []
+    stage.session.supervisor.latest.levels = []
     for _ in range(2):
         stage.tasks.start_soon(choose_level)
     await until(lambda: len(stage.rpi.got("get_available_thinking_levels")) == 2)

@@ -54,6 +54,11 @@ def bash(command, **more):
     return call("bash", command=command, **more)
 
 
+def agent(task, kind=None):
+    """A call whose sub-agent is played by `Model.script_for(task, …)`."""
+    return call("agent", description=task, prompt=f"Task: {task}", **({"kind": kind} if kind else {}))
+
+
 def edit(path, old, new):
     return call("edit", path=path, edits=[{"oldText": old, "newText": new}])
 
@@ -129,28 +134,9 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 256
 
 
-class Model:
+class _Requests:
     def __init__(self):
         self.requests = []
-        self.fallback = lambda request: "ok"
-        self._replies = deque()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-
-    def script(self, *replies):
-        """Queue replies. Each is a `Reply`, an `HttpError`, a list of steps, one step, or a function of the request."""
-        self._replies.extend(replies)
-
-    def reply_to(self, request):
-        self.requests.append(request)
-        reply = self._replies.popleft() if self._replies else self.fallback
-        if callable(reply):
-            reply = reply(request)
-        if isinstance(reply, Reply | HttpError):
-            return reply
-        return Reply(reply if isinstance(reply, list) else [reply])
 
     def heard(self, role, request=-1):
         return [text_of(message) for message in self.requests[request]["messages"] if message["role"] == role]
@@ -162,6 +148,38 @@ class Model:
     @property
     def tools(self):
         return {tool["function"]["name"]: tool["function"] for tool in self.requests[-1].get("tools", [])}
+
+
+class Model(_Requests):
+    def __init__(self):
+        super().__init__()
+        self.fallback = lambda request: "ok"
+        self._replies = deque()
+        self._replies_by_task = {}
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def script(self, *replies):
+        """Queue replies. Each is a `Reply`, an `HttpError`, a list of steps, one step, or a function of the request."""
+        self._replies.extend(replies)
+
+    def script_for(self, task, *replies):
+        """The same for the sub-agent that `agent(task)` starts. Gives the model as that sub-agent uses it."""
+        self._replies_by_task[f"Task: {task}"] = deque(replies), (played := _Requests())
+        return played
+
+    def reply_to(self, request):
+        first = next((text_of(each) for each in request["messages"] if each["role"] == "user"), "")
+        replies, played = self._replies_by_task.get(first, (self._replies, self))
+        played.requests.append(request)
+        reply = replies.popleft() if replies else self.fallback
+        if callable(reply):
+            reply = reply(request)
+        if isinstance(reply, Reply | HttpError):
+            return reply
+        return Reply(reply if isinstance(reply, list) else [reply])
 
     def close(self):
         self._server.shutdown()

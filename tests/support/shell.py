@@ -2,6 +2,7 @@
 
 import os
 from contextlib import asynccontextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import anyio
@@ -15,6 +16,7 @@ from bridge.rpi.project import inspect_project
 from bridge.store.folder import SessionFolder
 from bridge.store.record import Record
 from bridge.tools.bash import read_request
+from bridge.tools.tool import reporting_failure
 from bridge.worksite.jobs import Job
 from bridge.worksite.worksite import Worksite
 from bridge.workspace.paths import Workspace
@@ -37,7 +39,8 @@ class Shell:
         permissions = Permissions(config, "auto", Rules(config.permissions_file, cwd), self, lambda: folders)
         workspace = Workspace(cwd, real[0], str(config.home))
         self.site = Worksite(config, folder, workspace, real, self, permissions, lambda: project, tasks)
-        self.jobs, self.stop_job, self.aclose = self.site.jobs, self.site.stop_job, self.site.aclose
+        self.jobs, self.aclose = self.site.jobs, self.site.aclose
+        self.stop_job = partial(reporting_failure(self.site.stop_job), self)
 
     def tell(self, note):
         self.notes.append(note)

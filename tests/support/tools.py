@@ -24,6 +24,7 @@ EXTENSIONS = {"rpi-ask-user": "0.1.8", "rpi-permission-gate": "0.1.2", "rpi-todo
 NPM = {
     "@agentclientprotocol/sdk": "2.14.0",
     "acpx": "0.19.1",
+    "js-tiktoken": "1.0.21",
     "pi-acp": "0.0.34",
     "pnpm": "10.34.9",
     "@modelcontextprotocol/server-everything": "2026.8.31",

@@ -14,7 +14,7 @@ def test_nulls_quoted_values_and_unknown_keys_are_taken():
     )
     arguments = {"command": "ls", "timeout": "30", "description": "why", "background": "false", "outside_sandbox": True}
     assert read_request(arguments, {}) == BashRequest("ls", 30, "why", False, True)
-    assert [read_job_number({"job": job}) for job in (2, "2", 2.0)] == [2, 2, 2]
+    assert [read_job_number("stop_job", {"job": job}) for job in (2, "2", 2.0)] == [2, 2, 2]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from tests.support.home import write
 from tests.support.mcp import sdk_server
-from tests.support.model import HttpError, Think, bash, call, edit
+from tests.support.model import HttpError, Pause, Think, agent, bash, call, edit
 
 PLAN = "## Plan\n\n1. Rename `greet` in `__init__.py`.\n2. Run the tests."
 
@@ -94,3 +94,25 @@ def test_auto_mode_edits_freely_and_asks_before_a_push(zed, model, home):
     assert "git push" in zed.question().params["toolCall"]["title"]
     assert "round(" in file.read_text()
     zed.screenshot("readme")
+
+
+def test_sub_agents_are_one_card_each_also_after_a_load(zed, model, home):
+    file, pause = write(home.project / "parse.py", "def parse(text):\n    return text\n"), Pause()
+    model.script_for("Find the callers", bash("grep -rn parse ."), [pause, "Only `parse.py` has it."])
+    model.script_for("Strip the text", edit("parse.py", "return text", "return text.strip()"), bash("sh test.sh"))
+    write(home.project / "test.sh", "echo 3 passed")
+    model.script([agent("Find the callers", "explore"), agent("Strip the text")], "Both are done.")
+    zed.start().new_thread()
+    zed.send("Strip what parse returns")
+    for name in ("edit", "command"):
+        assert "↳ Strip the text" in zed.question().params["toolCall"]["title"]
+        zed.screenshot(name)
+        zed.answer("allow")
+    pause.set()
+    assert (zed.finish(), "strip" in file.read_text()) == ("end_turn", True)
+    zed.screenshot("done")
+    live, mark = [each["title"] for each in zed.wire.tool_calls()], zed.wire.mark()
+    zed.new_thread()
+    zed.open_history()
+    assert sorted(each["title"] for each in zed.wire.tool_calls(since=mark)) == sorted(live)
+    zed.screenshot("loaded")

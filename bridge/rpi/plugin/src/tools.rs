@@ -14,7 +14,11 @@ use serde_json::{json, Value};
 use crate::{channel, succeeded};
 
 /// rpi does not tell `execute` which tool was called, so each tool needs a function of its own.
-const SLOTS: [ToolExecuteFn; 6] = [execute::<0>, execute::<1>, execute::<2>, execute::<3>, execute::<4>, execute::<5>];
+#[rustfmt::skip]
+const SLOTS: [ToolExecuteFn; 12] = [
+    execute::<0>, execute::<1>, execute::<2>, execute::<3>, execute::<4>, execute::<5>,
+    execute::<6>, execute::<7>, execute::<8>, execute::<9>, execute::<10>, execute::<11>,
+];
 static NAMES: [OnceLock<String>; SLOTS.len()] = [const { OnceLock::new() }; SLOTS.len()];
 
 extern "C" fn execute<const SLOT: usize>(
