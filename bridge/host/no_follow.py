@@ -15,7 +15,25 @@ if sys.platform == "win32":
 else:
     FILE_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK  # Opening a named pipe would otherwise wait for its other end.
     FOLDER_FLAGS = os.O_DIRECTORY | os.O_NOFOLLOW
-    _PASS_THROUGH = FOLDER_FLAGS | getattr(os, "O_PATH", 0)  # With O_PATH, a folder need not be readable.
+
+if sys.platform == "darwin":
+
+    def _open_folder(path: str) -> int:
+        """In one step. Opening each folder on the way would count as reading it, which macOS may ask the user about."""
+        return os.open(path, os.O_DIRECTORY | os.O_NOFOLLOW_ANY)
+
+elif sys.platform != "win32":
+
+    def _open_folder(path: str) -> int:
+        flags = FOLDER_FLAGS | os.O_PATH  # With O_PATH, a folder need not be readable.
+        folder = os.open("/", flags)
+        for part in filter(None, path.split("/")):
+            try:
+                inner = os.open(part, flags, dir_fd=folder)
+            finally:
+                os.close(folder)
+            folder = inner
+        return folder
 
 
 @contextmanager
@@ -30,11 +48,8 @@ def open_parent(path: str) -> Iterator[tuple[int | None, str]]:
             raise NotADirectoryError(errno.ENOTDIR, "a link lies on the way to it")
         yield None, path
     else:
-        folder = os.open("/", _PASS_THROUGH)
+        folder = _open_folder(parent)
         try:
-            for part in filter(None, parent.split("/")):
-                outer, folder = folder, os.open(part, _PASS_THROUGH, dir_fd=folder)
-                os.close(outer)
             yield folder, name
         finally:
             os.close(folder)
