@@ -213,7 +213,7 @@ class Checkpoints:
         """The agent's files that others have changed. Each change is given once. Never waits for the first snapshot."""
 
         def find() -> list[OthersChange]:
-            news = self._others.news(self._recorder.journal)
+            news = self._others.news(self._recorder.journal, self._recorder.coverage.roots)
             return [OthersChange(self._recorder.coverage.spell(path), not now) for path, now in sorted(news.items())]
 
         return await self._run(find)

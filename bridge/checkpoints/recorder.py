@@ -22,6 +22,7 @@ from bridge.checkpoints.words import WHY_UNKEPT, cause
 from bridge.markdown import code
 from bridge.workspace.git import Repository, head_of, repository_of
 from bridge.workspace.neighbours import STILL, Neighbours
+from bridge.workspace.paths import as_on_disk
 
 _MAX_REPOSITORIES = 20
 _MAX_CLAIMS = 200  # How many of its latest changes a thread tells the others of.
@@ -169,7 +170,7 @@ class Recorder:
     def _begin_write(self, write: WriteRecording) -> None:
         if not _can_exist(write.path):
             return
-        path = write.path = os.path.realpath(write.path)
+        path = write.path = as_on_disk(os.path.realpath(write.path), self.coverage.roots)
         before, write.stamp, _ = look(path, self.objects.add)
         write.before[path] = before
         if blob_of(before) and (status := os.lstat(path)).st_nlink > 1:

@@ -14,7 +14,7 @@ from bridge.checkpoints.objects import Objects, blob_id
 from bridge.checkpoints.state import Change, State, blob_of, is_folder, look
 from bridge.checkpoints.words import FILES_STAY, HOLDS_CONTENT, cause
 from bridge.host.no_follow import open_parent, set_folder_mode
-from bridge.workspace.paths import folded, is_below
+from bridge.workspace.paths import folded, is_below, parents
 from bridge.workspace.replacing import ChangedMeanwhile, FileDraft, Stamp, stamp_at, unprotect
 
 _CHANGED = "it changed after the plan was made"
@@ -33,6 +33,7 @@ class Restoration:
 
     def __init__(self, steps: Sequence[Change], objects: Objects, linked: Mapping[str, int]) -> None:
         self._steps = sorted(steps)  # Parents first.
+        self._new = {step.path for step in steps if not step.before}
         self._objects = objects
         self._linked = linked
         self._drafts: dict[str, FileDraft] = {}
@@ -81,9 +82,9 @@ class Restoration:
                 self.lacked_room |= error.errno in (errno.ENOSPC, errno.EDQUOT)
 
     def _write_draft(self, step: Change, wanted: State, drafts: ExitStack) -> None:
-        folder = os.path.dirname(step.path)
-        while not is_folder(look(folder, blob_id).state) and folder != os.path.dirname(folder):
-            folder = os.path.dirname(folder)
+        # A folder that is yet to be made may seem to be there, if one that must go first is spelt almost like it.
+        there = (each for each in parents(step.path) if each not in self._new and is_folder(look(each, blob_id).state))
+        folder = next(there, os.path.dirname(step.path))
         draft = self._drafts[step.path] = drafts.enter_context(closing(FileDraft(step.path, folder)))
         try:
             if wanted.kind == "link":

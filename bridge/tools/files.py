@@ -73,9 +73,9 @@ class Files:
         """Resolve a model's path. With `existing`, a name that is not there may stand for one that looks the same."""
 
         def find() -> Place:
-            place = locate(path, self.workspace, existing=existing)
+            place = locate(path, self.workspace, self._roots, existing=existing)
             meant = self._file_meant(place.spelled)
-            return place if meant == place.spelled else locate(meant, self.workspace)
+            return place if meant == place.spelled else locate(meant, self.workspace, self._roots)
 
         try:
             with failing_for(path):

@@ -45,6 +45,41 @@ def folded(path: str) -> str:
     return _normalized("NFC", path).casefold()
 
 
+def as_on_disk(path: str, known: Iterable[str] = ()) -> str:
+    """The absolute path with each name that exists spelt as its folder lists it, so that a file has one identity.
+
+    That matters where the disk ignores case or Unicode form. A `known` folder keeps the spelling that it has there.
+    """
+    anchor, *names = PurePath(path).parts
+    for folder in sorted(known, key=len, reverse=True):
+        depth = len(PurePath(folder).parts) - 1
+        if (start := os.path.join(anchor, *names[:depth])) == folder or _is_other_spelling(start, folder):
+            anchor, names = folder, names[depth:]
+            break
+    for at, name in enumerate(names):
+        if not os.path.lexists(os.path.join(anchor, name)):
+            return os.path.join(anchor, *names[at:])
+        anchor = os.path.join(anchor, _listed_name(anchor, name))
+    return anchor
+
+
+def _is_other_spelling(path: str, other: str) -> bool:
+    with suppress(OSError, ValueError):
+        return folded(path) == folded(other) and os.path.samestat(os.lstat(path), os.lstat(other))
+    return False
+
+
+def _listed_name(folder: str, name: str) -> str:
+    """A folder is listed only if it shows that it takes another spelling, since it may be huge."""
+    others = {name.upper(), name.lower(), _normalized("NFC", name), _normalized("NFD", name)} - {name}
+    if any(os.path.lexists(os.path.join(folder, other)) for other in others):
+        with suppress(OSError):
+            if name not in (listed := os.listdir(folder)):
+                wanted = folded(name)
+                return next((each for each in listed if folded(each) == wanted), name)
+    return name
+
+
 def spellings_for_read(path: str) -> list[str]:
     """What a model may mean by a name that it cannot type exactly, such as that of a macOS screenshot."""
     decomposed = _normalized("NFD", path)
@@ -130,7 +165,7 @@ class Place(Struct, frozen=True):
     real: str
 
 
-def locate(path: str, workspace: Workspace, *, existing: bool = False) -> Place:
+def locate(path: str, workspace: Workspace, roots: Sequence[str] = (), *, existing: bool = False) -> Place:
     """The file that a model's path names. This blocks, and raises `ValueError` for what cannot be a path.
 
     Call it once for a tool call: judge the result, then open `real` without following links.
@@ -150,8 +185,12 @@ def locate(path: str, workspace: Workspace, *, existing: bool = False) -> Place:
         if remote := remote_target(spelling, [workspace.real_cwd, workspace.cwd]):
             return Place(spelling, remote)
         if existing and os.path.exists(spelling):
-            return Place(spelling, os.path.realpath(spelling))
-    return Place(spelled, os.path.realpath(spelled))
+            spelled = spelling
+            break
+    real_roots = [workspace.real_cwd, *map(os.path.realpath, roots)]
+    return Place(
+        as_on_disk(spelled, [*real_roots, workspace.cwd, *roots]), as_on_disk(os.path.realpath(spelled), real_roots)
+    )
 
 
 def parents(path: str) -> Iterator[str]:

@@ -20,6 +20,7 @@ RPI_VERSION = "0.16.0"
 RPI = CACHE / f"rpi-cli-{RPI_VERSION}" / "bin" / f"rpi{EXE}"
 RUST_BRIDGE = CACHE / "rpi-acp-0.2.7" / "bin" / f"rpi-acp-bridge{EXE}"
 UV = CACHE / "uv-0.13.8" / "bin" / f"uv{EXE}"
+FUSE = CACHE / "mfusepy-3.2.0"
 EXTENSIONS = {"rpi-ask-user": "0.1.8", "rpi-permission-gate": "0.1.2", "rpi-todo": "0.3.1", "rpi-plan-mode": "0.2.1"}
 NPM = {
     "@agentclientprotocol/sdk": "2.14.0",
@@ -30,7 +31,7 @@ NPM = {
     "@modelcontextprotocol/server-everything": "2026.8.31",
     "@modelcontextprotocol/server-filesystem": "2026.8.31",
 }
-_DEBIAN = {"ip": "iproute2", "mvn": "maven", "curl": "curl"}
+_DEBIAN = {"ip": "iproute2", "mvn": "maven", "curl": "curl", "fusermount3": "fuse3"}
 SBIN_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
 
 
@@ -124,11 +125,11 @@ def install_npm(name):
         )
 
 
-def _install_uv():
-    if not UV.exists():
-        requirement = UV.parents[1].name.replace("-", "==")
+def _install_from_pypi(folder):
+    if not folder.exists():
+        requirement = folder.name.replace("-", "==")
         print(f"Installing {requirement}", flush=True)
-        run(sys.executable, "-m", "pip", "install", "--quiet", "--target", UV.parents[1], requirement)
+        run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, requirement)
 
 
 def install(group):
@@ -142,8 +143,9 @@ def install(group):
             _install_extension(name)
         for name in NPM:
             install_npm(name)
-        if sys.platform == "linux":  # For the tests of the sandbox's network.
-            _install_uv()
+        if sys.platform == "linux":  # For the tests of the sandbox's network, and for a disk that ignores case.
+            _install_from_pypi(UV.parents[1])
+            _install_from_pypi(FUSE)
             if missing := [
                 package for program, package in _DEBIAN.items() if not shutil.which(program, path=SBIN_PATH)
             ]:
