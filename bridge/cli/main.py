@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from bridge import __version__
 from bridge.cli.arguments import USAGE, Arguments, UsageError
+from bridge.frozen import leftovers
 
 
 def main() -> NoReturn:
@@ -24,6 +25,7 @@ def main() -> NoReturn:
         sys.stdout.flush()
         sys.stderr.flush()
     finally:
+        leftovers.hand_back()
         os._exit(status)  # A thread may still be blocked on stdin, and Python would wait for it.
 
 

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from contextlib import suppress
+from io import FileIO
 
 from bridge.frozen import cache, late
 from bridge.frozen.bundle import UNPACKED
@@ -12,17 +13,25 @@ from bridge.host.locks import is_locked, locked
 _OURS = os.path.join("bridge", "rpi", "plugin.bin")
 _LOCK = "in-use.lock"
 _START_UP_S = 600  # A folder with no lock yet may belong to a bridge that is starting.
-_CHECK_S = 1  # A lock that is younger than this may be about to be taken.
+_LAUNCHER_S = 60  # An empty lock is about to be taken, or its folder is about to be removed by the launcher.
+_CHECK_S = 1  # Another bridge's sweep takes the lock for a moment.
 
-_held: list[object] = []
+_held: list[FileIO] = []
 
 
 def claim() -> None:
-    """Hold a lock for as long as this process lives."""
+    """Hold a lock for as long as this process lives. It has content until `hand_back`."""
     assert UNPACKED
-    lock = os.path.join(UNPACKED, _LOCK)
     with suppress(OSError):
-        _held.append(locked(lock, _CHECK_S))
+        _held.append(lock := locked(os.path.join(UNPACKED, _LOCK), _CHECK_S))
+        lock.write(b"\n")
+
+
+def hand_back() -> None:
+    """Call it before exiting. If a sweep removed the folder first, Windows' launcher would try for 15 s to do so."""
+    for lock in _held:
+        with suppress(OSError):
+            lock.truncate(0)
 
 
 def sweep() -> None:
@@ -54,4 +63,10 @@ def _is_abandoned(folder: os.DirEntry[str]) -> bool:
         return False
     if not os.path.exists(lock):
         return time.time() - status.st_mtime > _START_UP_S
-    return time.time() - os.stat(lock).st_mtime > _CHECK_S and not is_locked(lock)
+    # Asked again, because a bridge that is ending empties its lock just before it lets go of it.
+    return _was_left(lock) and not is_locked(lock) and _was_left(lock)
+
+
+def _was_left(lock: str) -> bool:
+    status = os.stat(lock)
+    return status.st_size > 0 or time.time() - status.st_mtime > _LAUNCHER_S

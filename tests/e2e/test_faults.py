@@ -11,6 +11,7 @@ import time
 import psutil
 import pytest
 
+from bridge.host.locks import is_locked
 from tests.support import fake_rpi, tools
 from tests.support.editor import ASK, ZED, Failure, blocks, eventually
 from tests.support.home import write
@@ -74,6 +75,22 @@ def test_twenty_kills_leave_at_most_two_unpack_folders(start, home):
     assert before <= set(home.temp.glob("_MEI*"))
     assert len(set(home.temp.glob("_MEI*")) - before) <= 2
     assert living.prompt("go") == "end_turn"
+
+
+@pytest.mark.frozen
+def test_a_folder_that_its_launcher_is_about_to_remove_is_left_to_it(start, home):
+    ending = start().open().editor
+    (folder,), launcher = home.temp.glob("_MEI*"), psutil.Process(ending.process.pid)
+    launcher.suspend()
+    try:
+        ending.process.stdin.close()
+        eventually(lambda: not is_locked(folder / "in-use.lock"))
+        start().open().editor.close()
+        assert (folder / "bridge" / "rpi" / "plugin.bin").exists()
+    finally:
+        launcher.resume()
+    ending.close()
+    assert not folder.exists()
 
 
 @pytest.mark.frozen
