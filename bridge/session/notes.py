@@ -28,7 +28,11 @@ _MODES: dict[Mode, str] = {
     "plan": f"{_PLAN_ON} This holds until a later message says that the plan is approved or plan mode is off.",
     "bypass": "Every tool runs without the user's approval.",
 }
-_SYSTEM = {"darwin": "macOS", "win32": "Windows", "linux": "Linux"}.get(sys.platform, sys.platform)
+_MACOS = (
+    "macOS, with bash 3.2 (no `mapfile`, `declare -A`, `${a,,}` or `**`) and BSD tools (`sed -i ''`, `stat -f`, "
+    "`date -v`; no `grep -P` or `timeout`)"
+)
+_SYSTEM = {"darwin": _MACOS, "win32": "Windows", "linux": "Linux"}.get(sys.platform, sys.platform)
 
 
 class NoteDelivery(Struct):

@@ -54,6 +54,8 @@ git grep -n foo -- '*.py'
 git blame -L 1,5 a.txt
 git clean -nd; git clean --dry-run; git submodule; git submodule status
 jq -r --arg n x '.[$n]' a.txt; jq --argjson n 1 . a.txt
+md5 -q a.txt; sw_vers -productVersion; sysctl -n hw.ncpu; xcode-select -p; plutil -p a.txt
+find -E src -regex '.*(py|txt)'; ls -l@eO src; date -r 0 +%F; date -v-1d; base64 -i a.txt; stat -f %z a.txt
 join a.txt b.txt; expr 1 + 2; ruby -v
 """.strip().splitlines(),
     "ls \\\n  -l \\\n  src",
@@ -118,6 +120,13 @@ jq -n '$ENV.API_KEY'
 rg --pre sh foo
 rg foo *
 date 010100002020
+date -r 0 010100002020
+base64 -i a.txt -o b.txt
+find -E -L .
+find -E . -delete
+sysctl kern.hostname=x
+plutil -convert json a.txt
+xcode-select -s src
 printf -v PATH . ; ls
 printf '%n' PATH
 test -v 'a[$(touch m)]'

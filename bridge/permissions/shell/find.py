@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from bridge.permissions.shell.call_paths import add_paths
 from bridge.permissions.shell.catalogue import FORMS, is_installed
@@ -12,6 +12,7 @@ from bridge.permissions.shell.parts import Argument, Part, Search, Site
 _SWITCHES = frozenset(
     "( ) ! -not -o -or -a -and -print -print0 -prune -quit -empty -ls -depth -xdev -executable -readable -true".split()
 )
+_BSD_OPTIONS = ("-E", "-s", "-x")  # They come before the folders.
 # Each takes one value.
 _TESTS = frozenset(
     "-name -iname -path -ipath -wholename -regex -iregex -regextype -type -maxdepth -mindepth -size -mtime -mmin "
@@ -21,6 +22,7 @@ _TESTS = frozenset(
 
 def _split(arguments: list[Argument]) -> tuple[list[str], list[Argument]]:
     """The folders that it starts from, and its expression."""
+    arguments = list(dropwhile(lambda each: each.kind == "literal" and each.text in _BSD_OPTIONS, arguments))
     starts = list(takewhile(lambda a: a.is_known and not a.may_be_flag and a.text[:1] not in "-(!", arguments))
     return [start.text for start in starts] or ["."], arguments[len(starts) :]
 

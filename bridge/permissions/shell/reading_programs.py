@@ -66,8 +66,9 @@ READERS: dict[str, Form | tuple[Form, ...]] = {
     "sort": Form("reads", "-bdfghMnrsuVz -kt= --numeric-sort --reverse --unique --version-sort --key=", "path*"),
     "tr": _plain("-cCds", "text*"),
     "tee": Form("reads", "-a --append", "target*"),
-    "base64": Form("reads", "-dD --decode", "path"),
+    "base64": (Form("reads", "-dD --decode", "path"), Form("reads", "-dD --decode -i<")),
     **dict.fromkeys("md5sum sha1sum sha256sum sha512sum cksum".split(), _SUM),
+    "md5": _plain("-qr"),
     "shasum": _plain("-b -a#"),
     "diff": Form(
         "reads",
@@ -101,7 +102,7 @@ READERS: dict[str, Form | tuple[Form, ...]] = {
     ),
     "ls": Form(
         "reads",
-        "-1aAbcCdfFgGhiklmnopqrRsStuUvxX --all --almost-all --color? --classify --directory --human-readable "
+        "-1@aAbcCdefFgGhiklmnoOpqrRsStTuUvxX --all --almost-all --color? --classify --directory --human-readable "
         "--recursive --reverse --group-directories-first --full-time --sort? --time-style?",
         "path*",
         searches="names",
@@ -133,10 +134,16 @@ READERS: dict[str, Form | tuple[Form, ...]] = {
     "dirname": _plain("", "text*"),
     "seq": _plain("-w -s=", "number*"),
     "sleep": _plain("", "number*"),
-    "date": Form("reads", "-uR -I? --utc --iso-8601?", "format"),
+    "date": Form("reads", "-uR -I? -r< -v= --utc --iso-8601?", "format"),
     "expr": _plain("", "text*"),
     "free": _plain("-bghkm", ""),
     "uname": _plain("-amnoprsv", ""),
+    "sw_vers": Form(
+        "reads", "-productName -productVersion -buildVersion --productName --productVersion", whole_flags=True
+    ),
+    "sysctl": Form("reads", "-n", "setting*"),
+    "xcode-select": Form("reads", "-p --print-path", needs="-p --print-path"),
+    "plutil": Form("reads", "-p", "input*", needs="-p", whole_flags=True),
     "id": _plain("-gGnu", ""),
     **dict.fromkeys("whoami hostname nproc arch uptime".split(), Form("reads", "")),
     "which": _plain("-a", "task*"),
