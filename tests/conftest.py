@@ -2,13 +2,14 @@ import os
 import shutil
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import tools
 from tests.support.editor import Editor, eventually
-from tests.support.home import Home
+from tests.support.home import Home, write
 from tests.support.model import Model
 from tests.support.processes import started_in
 from tests.support.wine import UNDER_WINE
@@ -99,6 +100,22 @@ def start(home):
         assert "Traceback" not in editor.log, editor.log
     if editors:
         eventually(lambda: not started_in(home), 5)
+
+
+@pytest.fixture
+def online(start, internet, model, home):
+    """Opens a thread on the near side of the test's internet, as a user with no privileges."""
+    from tests.support import packages
+
+    internet.carry(urlsplit(model.url).port)
+    authority = write(home.home / "certificates/ours.pem", internet.authority.read_bytes())
+    home.env |= dict.fromkeys(internet.trust, str(authority)) | packages.on_path(home.env)
+
+    def online(mode="auto", *, can=None, env=None, **params):
+        editor = start("--start-mode", mode, can=can, env=env, command=internet.command(*tools.bridge_command()))
+        return editor.open(**params)
+
+    return online
 
 
 @pytest.fixture

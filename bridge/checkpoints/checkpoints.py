@@ -125,6 +125,13 @@ class Checkpoints:
         """Wait for the first snapshot, which a command needs and a write does not."""
         await _result(self._first_snapshot())
 
+    async def add_root(self, root: str) -> None:
+        """A real path. Its first snapshot starts at once."""
+        await self.ready()
+        await self._run(lambda: self._recorder.add_root(root))
+        self._first_scan = None
+        self._first_snapshot()
+
     async def follow(self, running: Sequence[Recording]) -> None:
         """Call it whenever the running work changes. Calls take effect in their order, even if cancelled."""
         if not self._closing.is_set():

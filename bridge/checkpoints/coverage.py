@@ -43,6 +43,11 @@ class Coverage:
         self._why_uncovered: dict[str, str] = {}
         self._too_large: set[str] = set()
 
+    def add(self, root: str) -> None:
+        """A real path. The next `start` takes its first snapshot."""
+        self._spelled = {root: root} | self._spelled
+        self.roots = sorted(self._spelled, key=len, reverse=True)
+
     def spell(self, path: str) -> str:
         """A real path as the editor knows it."""
         for root in self.roots:

@@ -157,6 +157,12 @@ class Recorder:
         if is_due and self._in_turn and not self.is_busy:
             self.look_again()
 
+    def add_root(self, root: str) -> None:
+        self.coverage.add(root)
+        if old := self._lease:
+            self._lease = Lease(self._store, self.journal.thread, self.coverage.roots)
+            old.release()
+
     def look_again(self) -> None:
         with self._working():
             self._scan(in_full=True)

@@ -89,7 +89,8 @@ def jobs_command(editor: Editor, jobs: list[Job]) -> SlashCommand:
             await job.stop()
         lines = [
             f"- Job {job.number} {job.status}: {code(one_line(job.request.command, 200))}. "
-            f"Log: {code(str(job.output.log.path))}"
+            + "".join(f"It serves <{link}>. " for link in job.traffic.links)
+            + f"Log: {code(str(job.output.log.path))}"
             for job in jobs
         ]
         editor.say("\n".join(lines) or "This session has no background jobs.")

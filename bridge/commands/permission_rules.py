@@ -1,18 +1,19 @@
-"""`/permissions`: listing, adding and removing rules, and explaining a verdict."""
+"""`/permissions` and `/add-dir`: listing, adding and removing rules, and explaining a verdict."""
 
 from anyio.to_thread import run_sync
 
 from bridge.commands.command import Runner, SlashCommand
 from bridge.editor.protocol import Editor
 from bridge.errors import BridgeError
-from bridge.markdown import literal
+from bridge.markdown import code, literal
 from bridge.permissions import by_hand
 from bridge.permissions.labels import rule_line
 from bridge.permissions.permissions import Permissions
+from bridge.permissions.ruling import Rule
 from bridge.permissions.situation import Situation
 from bridge.worksite.worksite import Worksite
 
-_HINT = "allow|reject [--everywhere] [--outside] COMMAND | check COMMAND | remove NUMBER | clear"
+_HINT = "allow|reject [--everywhere] [--outside|--host|--fetch|--folder] WHAT | check COMMAND | remove NUMBER | clear"
 _LETS_OUT = (
     "In Auto mode that command may now leave the sandbox unasked. It then runs with all your rights, and so does any "
     "script, hook or package that it starts, even one that the model has changed.\n\n"
@@ -20,22 +21,35 @@ _LETS_OUT = (
 _ADVICE = "Remove one with `/permissions remove NUMBER`, or this project's with `/permissions clear`."
 
 
+async def _situation(permissions: Permissions, worksite: Worksite) -> Situation:
+    return await run_sync(permissions.situation, permissions.mode, await worksite.surroundings(after_snapshot=True))
+
+
+async def _add(arguments: str, permissions: Permissions, worksite: Worksite, *, allow: bool) -> list[Rule]:
+    now = await _situation(permissions, worksite)
+    await permissions.add(added := await run_sync(lambda: by_hand.rules_for(arguments, allow=allow, situation=now)))
+    return added
+
+
+def add_dir_command(editor: Editor, permissions: Permissions, worksite: Worksite) -> SlashCommand:
+    async def run(runner: Runner, path: str) -> None:
+        (rule,) = await _add(f"--folder {path}", permissions, worksite, allow=True)
+        editor.say(f"{code(rule.value)} is now part of this project's workspace. `/permissions` can remove it.")
+
+    return SlashCommand("Add a folder to the workspace", "path", run)
+
+
 def permissions_command(editor: Editor, permissions: Permissions, worksite: Worksite) -> SlashCommand:
     rules = permissions.rules
-
-    async def situation() -> Situation:
-        return await run_sync(permissions.situation, permissions.mode, await worksite.surroundings(after_snapshot=True))
 
     async def run(runner: Runner, arguments: str) -> None:
         verb, rest = [*arguments.split(maxsplit=1), "", ""][:2]
         if verb == "check":
-            editor.say(await run_sync(by_hand.explain, rest, await situation()))
+            editor.say(await run_sync(by_hand.explain, rest, await _situation(permissions, worksite)))
             return
         by_number = {str(number): rule for number, rule in enumerate(await run_sync(rules.all), 1)}
         if verb in ("allow", "reject"):
-            now = await situation()
-            added = await run_sync(lambda: by_hand.rules_for(rest, allow=verb == "allow", situation=now))
-            await run_sync(rules.add, added)
+            added = await _add(rest, permissions, worksite, allow=verb == "allow")
             if any(rule.allow and rule.outside_sandbox for rule in added):
                 editor.say(_LETS_OUT)
         elif verb == "remove" and rest and by_number.keys() >= set(rest.split()):

@@ -29,6 +29,7 @@ class ToolCall:
         self.file: Place | None = None  # The file that was judged.
         self.changes: list[FileChange] = []  # As proposed, until it has ended.
         self.confined = False
+        self.links: list[str] = []  # To what the job that it has started serves. They may come after its end.
         self.progress = ""
         self.printed = ""  # The end of what a command of ours has shown, once it is over.
         self.result: list[Part] = []  # Of a command, only the output that has not been shown as it was printed.

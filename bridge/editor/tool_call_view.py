@@ -150,7 +150,7 @@ class TextCommandView(ToolCallView):
 
     def update(self, call: ToolCall) -> list[acp.Update]:
         if call.ended and self._sent.get("status") in ("completed", "failed"):
-            return []
+            return super().update(call) if call.links else []
         self._tail.add(self._unprinted(call)[-2 * _TAIL_CHARS :])  # A replay need not clean what it will not show.
         return super().update(call)
 
@@ -163,7 +163,7 @@ class TextCommandView(ToolCallView):
             return []
         output = [words(fenced(text))] if (text := self._tail.readable().rstrip("\n")) else []
         closing = [words(prose(closing))] if (closing := _closing_words(call)) else []
-        return [*self._subject(call), *output, *closing, *_diffs(call)]
+        return [*self._subject(call), *output, *closing, *map(words, _serving(call.links)), *_diffs(call)]
 
     def _subject(self, call: ToolCall) -> list[acp.ToolCallContent]:
         command = text_argument(call.arguments, "command")
@@ -177,10 +177,11 @@ class TerminalView(ToolCallView):
         super().__init__(headings, missed)
         self._in_mid_line = False
         self._exited = False
+        self._links: set[str] = set()  # Those that have been printed.
 
     def update(self, call: ToolCall) -> list[acp.Update]:
         if self._exited:
-            return []
+            return self._print_links(call)
         updates: list[acp.Update] = []
         if not self._sent:
             updates = self._send(call, "in_progress" if call.ended else _STATUS[call.state], self._subject(call))
@@ -196,13 +197,18 @@ class TerminalView(ToolCallView):
         code = call.exit_code if call.exit_code is not None and call.exit_code >= 0 else None
         last.meta = {"terminal_exit": {"terminal_id": call.id, "exit_code": code, "signal": None}}
         self._exited = True
-        return [*updates, last]
+        return [*updates, *self._print_links(call), last]
+
+    def _print_links(self, call: ToolCall) -> list[acp.Update]:
+        lines = "".join(f"\n{line}" for line in _serving([link for link in call.links if link not in self._links]))
+        self._links.update(call.links)
+        return [_output(call, lines)] if lines else []
 
     def printed(self, call: ToolCall, text: str) -> list[acp.Update]:
         if not text or self._exited:
             return []
         self._in_mid_line = not text.endswith("\n")
-        return [acp.ToolCallUpdate(call.id, meta={"terminal_output": {"terminal_id": call.id, "data": text}})]
+        return [_output(call, text)]
 
     def _content(self, call: ToolCall) -> list[acp.ToolCallContent]:
         return self._subject(call)
@@ -241,6 +247,14 @@ def view_for(call: ToolCall, headings: Headings, client: Client) -> ToolCallView
     else:
         view = LoneTerminalView if client.habits.draws_terminals_alone else TerminalView
     return view(headings, call.printed)
+
+
+def _output(call: ToolCall, text: str) -> acp.Update:
+    return acp.ToolCallUpdate(call.id, meta={"terminal_output": {"terminal_id": call.id, "data": text}})
+
+
+def _serving(links: list[str]) -> list[str]:
+    return [f"It serves {link}" for link in links]
 
 
 def _diffs(call: ToolCall) -> list[acp.ToolCallContent]:

@@ -16,7 +16,12 @@ DEFAULT_TURNS = 100
 _MAX_NAME_CHARS = 64
 _MAX_TOOLS = 500
 # What other agents call the work that our tools do.
-_OTHER_NAMES = {"edit": ("multiedit", "notebookedit"), "wait_job": ("bash",), "stop_job": ("bash",)}
+_OTHER_NAMES = {
+    "edit": ("multiedit", "notebookedit"),
+    "wait_job": ("bash",),
+    "stop_job": ("bash",),
+    "web_fetch": ("webfetch",),
+}
 _SEARCHING = ("grep", "glob", "find", "ls")
 _SHELL_TOOLS = ("bash", "wait_job", "stop_job")
 _MODEL_FAMILIES = ("haiku", "sonnet", "opus")

@@ -32,6 +32,11 @@ class McpServer(Struct, frozen=True):
     def __repr__(self) -> str:
         return f"McpServer({self.name!r})"
 
+    @property
+    def addresses(self) -> list[str]:
+        """The texts that may say where it is. A local program often only leads to a remote server."""
+        return [self.url, *self.args]
+
 
 class _BadEntry(Exception):
     """The message names a field and never its value, which may be a secret."""

@@ -27,6 +27,11 @@ class Destination(Struct, frozen=True):
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{host}:{self.port}" if self.port else host
 
+    @property
+    def name(self) -> str:
+        """As rules and questions have it. One answer holds for both ports of the web, except on this machine."""
+        return str(Destination(self.host, 0) if self.port in (80, 443) and self.host != LOCALHOST else self)
+
 
 class Unreached(Exception):
     """A destination that was refused, by the judge or by our own checks, or that could not be reached."""
@@ -63,6 +68,16 @@ def parse_destination(text: str, default_port: int = 0) -> Destination:
     if not found or not 0 < (port := int(found[3] or default_port)) < 2**16:
         raise ValueError(f"{text[:80]!a} is not a host and a port from 1 to 65535, such as example.test:443")
     return Destination(normal_host(found[1] or found[2]), port)
+
+
+def named_destination(text: str) -> Destination:
+    """As people and models write one, which may be a whole URL. Raises `ValueError`."""
+    scheme, _, rest = text.strip().partition("://") if "://" in text else ("", "", text.strip())
+    authority = re.split("[/?#]", rest)[0].rpartition("@")[2]
+    to = parse_destination(authority, 80 if scheme == "http" else 443)
+    if to.host == LOCALHOST and not scheme and not authority.endswith(f":{to.port}"):
+        raise ValueError("a service on this machine needs its port, as in localhost:5432")
+    return to
 
 
 def is_forbidden(address: IPv4Address | IPv6Address) -> bool:

@@ -248,7 +248,7 @@ class NamespaceNetwork(Network):
             if self._commands and command in (None, *self._commands.values()):  # It may have ended meanwhile.
                 self._inside[port] = _InsidePort(command)
         for port, inside in list(self._inside.items()):
-            if self._gatekeeper.is_reserved(port) or not self._gatekeeper.may_open(port, inside.command):
+            if not self._gatekeeper.may_open(port, inside.command) or self._gatekeeper.is_reserved(port):
                 self._close_port(port, inside)
             # A taken port is not tried again, or we would seize it while the user's own server restarts.
             elif not inside.doors and not inside.taken:

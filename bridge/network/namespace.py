@@ -46,6 +46,7 @@ class Namespace:
             if not (pid := maker.stdout.readline().strip()).isdigit():
                 raise OSError(maker.communicate()[1].decode(errors="replace").strip() or "bwrap failed")
             self.descriptors = {kind: os.open(f"/proc/{int(pid)}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")}
+            self.unix_table: int | None = os.open(f"/proc/{int(pid)}/net/unix", os.O_RDONLY)  # It stays readable.
         self.inode = os.fstat(self.descriptors["net"]).st_ino
         self._batches = {TCP4: 16, TCP6: 8, UDP4: 1, TABLE: 1, ROUTES: 1}
         self._stock: dict[Kind, list[socket.socket]] = {kind: [] for kind in self._batches}
@@ -69,6 +70,9 @@ class Namespace:
                     stock.pop().close()
             while self.descriptors:
                 os.close(self.descriptors.popitem()[1])
+            table, self.unix_table = self.unix_table, None
+            if table is not None:
+                os.close(table)
 
     def _restock(self, needed: Kind) -> None:
         with self._restocking:

@@ -28,6 +28,13 @@ class ForeignCommand(Struct, frozen=True):
     command: str
 
 
+class Connect(Struct, frozen=True):
+    """Reaching hosts, which are named as in `Destination.name`."""
+
+    hosts: tuple[str, ...]
+    only_fetches: bool = False  # It is `web_fetch`, and no command.
+
+
 class UseTool(Struct, frozen=True):
     """An MCP tool, a server's request for the model, or a tool that we do not know."""
 
@@ -43,4 +50,4 @@ class LoadProjectCode(Struct, frozen=True):
     """Trusting the project, so that rpi loads its extensions and settings."""
 
 
-Action = ReadFile | ChangeFile | RunCommand | ForeignCommand | UseTool | Harmless | LoadProjectCode
+Action = ReadFile | ChangeFile | RunCommand | ForeignCommand | Connect | UseTool | Harmless | LoadProjectCode

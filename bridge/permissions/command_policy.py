@@ -8,8 +8,8 @@ from msgspec import structs
 from bridge.permissions import git_writes, places, secret_files
 from bridge.permissions.actions import ForeignCommand, RunCommand
 from bridge.permissions.effects import Effects
-from bridge.permissions.labels import BYPASSED, brief, offer, refused_by
-from bridge.permissions.needed_rules import ASKS_TO_LEAVE, NeededRules
+from bridge.permissions.labels import BYPASSED, brief, offer, plain_subject, refused_by
+from bridge.permissions.needed_rules import ASKS_TO_LEAVE, NeededRules, rule_that_sends_out
 from bridge.permissions.rejections import rejection_of
 from bridge.permissions.ruling import Rule, Ruling
 from bridge.permissions.shell.analysis import analyse
@@ -48,7 +48,7 @@ def decide_command(action: RunCommand | ForeignCommand, situation: Situation) ->
 
 
 def _ruling(action: RunCommand, situation: Situation, inside: Effects, outside: Effects) -> Ruling:
-    """The table of docs/approvals.md, below its row for rejections.
+    """The table of spec/permissions.md, below its row for rejections.
 
     `inside` is what the command would do in the sandbox, and `outside` what it would do unconfined.
     """
@@ -60,6 +60,9 @@ def _ruling(action: RunCommand, situation: Situation, inside: Effects, outside: 
     may_be_confined = (
         mode_confines or inside.parts == outside.parts or (outside.only_reads and inside.scratch_files_exist())
     )
+    if mode_confines and situation.mode == "auto" and (rule := rule_that_sends_out(outside.parts, situation)):
+        why = f"a rule runs {plain_subject(rule)} outside the sandbox, and the rest would run there too"
+        return _unconfined(action, situation, outside, why)
     if not asks_to_leave and may_be_confined and inside.reads_freely(confined=has_sandbox):
         return Ruling("allow", "The command only reads.", access=_reading(situation, inside) if has_sandbox else None)
     if not mode_confines:
@@ -116,7 +119,7 @@ def _reading(situation: Situation, effects: Effects) -> Access:
 def _running(situation: Situation) -> Access:
     """For a command that does more than read."""
     secrets = secret_files.allowed(situation)
-    return Access(folders=situation.bounds.readable, caches=True, committed_secrets=True, secrets=secrets)
+    return Access(folders=situation.bounds.readable, network=True, caches=True, committed_secrets=True, secrets=secrets)
 
 
 def _confined_in_auto(action: RunCommand, situation: Situation, effects: Effects) -> Ruling:
@@ -155,6 +158,6 @@ def _decide_foreign(command: str, situation: Situation) -> Ruling:
         "ask",
         "Another program's tool would run this command, so there is no telling what it does.",
         changes_files=True,
-        always_allow=None if leaving else offer([situation.allowing("command", command)]),
-        always_reject=offer([Rule("command", command, allow=False)]),
+        always_allow=None if leaving else offer([situation.allowing("command", command)], command=command),
+        always_reject=offer([Rule("command", command, allow=False)], command=command),
     )

@@ -16,10 +16,11 @@ from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Choice, Editor, Topic
 from bridge.errors import BridgeError
 from bridge.host.tasks import Signal, background
-from bridge.markdown import code, one_line, prose
+from bridge.markdown import code, literal, one_line, prose
 from bridge.permissions.actions import Action, ChangeFile, LoadProjectCode, RunCommand
+from bridge.permissions.labels import listed
 from bridge.permissions.rules import Rules
-from bridge.permissions.ruling import Mode, Offer, Ruling
+from bridge.permissions.ruling import Mode, Offer, Rule, Ruling
 from bridge.rpi.tool_names import text_argument
 from bridge.workspace.paths import Place, relative_to
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from bridge.permissions.situation import Situation, Surroundings
 
 _ALLOW, _REJECT = Choice("allow_once", "Allow", "allow_once"), Choice("reject_once", "Reject", "reject_once")
+_ALLOW_FOR_TURN = Choice("allow_once", "Allow for this turn", "allow_once")
 _TRUST = (
     Choice("allow_always", "Trust this project", "allow_always"),
     Choice("reject_once", "Not now", "reject_once"),
@@ -83,9 +85,10 @@ class Permissions:
     ) -> None:
         self.mode = mode
         self.rules = rules
-        self._mode_changed = Signal()
+        self.mode_changed = Signal()
         self.named_files: set[str] = set()  # What rpi has told the model to read, by real path.
         self.on_switch: Callable[[], Awaitable[None]] = checkpoint
+        self.open_folder: Callable[[str], Awaitable[None]] = lambda path: checkpoint()  # Raises `BridgeError`.
         self._secrets_put_off: set[str] = set()
         self._asking_about_secrets = anyio.Lock(fast_acquire=True)
         self._config = config
@@ -102,7 +105,7 @@ class Permissions:
 
     def set_mode(self, mode: Mode) -> None:
         self.mode = mode
-        self._mode_changed.fire()
+        self.mode_changed.fire()
 
     async def switch_mode(self, mode: Mode) -> None:
         """For a change that the user makes in answer to a question, of which the editor does not know yet."""
@@ -163,10 +166,13 @@ class Permissions:
             if paths := tuple(path for path in in_question if path not in self._secrets_put_off):
                 root, mode = await run_sync(os.path.realpath, self.folders().workspace[0]), self.mode
                 names = "".join(f"- {code(relative_to(path, root) or path)}\n" for path in paths)
-                topic = Topic("May programs in the sandbox read these files?", f"{names}\n{_ABOUT_SECRETS}")
+                hosts = [rule for rule in await run_sync(self.rules.all) if rule.is_of_a_host and rule.allow]
+                named = listed(sorted({code(rule.value) for rule in hosts}), len(hosts)) if hosts else ""
+                pair = f"**They could then be sent to {named}, which you have allowed.**\n\n" if hosts else ""
+                topic = Topic("May programs in the sandbox read these files?", f"{names}\n{pair}{_ABOUT_SECRETS}")
                 chosen = await self.choose(topic, _SECRETS)
                 if chosen and chosen.kind.endswith("always"):
-                    await self._remember(Offer("", answer(paths, allow=chosen.allows)))
+                    await self._remember(Offer("", answer(paths, hosts, allow=chosen.allows)))
                 elif self.mode == mode:
                     await checkpoint_if_cancelled()  # A cancel is no answer.
                     self._secrets_put_off.update(paths)
@@ -208,7 +214,7 @@ class Permissions:
         around = around or Surroundings(LocalDisk.of(config.env, folders.workspace))
         return Situation(
             mode,
-            self.rules.all(),
+            [*self.rules.all(), *self.rules.for_turn],
             bounds,
             around.disk,
             config.env,
@@ -224,10 +230,14 @@ class Permissions:
         async def is_settled() -> bool:
             return await self.rule(action, around) != ruling
 
+        if ruling.title and isinstance(subject, Topic):
+            subject = Topic(literal(ruling.title), "\n\n".join(filter(None, (prose(ruling.why), subject.body))))
         choices = _TRUST if isinstance(action, LoadProjectCode) else self._choices(ruling)
         chosen = await self._question(subject, choices, _why(action, subject, ruling), is_settled)
         if chosen == _OFFER_AUTO and await self.choose(_ABOUT_AUTO, _CONFIRM_AUTO) == _CONFIRM_AUTO[0]:
             await self.switch_mode("auto")
+        if chosen == _ALLOW_FOR_TURN:
+            self.rules.for_turn += ruling.for_turn
         if chosen and chosen.kind.endswith("always"):
             await self._remember(ruling.always_allow if chosen.allows else ruling.always_reject)
         return chosen
@@ -238,7 +248,7 @@ class Permissions:
         """Put the question to the user. It is withdrawn if `is_settled` says so after a change of mode."""
 
         async def follow_mode(mode: Mode) -> None:
-            await self._mode_changed.until(lambda: self.mode != mode)
+            await self.mode_changed.until(lambda: self.mode != mode)
             tasks.start_soon(follow_mode, self.mode)
             if await is_settled():
                 tasks.cancel_scope.cancel()
@@ -261,7 +271,7 @@ class Permissions:
         return chosen
 
     def _choices(self, ruling: Ruling) -> list[Choice]:
-        choices = [_ALLOW]
+        choices = [_ALLOW_FOR_TURN if ruling.for_turn else _ALLOW]
         if ruling.always_allow:
             choices.append(Choice("allow_always", ruling.always_allow.label, "allow_always"))
         choices.append(_REJECT)
@@ -271,16 +281,25 @@ class Permissions:
             choices.append(_OFFER_AUTO)
         return choices
 
+    async def add(self, rules: Sequence[Rule]) -> None:
+        """Raises `BridgeError`. A folder is opened first, so that one that cannot be is not remembered."""
+        for rule in rules:
+            if rule.reach == "workspace" and rule.allow:
+                await self.open_folder(rule.value)
+        await run_sync(self.rules.add, rules)
+
     async def _remember(self, offer: Offer | None) -> None:
         try:
-            await run_sync(self.rules.add, offer.rules if offer else ())
+            await self.add(offer.rules if offer else ())
         except BridgeError as error:
             self._editor.notice(str(error))
 
 
 def _why(action: Action, subject: ToolCall | Topic, ruling: Ruling) -> str:
     """The reason, in Markdown. A topic needs none, and neither does an ordinary edit, which shows its diff."""
-    if isinstance(subject, Topic) or (isinstance(action, ChangeFile) and ruling.always_allow):
+    if isinstance(subject, Topic) or (isinstance(action, ChangeFile) and ruling.auto_would_allow):
         return ""
     description = text_argument(subject.arguments, "description") if isinstance(action, RunCommand) else ""
-    return prose(f"{ruling.why}\nThe model says: {one_line(description, 300)}" if description else ruling.why)
+    details = (offer.details for offer in (ruling.always_allow, ruling.always_reject) if offer)
+    said = description and f"The model says: {one_line(description, 300)}"
+    return prose("\n".join(filter(None, (ruling.why, said, *details))))

@@ -123,13 +123,20 @@ def reading_rejection(file: Place, situation: Situation) -> Rule | None:
     """The rule that rejects reading a file or folder which is not free to read."""
     rejection = situation.rejection
     folder = os.path.dirname(file.real)
-    return rejection("secret", file.real) or rejection("folder", folder) or rejection("folder", file.real)
+    by_file = rejection("secret", file.real) or rejection("folder", folder) or rejection("folder", file.real)
+    return by_file or _folder_rejection(file, situation)
+
+
+def _folder_rejection(file: Place, situation: Situation) -> Rule | None:
+    rules = (rule for rule in situation.rules if rule.reach == "workspace" and not rule.allow)
+    is_outside = not in_workspace(file.real, situation.bounds)
+    return next((rule for rule in rules if is_outside and is_below(file.real, [rule.value])), None)
 
 
 def change_rejection(file: Place, situation: Situation) -> Rule | None:
     if in_workspace(file.real, situation.bounds) and (rejection := situation.rejection("edits")):
         return rejection
-    return situation.rejection("file", file.real)
+    return situation.rejection("file", file.real) or _folder_rejection(file, situation)
 
 
 def kind_of_change(file: Place, situation: Situation) -> KindOfChange:

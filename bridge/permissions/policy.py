@@ -1,13 +1,14 @@
-"""Whether an action runs, is refused, or is put to the user. `docs/approvals.md` is this module in words."""
+"""Whether an action runs, is refused, or is put to the user. `spec/permissions.md` is this module in words."""
 
 from dataclasses import replace
 
 from msgspec import structs
 
-from bridge.permissions import places
+from bridge.permissions import other_projects, places
 from bridge.permissions.actions import (
     Action,
     ChangeFile,
+    Connect,
     ForeignCommand,
     Harmless,
     LoadProjectCode,
@@ -15,6 +16,7 @@ from bridge.permissions.actions import (
     RunCommand,
     UseTool,
 )
+from bridge.permissions.hosts import decide_connection
 from bridge.permissions.labels import BYPASSED, brief, offer, plain, refused_by
 from bridge.permissions.ruling import Reach, Rule, Ruling
 from bridge.permissions.situation import Situation
@@ -34,6 +36,8 @@ def decide(action: Action, situation: Situation) -> Ruling:
             from bridge.permissions.command_policy import decide_command  # Only a command needs the shell parser.
 
             return decide_command(action, situation)
+        case Connect():
+            return decide_connection(action, situation)
         case _ if situation.mode == "bypass":
             return Ruling("allow", BYPASSED, changes_files=not isinstance(action, ReadFile))
         case ReadFile(file):
@@ -67,7 +71,9 @@ def _decide_reading(file: Place, situation: Situation) -> Ruling:
     reach, value = places.reading_reach(file, situation)
     is_secret = places.holds_secrets(file) or places.holds_token(file, situation)
     why = "The file may hold secrets." if is_secret else "The file lies outside the workspace."
-    return _by_rule(reach, value, why, situation)
+    ruling = _by_rule(reach, value, why, situation)
+    adding = other_projects.offer_for([file], situation) if ruling.verdict == "ask" and not is_secret else None
+    return structs.replace(ruling, always_allow=adding or ruling.always_allow)
 
 
 def _decide_change(file: Place, situation: Situation) -> Ruling:
@@ -78,13 +84,14 @@ def _decide_change(file: Place, situation: Situation) -> Ruling:
         return Ruling("refuse", "Plan mode changes nothing.", refusal="plan")
     if rejection := places.change_rejection(file, situation):
         return refused_by(rejection)
-    if kind != "ordinary":  # Such an edit is never allowed ahead of time.
+    if kind != "ordinary":  # No rule allows such an edit ahead of time.
         why = {
             "guarded": "Editors, shells, git or agents may run things from this file.",
             "secret": "The file may hold secrets.",
             "outside": "The file lies outside the workspace.",
         }[kind]
-        return Ruling("ask", why, changes_files=True, always_reject=offer([Rule("file", file.real, allow=False)]))
+        adding, rejecting = other_projects.offer_for([file], situation), offer([Rule("file", file.real, allow=False)])
+        return Ruling("ask", why, changes_files=True, always_allow=adding, always_reject=rejecting)
     if situation.mode != "ask":
         return Ruling("allow", "This mode accepts edits inside the workspace.", changes_files=True)
     ruling = _by_rule("edits", "", "This mode asks before edits.", situation)

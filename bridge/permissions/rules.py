@@ -43,6 +43,7 @@ class Rules:
 
     def __init__(self, file: Path, project: str) -> None:
         self.problem = ""  # What the user must know about the file, as of the last `all`. It is plain text.
+        self.for_turn: tuple[Rule, ...] = ()  # They are no "always", and so not among `all`.
         self._file = file
         self._project = project
         self._for_session: list[Rule] = []

@@ -1,6 +1,6 @@
 """The policy's answer, and the modes and rules that it goes by."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -18,9 +18,11 @@ MODES: dict[Mode, tuple[str, str]] = {
 }
 
 # What a rule is about. `labels.py` says each in words.
-Reach = Literal[
-    "prefix", "command", "extensions", "beyondUndo", "sandboxSecret", "edits", "file", "folder", "secret", "tool"
+Lasting = Literal[
+    "prefix", "anyArguments", "command", "extensions", "beyondUndo", "sandboxSecret", "host", "fetch", "workspace"
 ]
+Reach = Lasting | Literal["edits", "file", "folder", "secret", "tool"]
+MAX_PREFIX_WORDS = 8  # Before `anyArguments`.
 Refusal = Literal["user", "rule", "plan"]
 
 
@@ -33,12 +35,18 @@ class Rule(Struct, frozen=True, rename="camel"):
     in_plan_mode: bool = False  # It was given in `plan`, so it counts there too.
     outside_sandbox: bool = False  # It was given for leaving the sandbox, so it lets a command out in `auto`.
     while_self_contained: bool = False  # It does so only while the command runs no code that the model can change.
+    always_outside: bool = False  # In `auto` it sends the command out, even if that does not ask to leave.
+    with_secrets: bool = False  # The host was allowed although programs can read secret files.
     everywhere: bool = False  # It holds in every project.
 
     @property
     def lasts(self) -> bool:
         """Whether it outlives the session."""
-        return self.reach in ("prefix", "command", "extensions", "beyondUndo", "sandboxSecret")
+        return self.reach in get_args(Lasting)
+
+    @property
+    def is_of_a_host(self) -> bool:
+        return self.reach in ("host", "fetch")
 
 
 class Offer(Struct, frozen=True):
@@ -46,6 +54,7 @@ class Offer(Struct, frozen=True):
 
     label: str
     rules: tuple[Rule, ...]
+    details: str = ""  # What it covers, if that is too long for the label.
 
 
 class Ruling(Struct, frozen=True):
@@ -59,6 +68,8 @@ class Ruling(Struct, frozen=True):
     steps: tuple[tuple[str, bool], ...] = ()  # To be judged and run one by one. Each says if it follows `&&`.
     secrets_in_question: tuple[str, ...] = ()  # Before it runs, the user says whether programs may read these.
     shows_secrets: bool = False  # It is meant to show a secret file, so nothing in its result is masked.
+    title: str = ""  # Of the question, if its subject has none. Plain text.
+    for_turn: tuple[Rule, ...] = ()  # What a plain yes allows until the turn ends.
     always_allow: Offer | None = None
     always_reject: Offer | None = None
     auto_would_allow: bool = False

@@ -1,6 +1,9 @@
 """Which of the project's secret files a confined program may read, and when to ask about that."""
 
 import os
+from collections.abc import Iterable
+
+from msgspec import structs
 
 from bridge.permissions.ruling import Rule
 from bridge.permissions.situation import Situation
@@ -28,5 +31,7 @@ def in_the_way(folder: str, situation: Situation, *, is_moved: bool) -> list[str
     return sorted(set(below).difference(situation.disk.committed(below), allowed(situation) if is_moved else ()))
 
 
-def answer(paths: tuple[str, ...], *, allow: bool) -> tuple[Rule, ...]:
-    return tuple(Rule("sandboxSecret", path, allow) for path in paths)
+def answer(paths: tuple[str, ...], hosts: Iterable[Rule], *, allow: bool) -> tuple[Rule, ...]:
+    """`hosts` are the rules that the question has named. A yes is a yes to the pair."""
+    paired = (structs.replace(rule, with_secrets=True, everywhere=False) for rule in hosts if allow)
+    return (*(Rule("sandboxSecret", path, allow) for path in paths), *paired)

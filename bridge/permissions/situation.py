@@ -156,11 +156,14 @@ class Situation:
     def rejection(self, reach: Reach, value: str = "") -> Rule | None:
         return next((rule for rule in self._rules_by_subject.get((reach, value), ()) if not rule.allow), None)
 
+    def counts(self, rule: Rule) -> bool:
+        """Whether it allows anything in this mode."""
+        return rule.allow and (rule.in_plan_mode or self.mode != "plan")
+
     def allows(self, reach: Reach, value: str = "", *, leaving: bool = False, self_contained: bool = False) -> bool:
-        """In `plan` only what was allowed in `plan` counts, and for `leaving` only what was allowed for that."""
+        """For `leaving`, only what was allowed for that counts."""
         return any(
-            rule.allow
-            and (rule.in_plan_mode or self.mode != "plan")
+            self.counts(rule)
             and (not leaving or (rule.outside_sandbox and (self_contained or not rule.while_self_contained)))
             for rule in self._rules_by_subject.get((reach, value), ())
         )

@@ -5,6 +5,7 @@ from typing import Any
 SHELLS = frozenset({"bash", "powershell"})
 EDITS = frozenset({"write", "edit"})
 AGENT = "agent"
+WEB_FETCH = "web_fetch"
 UPDATE_PLAN = "update_plan"
 PROPOSE_PLAN = "propose_plan"
 VIEW_IMAGE = "view_image"  # Threads that version 1.0 stored hold calls of it.

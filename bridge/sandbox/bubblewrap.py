@@ -2,14 +2,20 @@
 
 import os
 import platform
-import subprocess
-from collections.abc import Collection, Iterable
+import threading
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
+from pathlib import Path
 
+from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from bridge.host.bash import nameless_file
 from bridge.host.tree import Launch
+from bridge.network.doors import NamespaceNetwork
+from bridge.network.namespace import Namespace
+from bridge.network.network import Gatekeeper, Network
 from bridge.sandbox.backend import NoSandbox
 from bridge.sandbox.seccomp import MACHINES, seccomp_filter
 from bridge.sandbox.sockets import users_sockets
@@ -31,7 +37,7 @@ class Bubblewrap:
         "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /sys /snap /nix/store /gnu/store /run/current-system "
         "/var/lib/dpkg /var/cache/fontconfig /home/linuxbrew/.linuxbrew".split()
     )
-    network = "no network, only a localhost of their own, without the user's servers and sockets"
+    reach = "A job's ports open on the user's localhost."
     secrets = "it finds a one-line comment in place of their text"
     can_mount = True
 
@@ -41,30 +47,27 @@ class Bubblewrap:
         self._bwrap = bwrap
         self._nsenter = nsenter
         self._stand_ins = StandIns(f"{folder}/stand-ins")
-        self._namespaces: dict[str, int] = {}
-        self._socket_table: int | None = None
+        self._folder = Path(folder)
+        self._namespace: Namespace | None = None
+        self._making = threading.Lock()
 
-    def _make_network(self) -> None:
-        """bubblewrap can make a network but not join one. Our descriptors keep this one when its maker has gone."""
-        argv = [self._bwrap, *"--unshare-user --unshare-net --ro-bind / / /bin/sh -c".split(), "echo $$; read _"]
-        pipe = subprocess.PIPE
-        with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, cwd="/", env={}) as maker:
-            assert maker.stdout
-            if not (pid := maker.stdout.readline().strip()).isdigit():
-                raise OSError(maker.communicate()[1].decode(errors="replace").strip() or "bwrap failed")
-            self._namespaces = {kind: os.open(f"/proc/{int(pid)}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")}
-            self._socket_table = os.open(f"/proc/{int(pid)}/net/unix", os.O_RDONLY)
+    def _shared_namespace(self) -> Namespace:
+        with self._making:
+            self._namespace = self._namespace or Namespace(self._bwrap, self._folder / "resolver")
+            return self._namespace
+
+    async def network(self, tasks: TaskGroup, gatekeeper: Gatekeeper, env: Mapping[str, str]) -> Network:
+        return NamespaceNetwork(tasks, gatekeeper, env, await run_sync(self._shared_namespace))
 
     def users_sockets(self, found: Collection[str], shown: Collection[str]) -> list[str]:
-        return sorted(set(users_sockets(found, shown, self._socket_table)))
+        return sorted(set(users_sockets(found, shown, self._namespace.unix_table if self._namespace else None)))
 
     def catch_up(self) -> None:
         self._stand_ins.catch_up()
 
     def wrap(self, launch: Launch, view: View, cleanup: ExitStack, opened: set[str]) -> Launch:
-        if not self._namespaces:
-            self._make_network()
-        covered = [*view.secret_files, *view.in_secret_folders]
+        namespace = self._shared_namespace()
+        covered = [path for path in (*view.secret_files, *view.in_secret_folders) if path not in view.copies]
         stand_ins = cleanup.enter_context(self._stand_ins.standing_in(covered, opened))
         rules = seccomp_filter(platform.machine(), starts_programs=view.starts_programs)
         seccomp = cleanup.enter_context(nameless_file(rules)).fileno()
@@ -75,8 +78,7 @@ class Bubblewrap:
         if len(options) > _MAX_ARGUMENTS:
             raise NoSandbox("The workspace has more guarded and secret files than bubblewrap can cover.")
         listed = cleanup.enter_context(nameless_file(b"".join(os.fsencode(word) + b"\0" for word in options))).fileno()
-        join = [f"--{kind}=/proc/{os.getpid()}/fd/{descriptor}" for kind, descriptor in self._namespaces.items()]
-        argv = [self._nsenter, "--preserve-credentials", *join, self._bwrap, "--args", str(listed), "--", *launch.argv]
+        argv = [self._nsenter, *namespace.nsenter_options, self._bwrap, "--args", str(listed), "--", *launch.argv]
         return replace(launch, argv=argv, env={}, inherited=(seccomp, listed))
 
     def _mounts(self, view: View, stand_ins: dict[str, str]) -> list[str]:
@@ -102,6 +104,8 @@ class Bubblewrap:
         mounts |= {path: ["--tmpfs"] for path in view.secret_folders}
         mounts |= {f"{path}/{_STAND_IN_FOLDER}": ["--dir"] for path in view.secret_folders}
         mounts |= {path: ["--ro-bind", file] for path, file in (*view.copies.items(), *stand_ins.items())}
+        if view.proxy_port:
+            mounts |= {path: ["--ro-bind", file] for path, file in self._shared_namespace().mounts.items()}
         in_scratch = _inside(view.scratch, view.sockets)
         for path in (*view.sockets, *(f"/tmp{path.removeprefix(view.scratch)}" for path in in_scratch)):
             mounts[path] = ["--ro-bind", os.devnull]
@@ -118,11 +122,8 @@ class Bubblewrap:
         return [word for path in sorted(mounts) for word in (*mounts[path], path)] + sealed + _pins(view)
 
     def close(self) -> None:
-        while self._namespaces:
-            os.close(self._namespaces.popitem()[1])
-        if self._socket_table is not None:
-            os.close(self._socket_table)
-        self._socket_table = None
+        if self._namespace:
+            self._namespace.close()
         self._stand_ins.close()
 
 

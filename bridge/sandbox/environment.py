@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from bridge.workspace.tokens import looks_secret, without_tokens
+from bridge.workspace.tokens import looks_secret, without_logins, without_tokens
 
 # These name sockets and proxies that are out of reach.
 _USELESS = re.compile(
@@ -17,7 +17,8 @@ _SETTINGS = {
     "UV_LINK_MODE": "copy",  # The cache is another mount.
     "RPI_ACP_CONFINED": "1",
 }
-_WITHOUT_NETWORK = {"UV_OFFLINE": "1"}  # Otherwise uv gives up on a package that it has, if it cannot ask for a newer.
+# Without one of these, a tool would silently turn from the user's private index to the public one.
+_NAMES_AN_INDEX = re.compile(r"(?i)\w*(?:INDEX|INDEX_URL|REGISTRY|REGISTRY_SERVER|MIRROR|FIND_LINKS)|GOPROXY|GOPRIVATE")
 
 
 def hidden_variables(env: Mapping[str, str]) -> list[str]:
@@ -27,7 +28,7 @@ def hidden_variables(env: Mapping[str, str]) -> list[str]:
 def confined_environment(
     env: Mapping[str, str], temp: str, variables: Mapping[str, str], git_settings: Mapping[str, str]
 ) -> dict[str, str]:
-    ours = {**dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp), **_SETTINGS, **_WITHOUT_NETWORK, **variables}
+    ours = {**dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp), **_SETTINGS, **variables}
     # A daemon would do the next command's build with this one's access.
     ours["GRADLE_OPTS"] = f"{_plain(env, 'GRADLE_OPTS')} -Dorg.gradle.daemon=false".lstrip()
     ours |= _numbered([*_git_settings(env), *git_settings.items()])
@@ -37,7 +38,8 @@ def confined_environment(
         for name, value in env.items()
         if not (_USELESS.fullmatch(name) or name.upper() in replaced or looks_secret(name, value))
     }
-    return kept | ours
+    indexes = {name: without_logins(value) for name, value in env.items() if _NAMES_AN_INDEX.fullmatch(name)}
+    return {name: value for name, value in indexes.items() if not looks_secret("", value)} | kept | ours
 
 
 def _plain(env: Mapping[str, str], name: str) -> str:

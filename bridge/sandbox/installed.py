@@ -42,6 +42,9 @@ class Installed:
         self._seen: object = None
         self._settings: tuple[object, dict[str, Cleaner]] = (None, {})
 
+    def add_project(self, root: str) -> None:
+        self._projects, self._seen, self._settings = [*self._projects, root], None, (None, {})
+
     def refresh(self, prefix: str) -> None:
         if (prefix, self._look()) == self._seen:
             return

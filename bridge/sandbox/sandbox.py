@@ -86,6 +86,25 @@ class Sandbox:
     def project_roots(self) -> list[str]:
         return [root for root in self.roots if root != self._home]
 
+    def add_root(self, root: str) -> list[str]:
+        """Gives the guarded names that come with it. Raises `NoSandbox`, and is then as it was."""
+        old, self.roots = self.roots, outermost([*self.roots, root])
+        try:
+            self.refresh()
+        except NoSandbox:
+            self.roots = old
+            self.refresh(whole=True)
+            raise
+        self.installed.add_project(root)
+
+        def new(paths: Iterable[str]) -> list[str]:
+            return [path for path in paths if is_below(path, [root]) and not is_below(path, old)]
+
+        targets = (target for name in new(self._guarded_names()) for target in self._run_later.through(name))
+        self._run_by_others |= {*targets, *new(self._run_later.from_outside())}
+        self._closed_by_user.update(new(self.survey.paths("closed")))
+        return new(self._guarded_names())
+
     def _is_above_home(self, path: str) -> bool:
         return path == "/" or (path != self._home and is_below(self._home, [path]))
 
@@ -236,6 +255,9 @@ class Sandbox:
         listed = (path for path in folders if path in askable and is_below(path, (each.top for each in repositories)))
         sockets = [] if command is None else self.users_sockets(shown)
         copies = self._copies_for(settings, repositories, shown, [*files, *folders], is_run=command is not None)
+        for path in files if access.network else ():  # With no settings, npm would turn to the public index.
+            if os.path.basename(path) == ".npmrc" and (copy := self._copies.of_text(path, _hidden_settings)):
+                copies[path] = copy
         caches = self._caches_for(command, shown, copies) if access.caches and command is not None else CacheUse()
         uses_lfs = any(os.path.isdir(f"{each.shared}/lfs") for each in repositories)
 
@@ -326,6 +348,10 @@ class Sandbox:
         self.survey.watch.close()
         self.backend.close()
         remove_if_unused(self.scratch)
+
+
+def _hidden_settings(text: str) -> str:
+    return f"{without_tokens(text)}\n# The sandbox shows this file without its tokens.\n"
 
 
 def _real(path: str) -> str:

@@ -1,11 +1,13 @@
 """Confining a command on macOS, with a Seatbelt profile for `sandbox-exec`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 
+from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from bridge.host.tree import Launch
+from bridge.network.network import Gatekeeper, Network
 from bridge.sandbox.view import View
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
@@ -37,7 +39,7 @@ class Seatbelt:
         "/var/select /var/db/timezone /var/db/dyld /var/db/xcode_select_link".split()
     )
     # macOS has one loopback for all, so allowing it would let a command reach every local service.
-    network = "no network, not even localhost, and Unix sockets only in $TMPDIR"
+    reach = "Only clients that obey https_proxy get out. Nothing can listen on a port, or use sockets outside $TMPDIR."
     secrets = "a search that names one as denied is otherwise complete"
     can_mount = False
 
@@ -64,9 +66,14 @@ class Seatbelt:
         # Paths go in as parameters, so that no name can be read as part of the profile.
         profile = "".join(f'({rule} ({kind} (param "P{at}")))\n' for at, (_, rule, kind) in enumerate(filters))
         profile += "" if view.starts_programs else "(deny process-fork)\n"
+        if view.proxy_port:
+            profile += f'(allow network-outbound (remote tcp "localhost:{view.proxy_port}"))\n'
         parameters = [f"-DP{at}={path}" for at, (path, _, _) in enumerate(filters)]
         parameters.append(f"-DSCRATCH={view.scratch}")
         return replace(launch, argv=[SANDBOX_EXEC, "-p", _BASE + profile, *parameters, "--", *launch.argv])
+
+    async def network(self, tasks: TaskGroup, gatekeeper: Gatekeeper, env: Mapping[str, str]) -> Network:
+        return Network(tasks, gatekeeper, env)
 
     def catch_up(self) -> None:
         """Opening a secret fails, and so shows in the output."""

@@ -16,13 +16,17 @@ Cleaner = Callable[[str], str]  # Takes the tokens out of a file's text.
 
 _OF_TOOLS: dict[Cleaner, Places] = {
     tokens.without_tokens: (
-        ("HOME", "", ".gitconfig .npmrc .pip/pip.conf"),
+        ("HOME", "", ".gitconfig .npmrc .pip/pip.conf .bunfig.toml Library/Preferences/pnpm/rc"),
+        ("XDG_CONFIG_HOME", ".config", "pnpm/rc pypoetry/config.toml .bunfig.toml"),
         ("XDG_CONFIG_HOME", ".config", "git/config go/env mise/config.toml pip/pip.conf uv/uv.toml ruff/ruff.toml"),
         ("CARGO_HOME", ".cargo", "config config.toml"),
     ),
+    tokens.spaced_without_tokens: (("HOME", "", ".yarnrc .yarnrc.yml .bundle/config .gemrc .condarc"),),
     tokens.maven_without_tokens: (("HOME", "", ".m2/settings.xml .m2/toolchains.xml"),),
     tokens.gradle_without_tokens: (("GRADLE_USER_HOME", ".gradle", "gradle.properties"),),
 }
+_NAME_SETTINGS = "PIP_CONFIG_FILE UV_CONFIG_FILE NPM_CONFIG_USERCONFIG NPM_CONFIG_GLOBALCONFIG GOENV".split()
+_NAME_CERTIFICATES = re.compile(r"\w*(?:CERT|CERT_FILE|CA_BUNDLE|CA_CERTS|CAINFO|CAFILE)")
 _NAME_GITS_FILES = (
     "core.excludesfile",
     "core.attributesfile",
@@ -39,7 +43,13 @@ _MAX_FILES = 50
 
 def of_tools(env: Mapping[str, str], home: str) -> dict[str, Cleaner]:
     """Whether or not they exist."""
-    return {path: cleaner for cleaner, places in _OF_TOOLS.items() for path in paths_in(places, env, home)}
+    found = {path: cleaner for cleaner, places in _OF_TOOLS.items() for path in paths_in(places, env, home)}
+    for name, path in env.items():
+        if os.path.isabs(path) and name.upper() in _NAME_SETTINGS:
+            found[path] = tokens.without_tokens
+        elif os.path.isabs(path) and _NAME_CERTIFICATES.fullmatch(name.upper()):
+            found[path] = tokens.only_certificates
+    return found
 
 
 def of_git(git: Git, repositories: Iterable[Repository | None]) -> dict[str, Cleaner]:

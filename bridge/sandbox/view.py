@@ -35,6 +35,7 @@ class View:
     git_settings: Mapping[str, str] = field(default_factory=dict)  # Likewise.
     copies: Mapping[str, str] = field(default_factory=dict)  # Files in whose place a copy of ours is shown.
     links: Mapping[str, str] = field(default_factory=dict)  # By which people spell these paths, as /bin for /usr/bin.
+    proxy_port: int = 0  # Where our proxy listens, if the command may use it.
     starts_programs: bool = True
 
     @property

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from bridge.commands import built_in
 from bridge.commands.command import SlashCommand
 from bridge.commands.export import export_command
-from bridge.commands.permission_rules import permissions_command
+from bridge.commands.permission_rules import add_dir_command, permissions_command
 from bridge.commands.registry import Commands
 from bridge.commands.undo import Undo
 from bridge.guidance.guide import Guide
@@ -30,6 +30,10 @@ def assemble(session: "Session") -> PromptPath:
         session.permissions,
         lambda: trust.project,
         session.tasks,
+        lambda: (
+            *config.rpi_args,
+            *(text for server in session.setup.mcp_servers or () for text in server.addresses),
+        ),
     )
     undo = Undo(editor, worksite, session.workspace)
     guide = Guide(trust, session.permissions, editor, session.real_roots)
@@ -69,6 +73,7 @@ def _commands(session: "Session", worksite: Worksite, undo: Undo, guide: Guide) 
         "name": built_in.name_command(editor, folder),
         "export": export_command(config, editor, folder, session.workspace),
         "permissions": permissions_command(editor, session.permissions, worksite),
+        "add-dir": add_dir_command(editor, session.permissions, worksite),
         "jobs": built_in.jobs_command(editor, worksite.jobs),
         "mcp": SlashCommand(
             "List MCP servers, or log in to one", "login NAME | logout NAME", lambda _, text: session.mcp.command(text)

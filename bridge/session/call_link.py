@@ -9,7 +9,7 @@ from bridge.conversation.file_change import FileChange
 from bridge.conversation.items import Printed
 from bridge.conversation.terminal_text import Tail
 from bridge.conversation.tool_call import ToolCall
-from bridge.editor.protocol import Editor
+from bridge.editor.protocol import Editor, Topic
 from bridge.permissions.actions import Action, ForeignCommand, RunCommand
 from bridge.permissions.permissions import Decision, Permissions
 from bridge.permissions.ruling import Ruling
@@ -82,14 +82,16 @@ class CallLink:
     def is_bypassed(self) -> bool:
         return self._permissions.mode == "bypass"
 
-    async def approve(self, action: Action, around: Surroundings | None = None, *, ask_again: bool = False) -> Decision:
-        """Raises `CallRefused` if the call may not run."""
+    async def approve(
+        self, action: Action, around: Surroundings | None = None, *, ask_again: bool = False, about: Topic | None = None
+    ) -> Decision:
+        """Raises `CallRefused` if the call may not run. A question is `about` the call, unless a topic is given."""
         call = self.call
         # That question showed the whole command. One about a file lacked the diff and the link's target.
         if isinstance(action, RunCommand) and self.approved_as == ForeignCommand(action.command):
             decision = Decision(await self.rule(action, around), asked=True)
         else:
-            decision = await self._permissions.check(action, call, around, ask_again=ask_again)
+            decision = await self._permissions.check(action, about or call, around, ask_again=ask_again)
         if refusal := decision.ruling.refusal:
             for_user, for_model = _REFUSALS[refusal]
             call.end("rejected", for_user)
@@ -99,6 +101,14 @@ class CallLink:
         call.advance("running")
         self._thread.show(call)
         return decision
+
+    async def may(self, action: Action, about: Topic) -> bool:
+        """For what a running command turns out to need."""
+        return (await self._permissions.check(action, about)).allowed
+
+    def show_links(self, links: list[str]) -> None:
+        self.call.links = links
+        self._thread.show(self.call)
 
     async def rule(self, action: Action, around: Surroundings | None) -> Ruling:
         return await self._permissions.rule(action, around)

@@ -10,11 +10,14 @@ from msgspec.structs import replace
 
 from bridge.conversation.file_change import FileChange
 from bridge.conversation.tool_call import ToolCall
+from bridge.editor.protocol import Topic
 from bridge.host.files import write_atomically
-from bridge.permissions.actions import ChangeFile, Harmless, ReadFile, RunCommand
+from bridge.markdown import code, one_line, unmistakable
+from bridge.network.destinations import Destination
+from bridge.permissions.actions import ChangeFile, Connect, Harmless, ReadFile, RunCommand
 from bridge.permissions.ruling import Ruling
 from bridge.permissions.situation import Surroundings
-from bridge.rpi.tool_names import AGENT, EDITS, as_object
+from bridge.rpi.tool_names import AGENT, EDITS, WEB_FETCH, as_object
 from bridge.session.call_link import CallLink, CallRefused
 from bridge.tools import bash
 from bridge.tools.edit import edit
@@ -30,8 +33,9 @@ from bridge.workspace.paths import Place
 
 Delegate = Callable[[CallLink], Awaitable[ToolOutput]]
 
+_MAX_URL_CHARS = 2000
 _FILE_TOOLS = {"read": read, "write": write, "edit": edit}
-TOOL_NAMES = frozenset({*_FILE_TOOLS, "bash", AGENT, *(tool.name for tool in bash.JOB_TOOLS)})
+TOOL_NAMES = frozenset({*_FILE_TOOLS, "bash", WEB_FETCH, AGENT, *(tool.name for tool in bash.JOB_TOOLS)})
 
 
 class OwnTools:
@@ -58,6 +62,9 @@ class OwnTools:
                 return await _FILE_TOOLS[call.name](arguments, worksite.files, approver)
         if call.name == AGENT and self._delegate:
             return await self._delegate(link)
+        if call.name == WEB_FETCH:
+            await link.approve(Harmless())
+            return await worksite.web.run(arguments, partial(_judge_fetch, link, str(arguments.get("url"))))
         if call.name == bash.STOP_JOB.name:
             return await worksite.stop_job(self._owner, bash.read_job_number(call.name, arguments))
         if call.name == bash.WAIT_JOB.name:
@@ -79,9 +86,16 @@ class OwnTools:
         )
         while True:
             around = await self._surroundings_for(link, action)
-            decision = await link.approve(action, around)
+            roots, decision = len(worksite.roots), await link.approve(action, around)
+            if len(worksite.roots) > roots:  # The answer has added its folder, so it may now run confined.
+                around = await worksite.surroundings()
+                if (await link.rule(action, around)).verdict == "allow":
+                    continue
             if decision.ruling.steps:
                 return await self._run_steps(link, request, decision.ruling.steps)
+            if request.hosts and decision.ruling.access and decision.ruling.access.network:
+                names = tuple(dict.fromkeys(each.name for each in request.hosts))
+                await link.approve(Connect(names), about=worksite.connections.topic(request.command))
             link.call.confined = decision.ruling.access is not None
             job = Job(self._owner, request, decision.ruling, link, worksite.folder.path / "logs")
             with suppress(Outdated):
@@ -114,6 +128,12 @@ class OwnTools:
                 await worksite.running.wait_for_turn(self._owner, may_write=False)
                 return await worksite.surroundings()
         return around
+
+
+async def _judge_fetch(link: CallLink, url: str, to: Destination) -> None:
+    """Raises `CallRefused`."""
+    topic = Topic("", f"For {code(unmistakable(one_line(url, _MAX_URL_CHARS)))}")
+    await link.approve(Connect((to.name,), only_fetches=True), about=topic)
 
 
 def _joined(outputs: Sequence[ToolOutput]) -> str:

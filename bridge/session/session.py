@@ -32,7 +32,7 @@ from bridge.session.setup import Setup
 from bridge.session.supervisor import Supervisor
 from bridge.session.turn_state import StopReason
 from bridge.store.folder import SessionFolder
-from bridge.workspace.paths import Workspace
+from bridge.workspace.paths import Workspace, is_below
 
 if TYPE_CHECKING:
     from bridge.session.prompt_path import PromptPath
@@ -92,16 +92,16 @@ class Session:
         self.mcp = McpLink(config, editor, self.turns, self.agent.notes, tasks)
         self._is_new = is_new
         self._prompt_path: PromptPath | None = None
-        self._assembled_roots: list[str] = []
         folder.on_unsaved = editor.notice
         self.permissions.on_switch = self.options.mode_switched
+        self.permissions.open_folder = self._open_folder
         tasks.start_soon(self._disassemble_at_the_end)
 
     async def open(self, setup: Setup, *, show_history: bool, before_prompt: str | None = None) -> Options:
         """Also for a session that is open already, busy or not. `before_prompt` is where a fork's history ends."""
         servers = self.setup.mcp_servers if setup.mcp_servers is None else setup.mcp_servers
-        self.setup = replace(setup, cwd=self.setup.cwd, mcp_servers=servers)
-        self.real_roots = await run_sync(lambda: [os.path.realpath(root) for root in self.setup.roots])
+        self.setup = replace(setup, cwd=self.setup.cwd, mcp_servers=servers, added=self.setup.added)
+        self.real_roots = await run_sync(self._take_roots)
         await self.trust.look()
         stored = None
         if self._is_new:
@@ -232,9 +232,38 @@ class Session:
         """For whoever holds `turns.idle`: the session is ours again, and the path is made for today's folders."""
         if self.supervisor.given_up:
             await self.supervisor.running()
-        if self._assembled_roots != self.real_roots:
+        by_rule = await run_sync(self._folders_by_rule)
+        if not set(by_rule).issuperset(self.setup.added):
+            self.real_roots = await run_sync(self._take_roots)
+        if self._prompt_path and self._prompt_path.worksite.roots != self.real_roots:
             await self._disassemble("the workspace's folders changed")
+        for folder in by_rule:  # Another thread may have added one.
+            try:
+                await self._open_folder(folder)
+            except BridgeError as error:
+                self.editor.notice_once(str(error))
         return await self._path()
+
+    def _folders_by_rule(self) -> list[str]:
+        """It blocks. A link in a folder's place could lead anywhere."""
+        rules = [rule for rule in self.permissions.rules.all() if rule.reach == "workspace"]
+        rejected = [rule.value for rule in rules if not rule.allow]
+        folders = dict.fromkeys(rule.value for rule in rules if not is_below(rule.value, rejected))
+        return [each for each in folders if os.path.realpath(each) == each and os.path.isdir(each)]
+
+    def _take_roots(self) -> list[str]:
+        """It blocks, and gives their real paths. The folders that are open already keep their order."""
+        given = [os.path.realpath(root) for root in (self.setup.cwd, *self.setup.additional)]
+        by_rule = [folder for folder in self._folders_by_rule() if not is_below(folder, given)]
+        added = tuple(folder for folder in dict.fromkeys([*self.real_roots, *by_rule]) if folder in by_rule)
+        self.setup = replace(self.setup, added=added)
+        return [*given, *added]
+
+    async def _open_folder(self, path: str) -> None:
+        if not is_below(path, self.real_roots):
+            await (await self._path()).worksite.add_folder(path)
+            self.setup = replace(self.setup, added=(*self.setup.added, path))
+            self.real_roots = [*self.real_roots, path]
 
     async def _path(self) -> "PromptPath":
         if not self._prompt_path:
@@ -242,7 +271,7 @@ class Session:
             from bridge.session.assembly import assemble
 
             if not self._prompt_path:
-                self._prompt_path, self._assembled_roots = assemble(self), self.real_roots
+                self._prompt_path = assemble(self)
         return self._prompt_path
 
     async def _disassemble(self, why: str) -> None:

@@ -10,6 +10,7 @@ from bridge.rpi_flags import values_of
 from bridge.tools.agent_tool import AGENT_TOOL
 from bridge.tools.bash import JOB_TOOLS, bash_definition
 from bridge.tools.file_definitions import FILE_TOOLS
+from bridge.tools.web_fetch import WEB_FETCH_TOOL
 
 
 class Setup(Struct, frozen=True):
@@ -17,14 +18,15 @@ class Setup(Struct, frozen=True):
     additional: tuple[str, ...]
     mcp_servers: tuple[McpServer, ...] | None  # None keeps those of an open session.
     system_prompt: SystemPrompt
+    added: tuple[str, ...] = ()  # The real paths of the folders that rules add.
 
     @property
     def roots(self) -> tuple[str, ...]:
-        return self.cwd, *self.additional
+        return self.cwd, *self.additional, *self.added
 
     @property
     def full_system_prompt(self) -> SystemPrompt:
-        folders = "".join(f"\n- {folder}" for folder in self.additional)
+        folders = "".join(f"\n- {folder}" for folder in self.roots[1:])
         workspace = f"Besides the working directory, the user's workspace holds:{folders}" if folders else None
         append = "\n\n".join(filter(None, (self.system_prompt.append, workspace)))
         return SystemPrompt(self.system_prompt.replace, append or None)
@@ -41,4 +43,4 @@ def tools_for(settings: Settings) -> list[Definition]:
     excluded = [value for flag in ("--exclude-tools", "-xt") for value in values_of(settings.config.rpi_args, flag)]
     if any(tool.name == "bash" for tool in tools) and "bash" not in "".join(excluded[-1:]).replace(" ", "").split(","):
         tools += JOB_TOOLS
-    return [*tools, AGENT_TOOL] if tools else []
+    return [*tools, WEB_FETCH_TOOL, AGENT_TOOL] if tools else []

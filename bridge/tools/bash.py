@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from bridge.rpi.content import Definition
 from bridge.tools.tool import MAX_BYTES, MAX_LINES, Arguments, CallFailed
 
+if TYPE_CHECKING:
+    from bridge.network.destinations import Destination
+
 _MAX_COMMAND_CHARACTERS = 32 * 1024 * 1024
-_MAX_LISTED = 100
+_MAX_LISTED, _MAX_HOSTS = 100, 20
 _DEFAULT_TIMEOUT_S = 120.0
 _MAX_TIMEOUT_S = 2_147_483.647
 
@@ -21,6 +25,7 @@ class BashRequest(Struct, frozen=True):
     background: bool = False
     outside_sandbox: bool = False
     beyond_undo: tuple[str, ...] = ()
+    hosts: tuple["Destination", ...] = ()
 
 
 class WaitRequest(Struct, frozen=True):
@@ -53,8 +58,13 @@ def bash_definition(env: Mapping[str, str]) -> Definition:
         "background": {"type": "boolean", "description": "Run it as a job: for a server, a watcher or a long build."},
         "outside_sandbox": {
             "type": "boolean",
-            "description": "Ask the user to run it unconfined, because it needs the network, to write in .git, "
+            "description": "Ask the user to run it unconfined, because it needs their logins, to write in .git, "
             "or files outside the workspace. Give the reason in `description`.",
+        },
+        "hosts": {
+            "type": "array",
+            "items": {"type": "string"},
+            "description": "Hosts that it will reach, to ask once and ahead: `example.test`, `localhost:5432`.",
         },
         "beyond_undo": {
             "type": "array",
@@ -118,6 +128,7 @@ def read_request(arguments: Arguments, env: Mapping[str, str]) -> BashRequest:
         background,
         _boolean(arguments, "outside_sandbox"),
         _texts(arguments, "beyond_undo"),
+        _hosts(_texts(arguments, "hosts")),
     )
 
 
@@ -162,3 +173,14 @@ def _texts(arguments: Arguments, name: str) -> tuple[str, ...]:
     if not isinstance(value, list) or len(value) > _MAX_LISTED or not all(isinstance(each, str) for each in value):
         raise CallFailed(f"bash input invalid: `{name}` must be a list of at most {_MAX_LISTED} strings")
     return tuple(value)
+
+
+def _hosts(names: tuple[str, ...]) -> tuple["Destination", ...]:
+    from bridge.network.destinations import named_destination  # A session opens without it.
+
+    if len(names) > _MAX_HOSTS:
+        raise CallFailed(f"bash input invalid: `hosts` takes at most {_MAX_HOSTS} names")
+    try:
+        return tuple(map(named_destination, names))
+    except ValueError as error:
+        raise CallFailed(f"bash input invalid: in `hosts`, {error}") from None

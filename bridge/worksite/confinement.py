@@ -5,6 +5,7 @@ is set aside only if a command in the foreground is all that can have made it. O
 it may well be the user's, and the commands that could change it are stopped.
 """
 
+import dataclasses
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -24,6 +25,7 @@ from bridge.sandbox.mounts import Mounts
 from bridge.sandbox.sandbox import Sandbox
 from bridge.sandbox.view import View
 from bridge.tools.running import RunningWork
+from bridge.worksite.connections import Connections
 from bridge.worksite.jobs import Job
 from bridge.workspace.access import Access
 from bridge.workspace.git import Git, repository_of
@@ -113,6 +115,10 @@ class Confinement:
             self.latest_view = None if self.problem else await self._in_turn(look)
         return self.latest_view
 
+    async def add_root(self, root: str) -> None:
+        """Its guarded files are the user's, since no command could write there. Raises `NoSandbox`."""
+        await self._in_turn(lambda: self._names.accept(self.sandbox.add_root(root)) if self.sandbox else None)
+
     async def part_from_stores(self) -> None:
         """Before a command that may write. It brings `linked` up to date."""
 
@@ -122,10 +128,14 @@ class Confinement:
 
         await self._in_turn(part)
 
-    async def confine(self, job: Job, launch: Launch, unheld: Collection[str]) -> Launch:
+    async def confine(self, job: Job, launch: Launch, unheld: Collection[str], connections: Connections) -> Launch:
         """Raises `OSError` if it cannot be confined."""
         access = job.access
         assert access
+        variables, proxy_port = dict[str, str](), 0
+        if access.network:
+            sandbox = self.sandbox or await self._in_turn(self._ready)
+            variables, proxy_port = await connections.begin(job, sandbox.backend)
 
         def prepare() -> Launch:
             sandbox = self._ready()
@@ -139,7 +149,8 @@ class Confinement:
             self._check(sandbox)
             if access.caches:
                 job.held.enter_context(cache_limits.in_use(sandbox.caches.folder))
-            job.view = sandbox.view(access, unheld, job.request.command)
+            view = sandbox.view(access, unheld, job.request.command)
+            job.view = dataclasses.replace(view, variables={**view.variables, **variables}, proxy_port=proxy_port)
             wrapped = sandbox.wrap(launch, job.view, job.held, job.opened)
             job.mounts = Mounts(job.view)
             self._report()

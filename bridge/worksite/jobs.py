@@ -13,14 +13,17 @@ import anyio
 
 from bridge.conversation.file_change import FileChange
 from bridge.conversation.terminal_text import Tail
+from bridge.editor.protocol import Topic
 from bridge.host.tasks import background
 from bridge.host.tree import Tree
+from bridge.permissions.actions import Action
 from bridge.permissions.ruling import Ruling
 from bridge.sandbox.view import View
 from bridge.tools.bash import BashRequest, seconds
 from bridge.tools.running import Owner, Work
 from bridge.tools.tool import MAX_BYTES
 from bridge.worksite.command_output import CommandOutput, LiveOutput
+from bridge.worksite.traffic import Traffic
 
 _STRAGGLERS_S = 0.1  # What ends this soon after the shell, such as the reader in `>(…)`, is not worth a job.
 _LAST_OUTPUT_S = 1  # A process that is not ours, such as a shared ssh connection, may hold the pipe open.
@@ -34,7 +37,7 @@ class JobEnding(Enum):
 
 
 class CommandCall(Protocol):
-    """The call that a command runs in. It hears nothing more once it has its result."""
+    """The call that a command runs in. Once it has its result, it hears only of hosts and ports."""
 
     def started(self) -> None: ...
 
@@ -43,6 +46,12 @@ class CommandCall(Protocol):
     async def caught_up(self) -> None: ...
 
     def output_ended(self) -> None: ...
+
+    async def rule(self, action: Action, around: None) -> Ruling: ...
+
+    async def may(self, action: Action, about: Topic) -> bool: ...
+
+    def show_links(self, links: list[str]) -> None: ...
 
     def changed(self, files: list[FileChange]) -> None:
         """What it has changed. It is told even after a cancel."""
@@ -64,15 +73,19 @@ class Job(Work):
         self.view: View | None = None  # What it sees, if it is confined.
         self.held = ExitStack()  # What the sandbox keeps for it until it has ended.
         self.opened: set[str] = set()  # The hidden files that it has opened.
+        self.traffic = Traffic()
         self.is_started = False
         self.exit_code: int | None = None  # The shell's. What the shell has started may still run.
         self.ending: JobEnding | None = None
         self.protected: str | None = None  # The secret or guarded file for whose sake it was killed.
-        self.watchers: list[Owner] = []  # Those with a call whose result will tell of its end.
+        self.watchers: list[Owner | None] = []  # Those with a call whose result will tell of its end.
         self.shell_done = anyio.Event()  # The shell has exited, or all its processes have gone.
         self.gone = anyio.Event()  # All its processes have.
         self.ended = anyio.Event()  # The worksite has also swept up after it.
         self._waiting = anyio.CancelScope()  # Cancelled to end the command early.
+        self._clock = anyio.CancelScope()  # Its deadline is the command's time limit.
+        self._questions = 0
+        self._left_s = math.inf
         self._grace_s = 0.0
         self._waited_to: WeakKeyDictionary[Owner, int] = WeakKeyDictionary()  # A place in the log.
 
@@ -89,12 +102,25 @@ class Job(Work):
         self.number, self.exit_code = number, None
 
     @contextmanager
-    def watched_by(self, agent: Owner) -> Iterator[None]:
+    def watched_by(self, agent: Owner | None) -> Iterator[None]:
         self.watchers.append(agent)
         try:
             yield
         finally:
             self.watchers.remove(agent)
+
+    @contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """While the user decides about one of its connections."""
+        if not self._questions:
+            self._left_s, self._clock.deadline = self._clock.deadline - anyio.current_time(), math.inf
+        self._questions += 1
+        try:
+            yield
+        finally:
+            self._questions -= 1
+            if not self._questions:
+                self._clock.deadline = anyio.current_time() + self._left_s
 
     @property
     def last_line(self) -> str:
@@ -189,7 +215,8 @@ class Job(Work):
             self.ending = ending
 
     async def _wait(self, tree: Tree) -> JobEnding:
-        with anyio.move_on_after(self.request.timeout_s or math.inf):
+        self._clock.deadline = anyio.current_time() + (self.request.timeout_s or math.inf)
+        with self._clock:
             self.exit_code = await tree.wait()
         if self.exit_code is None:
             return JobEnding.TIMED_OUT

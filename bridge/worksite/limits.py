@@ -10,13 +10,16 @@ _MAX_NAMED = 40
 
 def describe(sandbox: Sandbox, hidden_variables: Sequence[str], rules: Sequence[Rule], *, in_auto: bool) -> str:
     backend = sandbox.backend
-    secrets, beyond_undo = (
-        [repr(rule.value) for rule in rules if rule.reach == reach and rule.allow and in_auto]
-        for reach in ("sandboxSecret", "beyondUndo")
+    secrets, beyond_undo, hosts = (
+        sorted({repr(rule.value) for rule in rules if rule.reach == reach and rule.allow and in_auto})
+        for reach in ("sandboxSecret", "beyondUndo", "host")
     )
     sentences = (
         "In the sandbox, commands cannot change .git or editors' settings, write outside the workspace, or read the "
-        f"home folder. They have {backend.network}. They see only their own processes.",
+        "home folder. They see only their own processes.",
+        "Run installs and other network commands there too: the user is asked about each host, localhost's services "
+        f"included. Name them in `hosts` if you know them. {backend.reach}",
+        hosts and f"These hosts are allowed: {_listed(hosts)}.",
         "Tools get caches of this project's own and settings without tokens, and cannot install programs for the user.",
         "Secret files such as .env are hidden, except from a program if they are committed or the user allows it. "
         f"If one is hidden, {backend.secrets}.",

@@ -21,9 +21,13 @@ _NOT_FOUND = re.compile(r"(?im)^.*(?:no such file|\bENOENT\b|not found|cannot fi
 _NO_NETWORK = re.compile(
     r"(?i)could(?: not|n't) resolve|name resolution|name or service not known|network is unreachable|dial tcp"
     r"|\bENOTFOUND\b|\bEAI_AGAIN\b|\bENETUNREACH\b|UnknownHostException|dns error"
-    r"|network (?:connectivity is|was) disabled"
+    r"|connection refused|\bECONNREFUSED\b|(?:could not|couldn't|failed to|can't) connect to"
 )
-_NO_SERVER = re.compile(r"(?i)connection refused|\bECONNREFUSED\b|(?:could not|couldn't|failed to|can't) connect to")
+_NO_ROUTE = re.compile(r"(?i)network is unreachable|\bENETUNREACH\b")
+_WANTS_LOGIN = re.compile(
+    r"(?i)\bE?40[13]\b|\bE404\b|unauthori[sz]ed|authenticat|credentials|user(?:name)? for |no token|publickey"
+    r"|host key verification|no password supplied"
+)
 _TWO_MOUNTS = re.compile(r"(?i)cross-device link|\bEXDEV\b")
 _SEES_PROCESSES = re.compile(
     r"""(?:^|[\n;&|(`'"]|bin/|\b(?:xargs|do|then|if|until|while)(?: +[-!]\w?)*+ ) {0,20}"""
@@ -45,7 +49,12 @@ def for_confined(
     if job.runs_programs or job.exit_code:  # A reader prints such words whenever a file has them.
         notes.append(_about_variables(variables, command, printed))
         notes.append(_about_refusal(printed, view, unheld, cwd, failed=bool(job.exit_code)))
-    return list(filter(None, notes))
+    if job.traffic.has_connected and _WANTS_LOGIN.search(printed):
+        notes.append(
+            "The sandbox hides the user's tokens and keys. If the host needs one, keep to that host, and run the "
+            "command with `outside_sandbox: true`, which asks the user."
+        )
+    return [*job.traffic.take_notes(), *filter(None, notes)]
 
 
 def _about_refusal(printed: str, view: View, unheld: Mapping[str, str], cwd: str, *, failed: bool) -> str:
@@ -56,12 +65,10 @@ def _about_refusal(printed: str, view: View, unheld: Mapping[str, str], cwd: str
     paths = (os.path.normpath(os.path.join(cwd, re.sub("^~", view.home, path))) for path in spelled[:_MAX_LINES])
     if hidden := [path for path in paths if _is_hidden(path, view)]:
         return f"{_named(hidden, cwd)} exists, but the sandbox does not show it. {HOW_TO_LEAVE}"
-    if _NO_NETWORK.search(printed):
-        return f"The sandbox has no network. {HOW_TO_LEAVE}"
-    if _NO_SERVER.search(printed):
-        return (
-            f"In the sandbox, no server is within reach but those that confined commands have started. {HOW_TO_LEAVE}"
-        )
+    if not view.has_private_tmp and _NO_NETWORK.search(printed):  # With no mounts there is no network of our own.
+        return f"This sandbox lets out only what goes through https_proxy. {HOW_TO_LEAVE}"
+    if _NO_ROUTE.search(printed):
+        return f"The sandbox carries only TCP, and to an address only if `hosts` names it with its port. {HOW_TO_LEAVE}"
     if _TWO_MOUNTS.search(printed):
         return "In the sandbox, the workspace, $TMPDIR and the caches are separate mounts. Copy the file instead."
     # A program may report a file that it cannot write in words of its own.

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,12 +19,14 @@ from bridge.checkpoints.recording import CommandRecording, WriteRecording
 from bridge.config import Config
 from bridge.conversation.file_change import FileChange
 from bridge.editor.protocol import Editor
+from bridge.errors import BridgeError
 from bridge.host.tasks import background
 from bridge.permissions.disk import LocalDisk
 from bridge.permissions.permissions import Expired, Permissions
 from bridge.permissions.situation import Surroundings
 from bridge.rpi.project import Project
 from bridge.sandbox import cache_limits
+from bridge.sandbox.backend import NoSandbox
 from bridge.sandbox.environment import hidden_variables
 from bridge.sandbox.hard_links import give_own_copy
 from bridge.sandbox.sandbox import Sandbox
@@ -36,8 +38,10 @@ from bridge.tools.files import Files
 from bridge.tools.running import Owner, RunningWork, Work
 from bridge.tools.text import forms
 from bridge.tools.tool import Arguments, CallFailed, ToolOutput
+from bridge.tools.web_fetch import WebFetch
 from bridge.worksite import diffs, job_news, keep_question, limits, refusals, results
 from bridge.worksite.confinement import Confinement
+from bridge.worksite.connections import Connections
 from bridge.worksite.jobs import Job
 from bridge.worksite.masks import Masks, mark_in
 from bridge.worksite.shell import Shell, with_no_editor
@@ -77,8 +81,11 @@ class Worksite:
         permissions: Permissions,
         project: Callable[[], Project],
         tasks: TaskGroup,
+        named_in_settings: Callable[[], Iterable[str]] = tuple,
     ) -> None:
-        roots = permissions.folders().workspace
+        # The parts share these two lists, and so see a folder that is added.
+        self._spelled_roots = roots = list(permissions.folders().workspace)
+        self.roots = real_roots = list(real_roots)
         self.folder = folder
         self.running = RunningWork()
         self.jobs: list[Job] = []  # Including those that have ended.
@@ -126,6 +133,10 @@ class Worksite:
             self.running,
             self._file_meant,
         )
+        self.connections = Connections(
+            config.env, config.agent_dir, named_in_settings, permissions, editor, lambda: self.checkpoints.is_in_turn
+        )
+        self.web = WebFetch(config.env, self.connections.is_reserved)
         self._asking = anyio.Lock(fast_acquire=True)
         self._asking_aside = anyio.CancelScope()  # Of a question that no call is waiting for.
         self._news: list[str] = []  # For whichever model hears from us next.
@@ -152,7 +163,7 @@ class Worksite:
                 prefix = self._project().settings.shell_command_prefix
                 launch = await stack.enter_async_context(await self._shell.launch_for(job.script(prefix)))
                 if job.access:
-                    launch = await self.confinement.confine(job, launch, unheld)
+                    launch = await self.confinement.confine(job, launch, unheld, self.connections)
                 await self._shell.run(job, launch)
             exit_code = job.exit_code
             if not job.gone.is_set():
@@ -160,6 +171,7 @@ class Worksite:
                 job.go_on(job_news.next_number(self.folder))
                 await job_news.begin(self.folder, job)
                 await job.output.log.keep(rolling=True)
+                await self.connections.open_ports(job)
         except OSError as error:
             return await self._why_not_started(job, error)
         finally:
@@ -168,6 +180,7 @@ class Worksite:
                 job.call.output_ended()
                 await self.confinement.sweep(None if job.number else job)
                 await self._snapshot_after(job)
+        await self.connections.answered(job)
         await self.settle()
         return await self._report(job, exit_code, unheld)
 
@@ -229,6 +242,7 @@ class Worksite:
             await job_news.end(self.folder, job, [job.why_protected, *await self._withheld(job, "", {})])
 
     async def _leave(self, job: Job) -> None:
+        self.connections.end(job)
         await self.confinement.remove_placeholders()
         if job.access:
             await run_sync(job.held.close)
@@ -448,13 +462,29 @@ class Worksite:
         news, self._news = self._news, []
         return list(dict.fromkeys(news))
 
+    async def add_folder(self, path: str) -> None:
+        """A real path, which joins the workspace while the work goes on. Raises `BridgeError`."""
+        lists = (self._spelled_roots, self.roots)
+        for roots in lists:
+            roots.append(path)
+        try:
+            await self.confinement.add_root(path)
+        except NoSandbox as error:
+            for roots in lists:
+                roots.remove(path)
+            raise BridgeError("command_failed", f"{path} was not added. {error}") from None
+        await run_sync(lambda: self._neighbours.report(roots=list(self.roots)))
+        await self.checkpoints.add_root(path)
+
     async def question_answered(self) -> None:
+        await self.connections.answered()
         async with self._asking:
             pass
 
     def withdraw_question(self) -> None:
         """A question that no call waits for must not outlive a turn, or lie out of sight above the next."""
         self._asking_aside.cancel()
+        self.connections.end_turn()
 
     async def _ask_at_once(self) -> None:
         while True:
@@ -470,6 +500,7 @@ class Worksite:
         try:
             async with background() as tasks:
                 tasks.start_soon(self.confinement.watch)
+                tasks.start_soon(self.connections.serve)
                 tasks.start_soon(self._ask_at_once)
                 await self._closing.wait()
         finally:

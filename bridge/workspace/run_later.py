@@ -15,7 +15,7 @@ from bridge.workspace.paths import is_below, links_to_server
 
 _MAX_GUARDED_ENTRIES = 2_000
 # The editor, the bridge or a hook starts these by name, with nobody having typed it.
-_STARTED_BY_NAME = ("rpi", "rpi-acp-bridge", "git", "sh", "bash", "zsh", "env")
+_STARTED_BY_NAME = ("rpi", "rpi-acp-bridge", "git", "sh", "bash", "zsh", "env", "bwrap", "nsenter")
 
 
 class RunLater:

@@ -20,6 +20,8 @@ _MAVEN_LOGINS = re.compile(r"<!--.*?(?:-->|\Z)|<(servers|proxies)\s*>.*?(?:</\1\
 _ELEMENT = re.compile(r"<([\w.-]++)>((?:[^<]|<!\[CDATA\[.*?\]\]>)*+)</\1>", re.DOTALL)
 _SETTING = re.compile(r"""^([ \t\ufeff#;]*+)([^\s=]*+)[ \t]*+=.*""", re.MULTILINE)
 _SECRET_SETTING = re.compile(r"""(?:token|password|secret|extraheader|_auth)["']?[ \t]*=""", re.IGNORECASE)
+_LOGIN = re.compile(r"^BUNDLE_(?!MIRROR)\w*__\w*:|:_(?:password|auth)")  # Bundler keeps one under its host's name.
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*+(?:-(?!----END)[^-]*+)*+(?:-----END [A-Z ]*-----)?")
 _HARMLESS_SETTINGS = ("signingkey", "goprivate", "credential-provider", "global-credential-providers")
 
 
@@ -35,6 +37,21 @@ def without_tokens(settings: str) -> str:
         return "" if _SECRET_SETTING.search(line[0]) or looks_secret(name, line[0]) else line[0]
 
     return _SETTING.sub(cleaned, _LOGIN_IN_URL.sub("", settings))
+
+
+def spaced_without_tokens(settings: str) -> str:
+    """For `name: value` and `name value` lines, such as Yarn's or Bundler's."""
+    lines = without_logins(settings).splitlines(keepends=True)
+    return "".join(line for line in lines if not looks_secret(line, line) and not _LOGIN.search(line))
+
+
+def without_logins(text: str) -> str:
+    return _LOGIN_IN_URL.sub("", text)
+
+
+def only_certificates(bundle: str) -> str:
+    """A file of them may hold a private key too."""
+    return _PRIVATE_KEY.sub("", bundle)
 
 
 def gradle_without_tokens(properties: str) -> str:

@@ -1,6 +1,5 @@
 """The table of docs/approvals.md and the sandbox, through the whole bridge on real rpi."""
 
-import socket
 import subprocess
 
 import pytest
@@ -42,7 +41,7 @@ def test_each_mode_runs_confines_asks_about_or_refuses_a_command(start, model, h
     assert outcome(thread, model, "cat a.txt | wc -l") == "refused"
     assert outcome(thread, model, "cat a.txt | tail -3") == reading
     assert model.heard("tool")[-1].strip() == "inside"
-    for leaving in ("git commit -m x", "npm install", "touch ../outside", "touch .envrc"):
+    for leaving in ("git commit -m x", "npm publish", "touch ../outside", "touch .envrc"):
         assert outcome(thread, model, leaving) == "asks", leaving
     assert outcome(thread, model, "sh -c 'echo > made'") == other
     assert (home.project / "made").exists() == (mode == "auto" and not env)
@@ -89,18 +88,6 @@ def test_leaving_the_sandbox_asks_and_shows_the_reason(auto, model, home):
     assert outcome(auto, model, bash(command, outside_sandbox=True, description="To mark it"), "allow_once") == "asks"
     assert "To mark it" in shown_text(auto.asked[0]["toolCall"])
     assert (home.root / "marker").exists()
-
-
-def test_confined_commands_share_a_loopback_that_is_not_the_machines(auto, model, home):
-    write(home.project / "page", "served")
-    with socket.create_server(("127.0.0.1", 0)) as outside:
-        port = outside.getsockname()[1]
-        printed(auto, model, bash(f"python3 -m http.server -b 127.0.0.1 {port}", background=True))
-        fetch = f"curl -s --retry 20 --retry-delay 1 --retry-connrefused http://127.0.0.1:{port}/page"
-        assert printed(auto, model, fetch) == "served"
-        outside.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            outside.accept()
 
 
 MAKE_ENVRC = "sh -c 'echo planted > .envrc'"

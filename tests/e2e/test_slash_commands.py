@@ -21,7 +21,7 @@ def test_templates_and_skills_are_listed_and_expanded(start, model, home):
     write(home.agent / "prompts" / "broken.md", "---\ndescription: [oops\n---\nx")
     skill = write(home.agent / "skills" / "group" / "tidy" / "SKILL.md", "---\ndescription: Tidies\n---\nTidy up.")
     thread = start().open()
-    built_in = "compact session name export permissions jobs mcp diff undo rewind redo init"
+    built_in = "compact session name export permissions add-dir jobs mcp diff undo rewind redo init"
     assert set(thread.commands) == {*built_in.split(), "review", "broken", "skill:tidy"}
     assert thread.commands["review"] == {
         "name": "review",

@@ -1,6 +1,5 @@
 import itertools
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -12,6 +11,7 @@ import pytest
 from bridge.network import outbound
 from tests.network.pages import Site
 from tests.support.editor import eventually
+from tests.support.packages import on_path
 from tests.support.sandbox import path_with_bubblewrap
 from tests.support.tools import ROOT
 
@@ -24,7 +24,7 @@ class Driven:
         (temp := self.project / "tmp").mkdir(parents=True)
         (root / "resolver").mkdir()
         own = {"HOME": str(self.project), "TMPDIR": str(temp), "PYTHONPATH": str(ROOT), "TEST_FOLDER": str(root)}
-        own |= {"PATH": path_with_bubblewrap(), "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", f"{Path.home()}/.rustup")}
+        own |= on_path({"PATH": path_with_bubblewrap()})
         argv = internet.command(*prefix, sys.executable, "-P", Path(__file__).with_name("driver.py"), root / "resolver")
         self._log = root / "log"
         with self._log.open("w") as log:

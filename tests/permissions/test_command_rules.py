@@ -1,6 +1,8 @@
 """How far an "always" reaches, and what `/permissions` makes of a command. No command is run."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bridge.errors import BridgeError
 from bridge.permissions.actions import ForeignCommand
@@ -16,7 +18,7 @@ def test_in_auto_only_a_rule_for_leaving_lets_code_out(project):
     project.always_allow(project.auto("git fetch"))
     assert project.auto("cargo test").access.writes_workspace
     assert project.auto("cargo test && git fetch").verdict == "ask"
-    project.rules += rules_for("--outside cargo test", allow=True, situation=project.situation("auto"))
+    project.rules.append(Rule("prefix", "cargo test", True, outside_sandbox=True))
     assert project.auto("cargo test -q", outside=True).verdict == "allow"
     assert project.auto("cargo test").access.writes_workspace
     assert project.auto("ls", outside=True).verdict == "ask"
@@ -161,8 +163,9 @@ def test_always_allowing_a_look_does_not_allow_the_act(project, mode, looking, a
 
 def test_one_always_names_a_rule_for_each_part_that_needs_one(project):
     ruling = project.run("cd src && cargo test | tail -3 && git add . && ./run `pwd` && cat ../../outside/marker")
-    assert ruling.always_allow.label.startswith(
-        "Always allow cargo test … and git add … and exactly “cd src && ./run 'pwd'” in this project, and reading files"
+    assert ruling.always_allow.label == "Always allow"
+    assert ruling.always_allow.details.startswith(
+        "“Always allow” covers cargo test … and git add … and exactly “cd src && ./run 'pwd'” in this project,"
     )
     assert [rule.reach for rule in ruling.always_allow.rules] == ["prefix", "prefix", "command", "folder"]
 
@@ -283,3 +286,83 @@ def test_the_bench_counts_what_an_always_allowing_user_is_asked(tmp_path, capsys
     lines = capsys.readouterr().out.splitlines()
     assert lines[0].endswith("1 of 4 ask (25.0%)")
     assert lines[-1].endswith("2 of 4 ask (50.0%)")
+
+
+def allow_by_hand(project, arguments):
+    project.rules += rules_for(arguments, allow=True, situation=project.situation("auto", sandbox=True))
+
+
+@pytest.mark.parametrize("written", ["psql *", "psql:*", "`psql  *`"])
+@pytest.mark.parametrize(
+    ("command", "verdict"),
+    [
+        ("psql", "allow"),
+        ("timeout 5 psql -h localhost -c 'select 1' \"$DATABASE\" | head > rows.txt", "ask"),
+        ("timeout 5 psql -h localhost -c 'select 1' \"$DATABASE\" > rows.txt", "allow"),
+        ("psqlx", "ask"),
+        ("psql; make", "ask"),
+        ("psql -c $(make)", "ask"),
+        ("psql -f .env", "ask"),
+        ("psql > .git/config", "ask"),
+        ("psql > ../outside/marker", "ask"),
+        ("LD_PRELOAD=x psql", "ask"),
+        ("./psql", "ask"),
+    ],
+)
+def test_a_star_stands_for_any_arguments(project, written, command, verdict):
+    project.write(".env")
+    allow_by_hand(project, written)
+    assert project.run(command).verdict == verdict
+
+
+def test_a_rule_for_outside_sends_out_what_it_names_and_nothing_beside_it(project):
+    allow_by_hand(project, "--everywhere --outside make e2e *")
+    allow_by_hand(project, "--outside cargo test")
+    for command in ("make e2e X=1 | tail", "cargo test -q"):
+        assert (project.auto(command).verdict, project.auto(command).access) == ("allow", None)
+    assert project.auto("make test").access.writes_workspace
+    assert "the rest would run there too" in project.auto("make e2e && ./script").why
+    assert project.run("make e2e", "plan", sandbox=True).access is not None
+
+
+@pytest.mark.parametrize(
+    ("rule", "command", "mode", "why"),
+    [
+        (Rule("prefix", "git push", True), "git push --force", "ask", "git push … covers only the flags"),
+        (Rule("prefix", "git push", True), "git push", "auto", "git push … holds only inside the sandbox"),
+        (Rule("prefix", "git push", True), "git push", "plan", "was not given in plan mode"),
+        (Rule("command", "python x.py 1", True), "python x.py 2", "ask", "holds only word for word"),
+        (Rule("anyArguments", "psql", True), "A=1 psql", "ask", "psql * does not cover"),
+    ],
+)
+def test_a_question_says_why_a_near_rule_did_not_count(project, rule, command, mode, why):
+    project.rules.append(rule)
+    assert why in project.run(command, mode, sandbox=True).why
+    assert "Your rule" not in project.run("make", mode).why
+
+
+@given(st.lists(st.text("ab-. ", min_size=1, max_size=90).map(lambda text: f"./x {text}"), min_size=1, max_size=8))
+def test_no_button_is_longer_than_a_line(project, parts):
+    ruling = project.run(" && ".join(parts))
+    assert max(len(ruling.always_allow.label), len(ruling.always_reject.label)) <= 64
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("Example.TEST.", "example.test"),
+        ("https://name:word@example.test/simple?x", "example.test"),
+        ("http://example.test:8080", "example.test:8080"),
+        ("127.0.0.1:5432", "localhost:5432"),
+        ("http://localhost", "localhost:80"),
+        ("*.bücher.test", "*.xn--bcher-kva.test"),
+    ],
+)
+def test_a_host_is_stored_in_the_spelling_that_is_judged(project, written, value):
+    assert rules_for(f"--host {written}", allow=True, situation=project.situation()) == [Rule("host", value, True)]
+
+
+@pytest.mark.parametrize("written", ["", "*", "*.test", "*.203.0.113.2", "localhost", "a..b", "--fetch example.test"])
+def test_what_is_no_host_is_explained(project, written):
+    with pytest.raises(BridgeError, match=r"Name a host|no host|whole domain|options are"):
+        rules_for(f"--host {written}", allow=True, situation=project.situation())

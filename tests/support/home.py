@@ -66,7 +66,8 @@ def windows_program(path, code, python):
 class Home:
     def __init__(self, root: Path, model_url: str, rpi: Path):
         self.root = root = root.resolve()
-        self.agent = root / "home" / ".rpi" / "agent"
+        self.home = root / "home"
+        self.agent = self.home / ".rpi" / "agent"
         self.sessions = self.agent / "acp" / "sessions"
         self.project = root / "project"
         self.temp = root / "tmp"

@@ -149,6 +149,11 @@ class Internet:
         drop = ["nsenter", "--preserve-credentials", f"--target={self._user.pid}", "--user"]
         return [*self.near.enter, "--wd=.", *drop, *map(str, argv)]
 
+    def run(self, line, home):
+        """As in the user's terminal. Gives the output."""
+        argv = self.command("bash", "-c", line)
+        return subprocess.check_output(argv, cwd=home.project, env=home.env, stdin=subprocess.DEVNULL, text=True)
+
     def carry(self, port):
         """Makes a server on the test's own loopback, such as the scripted model, appear on the near side's."""
 

@@ -7,11 +7,11 @@ import hashlib
 import io
 import json
 import os
-import shlex
 import subprocess
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
 from tests.support import tools
 from tests.support.home import write
@@ -19,7 +19,17 @@ from tests.support.internet import DOMAIN
 
 HOST = f"pkgs.{DOMAIN}"
 URL = f"https://{HOST}"
-_PYTHON = shlex.quote(sys.executable)
+
+
+def on_path(env):
+    """The variables with which a user has all these clients."""
+    folders = [
+        Path(sys.executable).parent,
+        tools.need(tools.UV).parent,
+        tools.need(tools.npm_package("pnpm")).parent / ".bin",
+    ]
+    rustup = os.environ.get("RUSTUP_HOME", f"{Path.home()}/.rustup")
+    return {"PATH": os.pathsep.join([*map(str, folders), env["PATH"]]), "RUSTUP_HOME": rustup}
 
 
 def _zip(files):
@@ -63,15 +73,15 @@ def _wheel(internet):
     files = {"tiny.py": "print('installed')", f"{info}/METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n"}
     files |= {f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n", f"{info}/RECORD": ""}
     write(internet.folder / "simple" / "tiny" / "tiny-1.0-py3-none-any.whl", _zip(files))  # Its listing is the index.
-    return f"install --quiet --target lib --index-url {URL}/simple tiny && {_PYTHON} lib/tiny.py"
+    return f"install --quiet --target lib --index-url {URL}/simple tiny && python3 lib/tiny.py"
 
 
 def pip(internet, project):
-    return f"{_PYTHON} -m pip --disable-pip-version-check {_wheel(internet)}"
+    return f"python3 -m pip --disable-pip-version-check {_wheel(internet)}"
 
 
 def uv(internet, project):
-    return f"UV_PYTHON={_PYTHON} {tools.need(tools.UV)} pip {_wheel(internet)}"
+    return f"uv pip {_wheel(internet)}"
 
 
 def npm(internet, project, program="npm --no-audit --no-update-notifier"):
@@ -88,8 +98,7 @@ def npm(internet, project, program="npm --no-audit --no-update-notifier"):
 
 
 def pnpm(internet, project):
-    program = tools.need(tools.npm_package("pnpm")) / "bin" / "pnpm.cjs"
-    return npm(internet, project, f"node {program} --config.update-notifier=false")
+    return npm(internet, project, "pnpm --config.update-notifier=false")
 
 
 def cargo(internet, project):
@@ -129,7 +138,7 @@ def maven(internet, project):
     write(project / "pom.xml", pom.format(f"<parent>{name}</parent><artifactId>app</artifactId><name>${{a}}</name>"))
     mirror = f"<mirror><id>ours</id><mirrorOf>*</mirrorOf><url>{URL}/maven</url></mirror>"
     write(project / "settings.xml", f"<settings><mirrors>{mirror}</mirrors></settings>")
-    trust = f"keytool -importcert -noprompt -file {internet.authority} -keystore trusted -storepass unused"
+    trust = "keytool -importcert -noprompt -file $SSL_CERT_FILE -keystore trusted -storepass unused"
     options = "-Djavax.net.ssl.trustStore=trusted -Djavax.net.ssl.trustStorePassword=unused -Dmaven.repo.local=m2"
     return f"{trust} && MAVEN_OPTS='{options}' mvn --batch-mode --settings settings.xml validate"
 

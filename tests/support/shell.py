@@ -75,12 +75,16 @@ async def run(
     request = read_request({"command": command, "timeout": timeout, "background": background}, shell.site.environment)
     writes = bool(access and access.writes_workspace) if changes_files is None else changes_files
     ruling = Ruling("allow", "", access=access, changes_files=writes, only_reads=True, may_linger=may_linger)
-    usual = dict.fromkeys(("started", "show_output", "output_ended", "changed"), lambda *_: None)
-    link = SimpleNamespace(**usual | {"caught_up": anyio.lowlevel.checkpoint} | call)
+    usual = dict.fromkeys(("show_links", "started", "show_output", "output_ended", "changed"), lambda *_: None)
+    link = SimpleNamespace(**usual | {"caught_up": anyio.lowlevel.checkpoint, "rule": _no_host} | call)
     job = Job(shell, request, ruling, link, shell.site.folder.path / "logs")
     output = await shell.site.run(job)
     fields = {name: getattr(output, name) for name in output.__struct_fields__}
     return SimpleNamespace(**fields, job=job if job.number else None)
+
+
+async def _no_host(action, around):
+    return Ruling("refuse", "A rule rejects it.", refusal="rule")
 
 
 def text(result):

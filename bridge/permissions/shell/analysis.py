@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from bridge.permissions import places
 from bridge.permissions.labels import brief
@@ -192,6 +193,8 @@ class _Walk:
                 settings, arguments = [*settings, (name, Argument(value))], arguments[1:]
             part.spellings.append([argument.text for argument in arguments])
         programs.judge(arguments, part, site)
+        if arguments[0].kind == "literal" and ("/" in arguments[0].text or is_installed(arguments[0].text, site)):
+            part.words = [argument.text for argument in takewhile(lambda each: each.kind == "literal", arguments)]
         part.spellings += spellings([argument.text for argument in arguments])
         if part.does_more and (arguments[0].kind != "literal" or arguments[0].text in _CHANGE_THE_SHELL):
             self._give_up(part.does_more)
@@ -199,6 +202,8 @@ class _Walk:
             part.narrow(f"it sets {brief(unsafe[0])}")
         if not wrappers_are_installed:
             part.narrow(f"{brief(words[0])} is not the installed program")
+        if unsafe or not wrappers_are_installed:
+            part.words = []
         return _ANYWHERE if arguments[0].text in ("cd", "pushd", "popd") else folder
 
     def _builtin(self, words: list[str], site: Site, part: Part) -> str | None:
@@ -246,7 +251,6 @@ class _Walk:
                 pass
             case [Argument(path, "literal")] if path.startswith(("/dev/tcp/", "/dev/udp/")):
                 part.narrow("it opens a connection")
-                part.leaves = "it needs the network"
             case [Argument(path, "literal")] if is_input:
                 part.readings.append(site.reading(path))
             case [Argument(path, "literal")]:

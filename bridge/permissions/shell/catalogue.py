@@ -24,8 +24,8 @@ def why_it_leaves(family: str) -> str:
     if family == "git clean":
         return "git clean deletes files that git does not track, and a checkpoint may not hold them"
     if family.startswith("git "):
-        return f"{brief(family)} needs to write .git or reach the network"
-    return f"{brief(family)} needs the network or the rest of the machine"
+        return f"{brief(family)} needs to write .git"
+    return f"{brief(family)} needs your logins, or the rest of the machine"
 
 
 @cache

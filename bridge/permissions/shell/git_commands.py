@@ -38,7 +38,9 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
     **dict.fromkeys(["git log", "git show", "git reflog show", "git stash list", "git stash show"], _LOG),
     "git reflog": _reads(_COMMITS, ""),
     **dict.fromkeys(["git reflog expire", "git reflog delete", "git reflog drop"], Form("leaves")),
-    **dict.fromkeys(["git bisect log", "git lfs ls-files", "git notes list", "git notes show"], Form("runs")),
+    **dict.fromkeys(
+        ["git bisect log", "git lfs ls-files", "git ls-remote", "git notes list", "git notes show"], Form("runs")
+    ),
     "git shortlog": _reads("-sne --summary --numbered --email --all --no-merges --since= --until="),
     "git rev-list": _reads(f"{_COMMITS} --count --max-parents?"),
     "git rev-parse": _reads(
@@ -121,16 +123,21 @@ GIT: dict[str, Form | tuple[Form, ...]] = {
     "git stash apply": Form("leaves", "-q --index"),
     **{
         f"git {name}": Form("leaves")
-        for name in "am bisect cherry-pick clone filter-branch gc init lfs ls-remote maintenance mv notes "
+        for name in "am bisect cherry-pick clone filter-branch gc init lfs maintenance mv notes "
         "prune rebase repack reset revert rm sparse-checkout update-index update-ref worktree".split()
     },
 }
-# These need the network, except for `clean`. It deletes ignored files even where `.git` is read-only, and a variable
-# can aim it at the workspace. The other subcommands that leave the sandbox do so only to write `.git`.
-ASK_IN_ANY_FOLDER = frozenset("clean clone fetch lfs ls-remote pull push submodule".split())
+# `clean` deletes ignored files even where `.git` is read-only, and a variable can aim it at the workspace. `push` needs
+# the user's login. The other subcommands that leave the sandbox do so only to write `.git`.
+ASK_IN_ANY_FOLDER = ("clean", "push")
 # With no other flags than these, the folder in which git works is plain from its arguments.
 BEFORE_SUBCOMMAND = Form("leaves", "-P -C< -c= --no-pager --no-optional-locks")
 INIT = Form("leaves", "-q -b:branch --quiet --bare --initial-branch:branch --object-format:word --shared?", "path")
+CLONE = Form(
+    "leaves",
+    "-q -b:branch --quiet --depth# --branch:branch --single-branch --filter= --recurse-submodules",
+    "text path",
+)
 # These print files of the worktree or the index, and not only what is committed, unless one of the flags is given.
 PRINT_FILES, ONLY_NAMES = ("diff", "grep", "blame"), "--stat --shortstat --numstat --name-only --name-status --quiet -l"
 PRINT_SETTINGS = ("remote", "config")

@@ -69,6 +69,7 @@ class Part:
     is_self_contained: bool = False  # It does more than read, but runs no code that the model can change.
     prefix: str | None = None  # The wider rule to offer, such as `cargo test`.
     covered_by: list[str] = field(default_factory=list)  # The allowed prefixes that would cover it.
+    words: list[str] = field(default_factory=list)  # Its first words, as far as they are sure to mean what they say.
     family: str | None = None  # The program and its subcommand, for a rejection.
     spellings: list[list[str]] = field(default_factory=list)  # It, and the commands that it may run.
 

@@ -7,15 +7,13 @@ from bridge.permissions import places, secret_files
 from bridge.permissions.labels import brief
 from bridge.permissions.shell.catalogue import FORMS, family_of, runs_only_installed, why_it_leaves
 from bridge.permissions.shell.description import ROLES, Call, Form, fit, take_leading_flags
-from bridge.permissions.shell.git_commands import ASK_IN_ANY_FOLDER, BEFORE_SUBCOMMAND, INIT
+from bridge.permissions.shell.git_commands import ASK_IN_ANY_FOLDER, BEFORE_SUBCOMMAND, CLONE, INIT
 from bridge.permissions.shell.parts import Argument, Part, Reading, Site
 from bridge.permissions.shell.spellings import program_name, runs_others
 from bridge.workspace.paths import Place, is_below
 
 _BUILTINS = frozenset("echo printf test [ type pwd true false : exit wait command cd".split())
 _IN_PLACE = re.compile(r"-[a-zE\d]*i|--in-place")
-_CLIENTS = ("curl", "wget", "nc")
-_LOOPBACK = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?::[^/@]+)?(?:[/?].*)?")
 
 
 def judge_undescribed(arguments: list[Argument], part: Part, site: Site) -> None:
@@ -32,7 +30,7 @@ def judge_undescribed(arguments: list[Argument], part: Part, site: Site) -> None
     if form.effect == "leaves" and not _works_confined(arguments, family, form, site):
         part.leaves = why_it_leaves(" ".join(family))
     _add_files(name, arguments[1:], form, part, site)
-    is_plain = (form.effect in ("writes", "deletes") and name != "install") or name in _CLIENTS[:2]
+    is_plain = (form.effect in ("writes", "deletes") and name != "install") or name in ("curl", "wget")
     is_plain = is_plain and all(argument.is_known for argument in arguments) and not {"-K", "--config"} & set(words)
     part.is_self_contained = is_plain and runs_only_installed(words[0], site)
     part.covered_by = _first_release_prefixes(arguments, family, form, site)
@@ -44,16 +42,11 @@ def _works_confined(arguments: list[Argument], family: list[str], form: Form, si
     flags = {word.partition("=")[0] for word in rest}
     if rest in (["-h"], ["--version"]) or "--help" in rest or not flags.isdisjoint(form.stays_with.split()):
         return True
-    if family[0] == "git":
-        return _git_stays_in_scratch(arguments[1:], site)
-    # A session's confined commands share one loopback, on which its own servers listen.
-    unquoted = (word.strip('"') for word in rest)  # A word with an unknown variable is still as it was written.
-    addresses = [word for word in unquoted if re.match(r"\w+://", word) or _LOOPBACK.fullmatch(word)]
-    return family[0] in _CLIENTS and bool(addresses) and all(map(_LOOPBACK.fullmatch, addresses))
+    return family[0] == "git" and _git_stays_in_scratch(arguments[1:], site)
 
 
 def _git_stays_in_scratch(arguments: list[Argument], site: Site) -> bool:
-    """In the scratch folder, `.git` can be written. git gets there by `cd`, by `-C`, or by the operand of `init`."""
+    """In the scratch folder, `.git` can be written. git gets there by `cd`, by `-C`, or by the folder to make."""
     leading = Call()
     rest = take_leading_flags(BEFORE_SUBCOMMAND, arguments, leading)
     if not rest or rest[0].kind != "literal" or rest[0].text in ASK_IN_ANY_FOLDER:
@@ -63,6 +56,10 @@ def _git_stays_in_scratch(arguments: list[Argument], site: Site) -> bool:
         if not (init := fit(INIT, rest[1:])):
             return False
         steps += init.operands
+    if rest[0].text == "clone":
+        if not (clone := fit(CLONE, rest[1:])):
+            return False
+        steps += clone.operands
     folder = site.locate(".").real
     for role, step in steps:
         if role == "path":

@@ -18,6 +18,7 @@ def _each(program: str, subcommands: str, form: Form) -> dict[str, Form]:
 
 
 _LEAVES = Form("leaves")
+_CONNECTS = Form("runs")  # It needs only hosts, which are asked about when it connects.
 
 _PYTEST = _runs(
     "-vqxsl -kmr= -n:word --verbose --quiet --exitfirst --tb= --maxfail# --lf --ff --last-failed --failed-first --sw "
@@ -55,10 +56,12 @@ _PYTHON: dict[str, Form] = {
     **dict.fromkeys(["pip show", "uv pip show"], _runs("-f", "word*")),
     **dict.fromkeys(["pip freeze", "pip check", "uv pip freeze"], _runs("", "")),
     "uv tree": _runs("-d# --depth# --package:word --invert --frozen --locked", ""),
-    **_each("pip", "install uninstall download", _LEAVES),
-    **_each("uv", "add remove lock pip_install pip_uninstall pip_sync python_install tool publish", _LEAVES),
-    "uv sync": Form("leaves", "-q --frozen --locked --dev --all-extras --all-groups --extra:word --group:word"),
-    **_each("poetry", "add remove install update lock publish", _LEAVES),
+    **_each("pip", "install uninstall download", _CONNECTS),
+    **_each("uv", "add remove lock pip_install pip_uninstall pip_sync tool_run", _CONNECTS),
+    **_each("uv", "python_install tool publish", _LEAVES),
+    "uv sync": Form("runs", "-q --frozen --locked --dev --all-extras --all-groups --extra:word --group:word"),
+    **_each("poetry", "add remove install update lock", _CONNECTS),
+    "poetry publish": _LEAVES,
 }
 
 _JS_TEST_FLAGS = (
@@ -71,7 +74,7 @@ _SCRIPT = _runs(_SCRIPT_FLAGS)
 # A package manager takes a flag that it does not know for a switch: `npm run --grep deploy test` runs `deploy`.
 # So only its own flags may come before the script's name.
 _NAMED_SCRIPT = Form("runs", _SCRIPT_FLAGS, "task input*", names_task=True, flags_before_task="-s --silent")
-_INSTALL = Form("leaves", "--frozen-lockfile --immutable --no-audit --no-fund --ignore-scripts --silent --offline")
+_INSTALL = Form("runs", "--frozen-lockfile --immutable --no-audit --no-fund --ignore-scripts --silent --offline")
 _TSC = _runs("-b -p< --build --project< --noEmit --skipLibCheck --strict --pretty --incremental --listFiles")
 _JS_RUNNER = _runs(f"{_JS_TEST_FLAGS} -i -g= --no-cache --detectOpenHandles --forceExit --project:task --workers#")
 _JAVASCRIPT: dict[str, Form] = {
@@ -83,16 +86,18 @@ _JAVASCRIPT: dict[str, Form] = {
     **_each("yarn", "test start build dev lint check typecheck format", _SCRIPT),
     "bun test": _SCRIPT,
     **dict.fromkeys(["npm ls", "pnpm list", "pnpm why", "yarn why"], _runs("-a --all --json --depth#", "word*")),
-    **_each("npm", "view outdated", Form("leaves", "--json", "task*")),
+    **_each("npm", "view outdated", Form("runs", "--json", "task*")),
     "node --test": _runs("--test-only --test-name-pattern="),
     "turbo run": Form("runs", "--force --continue --filter:word", "task", names_task=True),
     **dict.fromkeys(["pnpm jest", "pnpm vitest", "yarn jest", "yarn vitest"], _JS_RUNNER),
     **dict.fromkeys(["pnpm tsc", "yarn tsc"], _TSC),
     **dict.fromkeys(["npm install", "npm ci", "pnpm install", "yarn install", "bun install"], _INSTALL),
-    **_each("npm", "uninstall update publish info audit login link search version", _LEAVES),
-    **_each("pnpm", "add remove update publish dlx audit outdated", _LEAVES),
-    **_each("yarn", "add remove upgrade publish dlx audit", _LEAVES),
-    **_each("bun", "add remove update publish", _LEAVES),
+    **_each("npm", "uninstall update info audit search", _CONNECTS),
+    **_each("pnpm", "add remove update dlx audit outdated", _CONNECTS),
+    **_each("yarn", "add remove upgrade dlx audit", _CONNECTS),
+    **_each("bun", "add remove update", _CONNECTS),
+    **_each("npm", "publish login link version", _LEAVES),
+    **dict.fromkeys(["pnpm publish", "yarn publish", "bun publish"], _LEAVES),
     "tsc": _TSC,
     "tsgo": _TSC,
     "vue-tsc": _TSC,
@@ -132,12 +137,14 @@ _OTHERS: dict[str, Form | tuple[Form, ...]] = {
     "cargo tree": replace(_CARGO, flags=f"{_CARGO.flags} -d -ie:word --duplicates --invert:word"),
     "cargo metadata": _runs("--no-deps --locked --offline --format-version#", ""),
     "rustfmt": _runs("--check --edition#"),
-    **_each("cargo", "add remove install uninstall update fetch publish search login", _LEAVES),
+    **_each("cargo", "add remove update fetch search", _CONNECTS),
+    **_each("cargo", "install uninstall publish login", _LEAVES),
     **_each("go", "test build vet fmt list generate", _GO),
     "go run": replace(_GO, operands="package"),
     **_each("go", "doc env version", Form("runs", "-all -short -src", "word*", whole_flags=True)),
-    **_each("go", "get install", _LEAVES),
-    **_each("go", "mod_download mod_tidy", Form("leaves", "-vx")),
+    "go get": _CONNECTS,
+    "go install": _LEAVES,
+    **_each("go", "mod_download mod_tidy", Form("runs", "-vx")),
     **dict.fromkeys(["gofmt", "goimports"], _runs("-dlsw")),
     "staticcheck": _runs("", "package*"),
     "golangci-lint run": _runs("-v --fix --timeout#", "package*"),
@@ -178,8 +185,8 @@ _OTHERS: dict[str, Form | tuple[Form, ...]] = {
     "rubocop": _runs("-aA --autocorrect --only="),
     "phpunit": _runs("--testdox --stop-on-failure --filter= --testsuite="),
     "shellcheck": _runs("-x -esSf="),
-    **_each("bundle", "install update add", _LEAVES),
-    **_each("composer", "install update require", _LEAVES),
+    **_each("bundle", "install update add", _CONNECTS),
+    **_each("composer", "install update require", _CONNECTS),
     **_each("gem", "install update push", _LEAVES),
     **_each(
         "gh",
@@ -191,10 +198,11 @@ _OTHERS: dict[str, Form | tuple[Form, ...]] = {
             "task",
         ),
     ),
+    **dict.fromkeys(["curl", "wget", "nc", "uvx"], _CONNECTS),
     **dict.fromkeys(
-        "curl wget ssh scp sftp ftp nc ping dig nslookup gh glab docker podman docker-compose kubectl helm aws az "
+        "ssh scp sftp ftp ping dig nslookup gh glab docker podman docker-compose kubectl helm aws az "
         "gcloud terraform sudo doas su apt apt-get dnf yum pacman apk brew winget choco conda mamba micromamba "
-        "pipx uvx systemctl launchctl crontab open xdg-open code zed osascript wsl start".split(),
+        "pipx systemctl launchctl crontab open xdg-open code zed osascript wsl start".split(),
         _LEAVES,
     ),
     **dict.fromkeys("mkdir rmdir touch mv chmod chown truncate".split(), Form("writes", operands="target*")),
