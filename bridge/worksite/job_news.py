@@ -20,10 +20,10 @@ async def begin(folder: SessionFolder, job: Job) -> None:
     await folder.save_if_possible(last_job=job.number, job_notes=folder.record.job_notes | {job.number: gone})
 
 
-async def end(folder: SessionFolder, job: Job, remarks: list[str]) -> None:
-    """Its owner is told, unless the result of a call is about to say the same."""
+async def end(folder: SessionFolder, job: Job, remarks: list[str] | None) -> None:
+    """Its owner is told, unless `remarks` is None because the result of a call is about to say the same."""
     notes = {number: note for number, note in folder.record.job_notes.items() if number != job.number}
-    if job.owner and job.owner not in job.watchers:
+    if job.owner and remarks is not None:
         ended = " ".join(
             filter(None, [f"Job {job.number} {job.status}. Its output is in {job.output.log.path}.", *remarks])
         )

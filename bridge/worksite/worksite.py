@@ -236,10 +236,12 @@ class Worksite:
             await self.confinement.sweep(job)
             await self._end_recording(job)
             await self._leave(job)
+        is_watched = job.owner in job.watchers  # Before the calls that wait for it have woken.
         if not self._closing.is_set():
             if job.why_protected:
                 self._editor.notice(f"Job {job.number} {job.status}.", job.why_protected)
-            await job_news.end(self.folder, job, [job.why_protected, *await self._withheld(job, "", {})])
+            remarks = None if is_watched else [job.why_protected, *await self._withheld(job, "", {})]
+            await job_news.end(self.folder, job, remarks)
 
     async def _leave(self, job: Job) -> None:
         self.connections.end(job)
