@@ -3,11 +3,14 @@
 The keys are `HEAD`, a ref's full name, `index/PATH`, `stash/COMMIT`, and `doing/NAME` for such work as a merge.
 """
 
+import json
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from bridge.checkpoints.state import Doubt
+from bridge.host.files import write_atomically
 from bridge.workspace.git import UNFINISHED, Git, GitFailed, Repository
 from bridge.workspace.links import entries_below, small_text
 
@@ -57,6 +60,15 @@ def read(git: Git, repository: Repository) -> Values:
         return [own, f"{own}/reftable", *(f"{shared}/{name}" for name in folders), *refs]
 
     return git.remembering(("values", repository), ask, sources)
+
+
+def save(values: Mapping[Repository, Values], file: Path) -> None:
+    write_atomically(file, json.dumps(list(values.items())).encode())
+
+
+def load(file: Path) -> dict[Repository, Values]:
+    """Raises `OSError` or `ValueError`."""
+    return {Repository(*folders): values for folders, values in json.loads(file.read_bytes())}
 
 
 def _index(git: Git, top: str) -> dict[str, str]:

@@ -93,6 +93,7 @@ class Watching(_Event):
 
     roots: list[str] = []
     files: dict[str, State | None] = {}
+    git: bool = False  # The repositories too.
 
 
 class Told(_Event):

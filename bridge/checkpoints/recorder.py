@@ -56,6 +56,7 @@ class Recorder:
         self._unchecked: list[CommandRecording] = []  # Those that have ended since the latest full pass.
         self._scanned_at = 0.0
         self._git_values: dict[Repository, git_state.Values] = {}  # While a command can write the repositories.
+        self._saved_git: dict[Repository, git_state.Values] = {}
         self._saved: dict[str, Snapshot] = {}  # Each root's baseline, as it is on the disk.
 
     @property
@@ -266,10 +267,24 @@ class Recorder:
                     self._warn(error)
         roots = [root for root, scanner in scanners.items() if self._saved.get(root) is scanner.latest]
         files = {path: was for write in self._writes for path, was in write.before.items()}
-        watching = events.Watching(roots, files)
+        watching = events.Watching(roots, files, git=bool(self._git_values) and self._save_git())
         if watching != self.journal.watching:
             self.journal.add(watching)
         self._flush()
+
+    def _save_git(self) -> bool:
+        if self._git_values != self._saved_git:
+            try:
+                git_state.save(self._git_values, self.git_baseline)
+                self._saved_git = self._git_values
+            except OSError as error:
+                self._warn(error)
+        return self._git_values == self._saved_git
+
+    @property
+    def git_baseline(self) -> Path:
+        """Where the repositories' values from before the running commands are saved."""
+        return self._repository / "git-before.json"
 
     def baseline(self, root: str) -> Path:
         """Where the snapshot from before the running commands is saved."""

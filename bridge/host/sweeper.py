@@ -27,14 +27,16 @@ table() { ps ax -o pid= -o ppid= -o pgid=; }"""
 # Editors end us with SIGKILL, and only a child can stop its own work in good order. So the script takes whichever of
 # these steps we have not: it says farewell to the child, ends its input, and gives it a moment.
 # Then processes are stopped until no more turn up, so that none can start another, or lose its parent, meanwhile.
+# After a kill they first get a second to end by themselves, in which git removes its locks. The next search also
+# finds a process that was just being started, since one shows its mark only once its program has loaded.
 _SWEEP = r"""
 trap '' PIPE
-farewell=$1 grace=$2
+farewell=$1 grace=$2 was_killed=yes
 read -r mark || exit
 while read -r line; do
     case $line in
         (input-ended) farewell=; exec >/dev/null;;
-        (now) farewell= grace=0;;
+        (now) farewell= grace=0 was_killed=;;
         (*) leaders=$line;;
     esac
 done
@@ -42,16 +44,24 @@ printf %s "$farewell"
 exec >/dev/null
 [ "$grace" = 0 ] || sleep "$grace"
 found=" "
-while :; do
-    more=$({ for pid in $(marked); do echo "$pid marked"; done; table; } | while read -r pid parent leader; do
-        case $found in (*" $pid "*) continue; esac
-        case "$found marked " in (*" $parent "*) printf '%s ' "$pid"; continue; esac
-        case " $leaders " in (*" ${leader:-none} "*) printf '%s ' "$pid"; esac
-    done)
-    [ -n "$more" ] || break
-    kill -s STOP $more
-    found=$found$more
-done
+stop_all() {
+    while :; do
+        more=$({ for pid in $(marked); do echo "$pid marked"; done; table; } | while read -r pid parent leader; do
+            case $found in (*" $pid "*) continue; esac
+            case "$found marked " in (*" $parent "*) printf '%s ' "$pid"; continue; esac
+            case " $leaders " in (*" ${leader:-none} "*) printf '%s ' "$pid"; esac
+        done)
+        [ -n "$more" ] || break
+        kill -s STOP $more
+        found=$found$more
+    done
+}
+stop_all
+if [ -n "$was_killed" ]; then
+    kill -s TERM $found; kill -s CONT $found
+    sleep 1
+    kill -s STOP $found; stop_all
+fi
 kill -s KILL $found
 """
 

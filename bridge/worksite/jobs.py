@@ -28,6 +28,7 @@ from bridge.worksite.traffic import Traffic
 _STRAGGLERS_S = 0.1  # What ends this soon after the shell, such as the reader in `>(…)`, is not worth a job.
 _LAST_OUTPUT_S = 1  # A process that is not ours, such as a shared ssh connection, may hold the pipe open.
 _STOP_GRACE_S = 2
+_KILL_GRACE_S = 0.25  # In which git and others remove their locks.
 
 
 class JobEnding(Enum):
@@ -86,7 +87,7 @@ class Job(Work):
         self._clock = anyio.CancelScope()  # Its deadline is the command's time limit.
         self._questions = 0
         self._left_s = math.inf
-        self._grace_s = 0.0
+        self._grace_s = _KILL_GRACE_S
         self._waited_to: WeakKeyDictionary[Owner, int] = WeakKeyDictionary()  # A place in the log.
 
     @property
@@ -174,11 +175,11 @@ class Job(Work):
 
     def kill_to_protect(self, path: str) -> None:
         if not self.ending:
-            self.protected = path
+            self.protected, self._grace_s = path, 0
             self._waiting.cancel()
 
     async def stop(self) -> None:
-        """Like `kill`, but the processes first get SIGTERM and a moment to clean up."""
+        """Like `kill`, but the processes get longer to clean up."""
         self._grace_s = _STOP_GRACE_S
         await self.kill_and_wait()
 

@@ -8,10 +8,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+from bridge.host.bash import nameless_file
 from bridge.host.programs import first_program, path_folders
 from bridge.workspace.links import files_in, small_text
 from bridge.workspace.paths import is_below, parents
@@ -132,14 +133,17 @@ class Git:
             raise GitFailed("git was not found on the PATH")
         overrides = [word for key, value in _RUN_NOTHING.items() for word in ("-c", f"{key}={value}")]
         try:
-            answer = subprocess.run(
-                [self.program, *overrides, "-C", folder, *arguments],
-                env={**(env or self._env), **_OFFLINE},
-                input=os.fsencode(given),
-                capture_output=True,
-                timeout=_ANSWER_S,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
+            # If we are killed, it still has all its input, and finishes. So it leaves no lock, and no half of an index.
+            with nameless_file(os.fsencode(given)) if given else nullcontext(subprocess.DEVNULL) as stdin:
+                answer = subprocess.run(
+                    [self.program, *overrides, "-C", folder, *arguments],
+                    env={**(env or self._env), **_OFFLINE},
+                    stdin=stdin,
+                    capture_output=True,
+                    timeout=_ANSWER_S,
+                    start_new_session=True,
+                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+                )
         except (ValueError, subprocess.TimeoutExpired) as error:
             raise GitFailed(str(error)) from None
         if answer.returncode and answer.stderr:  # With no words, a status of 1 only says that nothing was found.

@@ -2,11 +2,13 @@
 
 import random
 import subprocess
+import sys
 
 import pytest
 
 from tests.checkpoints.support import names
 from tests.support.home import write
+from tests.support.tools import ROOT
 from tests.support.undoing import tree
 
 pytestmark = pytest.mark.not_on_wine("it needs real git")
@@ -152,3 +154,16 @@ def test_no_hook_runs_for_an_undo(agent):
         write(agent.project / ".git/hooks" / hook, "#!/bin/sh\ntouch ran").chmod(0o755)
     agent.undo()
     assert not (agent.project / "ran").exists()
+
+
+@pytest.mark.posix
+def test_a_commit_just_before_a_kill_is_taken_back_after_a_question(agent, tmp_path):
+    before = seen(agent)
+    program = (
+        "import os, sys, pathlib; from tests.checkpoints.support import Thread; t = Thread(pathlib.Path(sys.argv[1])); "
+        "t.ask('begin_turn', 'p'); t.run(f'echo 2 > a; git commit -qam two; kill -9 {os.getpid()}', 'unconfined')"
+    )
+    assert subprocess.run([sys.executable, "-c", program, tmp_path], cwd=ROOT).returncode == -9
+    agent.restart()
+    assert names(doubt.path for doubt in agent.undo().doubts) == [".git", "a"]
+    assert seen(agent) == before

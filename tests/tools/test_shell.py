@@ -249,3 +249,14 @@ async def test_an_endless_flood_is_sampled_and_then_only_its_end_is_shown(shell,
     assert len(live[-1]) < 200
     assert end.endswith("100000\nlast\n")
     assert len(end) < 300_000
+
+
+@pytest.mark.posix
+async def test_a_process_that_shows_its_mark_late_does_not_outlive_a_kill():
+    from bridge.host.sweeper import Sweeper, new_variable
+
+    sweeper = await Sweeper.start(variable := new_variable())
+    os.close(sweeper._lifeline)
+    await anyio.sleep(0.3)
+    async with await anyio.open_process(["sleep", "20"], env=os.environ | {variable: "1."}) as late:
+        assert await late.wait() == -9
