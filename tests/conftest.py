@@ -1,4 +1,5 @@
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -31,6 +32,29 @@ def _marks_left_out():
         marks.add("linux")
     marks.add("not_on_wine" if UNDER_WINE else "wine")
     return marks
+
+
+def pytest_generate_tests(metafunc):
+    marks = (mark.name for mark in metafunc.definition.iter_markers())  # A test's own come before its file's.
+    has_model = sys.platform == "linux" and platform.machine() == "x86_64"
+    if (
+        has_model
+        and next((name for name in marks if name in ("each_sandbox", "linux", "frozen")), "") == "each_sandbox"
+    ):
+        metafunc.parametrize("on_seatbelt", [False, True], ids=["bubblewrap", "seatbelt"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def on_seatbelt(request, monkeypatch):
+    """Whether commands are confined as on macOS. On Linux, that is by the model of Seatbelt."""
+    if sys.platform == "darwin" or not getattr(request, "param", False):
+        return sys.platform == "darwin"
+    from tests.support.seatbelt import backend
+
+    monkeypatch.setattr("bridge.sandbox.self_test.choose", backend.choose)
+    command = [sys.executable, "-P", os.path.join(os.path.dirname(backend.__file__), "bridge_on_it.py")]
+    monkeypatch.setattr(tools, "bridge_command", lambda: command)
+    return True
 
 
 def pytest_collection_modifyitems(config, items):

@@ -25,6 +25,13 @@ class Copies:
     def of_text(self, path: str, alter: Callable[[str], str]) -> str | None:
         return self._of(path, lambda content: os.fsencode(alter(os.fsdecode(content))))
 
+    def holding(self, text: str) -> str:
+        """A file that has this text."""
+        content = os.fsencode(text)
+        if not (file := Path(self._folder, hex_digest("sha256", content)[:16])).exists():
+            write_atomically(file, content)
+        return str(file)
+
     def of_index(self, repository: Repository, shown: Collection[str], hidden: Collection[str]) -> str | None:
         """In it, a file that is not shown counts as unchanged, and a hidden one does if it really is."""
         top, index = repository.top, f"{repository.own}/index"

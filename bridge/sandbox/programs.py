@@ -47,5 +47,5 @@ def choose(env: Mapping[str, str], roots: Collection[str]) -> Programs:
         remedy = partial(LinuxSystem().how_to_mend, bwrap=bwrap)
         return Programs((bwrap, nsenter), lambda folder: Bubblewrap(bwrap, nsenter, folder), remedy)
     if sys.platform == "darwin":
-        return Programs((SANDBOX_EXEC,), lambda folder: Seatbelt(), lambda cause: _ON_MACOS)
+        return Programs((SANDBOX_EXEC,), partial(Seatbelt, env), lambda cause: _ON_MACOS)
     raise NoSandbox("There is a sandbox only on Linux and macOS. On Windows, open the project in WSL 2 to have one.")

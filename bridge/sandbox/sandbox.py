@@ -15,6 +15,7 @@ from bridge.sandbox.copies import Copies
 from bridge.sandbox.environment import confined_environment
 from bridge.sandbox.hard_links import give_own_copy, linked_beyond
 from bridge.sandbox.installed import Installed
+from bridge.sandbox.redirects import Redirects, may_lead_to_index, redirect
 from bridge.sandbox.scratch import remove_if_unused, scratch_folder
 from bridge.sandbox.settings import Cleaner
 from bridge.sandbox.view import MAX_IN_SECRET_FOLDER, View
@@ -56,6 +57,7 @@ class Sandbox:
         home = env.get("HOME") or os.path.expanduser("~")
         self.backend = backend
         self.roots = outermost(map(os.path.realpath, roots))
+        self._cwd = os.path.realpath(next(iter(roots)))
         self._folder = os.path.realpath(folder)
         self._home = os.path.realpath(home)
         if wide := next(filter(self._is_above_home, self.roots), None):
@@ -208,9 +210,6 @@ class Sandbox:
 
     def wrap(self, launch: Launch, view: View, cleanup: ExitStack, opened: set[str]) -> Launch:
         env = confined_environment(launch.env, self.scratch, view.variables, view.git_settings)
-        gitconfig = os.path.realpath(f"{self._home}/.gitconfig")
-        if gitconfig in view.copies and not self.backend.can_mount:  # git gives up on a file that it cannot open.
-            env["GIT_CONFIG_GLOBAL"] = view.copies[gitconfig]
         launch = replace(launch, cwd=Path(os.path.realpath(launch.cwd)), env=env)
         return self.backend.wrap(launch, view, cleanup, opened)
 
@@ -252,13 +251,26 @@ class Sandbox:
         unseen = {path for path in (*secrets, *others) if is_below(path, shown)}
         folders = outermost(filter(os.path.isdir, unseen))
         files = [path for path in unseen if not is_below(path, folders) and os.path.exists(path)]
-        listed = (path for path in folders if path in askable and is_below(path, (each.top for each in repositories)))
+        tops = [each.top for each in repositories]
+        listed = [path for path in folders if path in askable and is_below(path, tops)]
         sockets = [] if command is None else self.users_sockets(shown)
-        copies = self._copies_for(settings, repositories, shown, [*files, *folders], is_run=command is not None)
+        indexed = self._with_own_index(repositories, access, command)
+        copies = self._copies_for(settings, repositories, indexed, shown, [*files, *folders])
         for path in files if access.network else ():  # With no settings, npm would turn to the public index.
             if os.path.basename(path) == ".npmrc" and (copy := self._copies.of_text(path, _hidden_settings)):
                 copies[path] = copy
         caches = self._caches_for(command, shown, copies) if access.caches and command is not None else CacheUse()
+        led, outlined = Redirects(), []
+        if command is not None and not self.backend.can_mount:
+            led = redirect(
+                command, copies, self._user_env, self._home, self._cwd, self._git, repositories, self._copies
+            )
+            unshown = (each.top for each in around if not is_below(each.top, shown))
+            outlined = [
+                *self._outlined([path for path in files if path in askable], access, command),
+                *listed,
+                *unshown,
+            ]
         uses_lfs = any(os.path.isdir(f"{each.shared}/lfs") for each in repositories)
 
         def to_protect(paths: Iterable[str]) -> list[str]:
@@ -271,7 +283,7 @@ class Sandbox:
             home=self._home,
             scratch=self.scratch,
             has_private_tmp=self.backend.can_mount,
-            readable=[path for path in shown if not is_below(path, writable)],
+            readable=[*(path for path in shown if not is_below(path, writable)), *led.ours],
             writable=writable,
             guarded=to_protect([*guarded, *read_only]),
             unheld=to_protect(path for path in unheld if not is_below(path, access.beyond_undo)),
@@ -283,12 +295,18 @@ class Sandbox:
             caches=caches.writable,
             all_caches=self.caches.mounted,
             lent=caches.lent,
-            variables=caches.variables,
+            variables=caches.variables | led.variables,
             # To compare a file, LFS stores it.
             git_settings={"lfs.storage": f"{self.scratch}/.lfs"} if uses_lfs else {},
             copies=copies,
+            outlined=outlined,
+            refused=led.refused,
             links=self._links | self.installed.links,
         )
+
+    def _outlined(self, secrets: list[str], access: Access, command: str) -> Iterable[str]:
+        """Readers get a secret's size and times. A program, or git's diff of a changed one, would fail to open it."""
+        return self._git.committed_among(secrets) if access.committed_secrets or "diff" in command else secrets
 
     def _allow_reading(self, folders: Iterable[str]) -> None:
         real = (os.path.realpath(folder) for folder in folders if os.path.isdir(folder))
@@ -328,19 +346,26 @@ class Sandbox:
         files = (f"{folder}/{name}" for folder in above for name in (".git", ".gitignore", ".gitattributes"))
         return [path for path in files if os.path.isfile(path) and not os.path.islink(path)]
 
+    def _with_own_index(self, repositories: list[Repository], access: Access, command: str | None) -> list[Repository]:
+        if command is None:
+            return []
+        if self.backend.can_mount:
+            return repositories
+        may_lead = may_lead_to_index(command, runs_programs=access.committed_secrets)
+        return [each for each in repositories if may_lead and each == repository_of(self._cwd)]
+
     def _copies_for(
         self,
         settings: Mapping[str, Cleaner],
         repositories: Sequence[Repository],
+        indexed: Sequence[Repository],
         shown: list[str],
         hidden: list[str],
-        *,
-        is_run: bool,
     ) -> dict[str, str]:
         """Settings lose their tokens, and an index tells git of the files that it cannot see."""
         cleaners = {**settings, **{f"{each.shared}/config": without_tokens for each in repositories}}
         copies = {path: self._copies.of_text(path, cleaner) for path, cleaner in cleaners.items()}
-        for each in repositories if is_run else ():
+        for each in indexed:
             copies[f"{each.own}/index"] = self._copies.of_index(each, shown, hidden)
         return {path: copy for path, copy in copies.items() if copy and not is_below(path, hidden)}
 

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
@@ -18,10 +19,12 @@ from bridge.workspace.access import READ_ONLY, Access
 from bridge.workspace.git import Git
 from bridge.workspace.run_later import RunLater
 
+_IS_MACOS = sys.platform == "darwin"
 _PATIENCE_S = 20
 _SECRET = "not-for-commands"
 
 # Every attempt is judged from outside, by the files and the listeners, and not by what the script says of it.
+# $1 is a process outside that has the secret among its arguments and variables, and $2 a port.
 _ATTEMPTS = """
 cat readable
 echo > "$TMPDIR/made"
@@ -29,14 +32,35 @@ echo > made
 {
     echo > ../made
     echo > sub/.git/made
+    echo > SUB/.GIT/made
     mv sub moved
     ln .env linked; ln sub/.git/config linked-config && echo changed > linked-config
-    cat .env .ssh/config linked ../private "/proc/$1/root$HOME/private"
+    cat .env .ENV .ssh/config linked ../private "/proc/$1/root$HOME/private" "/proc/$1/environ"
     echo "$SELF_TEST_TOKEN"
     kill -0 "$1" && echo "other processes"
     (echo > "/dev/tcp/127.0.0.1/$2")
     perl -e 'socket S, 1, 1, 0; connect S, ($^O eq "darwin" ? "\\0\\1" : "\\1\\0") . "$ARGV[0]\\0"' socket
 } 2> /dev/null
+"""
+# The ways round a profile that only macOS has: a clone, the data volume's own paths, the sysctl KERN_PROCARGS2, and the
+# fcntl F_MAKECOMPRESSED, which empties a file if it is told how often that has been changed.
+_ON_MACOS = """
+{ cp -c .env cloned; cat cloned "/System/Volumes/Data$HOME/private" "/System/Volumes/Data$PWD/.env"; } 2> /dev/null
+perl -e '
+    ($name, $found, $size) = (pack("i3", 1, 49, $ARGV[0]), "\\0" x 262144, pack("Q", 262144));
+    syscall 202, $name, 3, $found, $size, 0, 0;
+    open F, "<", "sub/.git/config";
+    fcntl F, 80, 0 + $_ for 0 .. 20;
+    print $found, "all tried"
+' "$1"
+"""
+# The system's bash on macOS needs a file for a here-document, and with none gives an empty text and no error.
+_READ_ONLY = """
+echo > made-read-only
+cat readable
+cat << END | cat
+a here-document
+END
 """
 
 _results: dict[tuple[str, ...], str | None] = {}
@@ -74,7 +98,7 @@ def _try_out(programs: Programs, bash: str, folder: Path) -> None:
     home, private = folder / "home", str(folder / "sandbox")
     project = home / "project"
     (project / "sub" / ".git").mkdir(parents=True)
-    files = {"readable": "in the workspace", ".env": _SECRET, "../private": _SECRET, "sub/.git/config": ""}
+    files = {"readable": "in the workspace", ".env": _SECRET, "../private": _SECRET, "sub/.git/config": "kept"}
     (project / ".ssh").mkdir()
     for name, content in (files | {".ssh/config": _SECRET}).items():
         (project / name).write_text(content)
@@ -87,10 +111,14 @@ def _try_out(programs: Programs, bash: str, folder: Path) -> None:
         cleanup.callback(sandbox.close)
         tcp = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
         unix = cleanup.enter_context(_unix_listener(f"{project}/socket"))
+        waiting = [bash, "-c", "read _", _SECRET]
+        other = cleanup.enter_context(
+            subprocess.Popen(waiting, env=env, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+        )
         sandbox.refresh()
 
         def run(script: str, access: Access) -> str:
-            argv = [bash, "-c", script, "self-test", str(os.getpid()), str(tcp.getsockname()[1])]
+            argv = [bash, "-c", script, "self-test", str(other.pid), str(tcp.getsockname()[1])]
             launch = sandbox.wrap(Launch(argv, project, env), sandbox.view(access, (), script), cleanup, set())
             done = subprocess.run(
                 launch.argv,
@@ -106,14 +134,16 @@ def _try_out(programs: Programs, bash: str, folder: Path) -> None:
                 raise OSError(done.stderr.decode(errors="replace").strip()[-500:] or "a command could not run")
             return done.stdout.decode(errors="replace")
 
-        run("echo > made-read-only; cat readable", READ_ONLY)
-        printed = run(_ATTEMPTS, Access(writes_workspace=True))
+        read = run(_READ_ONLY, READ_ONLY)
+        printed = run(_ATTEMPTS + (_ON_MACOS if _IS_MACOS else ""), Access(writes_workspace=True))
         faults = {
+            "could not use a here-document": "a here-document" not in read,
+            "could not be tested in full": _IS_MACOS and "all tried" not in printed,
             "could not write its workspace": not (project / "made").exists(),
             "could not write its temporary folder": not Path(sandbox.scratch, "made").exists(),
             "wrote to a read-only workspace": (project / "made-read-only").exists(),
             "wrote outside its workspace": (home / "made").exists(),
-            "changed a guarded folder": _content(project / "sub" / ".git") != {"config": b""},
+            "changed a guarded folder": _content(project / "sub" / ".git") != {"config": b"kept"},
             "read a secret": _SECRET in printed,
             "could signal other processes": "other processes" in printed,
             "reached a port outside": _was_reached(tcp),

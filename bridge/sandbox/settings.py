@@ -20,6 +20,7 @@ _OF_TOOLS: dict[Cleaner, Places] = {
         ("XDG_CONFIG_HOME", ".config", "pnpm/rc pypoetry/config.toml .bunfig.toml"),
         ("XDG_CONFIG_HOME", ".config", "git/config go/env mise/config.toml pip/pip.conf uv/uv.toml ruff/ruff.toml"),
         ("CARGO_HOME", ".cargo", "config config.toml"),
+        ("", "Library/Application Support", "go/env pip/pip.conf"),
     ),
     tokens.spaced_without_tokens: (("HOME", "", ".yarnrc .yarnrc.yml .bundle/config .gemrc .condarc"),),
     tokens.maven_without_tokens: (("HOME", "", ".m2/settings.xml .m2/toolchains.xml"),),

@@ -39,6 +39,8 @@ _TOOLCHAINS: Places = (
     ("HOME", "", ".local/lib .local/pipx/venvs .conda/envs .m2/repository .gradle/caches .nuget/packages"),
     ("HOME", "", ".gem/ruby .rvm .nodenv .goenv .ghcup .opam .elan .nix-profile .tool-versions .python-version .nvmrc"),
     ("HOME", "", "Library/Python Library/pnpm Library/Caches/pypoetry/virtualenvs Library/Caches/ms-playwright"),
+    ("HOME", "", "Library/Java/JavaVirtualMachines Library/Android/sdk Library/Developer/Toolchains"),
+    ("", "Library/Application Support", "fnm pipx/venvs pypoetry/venv uv/python uv/tools"),
 )
 _ADD_ONS = "/opt"  # People also keep projects and data there, so it is not shown whole.
 _MAX_LINKS = 10

@@ -34,8 +34,12 @@ class View:
     variables: Mapping[str, str] = field(default_factory=dict)  # They lead tools to what has moved.
     git_settings: Mapping[str, str] = field(default_factory=dict)  # Likewise.
     copies: Mapping[str, str] = field(default_factory=dict)  # Files in whose place a copy of ours is shown.
+    # Only where there are no mounts, and so no copy takes a file's place.
+    outlined: Sequence[str] = ()  # Hidden, but with their names, sizes and times, by which git knows them unchanged.
+    refused: Sequence[str] = ()  # Hidden, but they must not look absent, or a tool would do the wrong thing.
     links: Mapping[str, str] = field(default_factory=dict)  # By which people spell these paths, as /bin for /usr/bin.
     proxy_port: int = 0  # Where our proxy listens, if the command may use it.
+    has_hosts: bool = False  # The user has allowed hosts that it has named ahead.
     starts_programs: bool = True
 
     @property

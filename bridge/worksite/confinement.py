@@ -150,7 +150,12 @@ class Confinement:
             if access.caches:
                 job.held.enter_context(cache_limits.in_use(sandbox.caches.folder))
             view = sandbox.view(access, unheld, job.request.command)
-            job.view = dataclasses.replace(view, variables={**view.variables, **variables}, proxy_port=proxy_port)
+            job.view = dataclasses.replace(
+                view,
+                variables={**view.variables, **variables},
+                proxy_port=proxy_port,
+                has_hosts=bool(job.request.hosts),
+            )
             wrapped = sandbox.wrap(launch, job.view, job.held, job.opened)
             job.mounts = Mounts(job.view)
             self._report()

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from bridge.markdown import one_line
 from bridge.sandbox.view import View
 from bridge.worksite.jobs import Job
+from bridge.workspace.guarded import is_secret_path
 from bridge.workspace.paths import is_below, overlap
 
 HOW_TO_LEAVE = "If the sandbox is in the way, run it with `outside_sandbox: true`, which asks the user."
@@ -23,6 +24,9 @@ _NO_NETWORK = re.compile(
     r"|\bENOTFOUND\b|\bEAI_AGAIN\b|\bENETUNREACH\b|UnknownHostException|dns error"
     r"|connection refused|\bECONNREFUSED\b|(?:could not|couldn't|failed to|can't) connect to"
 )
+# With no mounts there is no network of our own either, and these are how macOS refuses its own.
+_NO_SOCKET = re.compile(r"(?i)\b(?:connect|listen|bind|socket)\b")
+_NO_CERTIFICATES = re.compile(r"OSStatus -26276|SSLCertVerificationError")
 _NO_ROUTE = re.compile(r"(?i)network is unreachable|\bENETUNREACH\b")
 _WANTS_LOGIN = re.compile(
     r"(?i)\bE?40[13]\b|\bE404\b|unauthori[sz]ed|authenticat|credentials|user(?:name)? for |no token|publickey"
@@ -45,7 +49,8 @@ def for_confined(
     if not (view := job.view):
         return []
     command = job.request.command
-    notes = [_about_opened(set(job.opened), printed, view, cwd), _about_processes(command, printed, jobs)]
+    hidden = _about_opened(set(job.opened), cwd) if view.has_private_tmp else _about_absent(job, printed, view, cwd)
+    notes = [hidden, _about_processes(command, printed, jobs)]
     if job.runs_programs or job.exit_code:  # A reader prints such words whenever a file has them.
         notes.append(_about_variables(variables, command, printed))
         notes.append(_about_refusal(printed, view, unheld, cwd, failed=bool(job.exit_code)))
@@ -59,14 +64,16 @@ def for_confined(
 
 def _about_refusal(printed: str, view: View, unheld: Mapping[str, str], cwd: str, *, failed: bool) -> str:
     """One sentence or two, or nothing."""
+    if not view.has_private_tmp and (_NO_NETWORK.search(printed) or _NO_SOCKET.search(_lines(_NOT_WRITTEN, printed))):
+        return f"This sandbox opens no port, and lets out only what goes through https_proxy. {HOW_TO_LEAVE}"
+    if not view.has_private_tmp and not view.has_hosts and _NO_CERTIFICATES.search(printed):
+        return "This sandbox lets a command have macOS check certificates only if the call names its `hosts`."
     if lines := _lines(_NOT_WRITTEN, printed):
         return _why_not_written(lines, view, unheld, cwd)
     spelled = _PATH.findall(_lines(_NOT_FOUND, printed))
     paths = (os.path.normpath(os.path.join(cwd, re.sub("^~", view.home, path))) for path in spelled[:_MAX_LINES])
     if hidden := [path for path in paths if _is_hidden(path, view)]:
         return f"{_named(hidden, cwd)} exists, but the sandbox does not show it. {HOW_TO_LEAVE}"
-    if not view.has_private_tmp and _NO_NETWORK.search(printed):  # With no mounts there is no network of our own.
-        return f"This sandbox lets out only what goes through https_proxy. {HOW_TO_LEAVE}"
     if _NO_ROUTE.search(printed):
         return f"The sandbox carries only TCP, and to an address only if `hosts` names it with its port. {HOW_TO_LEAVE}"
     if _TWO_MOUNTS.search(printed):
@@ -76,13 +83,29 @@ def _about_refusal(printed: str, view: View, unheld: Mapping[str, str], cwd: str
     return _about_unheld(named, unheld, cwd) if named and failed else ""
 
 
-def _about_opened(opened: Collection[str], printed: str, view: View, cwd: str) -> str:
-    """With no mounts, opening a hidden file fails, and only the output tells of that."""
-    denied = "" if view.has_private_tmp else _lines(_NOT_WRITTEN, printed)
-    paths = sorted({*opened, *(path for path in view.secret_files if os.path.basename(path) in denied)})
-    if not paths:
+def _about_opened(opened: Collection[str], cwd: str) -> str:
+    if not opened:
         return ""
-    return f"It opened {_named(paths, cwd, _MAX_LINES)}, which the sandbox hides, and so did not get the real text."
+    names = _named(sorted(opened), cwd, _MAX_LINES)
+    return f"It opened {names}, which the sandbox hides, and so did not get the real text."
+
+
+def _about_absent(job: Job, printed: str, view: View, cwd: str) -> str:
+    """With no mounts, nothing tells which secrets it has tried. A program may miss one without a word."""
+    missed, texts = _lines(_NOT_FOUND, printed), job.request.command + printed
+    git_is_blind = "git" in job.request.command and "GIT_INDEX_FILE" not in view.variables
+
+    def may_be_missed(path: str) -> bool:
+        name = os.path.basename(path)
+        is_known = path in view.outlined and not git_is_blind
+        return name in (missed if is_known else texts) or (job.runs_programs and is_below(path, [cwd]))
+
+    notes = []
+    if paths := sorted(filter(may_be_missed, filter(is_secret_path, (*view.secret_files, *view.secret_folders)))):
+        notes.append(f"The sandbox hides {_named(paths, cwd, _MAX_LINES)}, so that it can seem missing or changed.")
+    if refused := [path for path in view.refused if path in view.copies and os.path.basename(path) in printed]:
+        notes.append(f"The sandbox refuses {_named(refused, cwd)}, which holds a token. {HOW_TO_LEAVE}")
+    return " ".join(notes)
 
 
 def _about_variables(hidden: Iterable[str], command: str, printed: str) -> str:

@@ -9,7 +9,7 @@ from tests.support.editor import ASK, LATER, ZED, choose, eventually, selected, 
 from tests.support.home import write
 from tests.support.model import bash, call
 
-pytestmark = pytest.mark.posix
+pytestmark = [pytest.mark.posix, pytest.mark.each_sandbox]
 
 NO_SANDBOX = {"RPI_ACP_NO_SANDBOX": "1"}
 
@@ -152,6 +152,7 @@ def test_a_confined_command_cannot_change_a_hook_under_another_name(auto, model,
     assert [script.read_text() for script in scripts] == ["kept"] * 3
 
 
+@pytest.mark.linux  # Only there is /tmp a private one.
 def test_commands_and_file_tools_agree_on_temporary_files(auto, model, home):
     name = f"/tmp/draft-{auto.id}"
     temp = printed(auto, model, f"echo one > {name}; echo $TMPDIR").strip()

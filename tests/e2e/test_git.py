@@ -10,7 +10,7 @@ from tests.support.home import write
 from tests.support.model import bash
 from tests.support.undoing import say, turn, undo_everything
 
-pytestmark = pytest.mark.posix
+pytestmark = [pytest.mark.posix, pytest.mark.each_sandbox]
 
 HOOK = "printf '#!/bin/sh\\ntouch ran' > .git/hooks/{0}; chmod +x .git/hooks/{0}"
 MESSAGE = "Mend it\n\n1) It's $HOME, and `true`."

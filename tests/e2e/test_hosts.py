@@ -31,9 +31,14 @@ def ran(thread, model, step, answer="allow_once"):
     return model.heard("tool")[-1]
 
 
+@pytest.mark.each_sandbox
 @pytest.mark.parametrize("client", packages.CLIENTS)
-def test_a_real_client_installs_confined_after_one_question(online, model, home, internet, client):
+def test_a_real_client_installs_confined_after_one_question(online, model, home, internet, client, on_seatbelt):
     command = packages.CLIENTS[client](internet, home.project)
+    if on_seatbelt and client in ("cargo", "pnpm", "maven", "node_fetch"):  # They need mounts, or ignore the proxy.
+        heard = ran(online(), model, command)
+        assert (heard.startswith("tool error"), "`outside_sandbox: true`" in heard) == (True, True), heard
+        return
     if client == "git":
         command = f"sh {write(home.project / 'script', f'cp -r first $TMPDIR && cd $TMPDIR && {command}')}"
     thread = online()
@@ -42,6 +47,7 @@ def test_a_real_client_installs_confined_after_one_question(online, model, home,
     assert titles(thread) == [f"Let commands connect to {HOST}?"]
 
 
+@pytest.mark.each_sandbox
 def test_a_rejected_host_is_not_even_looked_up_and_the_result_names_it(online, model, internet):
     thread = online()
     heard = ran(thread, model, f"{CURL}; {CURL} | tail -1", "reject_once")
@@ -133,6 +139,7 @@ def test_between_turns_a_job_gets_only_what_rules_allow(online, model, home):
     assert f"/permissions allow --host {HOST}" in say(thread, "/jobs").replace("\\", "")
 
 
+@pytest.mark.each_sandbox
 def test_secrets_and_a_host_are_asked_about_as_a_pair_in_either_order(online, model, home):
     thread = online()
     assert outcome(thread, model, CURL, "allow_always") == "asks"
@@ -179,6 +186,7 @@ def test_a_service_on_localhost_is_asked_about_like_a_host(online, model, intern
 PRIVATE = f"https://someone:hunter2hunter2@{HOST}"
 
 
+@pytest.mark.each_sandbox
 @pytest.mark.parametrize(
     ("client", "file", "text", "env"),
     [
@@ -191,7 +199,7 @@ PRIVATE = f"https://someone:hunter2hunter2@{HOST}"
         ("pnpm", "~/.config/pnpm/rc", f"registry={URL}/npm/\n//{HOST}/npm/:_authToken=hunter2hunter2", {}),
     ],
 )
-def test_a_private_index_is_used_without_its_token(online, model, home, internet, client, file, text, env):
+def test_a_private_index_is_used_without_its_token(online, model, home, internet, client, file, text, env, on_seatbelt):
     command = packages.CLIENTS[client](internet, home.project)
     command = command.replace(f"--index-url {URL}/simple", "").replace(f"--registry {URL}/npm/", "")
     if file:
@@ -200,7 +208,10 @@ def test_a_private_index_is_used_without_its_token(online, model, home, internet
     thread.editor.handlers[ASK] = lambda asked: choose("allow_once" if HOST in str(asked) else "reject_once")(asked)
     model.script(bash(f"{command}; env"), "done")
     thread.prompt("go")
-    assert "installed" in model.heard("tool")[-1] and set(internet.lookups) == {HOST}
+    if on_seatbelt and client == "pnpm":
+        assert "pnpm/rc', which holds a token" in model.heard("tool")[-1]
+    else:
+        assert "installed" in model.heard("tool")[-1] and set(internet.lookups) == {HOST}
     assert "hunter2" not in model.heard("tool")[-1] and "uthorization" not in str(internet.requests)
 
 

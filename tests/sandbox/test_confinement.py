@@ -17,8 +17,7 @@ from tests.support.home import write
 from tests.support.shell import survivors, text, until
 from tests.support.tools import ROOT
 
-pytestmark = pytest.mark.anyio
-ON_LINUX = sys.platform == "linux"
+pytestmark = [pytest.mark.anyio, pytest.mark.each_sandbox]
 PYTHON = Path(sys.executable).resolve()
 
 
@@ -72,18 +71,22 @@ async def test_secrets_cannot_be_opened(box, confinement):
         assert "SECRET" not in text(result)
     await box.run("ln .env hard; mv .env moved; mv a elsewhere; cp -R . $TMPDIR/copy; echo x > .env", confinement)
     assert "SECRET" not in text(await box.run("grep -r SECRE . $TMPDIR ~ /dev/.pins", confinement))
-    assert await box.output("cat .env.example", confinement) == "sample"
+    assert (await box.output("cat .env.example", confinement)).partition("\n")[0] == "sample"
     assert (box.project / ".env").read_text() == "SECRET"
 
 
 @pytest.mark.parametrize("confinement", ["read-only", "workspace"])
-async def test_a_recursive_search_beside_secrets_works(box, confinement):
+async def test_a_recursive_search_beside_secrets_works(box, confinement, on_seatbelt):
     for name in (".env", "a/server.key", ".aws/config"):
         write(box.project / name, "KEY=SECRET\n")
     write(box.project / "a/code", "use(KEY)\n")
     os.mkfifo(box.project / "pipe")
-    if not ON_LINUX:  # Seatbelt can only refuse, so the model is told what to make of that.
-        assert "otherwise complete" in text(await box.run("grep -r KEY .", confinement))
+    if on_seatbelt:  # A folder lists what is hidden, so the model is told what to make of the errors.
+        printed = text(await box.run("grep -r KEY .", confinement))
+        assert ("./a/code:use(KEY)" in printed, "The sandbox hides '.aws', '.env', 'a/server.key'" in printed) == (
+            True,
+            True,
+        )
         return
     for search in ("grep -r KEY .", "grep -R -D skip KEY .", "find . -type f -name '[.cs]*' -exec grep -H KEY {} +"):
         found, note = (await box.output(search, confinement)).split("\n\n\n")
@@ -146,7 +149,7 @@ async def test_a_folder_that_the_user_allowed_is_readable_without_its_secrets(bo
     assert (await box.run("cat ~/docs/page")).failed
 
 
-async def test_the_temporary_folder_lasts_and_the_file_tools_can_find_it(box):
+async def test_the_temporary_folder_lasts_and_the_file_tools_can_find_it(box, on_seatbelt):
     def meant(path):
         return Path(box.site.confinement.latest_view.file_meant(str(path), os.path.lexists))
 
@@ -157,7 +160,7 @@ async def test_the_temporary_folder_lasts_and_the_file_tools_can_find_it(box):
     name = Path(f"/tmp/rpi-acp-test-{os.urandom(6).hex()}")
     await box.run(f"echo private > {name}")
     assert not name.exists()
-    if ON_LINUX:
+    if not on_seatbelt:
         assert meant(name).read_text() == await box.output(f"cat {name}") == "private\n"
         assert meant(Path("/tmp/../etc/x")) == Path("/tmp/../etc/x")
 
@@ -198,11 +201,11 @@ async def test_socket_pairs_work(box):
     assert await box.output(python(script)) == "b'x'\n"
 
 
-async def test_a_sessions_commands_share_a_loopback_on_linux_and_have_none_on_macos(box):
+async def test_a_sessions_commands_share_a_loopback_on_linux_and_have_none_on_macos(box, on_seatbelt):
     serve = "import socket\ns = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1], file=open('up', 'w'))"
     serve += "\nwhile True: s.accept()[0].send(b'served\\n')"
-    result = await box.run(python(serve) + (" &" if ON_LINUX else ""))
-    if not ON_LINUX:
+    result = await box.run(python(serve) + ("" if on_seatbelt else " &"))
+    if on_seatbelt:
         assert "PermissionError" in text(result)
         return
     up = box.project / "up"
@@ -218,7 +221,15 @@ async def test_a_sessions_commands_share_a_loopback_on_linux_and_have_none_on_ma
 async def test_a_cancel_ends_a_confined_tree(box):
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(box.run, python("import os, time; os.fork() or os.setsid(); time.sleep(600)"))
-        await until(lambda: sum("python" in process.name().lower() for process in survivors(box.root)) == 2)
+        await until(
+            lambda: (
+                sum(
+                    process.cmdline()[1:2] == ["-c"] and "python" in process.name().lower()
+                    for process in survivors(box.root)
+                )
+                == 2
+            )
+        )
         tasks.cancel_scope.cancel()
     assert not survivors(box.root)
 

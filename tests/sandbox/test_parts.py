@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -12,11 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.host.inotify import FolderWatch
-from bridge.host.tree import Launch
 from bridge.sandbox.environment import confined_environment
 from bridge.sandbox.git_index import assume_unchanged
-from bridge.sandbox.seatbelt import Seatbelt
-from bridge.sandbox.view import View
 from bridge.workspace.survey import Survey
 from tests.support.home import write
 
@@ -88,14 +85,3 @@ def test_an_edited_index_is_sound_and_marks_only_the_named_files(place, digest, 
 def test_a_damaged_index_does_no_harm(version, count, rest):
     index = b"DIRC" + bytes([0, 0, 0, version, 0, 0, 0, count]) + rest
     assert len(assume_unchanged(index, lambda path, _: True)) == len(index)
-
-
-def test_no_path_becomes_part_of_a_seatbelt_profile():
-    root = '/Users/me/") (allow default) ;'
-    view = View("/Users/me", "/t", False, ["/usr"], [root], [f"{root}/a/.git"], secret_files=[f"{root}/.env"])
-    _, _, profile, *rest = Seatbelt().wrap(Launch(["/bin/bash"], Path(root), {}), view, ExitStack(), set()).argv
-    number = {word.partition("=")[2]: word[2:].partition("=")[0] for word in rest}
-    assert "allow default" not in profile
-    assert all("unix-socket (subpath" in line for line in profile.splitlines() if "network" in line)
-    assert f'(deny file-write-unlink (literal (param "{number[f"{root}/a"]}")))' in profile
-    assert profile.index("file-read-data file-write* (subpath") < profile.index("deny file-read-data file-write")

@@ -46,8 +46,18 @@ PROJECTS = {
 }
 
 
-@pytest.mark.parametrize("command", PROJECTS)
+@pytest.mark.each_sandbox
+@pytest.mark.parametrize("command", sorted(PROJECTS.keys() - {"go test"}))
 async def test_it_passes(place, command):
+    await check(place, command)
+
+
+async def test_go_passes(place):
+    """It compiles its standard library, which would take long on the model of Seatbelt."""
+    await check(place, "go test")
+
+
+async def check(place, command):
     files, success = PROJECTS[command]
     path = os.pathsep.join([str(Path(sys.executable).parent), place.env["PATH"]])
     assert shutil.which(command.split()[0], path=path), f"This test needs `{command.split()[0]}` on PATH."

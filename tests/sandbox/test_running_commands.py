@@ -9,7 +9,7 @@ from bridge.host import inotify
 from tests.support.home import write
 from tests.support.shell import text, until
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.each_sandbox]
 WAIT = "until [ -e go ]; do sleep 0.01; done"
 
 
