@@ -10,6 +10,8 @@ _USELESS = re.compile(
     r"(?i:(?:https?|all|ftp)_proxy)|(?:WAYLAND_)?DISPLAY|DBUS_\w+|XDG_(?:RUNTIME_DIR|SESSION_\w+)|SSH_AUTH_SOCK|XAUTHORITY"
     r"|GIT_CONFIG_(?:COUNT|PARAMETERS|KEY_\d+|VALUE_\d+)|(?:CARGO_BUILD_)?RUSTC_WRAPPER"
 )
+# Headless Chromium makes its throw-away profile in the last, and otherwise in ~/.config.
+_TEMPORARY = ("TMPDIR", "TMP", "TEMP", "CHROME_CONFIG_HOME")
 _SETTINGS = {
     "GIT_OPTIONAL_LOCKS": "0",  # `git status` would try to write the index.
     "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",  # The workspace is a mount, and its repository may begin above it.
@@ -28,7 +30,7 @@ def hidden_variables(env: Mapping[str, str]) -> list[str]:
 def confined_environment(
     env: Mapping[str, str], temp: str, variables: Mapping[str, str], git_settings: Mapping[str, str]
 ) -> dict[str, str]:
-    ours = {**dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp), **_SETTINGS, **variables}
+    ours = {**dict.fromkeys(_TEMPORARY, temp), **_SETTINGS, **variables}
     # A daemon would do the next command's build with this one's access.
     ours["GRADLE_OPTS"] = f"{_plain(env, 'GRADLE_OPTS')} -Dorg.gradle.daemon=false".lstrip()
     ours |= _numbered([*_git_settings(env), *git_settings.items()])
