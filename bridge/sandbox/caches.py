@@ -10,16 +10,20 @@ import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from bridge.host.files import make_private_folder
 from bridge.host.hashing import hex_digest
-from bridge.sandbox import lending
+from bridge.sandbox import lending, unpacked_wheels
 from bridge.sandbox.cache_limits import HELD
 from bridge.sandbox.lending import Lending, Loan
 from bridge.sandbox.toolchains import paths_in
+from bridge.sandbox.unpacked_wheels import UnpackedWheels
 from bridge.sandbox.view import USERS_OWN
-from bridge.workspace.paths import is_below, outermost, overlap, relative_to
+from bridge.workspace.git import repository_of
+from bridge.workspace.links import small_text
+from bridge.workspace.paths import is_below, outermost, overlap, parents, relative_to
 
 _HOME, _CACHE, _PNPM = ("HOME", ""), ("XDG_CACHE_HOME", ".cache"), ("PNPM_HOME", ".local/share/pnpm")
 _CARGO, _GO, _GRADLE = ("CARGO_HOME", ".cargo"), ("GOPATH", "go"), ("GRADLE_USER_HOME", ".gradle")
@@ -35,15 +39,22 @@ class _Cache:
 
 
 MANIFESTS = frozenset(
-    "Cargo.toml go.mod pom.xml build.gradle build.gradle.kts settings.gradle settings.gradle.kts uv.lock "
+    "Cargo.toml go.mod pom.xml build.gradle build.gradle.kts settings.gradle settings.gradle.kts "
     "pnpm-lock.yaml .pre-commit-config.yaml".split()
-)
+).union(unpacked_wheels.MANIFESTS)
 _RUST, _GOLANG, _MAVEN, _OF_GRADLE = r"(?i)\bcargo\b", r"\bgo\b", r"\bmvnw?\b|pom\.xml", r"\bgradlew?\b"
 # A build finds npm's and pnpm's packages in the project. Their caches are huge, so they are lent only to an install.
 _INSTALLS = r"\b{}\b.*\b(?:i|ci|install|add|update|fetch)\b"
 _CRATES = _Cache(_CARGO, "registry", "", _RUST, Loan("index|cache", copied="index/.*", left_out=r"index/[^/]+/\.git"))
+_UV = _Cache(
+    _CACHE, "uv", "UV_CACHE_DIR", r"\buvx?\b", Loan(r"(?:wheels|simple|sdists)-v\d+", left_out=r"sdists-v\d+/.*/src")
+)
 _PNPM_STORE = _Cache(_PNPM, "store", "", r"\bpnpm\b")
+# These two lie at a project's top, which a command cannot write if only a sub-folder is open.
+_RUFF = _Cache(_CACHE, "ruff", "RUFF_CACHE_DIR")
+_TARGET = _Cache(_HOME, "target", "CARGO_TARGET_DIR", _RUST)
 _CACHES = (
+    _RUFF,
     _Cache(_CACHE, ".", "XDG_CACHE_HOME"),
     _Cache(_CACHE, "go-build", "GOCACHE"),
     _Cache(_CACHE, "pip", "PIP_CACHE_DIR"),
@@ -61,13 +72,7 @@ _CACHES = (
     _Cache(_GRADLE, ".", "GRADLE_USER_HOME", _OF_GRADLE),
     _Cache(_GRADLE, "caches", "", _OF_GRADLE, Loan("modules-2", copied="modules-2/metadata.*")),
     _Cache(_GRADLE, "wrapper", "", _OF_GRADLE, Loan("dists")),
-    _Cache(
-        _CACHE,
-        "uv",
-        "UV_CACHE_DIR",
-        r"\buvx?\b",
-        Loan(r"(?:archive|wheels|simple|sdists)-v\d+", linked=r"archive-v\d+/[^/]+", left_out=r"sdists-v\d+/.*/src"),
-    ),
+    _UV,
     _Cache(
         _CACHE,
         "pre-commit",
@@ -86,6 +91,7 @@ _CACHES = (
     ),
     _Cache(_CACHE, "pnpm", "", _INSTALLS.format("pnpm"), Loan("metadata.*", most=50_000)),
 )
+_TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
 _CARGO_LOCKS = (".package-cache", ".package-cache-mutate")
 _QUICK_S, _SLOW_SHARE = 0.005, 100  # Looking at a huge cache may take a hundredth of the time between commands.
 
@@ -114,6 +120,8 @@ class ProjectCaches:
         if data := env.get("XDG_DATA_HOME"):
             env = {"PNPM_HOME": f"{data}/pnpm", **env}
         self.spelled = {cache: _place(cache, env, home) for cache in _CACHES}
+        if target := _cargos_target(roots[0], env):
+            self.spelled[_TARGET] = target
         real_home, real = os.path.realpath(home), {cache: os.path.realpath(at) for cache, at in self.spelled.items()}
         projects = [root for root in roots if root != real_home]
         self._real = {
@@ -136,10 +144,10 @@ class ProjectCaches:
         """The user's caches have probably changed."""
         self._good_until.clear()
 
-    def prepare(self, words: str, shown: Collection[str]) -> CacheUse:
-        """`words` are the command and the names of the project's manifests. Call it with the folder's lock held."""
-        use = CacheUse()
-        needed = [cache for cache in self._real if re.search(cache.sign, words) or self._holds_shown(cache, shown)]
+    def prepare(self, command: str, manifests: Collection[str], shown: Collection[str]) -> CacheUse:
+        """`manifests` are the project's files that are named in `MANIFESTS`. Call it with the folder's lock held."""
+        use, words = CacheUse(), "\n".join([command, *set(map(os.path.basename, manifests))])
+        needed = [cache for cache in self._real if re.search(cache.sign, words)]
         for top, ours in self._ours.items():
             inside = [cache for cache in needed if is_below(self._real[cache], [top])]
             named = [cache for cache in inside if cache.variable and top not in self.mounted]
@@ -148,23 +156,31 @@ class ProjectCaches:
                 use.writable[ours if named else top] = ours
                 use.variables |= {each.variable: os.path.join(*self._in_ours(self._real[each])) for each in named}
                 use.lent += (part for cache in inside if cache.loan for part in self._lend(cache, cache.loan))
+        if _UV in needed and self._real[_UV] in use.lent:
+            self._wheels.lend(command, manifests)
         mounted = use.writable.keys() & self.mounted.keys()
         loans = [self._real[cache] for cache in needed if cache.loan]
         for path in shown:  # Such as the browsers that Playwright has installed in ~/.cache.
-            if is_below(path, mounted) and path not in mounted and not overlap([path], loans):
+            if is_below(path, mounted) and path not in mounted and not any(is_below(loan, [path]) for loan in loans):
                 lending.link(*self._in_ours(path), USERS_OWN + path)
         if self._real.get(_CRATES) in mounted:  # Two cargos must not unpack the same crate at once.
             locks = (os.path.join(os.path.dirname(self._real[_CRATES]), name) for name in _CARGO_LOCKS)
             use.writable |= {
                 path: self._file(path) for path in locks if os.path.exists(path) or not is_below(path, shown)
             }
+        if _RUFF in self._real and is_below(self._real[_RUFF], mounted):
+            use.variables[_RUFF.variable] = self.spelled[_RUFF]
         if self._real.get(_PNPM_STORE) in mounted:
             use.pnpm_store = self.spelled[_PNPM_STORE]
         return use
 
-    def _holds_shown(self, cache: _Cache, shown: Collection[str]) -> bool:
-        """As when uv's cache has a folder that is on PATH."""
-        return bool(cache.loan) and any(path.startswith(f"{self._real[cache]}/") for path in shown)
+    def _detour_to(self, theirs: str) -> str:
+        return USERS_OWN if is_below(theirs, self.mounted) else ""
+
+    @cached_property
+    def _wheels(self) -> UnpackedWheels:
+        theirs = self._real[_UV]
+        return UnpackedWheels(theirs, *self._in_ours(theirs), self.folder / HELD / "wheels", self._detour_to(theirs))
 
     def _file(self, like: str) -> str:
         (path := self.folder / os.path.basename(like)).touch()
@@ -176,8 +192,7 @@ class ProjectCaches:
             return []
         if cache not in self._lendings:
             note = self.folder / HELD / f"{_short_name(theirs)}.json"
-            detour = USERS_OWN if is_below(theirs, self.mounted) else ""
-            self._lendings[cache] = Lending(theirs, loan, *self._in_ours(theirs), note, detour)
+            self._lendings[cache] = Lending(theirs, loan, *self._in_ours(theirs), note, self._detour_to(theirs))
         if began >= self._good_until.get(cache, 0):
             if not self._lendings[cache].is_up_to_date():
                 self._lendings[cache].bring_up_to_date()
@@ -195,8 +210,18 @@ def _can_be_mounted_on(folder: str, shown: Collection[str]) -> bool:
     if not is_below(folder, shown):
         return True
     with suppress(OSError):
-        os.makedirs(folder, exist_ok=True)
+        os.makedirs(folder)
+        Path(folder, "CACHEDIR.TAG").write_text(_TAG)  # A tool marks only a folder that it has made itself.
     return os.path.isdir(folder)
+
+
+def _cargos_target(root: str, env: Mapping[str, str]) -> str:
+    """Where cargo builds, if that may be outside the root."""
+    if named := env.get(_TARGET.variable, ""):
+        return named if os.path.isabs(named) else ""
+    tops = [repository.top] if (repository := repository_of(root)) else []
+    folders = (folder for folder in (root, *parents(root)) if is_below(folder, tops))
+    return next((f"{each}/target" for each in folders if "[workspace" in small_text(f"{each}/Cargo.toml")), "")
 
 
 def _place(cache: _Cache, env: Mapping[str, str], home: str) -> str:

@@ -44,8 +44,8 @@ def parts_of(theirs: str, loan: Loan) -> list[str]:
 
 
 @contextmanager
-def _folder(top: str, names: list[str]) -> Iterator[int]:
-    """It is made if need be."""
+def opened_folder(top: str, names: list[str]) -> Iterator[int]:
+    """It is made if need be, and no link on the way is followed."""
     folder = os.open(top, FOLDER_FLAGS)
     try:
         for name in filter(None, names):
@@ -61,7 +61,7 @@ def _folder(top: str, names: list[str]) -> Iterator[int]:
 def link(top: str, rest: str, target: str) -> None:
     """Make the path `rest` in `top` a link, whatever it is now."""
     *names, name = rest.split("/")
-    with suppress(OSError), _folder(top, names) as folder:
+    with suppress(OSError), opened_folder(top, names) as folder:
         _link(folder, name, target)
 
 
@@ -125,7 +125,7 @@ class Lending:
     def bring_up_to_date(self) -> None:
         gone, listings = {path: list[os.DirEntry[str]]() for path in self._times}, self._list()
         for path, entries in (gone | listings).items():
-            with suppress(OSError), _folder(self._top, [*self._names, *path.split("/")]) as folder:
+            with suppress(OSError), opened_folder(self._top, [*self._names, *path.split("/")]) as folder:
                 self._fill(folder, path, entries)
         link(self._top, "/".join([*self._names, _MARK]), ".")
         write_atomically(self._note, json.dumps(self._times).encode())

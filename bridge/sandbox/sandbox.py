@@ -330,8 +330,7 @@ class Sandbox:
         ]
 
     def _caches_for(self, command: str, shown: list[str], copies: dict[str, str]) -> CacheUse:
-        manifests = {os.path.basename(path) for path in self.survey.paths("sought")}
-        use = self.caches.prepare("\n".join([command, *manifests]), [*shown, self.scratch])
+        use = self.caches.prepare(command, self.survey.paths("sought"), [*shown, self.scratch])
         if use.pnpm_store:  # pnpm would take a store that it can link from, and the user's pnpm would then refuse.
             use.variables["pnpm_config_store_dir"] = use.pnpm_store
             file, line = self.caches.pnpm_settings, f"store-dir={use.pnpm_store}\n"
