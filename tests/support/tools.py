@@ -19,6 +19,7 @@ LIBRARY = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.
 RPI_VERSION = "0.16.0"
 RPI = CACHE / f"rpi-cli-{RPI_VERSION}" / "bin" / f"rpi{EXE}"
 RUST_BRIDGE = CACHE / "rpi-acp-0.2.7" / "bin" / f"rpi-acp-bridge{EXE}"
+PRE_COMMIT = CACHE / "pre-commit-4.7.0" / "bin" / f"pre-commit{EXE}"
 UV = CACHE / "uv-0.13.8" / "bin" / f"uv{EXE}"
 FUSE = CACHE / "mfusepy-3.2.0"
 EXTENSIONS = {"rpi-ask-user": "0.1.8", "rpi-permission-gate": "0.1.2", "rpi-todo": "0.3.1", "rpi-plan-mode": "0.2.1"}
@@ -28,10 +29,11 @@ NPM = {
     "js-tiktoken": "1.0.21",
     "pi-acp": "0.0.34",
     "pnpm": "10.34.9",
+    "tsx": "4.23.18",
     "@modelcontextprotocol/server-everything": "2026.8.31",
     "@modelcontextprotocol/server-filesystem": "2026.8.31",
 }
-_DEBIAN = {"ip": "iproute2", "mvn": "maven", "curl": "curl", "fusermount3": "fuse3"}
+_DEBIAN = {"ip": "iproute2", "mvn": "maven", "curl": "curl", "fusermount3": "fuse3", "git-lfs": "git-lfs"}
 SBIN_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
 
 
@@ -132,6 +134,15 @@ def _install_from_pypi(folder):
         run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, requirement)
 
 
+def _install_pre_commit():
+    if not PRE_COMMIT.exists():
+        folder = PRE_COMMIT.parents[1]
+        requirement = "==".join(folder.name.rsplit("-", 1))
+        print(f"Installing {requirement}", flush=True)
+        run(sys.executable, "-m", "venv", "--clear", folder)
+        run(folder / "bin" / "python", "-m", "pip", "install", "--quiet", requirement)
+
+
 def install(group):
     """`rpi` is rpi alone, `smoke` adds ACP's schema, and `test` and `bench` are everything."""
     _install_program(RPI, LTO="off", OPT_LEVEL="1", CODEGEN_UNITS="16")
@@ -143,9 +154,10 @@ def install(group):
             _install_extension(name)
         for name in NPM:
             install_npm(name)
-        if sys.platform == "linux":  # For the tests of the sandbox's network, and for a disk that ignores case.
+        if sys.platform == "linux":  # For the tests of the sandbox, and for a disk that ignores case.
             _install_from_pypi(UV.parents[1])
             _install_from_pypi(FUSE)
+            _install_pre_commit()
             if missing := [
                 package for program, package in _DEBIAN.items() if not shutil.which(program, path=SBIN_PATH)
             ]:
