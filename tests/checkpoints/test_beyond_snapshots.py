@@ -35,7 +35,7 @@ def fill(folder, files, size=1):
     [
         "echo new > build/x",
         "rm -r build src/a.log",
-        "grep -rl build . | xargs sed -i.old s/build/made/",
+        pytest.param("grep -rl build . | xargs sed -i.old s/build/made/", marks=pytest.mark.not_on_wine("no sed")),
         "tr a-z A-Z < build/x > converted; rm build/x",
         "mv build out",
         "echo src >> .gitignore; rm src/kept",

@@ -6,11 +6,14 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 import zipfile
 from functools import partial
 
 import anyio
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from bridge import run_acp
 from bridge.host.tasks import background
@@ -108,7 +111,13 @@ def test_the_release_archive_and_its_registry_entry(tmp_path):
     with tarfile.open(archive) as tar:
         assert tar.getnames() == ["LICENSE", "README.md", "THIRD-PARTY-NOTICES.txt", "rpi-acp-bridge"]
         notices = tar.extractfile("THIRD-PARTY-NOTICES.txt").read().decode()
-    assert all(f"\n{name} " in notices for name in ("Python", "msgspec", "mcp", "pillow", "serde_json", "pyinstaller"))
+    project = tomllib.loads((tools.ROOT / "pyproject.toml").read_text())["project"]
+    wanted = (
+        each.name for each in map(Requirement, project["dependencies"]) if not each.marker or each.marker.evaluate()
+    )
+    texts = dict(re.findall(r"(?ms)^={80}\n([^\n ]+) [^\n]*\n(.*?)(?=^={80}\n[^\n]+ \(|\Z)", notices))
+    licensed = {canonicalize_name(name) for name, text in texts.items() if text.strip()}
+    assert {canonicalize_name(name) for name in (*wanted, "Python", "serde_json", "pyinstaller")} - licensed == set()
 
     entry = json.loads((tmp_path / "registry" / "rpi-acp-bridge" / "agent.json").read_text())
     assert {"id", "name", "version", "description", "license_url", "distribution"} <= entry.keys()

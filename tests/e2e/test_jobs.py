@@ -8,8 +8,6 @@ from tests.support.model import HttpError, Reply, bash, call
 from tests.support.processes import running_with
 from tests.support.turns import results
 
-pytestmark = pytest.mark.posix
-
 STEPS = [{"content": "Parse it", "status": "completed"}, {"content": "Test it", "status": "in_progress"}]
 
 

@@ -1,5 +1,9 @@
 """`web_fetch` goes by the rules for hosts. tests/network has the fetching itself."""
 
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
 import pytest
 
 from bridge.tools.web_fetch import PAGE_CHARS
@@ -59,3 +63,13 @@ def test_a_long_text_comes_in_pages_and_is_fetched_once(online, model, internet)
 @pytest.mark.parametrize("url", ["file:///etc/passwd", "example.test", "https://name:word@example.test", ""])
 def test_what_is_no_plain_web_address_is_refused_unasked(thread, model, url):
     assert outcome(thread, model, call("web_fetch", url=url)) == "refused"
+
+
+def test_a_page_of_this_machine_is_fetched_on_every_system(thread, model, home):
+    folder = write(home.root / "site" / "page.html", "<meta charset=utf-8><h1>Título</h1><p>Some <b>text</b>").parent
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        page = call("web_fetch", url=f"http://localhost:{server.server_port}/page.html")
+        assert outcome(thread, model, page, "allow_once") == "asks"
+        server.shutdown()
+    assert model.heard("tool")[-1].endswith("# Título\n\nSome **text**")

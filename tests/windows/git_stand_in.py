@@ -36,6 +36,12 @@ def main():
         del words[:2]
     if words[0] in ("config", "ls-files"):
         return
+    if words == ["rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir"]:
+        if not (top := next((each for each in (Path.cwd(), *Path.cwd().parents) if (each / ".git").is_dir()), None)):
+            print("fatal: not a git repository (or any of the parent directories): .git", file=sys.stderr)
+            sys.exit(128)
+        sys.stdout.buffer.write(os.fsencode(f"{top}\n{top}/.git\n{top}/.git\n".replace(os.sep, "/")))
+        return
     if words != ["check-ignore", "--no-index", "--stdin", "-z"]:
         print("This stand-in for git does not know that command.", file=sys.stderr)
         sys.exit(128)
