@@ -70,7 +70,8 @@ def test_diffs_are_bounded_and_add_up_over_the_thread(agent):
 def test_a_rewrite_within_one_tick_of_the_clock_is_seen(agent, monkeypatch):
     monkeypatch.setattr(scanner, "stamp", lambda status: 1)
     agent.shell("echo 1 > a")
-    monkeypatch.setattr(state.time, "time_ns", lambda now=(agent.project / "a").stat().st_mtime_ns: now)
+    written = (agent.project / "a").stat().st_mtime_ns
+    monkeypatch.setattr(state.time, "time_ns", lambda: written)
     assert names(agent.do("echo 2 > a").files) == ["a"]
 
 
