@@ -41,6 +41,7 @@ class Seatbelt:
         self._folder = folder
 
     def wrap(self, launch: Launch, view: View, cleanup: ExitStack, opened: set[str]) -> Launch:
+        opened.update(view.secret_files, view.secret_folders)  # Any of them may be, and we would not know.
         make_private_folder(Path(self._folder))
         own = os.path.realpath(cleanup.enter_context(TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True)))
         profile, paths = profile_for(view, _DATA_IN_THEM, [own])

@@ -39,6 +39,7 @@ def test_an_added_folder_is_edited_unasked_in_every_thread_until_it_is_removed(s
 
 
 @pytest.mark.posix
+@pytest.mark.each_sandbox
 def test_commands_there_are_confined_guarded_and_taken_back_and_jobs_go_on(auto, model, other):
     printed(auto, model, bash("sleep 60", background=True))
     say(auto, f"/add-dir '{other}'")

@@ -116,6 +116,7 @@ def test_what_the_user_has_downloaded_needs_no_network(internet, online, confine
     home.in_terminal(f"set -e; {afterwards}")
 
 
+@pytest.mark.each_sandbox
 def test_uv_goes_on_after_the_user_has_emptied_their_cache(internet, online, confined, home):
     download, build, _ = uv(internet, home.project)
     online(download)
@@ -124,6 +125,7 @@ def test_uv_goes_on_after_the_user_has_emptied_their_cache(internet, online, con
     assert "installed" in confined(build)
 
 
+@pytest.mark.each_sandbox
 def test_a_new_thread_compiles_nothing_again(confined, home):
     write(home.project / "go.mod", "module app\n")
     write(home.project / "app.go", "package app\n")
@@ -139,6 +141,7 @@ def test_another_project_has_other_caches(start, model, confined, home):
     assert printed(start("--start-mode", "auto").open(cwd=str(other)), model, "sh run.sh") == "(no output)"
 
 
+@pytest.mark.each_sandbox
 def test_cargo_install_does_not_seem_to_succeed(start, model, home):
     write(home.project / "Cargo.toml", '[package]\nname = "app"\nversion = "1.0.0"\nedition = "2021"\n')
     write(home.project / "src/main.rs", "fn main() {}")

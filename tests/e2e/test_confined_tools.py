@@ -13,7 +13,7 @@ from tests.support.approvals import outcome, printed
 from tests.support.home import write
 from tests.support.model import call
 
-pytestmark = pytest.mark.linux
+pytestmark = [pytest.mark.each_sandbox, pytest.mark.linux]
 
 GIT = "git -c user.name=Test -c user.email=test@example.com"
 COMMIT = f"git init -q; git add -A; {GIT} commit -qm one"
@@ -71,11 +71,13 @@ def test_tsx(same, home):
     assert same("tsx a.ts") == "typed\n"
 
 
+@pytest.mark.linux  # Its socket lies in /tmp there.
 def test_a_jvm_attaches_to_itself(same, home):
     write(home.project / "Attach.java", ATTACH)
     assert same("java -Djdk.attach.allowAttachSelf -Dword=attached Attach.java") == "attached\n"
 
 
+@pytest.mark.linux  # Seatbelt allows sockets only in $TMPDIR.
 def test_a_jobs_socket_serves_later_commands_and_the_users_does_not(start, model, home, monkeypatch):
     serve = "import socket as s; a = s.socket(s.AF_UNIX); a.bind('ours'); a.listen(); a.accept()[0].send(b'served')"
     connect = "import socket as s, sys; a = s.socket(s.AF_UNIX); a.connect(sys.argv[1]); print(a.recv(9))"
@@ -136,7 +138,9 @@ def test_npm_keeps_the_users_registry_without_its_token(same, start, model, home
     ],
     ids=["ruff", "node", "cargo"],
 )
-def test_a_package_of_a_monorepo(same, home, files, command, expected):
+def test_a_package_of_a_monorepo(same, home, files, command, expected, on_seatbelt):
+    if on_seatbelt and "cargo" in command:  # With no mounts, it builds in a folder of ours.
+        command = "cargo run -q"
     fill(home.project, files)
     home.in_terminal("git init -q")
     assert expected in same(command, "app")
@@ -173,6 +177,7 @@ def test_read_opens_what_cat_opens(start, model, home, mode):
         assert printed(thread, model, call("read", path=path)) == printed(thread, model, f"cat {path}")
 
 
+@pytest.mark.linux  # Seatbelt cannot show a script without its token.
 def test_the_files_that_the_prefix_reads(start, model, home):
     profile = 'export GREETING=hello API_TOKEN=hush\n. "$HOME/more.sh"\n'
     fill(home.root / "home", {".profile": profile, "more.sh": 'export PATH="$HOME/mine:$PATH"'})

@@ -1,12 +1,14 @@
 """Which secret files a confined program reads, what the user is asked, and what the model gets."""
 
+import re
+
 import pytest
 
 from tests.support.approvals import answer_about_secrets, outcome, printed
 from tests.support.home import write
 from tests.support.model import call, edit
 
-pytestmark = pytest.mark.linux
+pytestmark = [pytest.mark.posix, pytest.mark.each_sandbox]
 
 COMMIT = "git init -q; git add -A; git -c user.name=Test -c user.email=test@example.com commit -qm one"
 PASSWORD = "correct-horse-battery"
@@ -27,6 +29,15 @@ def database(thread, model):
     return printed(thread, model, "npm start --silent | tail -1")
 
 
+def went_without(heard):
+    """Node finds a stand-in on Linux, and no file on macOS."""
+    return heard.startswith(("sqlite\n", "node: .env: not found"))
+
+
+def is_named(heard, file):
+    return bool(re.search(rf"\[(It opened|The sandbox hides) .*'{file}'", heard))
+
+
 def test_a_yes_holds_for_the_project_until_it_is_taken_back(start, auto, model):
     question = answer_about_secrets(auto, model, "allow_always")
     assert "`.env`" in question
@@ -41,17 +52,17 @@ def test_a_yes_holds_for_the_project_until_it_is_taken_back(start, auto, model):
     answer_about_secrets(later, model, "reject_once")
 
 
-def test_a_no_is_remembered_and_the_result_names_the_file(start, auto, model):
+def test_a_no_is_remembered_and_the_result_names_the_file(start, auto, model, on_seatbelt):
     answer_about_secrets(auto, model, "reject_always")
     heard = database(start("--start-mode", "auto").open(), model)
-    assert heard.startswith("sqlite\n")
-    assert "It opened '.env'" in heard
-    assert printed(auto, model, "node app.js") == "sqlite\n"
+    assert went_without(heard)
+    assert is_named(heard, ".env")
+    assert on_seatbelt or printed(auto, model, "node app.js") == "sqlite\n"
 
 
 def test_not_in_this_thread_asks_again_only_in_the_next(start, auto, model):
     answer_about_secrets(auto, model, "reject_once")
-    assert "It opened '.env'" in database(auto, model)
+    assert is_named(database(auto, model), ".env")
     answer_about_secrets(start("--start-mode", "auto").open(), model, "reject_once")
 
 
@@ -61,14 +72,14 @@ def test_a_yes_covers_no_search_no_plan_mode_and_no_change(auto, model, home):
     assert outcome(auto, model, "cat .env") == outcome(auto, model, call("read", path=".env")) == "asks"
     assert "keeps '.env' from being changed" in printed(auto, model, "sh -c 'echo > .env' 2>&1 | tail")
     auto.set("mode", "plan")
-    assert database(auto, model).startswith("sqlite\n")
+    assert went_without(database(auto, model))
     assert PASSWORD in (home.project / ".env").read_text()
 
 
 def test_a_later_file_is_asked_about_once_a_program_has_missed_it(auto, model, home):
     answer_about_secrets(auto, model, "allow_always")
     write(home.project / ".env.local", "DATABASE=mysql")
-    assert "It opened '.env.local'" in printed(auto, model, "sh -c 'node --env-file=.env.local app.js'")
+    assert is_named(printed(auto, model, "sh -c 'node --env-file=.env.local app.js'"), ".env.local")
     assert "`.env.local`" in answer_about_secrets(auto, model, "allow_always")
     assert printed(auto, model, "sh -c 'node --env-file=.env.local app.js'") == "mysql\n"
 
@@ -98,13 +109,13 @@ def test_a_committed_secret_is_read_unasked_until_it_is_changed(auto, model, hom
     assert "postgres" not in printed(auto, model, "grep -r DATABASE= . --include=.env")
     write(home.project / ".env", "DATABASE=hush")
     answer_about_secrets(auto, model, "reject_always")
-    assert database(auto, model).startswith("sqlite\n")
+    assert went_without(database(auto, model))
 
 
 def test_a_copy_of_a_hidden_file_is_reported(auto, model, home):
     write(home.project / "api/.env", "KEY=hush")
     answer_about_secrets(auto, model, "reject_always")
-    assert "It opened 'api/.env'" in printed(auto, model, "cp -r api server")
+    assert is_named(printed(auto, model, "cp -r api server"), "api/.env")
 
 
 @pytest.mark.parametrize(("answer", "ending"), [("allow_always", "confined"), ("reject_always", "asks")])

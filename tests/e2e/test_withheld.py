@@ -8,7 +8,7 @@ from tests.support.approvals import outcome, printed
 from tests.support.home import write
 from tests.support.model import bash
 
-pytestmark = pytest.mark.linux
+pytestmark = [pytest.mark.posix, pytest.mark.each_sandbox]
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def test_the_limits_are_in_the_standing_note_and_not_in_an_ordinary_failure(auto
         assert words in model.heard("system")[-1]
 
 
-def test_a_refusal_gets_one_line_although_the_command_ends_in_tail(auto, model, home):
+def test_a_refusal_gets_one_line_although_the_command_ends_in_tail(auto, model, home, on_seatbelt):
     write(home.root / "home/data.csv", "")
     write(home.project / ".vscode/settings.json", "{}")
     for command, words in {
@@ -34,7 +34,7 @@ def test_a_refusal_gets_one_line_although_the_command_ends_in_tail(auto, model, 
         "rm .vscode/settings.json": "keeps '.vscode' from being changed",
         "cat ~/data.csv": "data.csv' exists, but the sandbox does not show it",
         "echo ${API_TOKEN:?}": "The user has set API_TOKEN",
-        "touch a; ln a $TMPDIR/a": "separate mounts",
+        **({} if on_seatbelt else {"touch a; ln a $TMPDIR/a": "separate mounts"}),
     }.items():
         write(home.project / "build.sh", command)
         heard = printed(auto, model, "sh build.sh 2>&1 | tail -3")
