@@ -12,7 +12,7 @@ LOOPBACKS = ("127.0.0.1", "::1")
 
 # Resolvers read a name that ends in a number, such as 127.1 or 0x7f000001, as an address.
 _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*(?!(?:\d+|0x[0-9a-f]*)\Z)[a-z0-9_][a-z0-9_-]{0,62}")
-_AUTHORITY = re.compile(r"(?:\[([^\]]*:[^\]]*)\]|([^:]*))(?::([0-9]{1,5}))?")
+_AUTHORITY = re.compile(r"(?:\[([^\]:]*+:[^\]]*+)\]|([^:]*))(?::([0-9]{1,5}))?")
 _MAX_NAME = 253
 # Two clouds serve a machine's credentials on an address that is not link-local, as the others' is.
 _NEVER = [ip_network(each) for each in ("0.0.0.0/8", "::/96", "100.100.100.200", "fd00:ec2::254")]

@@ -1,9 +1,10 @@
-"""What release 1.0.0 (commit b278b1e) stored, and the commands that its manual gave.
+"""What releases 1.0.0 (commit b278b1e) and 1.1.0 (2e181d1) stored, and the commands that their manuals gave.
 
-`tests/stored/1.0.0` was written by that release on real rpi. Only its project's path was changed, to /app.
+Each folder of `tests/stored` was written by that release on real rpi. Only its project's path was changed, to /app.
 """
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -13,22 +14,66 @@ from tests.support import tools
 from tests.support.editor import ASK, ZED, choose, shown_text
 from tests.support.home import write
 from tests.support.model import bash
+from tests.support.undoing import say
 
-STORED = tools.ROOT / "tests" / "stored" / "1.0.0"
+
+def restore(home, release, places):
+    """`places` says where each of its files and folders goes, in `acp` or below SESSION."""
+    stored, project = tools.ROOT / "tests" / "stored" / release, json.dumps(str(home.project))[:-1].encode()
+    session_id = json.loads((stored / "transcript.jsonl").read_bytes().partition(b"\n")[0])["id"]
+    transcript = f"SESSION/{folder_name(str(home.project))}/2027-01-02T11-39-19-862Z_{session_id}.jsonl"
+    for name, place in (places | {"transcript.jsonl": transcript, "permissions.json": "permissions.json"}).items():
+        target = home.agent / "acp" / place.replace("SESSION", f"sessions/{session_id}")
+        for file in filter(Path.is_file, (stored / name, *(stored / name).rglob("*"))):
+            write(target / file.relative_to(stored / name), file.read_bytes().replace(b'"/app', project))
+    return SimpleNamespace(id=session_id)
 
 
 @pytest.fixture
 def old(home):
-    def stored(name):
-        return (STORED / name).read_text(encoding="utf-8").replace('"/app', json.dumps(str(home.project))[:-1])
+    return restore(home, "1.0.0", {"record.json": "SESSION/record.json"})
 
-    transcript = stored("transcript.jsonl")
-    session_id = json.loads(transcript.partition("\n")[0])["id"]
-    folder = home.sessions / session_id
-    write(folder / folder_name(str(home.project)) / f"2027-01-02T11-39-19-862Z_{session_id}.jsonl", transcript)
-    write(folder / "record.json", stored("record.json"))
-    write(home.agent / "acp" / "permissions.json", stored("permissions.json"))
-    return SimpleNamespace(id=session_id)
+
+@pytest.fixture
+def old_with_checkpoints(home):
+    for name, text in {"greet.sh": "echo Hello\n", "out": "Hello\n"}.items():
+        write(home.project / name, text).chmod(0o644)
+    return restore(home, "1.1.0", {"session": "SESSION", "checkpoints": "checkpoints"})
+
+
+@pytest.mark.posix
+def test_a_thread_with_checkpoints_opens_whole_and_is_redone_and_rewound(start, home, old_with_checkpoints):
+    thread = start().load(old_with_checkpoints)
+    assert (thread.options["mode"]["currentValue"], thread.user_text) == ("auto", "Fix the typo")
+    diffs = [each for call in thread.tool_calls for each in call["content"] if each["type"] == "diff"]
+    assert [(each["oldText"], each["newText"]) for each in diffs] == [
+        ("echo Helo\n", "echo Hello\n"),
+        ("keep me\n", ""),
+        (None, "Hello\n"),
+    ]
+    assert "greet.sh" in say(thread, "/diff")
+    say(thread, "/redo")
+    assert (home.project / "new").read_text() == "你好\n"
+    say(thread, "/rewind 1")
+    assert {file.name: file.read_text() for file in home.project.iterdir()} == {
+        "greet.sh": "echo Helo\n",
+        "notes": "keep me\n",
+    }
+
+
+@pytest.mark.posix
+def test_the_later_kinds_of_rule_mean_what_they_did(start, home, old_with_checkpoints):
+    home.in_terminal("git init -q")
+    thread = start().load(old_with_checkpoints)
+    for command, verdict in (
+        ("git fetch", "Runs without asking, unconfined"),
+        ("make test", "Runs without asking, in the sandbox"),
+        ("git push", "Is refused"),
+    ):
+        assert verdict in say(thread, f"/permissions check {command}")
+    thread.set("mode", "ask")
+    assert "Runs without asking" in say(thread, "/permissions check make test")
+    assert "Asks" in say(thread, "/permissions check psql -l")
 
 
 @pytest.mark.parametrize("forked", [False, True])
@@ -96,6 +141,7 @@ def test_its_command_lines_still_work(run, home):
         "install-zed --settings FILE --command bridge --bypass --model fake/m1 -- --offline",
         "doctor --settings FILE",
         "uninstall-zed --settings FILE",
+        "--install-zed --settings FILE --dry-run --start-mode auto",
         "--setup --provider fake",
         "--permission-gate --ask hello --trace --thinking low --no-skills",
     ):

@@ -1,7 +1,10 @@
 """Hosts, DNS packets, proxy requests, proxy settings and HTML. Nothing here opens a socket."""
 
+import random
 import re
 import struct
+import subprocess
+import sys
 from contextlib import suppress
 
 import anyio
@@ -10,11 +13,20 @@ from anyio.abc import ByteStream
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.network.destinations import Destination, as_address, is_forbidden, normal_host, parse_destination
+from bridge.network.destinations import (
+    Destination,
+    as_address,
+    is_forbidden,
+    named_destination,
+    normal_host,
+    parse_destination,
+)
 from bridge.network.dns import Query
 from bridge.network.html import as_markdown
 from bridge.network.proxy import ProxyRequest
 from bridge.network.user_proxy import ProxySettings
+from bridge.worksite import own_ports
+from tests.support.tools import ROOT
 
 
 def joined(*pieces):
@@ -180,3 +192,33 @@ def test_a_proxys_password_is_never_shown(rest, more):
 def test_any_html_is_converted_or_refused(text):
     with suppress(ValueError):
         assert as_markdown(f"<h1>first</h1>{text}").startswith("# first")
+
+
+def read_long_inputs(seed):
+    """Each is a few pieces, repeated up to the most that can reach its parser."""
+    chance = random.Random(seed)
+
+    def repeated(size, *pieces):
+        unit = "".join(chance.choices(pieces, k=chance.randint(1, 4)))
+        return chance.choice(pieces) + unit * (size // len(unit)) + chance.choice(pieces)
+
+    for _ in range(60):
+        name = repeated(200_000, "a", "1", ".", ":", "[", "]", "ü", "xn--", "-", "@", "/", "://", "0x", "%")
+        for parse in (parse_destination, named_destination, lambda text: own_ports.of_proxies({"all_proxy": text})):
+            with suppress(ValueError):
+                parse(name)
+        with suppress(ValueError):
+            Query(query([])[:12] + repeated(500, "\1", "a", "\xc0", "\x0c", "?", "\0").encode("latin-1")).reply(None)
+        head = repeated(200_000, "GET http://a.test", "CONNECT ", "/", " ", "\r\n", "\r\n ", "A: b", ":", " HTTP/1.1")
+        anyio.run(ProxyRequest(Client(head.encode(), chance.choice([500, 65_536]))).read)
+    for _ in range(12):
+        page = repeated(40_000, *"<p> <li> <ul> <table> <td colspan=999> <tr> <b> </p> <!-- <a < & word <br>".split())
+        with suppress(ValueError):
+            as_markdown(page)
+
+
+@pytest.mark.linux
+def test_no_input_takes_much_memory_or_processor_time():
+    caps = "import resource as r; r.setrlimit(r.RLIMIT_AS, (1 << 30,) * 2); r.setrlimit(r.RLIMIT_CPU, (40, 40))"
+    program = f"{caps}; from tests.network.test_parsers import read_long_inputs; read_long_inputs(0)"
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
