@@ -1,6 +1,7 @@
 """`task soak`: many sessions at once, with random cancels, closes, reloads, hand-overs, undos and killed children.
 
-Half of the sessions are in `auto`, so their commands are confined. Each has a project of its own.
+Half of the sessions are in `auto`, so their commands are confined. Each has a repository of its own. Some turns reach
+a host, start a server or a sub-agent, or commit.
 """
 
 import random
@@ -12,13 +13,16 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 
 from tests.support import tools
 from tests.support.editor import ZED, Editor, Failure, Thread, eventually
 from tests.support.home import Home, write
+from tests.support.internet import Internet
 from tests.support.model import Model, call, text_of
+from tests.support.packages import URL
 from tests.support.processes import alive, descendants, rpis, started_in
 
 SESSIONS, ROUNDS, TURNS_A_ROUND = 50, 12, 5
@@ -27,19 +31,28 @@ DISTURBANCES = {"none": 48, "cancel": 18, "close": 7, "reload": 7, "kill": 6, "h
 # sessions are replaced by new ones this often, and memory is compared only between rounds with histories of one length.
 ROUNDS_A_SESSION = 2
 MAX_GROWTH_BYTES = 6e6  # In the second half. In the first, each thread's heap is still finding its size.
+SUB_TASK, FETCH = "Fetch the word", f"curl -fsS {URL}/word"
+MORE_WORK = {  # By the last digit of the turn's number.
+    "1": [call("bash", command=FETCH)],
+    "3": [
+        call("bash", command="perl -MIO::Socket -e '$s = IO::Socket::INET->new(Listen => 1); sleep'", background=True)
+    ],
+    "5": [call("agent", description="Fetch", prompt=SUB_TASK)],
+    "7": [call("bash", command="git commit -q --allow-empty -m Work")],
+}
 
 
 def reply(request):
-    tag = text_of([message for message in request["messages"] if message["role"] == "user"][-1])
-    tag = re.findall(r"<\d+-\d+>$", tag)[0]  # Our notes to the model may lead it.
+    prompts = [text_of(message) for message in request["messages"] if message["role"] == "user"]
+    if SUB_TASK in prompts[0]:
+        return "report" if request["messages"][-1]["role"] == "tool" else call("bash", command=FETCH)
+    tag = re.findall(r"<\d+-\d+>", "".join(prompts))[-1]  # Our notes to the model may come before or after it.
     words = [f"{tag} " * 20, lambda: time.sleep(0.02), tag]
-    if request["messages"][-1]["role"] == "tool":
+    if tag not in text_of(request["messages"][-1]) or request["messages"][-1]["role"] == "tool":
         return words
     name = tag.strip("<>")
     calls = [call("bash", command=f"echo '{tag}' | tee {name}.log"), call("write", path=name, content=tag)]
-    if name.endswith("3"):
-        calls.append(call("bash", command="sleep 600", background=True))
-    return [*words, *calls]
+    return [*words, *calls, *MORE_WORK.get(name[-1], ())]
 
 
 def disturb(thread, disturbance):
@@ -91,9 +104,16 @@ def main(seed):
     model.fallback = reply
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(SESSIONS) as pool:
         home = Home(Path(folder), model.url, tools.need(tools.RPI))
-        editor, other_editor = (Editor(tools.bridge_command(), home).initialize(ZED) for _ in range(2))
+        internet = Internet(home.root / "internet")
+        internet.carry(urlsplit(model.url).port)
+        write(internet.folder / "word", "word")
+        write(home.home / ".gitconfig", "[user]\nname = A\nemail = a@example.com")
+        command = internet.command(*tools.bridge_command())
+        editor, other_editor = (Editor(command, home, internet.trust).initialize(ZED) for _ in range(2))
         python = psutil.Process(editor.process.pid).children()[0]
         projects = [write(home.project / str(number) / "README", "").parent for number in range(SESSIONS)]
+        for project in projects:
+            home.in_terminal("git init -q && git add . && git commit -qm First", project)
         ids = {}
 
         def renew(number):
@@ -130,6 +150,9 @@ def main(seed):
             other_editor.close()
         assert "Traceback" not in editor.log + other_editor.log, editor.log + other_editor.log
         eventually(lambda: not started_in(home), 5)
+        assert not list(home.project.glob("*/.git/**/*.lock"))
+        assert internet.requests
+        internet.close()
     print(*(f"{count:5} {outcome}" for outcome, count in sorted(outcomes.items())), sep="\n")
     assert len({sample[1:] for sample in samples}) == 1, "descriptors or processes grew"
     assert samples[-1][0] - samples[ROUNDS // 2 - 1][0] < MAX_GROWTH_BYTES, "memory grew"

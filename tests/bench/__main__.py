@@ -2,7 +2,18 @@
 
 import sys
 
-from tests.bench import approvals, confinement, features, goals, own_tools, snapshots, sub_agents
+from tests.bench import (
+    approvals,
+    confinement,
+    features,
+    goals,
+    network,
+    new_work,
+    own_tools,
+    sandbox_peers,
+    snapshots,
+    sub_agents,
+)
 
 MEASURES = {
     each.__name__: each
@@ -11,6 +22,7 @@ MEASURES = {
         *(own_tools.output, own_tools.safeguards, confinement.confinement, snapshots.snapshots, own_tools.sizes),
         *(features.listing, features.tools_and_pictures, features.mcp, features.methods),
         *(features.other_interfaces, features.terminal, sub_agents.sub_agents),
+        *(network.installs, new_work.new_work, sandbox_peers.sandbox_peers),
     )
 }
 

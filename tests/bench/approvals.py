@@ -77,9 +77,9 @@ class PlainDisk:
         return GitFacts(ROOT)
 
 
-def questions(commands, **setting):
-    """The commands of one project that ask, each with its ruling."""
-    rules, asked = [], []
+def rulings(commands, **setting):
+    """For the commands of one project, in their order."""
+    rules = []
     for command in commands:
         situation = Situation(
             rules=rules,
@@ -88,11 +88,8 @@ def questions(commands, **setting):
             environment={"HOME": "/home/user", "PATH": "/usr/bin", "TMPDIR": "/tmp"},
             **setting,
         )
-        ruling = decide(RunCommand(command), situation)
-        if ruling.verdict == "ask":
-            asked.append((command, ruling))
-            rules += ruling.always_allow.rules if ruling.always_allow else ()
-    return asked
+        yield (ruling := decide(RunCommand(command), situation))
+        rules += ruling.always_allow.rules if ruling.always_allow else ()
 
 
 def read_projects(file, only=()):
@@ -110,8 +107,9 @@ def print_ask_rates(file, only=()):
     if not total:
         sys.exit(f"{file} holds no commands" + (" of those projects." if only else "."))
     for name, setting in SETTINGS.items():
-        asked = sum(len(questions(commands, **setting)) for commands in projects)
-        print(f"{name:28} {asked:5} of {total} ask ({asked / total:.1%})")
+        found = [ruling for commands in projects for ruling in rulings(commands, **setting)]
+        asked, left = sum(each.verdict == "ask" for each in found), sum(not each.access for each in found)
+        print(f"{name:28} of {total}, {asked} ask ({asked / total:.1%}) and {left} run unconfined ({left / total:.1%})")
 
 
 if __name__ == "__main__":

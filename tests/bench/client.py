@@ -51,6 +51,7 @@ class Client:
         self._rest = []
         self._answers = {}
         self.questions = 0
+        self.answer = None  # The id of the option to choose, in place of a plain yes.
         began = time.monotonic()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen([*command, *args], cwd=home.project, env=home.env | (env or {}), **pipes)
@@ -123,6 +124,8 @@ class Client:
             self._answers[frame["id"]] = frame
         elif frame["method"] == "session/request_permission":
             self.questions += 1
-            allow = next(each["optionId"] for each in frame["params"]["options"] if each["kind"] == "allow_once")
+            allow = self.answer or next(
+                each["optionId"] for each in frame["params"]["options"] if each["kind"].startswith("allow")
+            )
             result = {"outcome": {"outcome": "selected", "optionId": allow}}
             self._write(json.dumps({"jsonrpc": "2.0", "id": frame["id"], "result": result}))

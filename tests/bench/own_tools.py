@@ -38,7 +38,7 @@ def output():
         compare("A command's line of output reaches the editor", times["ours"], "Rust", times["Rust"], 50)
 
 
-def _fill(project, files):
+def fill(project, files):
     for number in range(files):
         write(project / str(number % 50) / str(number % 2000) / f"{number}.py", f"number = {number}\n" * 40)
     for name in (".git/config", ".env", ".vscode/settings.json"):
@@ -54,7 +54,7 @@ def safeguards():
 
     for files in (20, 20_000):
         with world() as (home, model):
-            _fill(home.project, files)
+            fill(home.project, files)
             with bridge("auto") as confined, bridge("bypass", RPI_ACP_NO_SANDBOX="1") as plain:
 
                 def timed(client, command):

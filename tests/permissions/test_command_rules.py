@@ -284,8 +284,8 @@ def test_the_bench_counts_what_an_always_allowing_user_is_asked(tmp_path, capsys
     (tmp_path / "commands").write_text("".join(f'{{"project": 1, "command": "{c}"}}\n' for c in commands))
     print_ask_rates(tmp_path / "commands")
     lines = capsys.readouterr().out.splitlines()
-    assert lines[0].endswith("1 of 4 ask (25.0%)")
-    assert lines[-1].endswith("2 of 4 ask (50.0%)")
+    assert lines[0].endswith("of 4, 1 ask (25.0%) and 1 run unconfined (25.0%)")
+    assert "of 4, 2 ask (50.0%)" in lines[-1]
 
 
 def allow_by_hand(project, arguments):

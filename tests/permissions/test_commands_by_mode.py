@@ -4,7 +4,7 @@ import pytest
 
 from bridge.permissions.by_hand import rules_for
 from bridge.permissions.ruling import Rule
-from tests.bench.approvals import SETTINGS, questions
+from tests.bench.approvals import SETTINGS, rulings
 from tests.permissions.project import how
 
 ASK = ("ask", None)  # It asks, and then runs unconfined.
@@ -123,7 +123,7 @@ def test_what_plainly_needs_to_leave_asks_at_once(project, command):
 @pytest.mark.posix
 def test_the_count_of_questions_can_judge_writing_commands():
     commands = ["cp a.txt b.txt", "find dist -name '*.map' -delete", "git push", "git push"]
-    assert [command for command, _ in questions(commands, **SETTINGS["auto"])] == commands[2:3]
+    assert [ruling.verdict for ruling in rulings(commands, **SETTINGS["auto"])] == ["allow", "allow", "ask", "allow"]
 
 
 @pytest.mark.parametrize("mode", ["ask", "auto", "plan"])

@@ -43,7 +43,7 @@ def _tar(files):
     with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:gz") as archive:
         for name, text in files.items():
             entry = tarfile.TarInfo(name)
-            entry.size = len(text)
+            entry.size = len(text.encode())
             archive.addfile(entry, io.BytesIO(text.encode()))
     return data.getvalue()
 
@@ -68,11 +68,26 @@ def git(internet, project, url=URL):
     return f"(cd first && {commit} && git push -q {remote} HEAD:main) && git clone -q {remote} && cat tiny/word"
 
 
+def publish_wheel(internet, name, files):
+    """Its folder's listing is the index."""
+    info = f"{name}-1.0.dist-info"
+    files = files | {f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n", f"{info}/RECORD": ""}
+    files[f"{info}/WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    write(internet.folder / "simple" / name / f"{name}-1.0-py3-none-any.whl", _zip(files))
+
+
+def publish_tarball(internet, name, files):
+    manifest = {"name": name, "version": "1.0.0"}
+    packed = _tar({"package/package.json": json.dumps(manifest), **files})
+    write(internet.folder / "npm" / f"{name}.tgz", packed)
+    version = manifest | {"dist": {"tarball": f"{URL}/npm/{name}.tgz", "shasum": hashlib.sha1(packed).hexdigest()}}
+    write(
+        internet.folder / "npm" / name, {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
+    )
+
+
 def _wheel(internet):
-    info = "tiny-1.0.dist-info"
-    files = {"tiny.py": "print('installed')", f"{info}/METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n"}
-    files |= {f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n", f"{info}/RECORD": ""}
-    write(internet.folder / "simple" / "tiny" / "tiny-1.0-py3-none-any.whl", _zip(files))  # Its listing is the index.
+    publish_wheel(internet, "tiny", {"tiny.py": "print('installed')"})
     return f"install --quiet --target lib --index-url {URL}/simple tiny && python3 lib/tiny.py"
 
 
@@ -85,14 +100,7 @@ def uv(internet, project):
 
 
 def npm(internet, project, program="npm --no-audit --no-update-notifier"):
-    manifest = {"name": "tiny", "version": "1.0.0"}
-    packed = _tar({"package/package.json": json.dumps(manifest), "package/index.js": "console.log('installed')"})
-    write(internet.folder / "npm" / "tiny-1.0.0.tgz", packed)
-    version = manifest | {"dist": {"tarball": f"{URL}/npm/tiny-1.0.0.tgz", "shasum": hashlib.sha1(packed).hexdigest()}}
-    write(
-        internet.folder / "npm" / "tiny",
-        {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}},
-    )
+    publish_tarball(internet, "tiny", {"package/index.js": "console.log('installed')"})
     write(project / "package.json", {"dependencies": {"tiny": "1"}})
     return f"{program} install --registry {URL}/npm/ && node -e \"require('tiny')\""
 

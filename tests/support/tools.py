@@ -33,12 +33,17 @@ NPM = {
     "@modelcontextprotocol/server-everything": "2026.8.31",
     "@modelcontextprotocol/server-filesystem": "2026.8.31",
 }
+SANDBOX_PEERS = {"@anthropic-ai/sandbox-runtime": "0.0.84", "@openai/codex": "0.177.4"}  # Only for `task bench`.
 _DEBIAN = {"ip": "iproute2", "mvn": "maven", "curl": "curl", "fusermount3": "fuse3", "git-lfs": "git-lfs"}
 SBIN_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
 
 
+def _version_of(name):
+    return (NPM | SANDBOX_PEERS)[name]
+
+
 def npm_package(name):
-    return CACHE / "npm" / f"{name.rpartition('/')[2]}-{NPM[name]}" / "node_modules" / name
+    return CACHE / "npm" / f"{name.rpartition('/')[2]}-{_version_of(name)}" / "node_modules" / name
 
 
 def extension(name):
@@ -112,7 +117,7 @@ def _install_extension(name):
 
 def install_npm(name):
     if not npm_package(name).exists():
-        print(f"Installing {name} {NPM[name]}", flush=True)
+        print(f"Installing {name} {_version_of(name)}", flush=True)
         prefix = npm_package(name).parents[name.count("/") + 1]
         run(
             "npm",
@@ -123,7 +128,7 @@ def install_npm(name):
             "--ignore-scripts",
             "--prefix",
             prefix,
-            f"{name}@{NPM[name]}",
+            f"{name}@{_version_of(name)}",
         )
 
 
@@ -143,8 +148,13 @@ def _install_pre_commit():
         run(folder / "bin" / "python", "-m", "pip", "install", "--quiet", requirement)
 
 
+def _install_missing(packages):
+    if missing := [package for program, package in packages.items() if not shutil.which(program, path=SBIN_PATH)]:
+        install_debian_packages(missing)
+
+
 def install(group):
-    """`rpi` is rpi alone, `smoke` adds ACP's schema, and `test` and `bench` are everything."""
+    """`rpi` is rpi alone, `smoke` adds ACP's schema, and `test` is all that tests need. `bench` adds peers."""
     _install_program(RPI, LTO="off", OPT_LEVEL="1", CODEGEN_UNITS="16")
     if group != "rpi":
         install_npm("@agentclientprotocol/sdk")
@@ -158,10 +168,11 @@ def install(group):
             _install_from_pypi(UV.parents[1])
             _install_from_pypi(FUSE)
             _install_pre_commit()
-            if missing := [
-                package for program, package in _DEBIAN.items() if not shutil.which(program, path=SBIN_PATH)
-            ]:
-                install_debian_packages(missing)
+            _install_missing(_DEBIAN)
+    if group == "bench" and sys.platform == "linux":
+        for name in SANDBOX_PEERS:
+            install_npm(name)
+        _install_missing({"socat": "socat", "rg": "ripgrep"})
 
 
 if __name__ == "__main__":
