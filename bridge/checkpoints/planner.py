@@ -141,7 +141,11 @@ class Planner:
                 is_any_lost |= not now
             elif _is_out_of_reach(path):
                 self._cannot[path] = "you may not change its folder"
-            elif sight.matches(expected) or (midway and _is_half_done(now, expected, target)):
+            elif (
+                sight.matches(expected)
+                or (midway and _is_half_done(now, expected, target))
+                or (not target and blob_of(now) == blob_id(b""))  # As Zed's Reject leaves a new file.
+            ):
                 self._steps[path] = Change(path, now, target, doubt)
             else:
                 self._steps[path] = Change(path, now, target, "changed_since")

@@ -123,7 +123,10 @@ async def _carry_out(files: Files, approver: Approver, proposal: _Proposal, path
         notes.append("The editor has not saved the file, so commands still see its old text.")
     if after.text is not None and after.text != result.text:
         notes.append("The editor changed the text as it saved it, perhaps to format it. Read it before you edit it.")
+        remarks.append("The editor changed more as it saved the file, by its settings for saving. The diff shows all.")
         comparison = await run_sync(Comparison, before.text, after.text)
+    if after.missed_review:
+        remarks.append("This went straight to disk, so Reject does not cover it. /undo does.")
     return ToolOutput(
         ["\n\n".join([result.success, *(f"[{note}]" for note in notes)])],
         details=await run_sync(comparison.for_rpi, path),

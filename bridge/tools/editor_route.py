@@ -38,6 +38,10 @@ class EditorRoute:
         self._workspace = workspace
         self._in_project = in_project
 
+    def reviews(self, place: Place) -> bool:
+        """Whether the user expects to find a change of this file in the editor's review."""
+        return self._habits.reviews_edits and self._editor() is not None and self._in_project(place)
+
     async def read(self, state: FileState) -> str | None:
         """None if the editor has no say about this file."""
         editor = self._editor_for(state)
@@ -88,10 +92,10 @@ class EditorRoute:
         # Zed applies the difference from the text that it last gave. If it is behind and then reloads, lines double.
         if not (before.buffer is BufferState.SAME or is_new):
             return None
-        if len(text) > MAX_EDITOR_BYTES or "\0" in text or not forms.is_utf8(old):
-            return None
         saved_as = forms.evenly_like(old, plain) if self._habits.keeps_file_format else as_given
-        return as_given if saved_as == text else None
+        if len(text) > MAX_EDITOR_BYTES or "\0" in text or saved_as != text:
+            return None
+        return as_given if forms.is_utf8(old) else forms.as_shown(old, given, text)
 
 
 def _refused(refusal: EditorRefused) -> CallFailed:

@@ -30,6 +30,7 @@ class FileState:
     in_editor: str | None = None  # Just as the editor gave it.
     may_drop_lines: bool = False  # `text` lacks lines of the disk's, and the editor may never have had them.
     encoding: str = forms.UTF_8
+    missed_review: bool = False  # It has just been written past an editor that lists changes for review.
 
     @property
     def includes_unsaved(self) -> bool:

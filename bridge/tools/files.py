@@ -1,5 +1,6 @@
 """A session's files, each of which may have one text on the disk and another in the editor."""
 
+import dataclasses
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -109,15 +110,26 @@ class Files:
         if before.stamp is None:
             created = await run_sync(disk.make_folders, path, self._project_folders())
         try:
+            if before.stamp is None and before.in_editor and before.buffer is BufferState.SAME:
+                before = await self._start_empty(before)
             # An editor saves the file even after a cancel. Unless we wait for that, no checkpoint has the change.
             async with _outlasting_cancel(SAVE_AFTER_CANCEL_S):
                 if await self._editor.write(before, text):
                     return await self._read_back(before, text)
-            return await self._write_to_disk(before, text)
+            after = await self._write_to_disk(before, text)
+            return dataclasses.replace(after, missed_review=self._editor.reviews(before.place))
         except BaseException:
             with anyio.CancelScope(shield=True):
                 await run_sync(disk.remove_empty, created)
             raise
+
+    async def _start_empty(self, gone: FileState) -> FileState:
+        """Zed still holds a removed file's text, which Reject would bring back. An empty file makes it reload."""
+        await self._write_to_disk(gone, "")
+        now = await self.look(gone.place, to_change=True)
+        if now.text:
+            raise ChangedMeanwhile
+        return now
 
     def _history(self, place: Place) -> BufferHistory:
         """It also forgets the files that were used longest ago, if too much text is remembered."""
@@ -155,10 +167,11 @@ class Files:
                 return await self.look(before.place)
             saved = forms.plain(after.on_disk)
             self._history(before.place).start_from(saved, after.stamp)
-            if after.on_disk == text or saved != forms.plain(text):  # It is saved as it was sent, or reformatted.
+            is_reformatted = saved != forms.plain(text) and forms.odd_bytes(saved) == forms.odd_bytes(text)
+            if after.on_disk == text or is_reformatted:
                 return after
-        # The save has lost line ends or the byte-order mark. Or the editor has not made a new file, and a file that is
-        # not on disk could not be read.
+        # The save has lost line ends, the byte-order mark or the encoding. Or the editor has not made a new file, and a
+        # file that is not on disk could not be read.
         with suppress(ChangedMeanwhile):  # The change has been made, so it must not be tried again.
             return await self._write_to_disk(after, text)
         return after

@@ -6,12 +6,17 @@ A file is taken for another encoding than UTF-8 only if its byte-order mark says
 """
 
 import re
+from contextlib import suppress
 
 from bridge.tools.text.differences import hunks, split_lines
 
 BOM = "\ufeff"
 UTF_8 = "utf-8"
 _MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # The first one's mark begins with the third one's.
+_GUESSED = (  # What editors take a file for that is not UTF-8.
+    "cp1252 latin-1 cp1250 cp1251 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258 cp874 cp866 koi8-u iso8859-2 iso8859-5 "
+    "iso8859-7 cp932 euc-jp cp949 gb18030 big5hkscs"
+).split()
 _STORED_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -83,3 +88,17 @@ def join_stored(pieces: list[str]) -> str:
             joined.append("\n")
         joined.append(piece)
     return "".join(joined)
+
+
+def as_shown(stored: str, shown: str, text: str) -> str | None:
+    """Stored `text` in the encoding that makes `stored` read as `shown`, an editor's text. None if none does."""
+    for encoding in _GUESSED:
+        with suppress(UnicodeError):
+            if with_lf(encode(stored).decode(encoding)) == with_lf(shown):
+                return with_lf(encode(text).decode(encoding))
+    return None
+
+
+def odd_bytes(stored: str) -> list[str]:
+    """Those that are not UTF-8."""
+    return _SURROGATE.findall(stored)
