@@ -40,6 +40,14 @@ tasks:
       - "{{.PY}} -m tests.zed.setup"
       - "{{.PY}} -m pytest --quiet tests/zed {{.CLI_ARGS}}"
 
+  test-local-model:
+    desc: Run turns on a real llama.cpp server with a small model. Linux only
+    deps: [build]
+    cmds:
+      - "{{.PY}} -m tests.support.tools smoke"
+      - "{{.PY}} -m tests.local_model.setup"
+      - "{{.PY}} -m pytest --quiet tests/local_model/turns.py {{.CLI_ARGS}}"
+
   test-windows:
     desc: Build the Windows executable, and test it under Wine. Linux only
     cmds:

@@ -14,6 +14,8 @@ from bridge.host.programs import find_program, path_folders
 from bridge.rpi.errors import Unavailable
 from bridge.rpi.versions import INSTALL_COMMAND
 
+_ON_PATH = "on PATH"
+
 
 class Found(Struct, frozen=True):
     command: tuple[str, ...]
@@ -38,10 +40,11 @@ def find_rpi(config: Config) -> Found:
         found = find_program("rpi", [folder])
         if found and not _is_this_bridge(found):
             return Found((found,), how)
-        tried.append(folder)
+        if how != _ON_PATH:
+            tried.append(folder)
     raise Unavailable(
-        f"rpi was not found. Looked in {', '.join(dict.fromkeys(tried))}. "
-        f"Install it with `{INSTALL_COMMAND}`, or point RPI_BIN at it."
+        f"rpi was not found. Install it with `{INSTALL_COMMAND}`, or point RPI_BIN at it. "
+        f"It is not on PATH, nor in {', '.join(dict.fromkeys(tried))}."
     )
 
 
@@ -54,7 +57,7 @@ def _folders(config: Config) -> Iterator[tuple[str, str]]:
     if own := bundle.own_executable():
         yield os.path.dirname(own), "beside this executable"
     for folder in path_folders(config.env):
-        yield folder, "on PATH"
+        yield folder, _ON_PATH
     # An editor that was started from the desktop often lacks these in its PATH.
     usual = [config.home / ".local" / "bin", config.home / ".cargo" / "bin"]
     if sys.platform == "win32":

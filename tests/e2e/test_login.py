@@ -35,7 +35,7 @@ def test_the_registrys_check_passes_with_an_empty_home(start, home):
     assert login["_meta"]["terminal-auth"]["command"] == tools.bridge_command()[0]
     assert editor.call("auth/status") == {"state": "unknown"}
     failure = editor.failed_open()
-    assert all(words in str(failure) for words in ("/nowhere", os.path.join(".cargo", "bin"), "RPI_BIN"))
+    assert all(words in str(failure) for words in ("not on PATH", os.path.join(".cargo", "bin"), "RPI_BIN"))
 
 
 def test_the_terminal_login_comes_first_and_is_offered_only_to_clients_that_can_run_it(start):

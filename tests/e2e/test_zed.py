@@ -130,3 +130,9 @@ def test_task_install_registers_the_installed_copy(home, path):
     script = tools.ROOT / "build" / "install.py"
     subprocess.run([sys.executable, script, *tools.bridge_command()], env=home.env, check=True)
     assert entry(path)["command"] == str(home.root / "home" / ".local" / "bin" / "rpi-acp-bridge")
+
+
+def test_installing_names_the_next_step(run):
+    assert "start a new rpi thread" in run("--install-zed").stderr
+    done = run("--install-zed", env={"RPI_BIN": "no-such-rpi"})
+    assert (done.returncode, "Zed cannot start a thread yet. RPI_BIN names" in done.stderr) == (0, True)

@@ -16,6 +16,8 @@ from bridge.config import Config
 from bridge.environment import is_on
 from bridge.frozen import bundle
 from bridge.markdown import visible
+from bridge.rpi.errors import Unavailable
+from bridge.rpi.locate import find_rpi
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +44,8 @@ def run(arguments: Arguments) -> int:
     if arguments.command == "print-zed":
         print(_snippet(arguments))
         return 0
-    path = settings_path(arguments.settings, config_from(arguments))
+    config = config_from(arguments)
+    path = settings_path(arguments.settings, config)
     installing = arguments.command == "install-zed"
     try:
         print(_change(path, arguments, installing=installing))
@@ -53,7 +56,17 @@ def run(arguments: Arguments) -> int:
         print(f"error: {problem}. Add this to it by hand:", file=sys.stderr, flush=True)
         print(_snippet(arguments))
         return 1
+    if installing and not arguments.dry_run:
+        print(_next_step(config), file=sys.stderr)  # Scripts read stdout.
     return 0
+
+
+def _next_step(config: Config) -> str:
+    try:
+        find_rpi(config)
+    except Unavailable as error:
+        return f"warning: Zed cannot start a thread yet. {error}"
+    return "Next, open Zed's agent panel and start a new rpi thread. If that fails, run `rpi-acp-bridge --doctor`."
 
 
 def _change(path: Path, arguments: Arguments, *, installing: bool) -> str:
