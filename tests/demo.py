@@ -10,7 +10,7 @@ from tests.support.home import Home, write
 from tests.support.model import Model, Think, call
 
 PROMPT = "Fix the typo in greet.sh"
-ANSWERS = (5, 1, 1)  # The last is needed only where there is no sandbox.
+ANSWERS = (3, 1)  # The last is needed only where there is no sandbox.
 
 
 def main():

@@ -13,7 +13,7 @@ WHY_UNKEPT: dict[Unkept, str] = {
     "unstored": "there was no room to keep a copy",
 }
 WHY_DOUBTED: dict[Doubt, str] = {
-    "changed_since": "someone else has changed it since",
+    "changed_since": "you or another program changed it since",
     "maybe_user": "it changed while a command or job ran, so the change may be yours",
     "maybe_thread": "another thread was at work, so the change may be that thread's",
     "interrupted": "the bridge was stopped while it could change, so the change may be yours",

@@ -67,7 +67,7 @@ class Screen:
             case "plan":
                 self.aside("\n".join(f"[{entry['status']}] {entry['content']}" for entry in update["entries"]))
             case "notice":
-                self.aside(f"[note] {update['title']} {update.get('description', '')}")
+                self.aside(f"[note] {update['title']} {update.get('description', '')}".rstrip())
 
     def aside(self, text: str) -> None:
         self.end_line()

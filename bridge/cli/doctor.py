@@ -20,6 +20,7 @@ from bridge.frozen import bundle
 from bridge.host.files import make_private_folder
 from bridge.markdown import one_line, visible
 from bridge.rpi.client import RpiClient
+from bridge.rpi.compaction import reserve_advice
 from bridge.rpi.errors import RpiError, Unavailable
 from bridge.rpi.failures import BAD_PROXY_OR_URL, as_bridge_error
 from bridge.rpi.locate import find_rpi, neutral_folder
@@ -69,6 +70,8 @@ def _rpi(config: Config) -> Iterator[Finding]:
         yield _judge_version(version)
         yield _gate(config, rpi)
         yield "ok", "model", f"{rpi.model.key}; rpi has the credentials that it needs"
+        if advice := reserve_advice(rpi, config):
+            yield "warn", "context", advice
 
 
 def _skipped(*subjects: str) -> list[Finding]:

@@ -84,7 +84,7 @@ def jobs_command(editor: Editor, jobs: list[Job]) -> SlashCommand:
             case []:
                 stopping = []
             case _:
-                raise BridgeError("command_failed", "Use /jobs, /jobs stop all, or /jobs stop NUMBER.")
+                raise BridgeError("invalid_params", "Use /jobs, /jobs stop all, or /jobs stop NUMBER.")
         for job in stopping:
             await job.stop()
         lines = [

@@ -26,7 +26,7 @@ async def show_diff(editor: Editor, worksite: Worksite, path: str, gaps: list[st
         try:
             place = await run_sync(locate, path.strip("`'\""), workspace)
         except ValueError as error:
-            raise BridgeError("command_failed", f"{error} Use /diff, /diff last or /diff PATH.") from None
+            raise BridgeError("invalid_params", f"{error} Use /diff, /diff last or /diff PATH.") from None
         changes = [each for each in changes if is_below(each.path, [place.spelled, place.real])]
     old_names = {renames[each.path] for each in changes if each.path in renames}
     changes = [each for each in changes if each.path not in old_names]

@@ -47,7 +47,7 @@ def export_command(config: Config, editor: Editor, folder: SessionFolder, worksp
 def _new_file(typed: str, workspace: Workspace) -> Path:
     """The file that the user means, with its folder made. A name with spaces needs no quotes, but may have them."""
     if any(character < " " for character in typed):
-        raise BridgeError("command_failed", "Give /export the name of one file, on one line.")
+        raise BridgeError("invalid_params", "Give /export the name of one file, on one line.")
     words = split_words(typed)
     name = words[0] if len(words) == 1 else typed
     target = Path(workspace.resolve(name))

@@ -57,7 +57,7 @@ def permissions_command(editor: Editor, permissions: Permissions, worksite: Work
         elif arguments == "clear":
             await run_sync(rules.remove, [rule for rule in by_number.values() if not rule.everywhere])
         elif arguments:
-            raise BridgeError("command_failed", f"Use /permissions alone to list the rules, or with: {_HINT}")
+            raise BridgeError("invalid_params", f"Use /permissions alone to list the rules, or with: {_HINT}")
         lines = [f"{number}. {rule_line(rule)}" for number, rule in enumerate(await run_sync(rules.all), 1)]
         if rules.problem:
             editor.say(f"{literal(rules.problem)}\n\n")

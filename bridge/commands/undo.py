@@ -20,16 +20,15 @@ from bridge.worksite.worksite import Worksite
 from bridge.workspace.paths import Workspace
 
 _HALVES: dict[str, Half | None] = {"": None, "files": "files", "chat": "chat"}
-# Some clients pick an option by its kind, so the careful one is `allow_once`.
+# Some clients pick an option by its kind, so the careful one comes first. None holds for later, so none is "always".
 _LEAVE = Choice("leave", "Go on, but leave these files as they are", "allow_once")
-_ALL = Choice("all", "Go on, and replace them too", "allow_always")
+_ALL = Choice("all", "Go on, and replace them too", "allow_once")
 _STOP = Choice("stop", "Change nothing", "reject_once")
 _FINISH = Choice("undo", "Take those turns back", "allow_once")
-_REVERSE = Choice("redo", "Keep those turns", "allow_always")
+_REVERSE = Choice("redo", "Keep those turns", "allow_once")
 _CUT_SHORT = Topic(
-    "An undo or redo was cut short",
-    "Some files may be as they were before it, and some as after it. Nothing is lost. "
-    "Choose where the thread goes on from.",
+    "Take back the turns of an undo or redo that was cut short?",
+    "Some files may be as they were before it, and some as after it. Nothing is lost.",
 )
 _SETTLE_FIRST = "An undo or redo was cut short. Use /undo to take those turns back, or /redo to keep them."
 _UNRECORDED = "ran in a terminal, in another folder or in an earlier version of the bridge"
@@ -93,7 +92,7 @@ class Undo:
     async def _refuse_if_cut_short(self) -> None:
         """Until that undo is finished or reversed, the list of turns does not tell what is in the files."""
         if await self._worksite.checkpoints.is_cut_short():
-            raise BridgeError("command_failed", _SETTLE_FIRST)
+            raise BridgeError("invalid_params", _SETTLE_FIRST)
 
     async def _turns(self, rpi: RpiClient) -> list[TurnSummary]:
         """All the turns. Those from before the first checkpoint are found in the conversation."""
@@ -125,7 +124,7 @@ class Undo:
 
     async def _undo(self, runner: Runner, arguments: str) -> None:
         if arguments not in _HALVES:
-            raise BridgeError("command_failed", "Use /undo, /undo files or /undo chat. /rewind goes back further.")
+            raise BridgeError("invalid_params", "Use /undo, /undo files or /undo chat. /rewind goes back further.")
         await self._turns(runner.rpi)  # The last turn may be one that has no checkpoints.
         await self._carry_out(runner.rpi, await self._worksite.checkpoints.plan_undo(only=_HALVES[arguments]))
 
@@ -140,7 +139,7 @@ class Undo:
             return
         if number:
             raise BridgeError(
-                "command_failed", "Use /rewind to list the turns, and /rewind NUMBER to go back before one."
+                "invalid_params", "Use /rewind to list the turns, and /rewind NUMBER to go back before one."
             )
         lines = [
             f"{turn.number}. {_named(turn.title)} "
@@ -167,7 +166,10 @@ class Undo:
                 body += " Unsaved text stays in the editor, and saving it would overwrite the restored file."
             doubted = {doubt.path for doubt in doubts}
             choices = [_LEAVE, _ALL, _STOP] if doubted else [Choice(_LEAVE.id, "Go on", _LEAVE.kind), _STOP]
-            chosen = await self._editor.ask(Topic(f"{plan.action.capitalize()} in spite of this?", body), choices)
+            risk = "git cannot follow"
+            if doubted:
+                risk = f"{self._listed(sorted(doubted), 1)} may hold changes that are not the agent's"
+            chosen = await self._editor.ask(Topic(f"{plan.action.capitalize()}, although {risk}?", body), choices)
             if not chosen or not chosen.allows:
                 return None
             leave = doubted if chosen == _LEAVE else set()
@@ -185,28 +187,26 @@ class Undo:
         if len(plan.titles) > 1:
             turns += f", and {count(len(plan.titles) - 1, 'turn')} after it"
         what = f"the files of {turns}" if plan.only == "files" else turns
-        parts = [f"**{'Took' if plan.action == 'undo' else 'Brought'} back:** {what}"]
-        for heading, paths in (("Restored", outcome.restored), ("Removed", outcome.removed)):
+        said = [f"{'Took' if plan.action == 'undo' else 'Brought'} back {what}."]
+        for verb, paths in (("Restored", outcome.restored), ("Removed", outcome.removed)):
             if paths:
-                parts.append(f"{heading}:\n\n{self._listed(paths)}")
-        if outcome.in_git:
-            parts.append(
-                f"Set in git:\n\n{bullets(list(map(literal, outcome.in_git[:MAX_NAMED])), len(outcome.in_git))}"
-            )
+                said.append(f"{verb} {self._listed(paths)}.")
+        if in_git := outcome.in_git:
+            said.append(f"Set in git: {_in_a_line(list(map(literal, in_git[:MAX_NAMED])), len(in_git))}.")
         if plan.only == "chat":
-            parts.append("The files stay as they are.")
-        elif not (outcome.restored or outcome.removed or outcome.in_git or plan.unrecorded):
-            parts.append("No file had to be changed.")
-        if missed := [*plan.warnings, *plan.cannot, *outcome.failed]:
-            parts.append(f"Left as it is:\n\n{self._remarks(missed)}")
+            said.append("The files stay as they are.")
+        elif not (outcome.restored or outcome.removed or in_git or plan.unrecorded):
+            said.append("No file was changed.")
         if plan.action == "undo":
-            parts += _out_of_reach(plan)
-            unseen = "The model no longer sees that part of this thread. " if plan.navigates else ""
-            parts.append(f"{unseen}`/redo` brings it back.")
-        return "\n\n".join(parts) + "\n\n"
+            said += _out_of_reach(plan)
+            said.append(
+                f"{'The model no longer sees that part. ' if plan.navigates else ''}`/redo` brings it all back."
+            )
+        missed = [*plan.warnings, *plan.cannot, *outcome.failed]
+        return " ".join(said) + (f"\n\nLeft as it is:\n\n{self._remarks(missed)}" if missed else "") + "\n\n"
 
-    def _listed(self, paths: Sequence[str]) -> str:
-        return bullets([code(self._workspace.label(path)) for path in paths[:MAX_NAMED]], len(paths))
+    def _listed(self, paths: Sequence[str], most: int = MAX_NAMED) -> str:
+        return _in_a_line([code(self._workspace.label(path)) for path in paths[:most]], len(paths))
 
     def _remarks(self, remarks: Sequence[Remark]) -> str:
         lines = []
@@ -216,6 +216,10 @@ class Undo:
                 f"{code(self._workspace.label(each.path))}: {prose(words)}" + (lead and f": {code(f'git {command}')}")
             )
         return bullets(lines, len(remarks))
+
+
+def _in_a_line(names: list[str], total: int) -> str:
+    return ", ".join(names) + (f" and {total - len(names):,} more" if total > len(names) else "")
 
 
 def _gaps(turns: Sequence[TurnSummary]) -> list[str]:

@@ -8,6 +8,7 @@ from bridge.rpi.messages import ToolResult
 from bridge.rpi.tool_names import as_object, text_argument
 from bridge.workspace.paths import Workspace
 
+DELETED = "The file was deleted."
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # Not `splitlines`: a form feed does not end a line in a patch.
 
 
@@ -19,6 +20,10 @@ class FileChange(Struct, frozen=True):
     new_text: str
     first_line: int = 1
     remark: str = ""  # Plain text: what the diff cannot show, such as that the file is too large or is not text.
+
+    @property
+    def is_deletion(self) -> bool:
+        return self.remark.startswith(DELETED)
 
 
 def from_result(tool: str, arguments: object, result: ToolResult, workspace: Workspace) -> list[FileChange]:

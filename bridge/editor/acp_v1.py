@@ -12,12 +12,13 @@ from bridge.acp import requests
 from bridge.acp import updates as acp
 from bridge.conversation.items import Aside, Chunk, Compaction, Cursor, Item, Plan, Printed, Proposal
 from bridge.conversation.tool_call import ToolCall
+from bridge.editor import bare_questions
 from bridge.editor.client import Client
 from bridge.editor.config_options import config_options
 from bridge.editor.headings import Headings, with_answer
 from bridge.editor.protocol import Answer, Choice, CommandInfo, EditorFiles, EditorRefused, Elicited, Options, Topic
 from bridge.editor.tool_call_view import ToolCallView, view_for, words
-from bridge.errors import NOT_FOUND
+from bridge.errors import NOT_FOUND, BridgeError
 from bridge.jsonrpc.messages import RpcError
 from bridge.jsonrpc.peer import Peer
 from bridge.markdown import one_line, prose
@@ -71,7 +72,7 @@ class AcpEditor:
     ) -> None:
         self._peer = peer
         self._session = {"sessionId": session_id}
-        self._headings = Headings(workspace, tool_titles, terminals=client.terminal_output)
+        self._headings = Headings(workspace, tool_titles, client)
         self._in_turn = in_turn
         self._views: WeakKeyDictionary[ToolCall, ToolCallView] = WeakKeyDictionary()
         self._waiting_notices: dict[tuple[str, str], None] = {}
@@ -115,6 +116,14 @@ class AcpEditor:
     def remark(self, text: str) -> None:
         self.show([Aside(_new_id(), text)])
 
+    def show_failure(self, error: BridgeError) -> bool:
+        client = self.client
+        if not client.habits.misreports_failed_prompts:
+            return False
+        self.say(f"\n\n> **Error:** {prose(str(error))}\n\n")
+        # Only the error itself makes an editor offer its login.
+        return not (error.kind == "auth_error" and (client.terminal_login or client.older_terminal_login))
+
     def notice(self, text: str, detail: str = "") -> None:
         if not self._in_turn():
             self._waiting_notices[text, detail] = None
@@ -145,7 +154,7 @@ class AcpEditor:
         subject.was_asked_about = True
         view = self._view(subject)
         self._update(*view.update(subject))
-        chosen = await self._request_permission(view.question(subject, why), choices, dialog_id)
+        chosen = await self._put(view.question(subject, why), choices, dialog_id)
         if chosen and subject.name in ("ask_user", PROPOSE_PLAN):
             view.answered(why, chosen.name)
         return chosen
@@ -220,13 +229,26 @@ class AcpEditor:
         self._update(acp.NewToolCall(call_id, topic.title, kind="other", status="pending", content=content))
         try:
             fields = acp.ToolCallFields(call_id, topic.title, kind="other", content=content)
-            chosen = await self._request_permission(fields, choices, dialog_id)
+            chosen = await self._put(fields, choices, dialog_id)
         finally:
             answer = words(f"**Your answer:** {prose(chosen.name)}" if chosen else "It was not answered.")
             status: acp.Status = "completed" if chosen and chosen.allows else "failed"
             title = with_answer(topic.title, chosen.name if chosen else "")
             self._update(acp.ToolCallUpdate(call_id, title, status=status, content=[*content, answer]))
         return chosen
+
+    async def _put(self, fields: acp.ToolCallFields, choices: Sequence[Choice], dialog_id: str | None) -> Choice | None:
+        if not self.client.habits.draws_bare_questions:
+            return await self._request_permission(fields, choices, dialog_id)
+        blocks = (each.content for each in fields.content or () if isinstance(each, acp.Content))
+        body = [block.text for block in blocks if isinstance(block, acp.TextContent)]
+        for page in bare_questions.pages(choices):
+            if text := "\n\n".join(filter(None, (*body, bare_questions.legend(page)))):
+                self.say(f"\n\n{text}\n\n")
+            if (chosen := await self._request_permission(fields, page, dialog_id)) != bare_questions.MORE:
+                return chosen
+            body = []
+        return None
 
     async def _request_permission(
         self, fields: acp.ToolCallFields, choices: Sequence[Choice], dialog_id: str | None

@@ -13,20 +13,36 @@ class Habits(Struct, frozen=True):
     hides_unsaved_text: bool = False
     # It saves a file with the line ends, byte-order mark and encoding that the file had.
     keeps_file_format: bool = False
-    # It prints an error's `data` as JSON, shows no words for a failed login, and keeps an old error in its banner.
-    # It draws a prompt's error as Markdown.
-    garbles_errors: bool = False
+    # It lists what was written through it, and can reject those changes.
+    reviews_edits: bool = False
+    # It prints an error's `data` as JSON, and draws a prompt's error as Markdown.
+    prints_error_data: bool = False
+    # Of an error it shows only `data.details`, in which it takes square brackets for markup.
+    shows_only_error_details: bool = False
+    # For a prompt that fails it shows wrong words: an earlier error's, or that the agent did not start.
+    misreports_failed_prompts: bool = False
     # It lists every project's sessions together, loads each into the project of its window, and cannot fork.
     mixes_projects: bool = False
-    # It has one key for each kind of option, so a second option of a kind would displace the first.
-    keeps_one_option_a_kind: bool = False
+    # It draws all of a question's content, so the title need not repeat it.
+    draws_whole_questions: bool = False
+    # Of a question it draws only the title or a diff, with one key and a label of its own for each kind of option.
+    draws_bare_questions: bool = False
     # Of a tool call that has a terminal it draws nothing else: neither words nor diffs.
     draws_terminals_alone: bool = False
 
 
 _KNOWN = {
-    "zed": Habits(keeps_file_format=True, garbles_errors=True, mixes_projects=True, draws_terminals_alone=True),
-    "codecompanion.nvim": Habits(hides_unsaved_text=True, keeps_one_option_a_kind=True),
+    "zed": Habits(
+        keeps_file_format=True,
+        reviews_edits=True,
+        prints_error_data=True,
+        misreports_failed_prompts=True,
+        mixes_projects=True,
+        draws_whole_questions=True,
+        draws_terminals_alone=True,
+    ),
+    "codecompanion.nvim": Habits(hides_unsaved_text=True, draws_bare_questions=True),
+    "toad": Habits(shows_only_error_details=True, misreports_failed_prompts=True, draws_whole_questions=True),
 }
 
 

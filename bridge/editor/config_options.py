@@ -8,7 +8,7 @@ from bridge.rpi.messages import Model
 from bridge.rpi_flags import THINKING_LEVELS
 
 _META = "@automatalabs/agentprism"
-_LEVEL_NAMES = {"xhigh": "Extra high", "max": "Maximum"}
+_LEVEL_NAMES = {"off": "No", "xhigh": "Extra high", "max": "Maximum"}
 _FILE_ROUTES = [
     SelectOption("on", "Editor's files", "Read unsaved buffers, and write through the editor so that it can review"),
     SelectOption("off", "Files on disk", "Read and write the disk directly"),
@@ -17,7 +17,10 @@ _FILE_ROUTES = [
 
 def config_options(options: Options) -> list[Select]:
     modes = [SelectOption(mode, *words) for mode, words in options.modes.items()]
-    levels = [SelectOption(level, _LEVEL_NAMES.get(level, level.capitalize())) for level in options.thinking_levels]
+    levels = [
+        SelectOption(level, f"{_LEVEL_NAMES.get(level, level.capitalize())} thinking")
+        for level in options.thinking_levels
+    ]
     known_levels = {_META: {"recognizedValues": THINKING_LEVELS}}
     selects = [
         Select("mode", "Mode", options.mode, modes, "mode"),

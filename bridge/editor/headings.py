@@ -6,6 +6,7 @@ from msgspec import json
 
 from bridge.acp.updates import Location, ToolKind
 from bridge.conversation.tool_call import ToolCall
+from bridge.editor.client import Client
 from bridge.markdown import literal, one_line, prose, unmistakable
 from bridge.rpi.tool_names import (
     AGENT,
@@ -47,9 +48,10 @@ _LABEL_CHARS = 30
 
 
 class Headings:
-    def __init__(self, workspace: Workspace, tool_titles: Mapping[str, str], *, terminals: bool) -> None:
+    def __init__(self, workspace: Workspace, tool_titles: Mapping[str, str], client: Client) -> None:
         self.workspace = workspace
-        self.terminals = terminals
+        self.terminals = client.terminal_output
+        self._shows_bodies = client.habits.draws_whole_questions or client.habits.draws_bare_questions
         self._tool_titles = tool_titles
 
     @staticmethod
@@ -109,6 +111,8 @@ class Headings:
         if call.is_command or call.name in _ON_A_FILE or call.name in _TITLES or not call.arguments:
             return self.title(call)
         name = self._tool_titles.get(meant_tool(call.name, call.arguments), call.name)
+        if self._shows_bodies:
+            return f"{label}Use {literal(one_line(name, 200))}"
         return f"{label}{literal(one_line(name, 200))} {_whole(json.encode(call.arguments).decode(), room)}"
 
     def locations(self, call: ToolCall) -> list[Location] | None:

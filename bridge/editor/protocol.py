@@ -8,6 +8,7 @@ from msgspec import Struct
 from bridge.conversation.items import Item
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.client import Client
+from bridge.errors import BridgeError
 from bridge.rpi.messages import Model
 
 ChoiceKind = Literal["allow_once", "allow_always", "reject_once", "reject_always"]
@@ -101,6 +102,9 @@ class Editor(Protocol):
 
     def remark(self, text: str) -> None:
         """Plain words of the bridge's that stay in the thread."""
+
+    def show_failure(self, error: BridgeError) -> bool:
+        """For a prompt that has failed. True if the thread now says all, so that the prompt must end with no error."""
 
     def notice(self, text: str, detail: str = "") -> None:
         """A passing warning in plain words. Outside a turn there is no chat, so it waits for the next."""

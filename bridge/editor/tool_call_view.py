@@ -27,7 +27,7 @@ _TAIL_CHARS = 4000
 _MAX_NAMED_FILES = 5
 _MAX_STEPS = 30
 _STEP_ENDINGS: dict[State, str] = {"failed": " (failed)", "rejected": " (not allowed)", "cancelled": " (interrupted)"}
-_CONFINED = "Confined to the sandbox."
+_CONFINED = "It ran in the sandbox."
 
 
 def words(markdown: str) -> acp.Content:
@@ -121,10 +121,7 @@ class ToolCallView:
             return []
         # A list, because a fence does not wrap and would hide the end of a long value.
         pairs = as_object(call.arguments).items() or [("arguments", call.arguments)]
-        lines = (
-            f"- {code(unmistakable(key))}: {code(unmistakable(json.encode(value).decode()))}" for key, value in pairs
-        )
-        return [words("\n".join(lines))]
+        return [words("\n".join(f"- {code(unmistakable(key))}: {_as_code(value)}" for key, value in pairs))]
 
 
 class SubAgentView(ToolCallView):
@@ -231,10 +228,14 @@ class LoneTerminalView(TerminalView):
 
     def _closing(self, call: ToolCall) -> str:
         lines = super()._closing(call).splitlines()
-        if call.changes:
-            names = [one_line(self._headings.workspace.label(each.path)) for each in call.changes[:_MAX_NAMED_FILES]]
-            more = f" and {len(call.changes) - len(names):,} more" if len(call.changes) > len(names) else ""
-            lines.append(f"Changed {', '.join(names)}{more}. /diff shows how.")
+        names: dict[str, list[str]] = {}
+        for each in call.changes[:_MAX_NAMED_FILES]:
+            verb = "Deleted" if each.is_deletion else "Created" if each.old_text is None else "Changed"
+            names.setdefault(verb, []).append(one_line(self._headings.workspace.label(each.path)))
+        if names:
+            more = [f"And {count:,} more."] if (count := len(call.changes[_MAX_NAMED_FILES:])) else []
+            said = (f"{verb} {', '.join(files)}." for verb, files in names.items())
+            lines.append(" ".join([*said, *more, "See /diff."]))
         return "\n".join(f"\x1b[0;2m{line}\x1b[0m" for line in lines)  # Faint, unlike the command's own words.
 
 
@@ -269,4 +270,12 @@ def _diffs(call: ToolCall) -> list[acp.ToolCallContent]:
 
 
 def _closing_words(call: ToolCall) -> str:
-    return "\n".join(filter(None, (call.remark, _CONFINED if call.confined else "")))
+    """The sandbox is worth a word only where it may be the cause of a failure."""
+    return "\n".join(filter(None, (call.remark, _CONFINED if call.confined and call.state == "failed" else "")))
+
+
+def _as_code(value: object) -> str:
+    """For an item of a list. A text keeps its lines, and any other value is JSON."""
+    text = value if isinstance(value, str) and value.strip() else json.encode(value).decode()
+    lines = [code(line) for line in unmistakable(text).split("\n")]
+    return "  \n  ".join(["", *lines]) if lines[1:] else lines[0]

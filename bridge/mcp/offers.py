@@ -146,7 +146,7 @@ def _as_command(connection: Connection, command: str, prompt: types.Prompt) -> M
         if 0 < len(expected) < len(words):
             values[expected[-1].name] = _text_after(words[: len(expected) - 1], text)
         if any(each.required and each.name not in values for each in expected):
-            raise BridgeError("command_failed", f"An argument is missing. Use: /{command} {hint}")
+            raise BridgeError("invalid_params", f"An argument is missing. Use: /{command} {hint}")
         request = {"name": prompt.name, "arguments": values}
         try:
             output = await connection.use(lambda client: _get_prompt(client, request, lambda text: None))

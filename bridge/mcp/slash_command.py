@@ -18,7 +18,7 @@ async def run_command(connections: Sequence[Connection], arguments: str, say: Sa
         return
     action, *rest = arguments.split(maxsplit=1)
     if action not in ("login", "logout") or not rest:
-        raise BridgeError("command_failed", "Use /mcp, /mcp login NAME or /mcp logout NAME.")
+        raise BridgeError("invalid_params", "Use /mcp, /mcp login NAME or /mcp logout NAME.")
     connection = _find(connections, rest[0])
     await connection.started()
     if not (login := connection.login):
@@ -41,7 +41,7 @@ def _find(connections: Sequence[Connection], name: str) -> Connection:
     alike = [each for each in connections if each.name.casefold().split() == name.strip(" \n\"'`").casefold().split()]
     if not exact and not alike:
         names = ", ".join(each.name for each in connections)
-        raise BridgeError("command_failed", f"No MCP server is named {one_line(name)}. There are: {names}.")
+        raise BridgeError("invalid_params", f"No MCP server is named {one_line(name)}. There are: {names}.")
     return (exact or alike)[0]
 
 

@@ -33,7 +33,7 @@ def _how(access: Access | None) -> str:
 
 
 def _fail(message: str) -> NoReturn:
-    raise BridgeError("command_failed", message)
+    raise BridgeError("invalid_params", message)
 
 
 def _command_in(text: str) -> str:

@@ -156,7 +156,7 @@ def _decide_foreign(command: str, situation: Situation) -> Ruling:
         return Ruling("allow", "A rule allows exactly this command.", changes_files=True)
     return Ruling(
         "ask",
-        "Another program's tool would run this command, so there is no telling what it does.",
+        "This runs with all your rights, because another program's tool runs it.",
         changes_files=True,
         always_allow=None if leaving else offer([situation.allowing("command", command)], command=command),
         always_reject=offer([Rule("command", command, allow=False)], command=command),

@@ -34,15 +34,10 @@ _TRUST = (
     Choice("reject_once", "Not now", "reject_once"),
     Choice("reject_always", "Do not trust this project", "reject_always"),
 )
-# Some clients pick an option by its kind, taking the first or the last that has it. The offer of `auto` is the last of
-# its kind in an approval and the first in the confirmation, so neither sort of client can switch by accident.
-_OFFER_AUTO = Choice("auto", "Allow, and switch to Auto mode…", "allow_once")
-_CONFIRM_AUTO = (Choice("auto", "Switch to Auto", "allow_once"), Choice("stay", "Keep asking", "allow_once"))
-_ABOUT_AUTO = Topic(
-    "Switch this thread to Auto mode?",
-    "Edits in the workspace and commands in the sandbox will run without asking. `/undo` takes them back. "
-    "The network, secrets, your other files and any change outside the workspace still ask.",
-)
+# It holds for later calls too, so a client that answers by the kind `allow_once` never switches by accident.
+_OFFER_AUTO = Choice("auto", "Allow, and switch to Auto mode", "allow_always")
+_ABOUT_AUTO = "Auto mode is on: edits and sandboxed commands run without asking, and /undo takes them back."
+_UNCONFINED = "This runs with all your rights."
 _SECRETS = (
     Choice("allow_always", "Let programs read them", "allow_always"),
     Choice("reject_once", "Not in this thread", "reject_once"),
@@ -169,7 +164,10 @@ class Permissions:
                 hosts = [rule for rule in await run_sync(self.rules.all) if rule.is_of_a_host and rule.allow]
                 named = listed(sorted({code(rule.value) for rule in hosts}), len(hosts)) if hosts else ""
                 pair = f"**They could then be sent to {named}, which you have allowed.**\n\n" if hosts else ""
-                topic = Topic("May programs in the sandbox read these files?", f"{names}\n{pair}{_ABOUT_SECRETS}")
+                files = code(os.path.basename(paths[0])) + (f" and {len(paths) - 1} more" if paths[1:] else "")
+                topic = Topic(
+                    f"May programs in the sandbox read the secrets in {files}?", f"{names}\n{pair}{_ABOUT_SECRETS}"
+                )
                 chosen = await self.choose(topic, _SECRETS)
                 if chosen and chosen.kind.endswith("always"):
                     await self._remember(Offer("", answer(paths, hosts, allow=chosen.allows)))
@@ -234,11 +232,12 @@ class Permissions:
             subject = Topic(literal(ruling.title), "\n\n".join(filter(None, (prose(ruling.why), subject.body))))
         choices = _TRUST if isinstance(action, LoadProjectCode) else self._choices(ruling)
         chosen = await self._question(subject, choices, _why(action, subject, ruling), is_settled)
-        if chosen == _OFFER_AUTO and await self.choose(_ABOUT_AUTO, _CONFIRM_AUTO) == _CONFIRM_AUTO[0]:
+        if chosen == _OFFER_AUTO:
             await self.switch_mode("auto")
-        if chosen == _ALLOW_FOR_TURN:
+            self._editor.notice(_ABOUT_AUTO)
+        elif chosen == _ALLOW_FOR_TURN:
             self.rules.for_turn += ruling.for_turn
-        if chosen and chosen.kind.endswith("always"):
+        elif chosen and chosen.kind.endswith("always"):
             await self._remember(ruling.always_allow if chosen.allows else ruling.always_reject)
         return chosen
 
@@ -253,11 +252,6 @@ class Permissions:
             if await is_settled():
                 tasks.cancel_scope.cancel()
 
-        if self._editor.client.habits.keeps_one_option_a_kind:  # The first of a kind is always the most careful.
-            firsts: dict[str, Choice] = {}
-            for choice in choices:
-                firsts.setdefault(choice.kind, choice)
-            choices = list(firsts.values())
         chosen, dialog_id = None, f"approval-{uuid.uuid4()}"
         try:
             with anyio.move_on_after(self._config.approval_wait_s) as waiting:
@@ -274,11 +268,11 @@ class Permissions:
         choices = [_ALLOW_FOR_TURN if ruling.for_turn else _ALLOW]
         if ruling.always_allow:
             choices.append(Choice("allow_always", ruling.always_allow.label, "allow_always"))
+        if ruling.auto_would_allow:
+            choices.append(_OFFER_AUTO)
         choices.append(_REJECT)
         if ruling.always_reject:
             choices.append(Choice("reject_always", ruling.always_reject.label, "reject_always"))
-        if ruling.auto_would_allow and self.mode == "ask":
-            choices.append(_OFFER_AUTO)
         return choices
 
     async def add(self, rules: Sequence[Rule]) -> None:
@@ -302,4 +296,5 @@ def _why(action: Action, subject: ToolCall | Topic, ruling: Ruling) -> str:
     description = text_argument(subject.arguments, "description") if isinstance(action, RunCommand) else ""
     details = (offer.details for offer in (ruling.always_allow, ruling.always_reject) if offer)
     said = description and f"The model says: {one_line(description, 300)}"
-    return prose("\n".join(filter(None, (ruling.why, said, *details))))
+    why = f"{_UNCONFINED} {ruling.why}" if isinstance(action, RunCommand) and not ruling.access else ruling.why
+    return prose("\n".join(filter(None, (why, said, *details))))

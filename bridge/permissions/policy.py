@@ -17,7 +17,7 @@ from bridge.permissions.actions import (
     UseTool,
 )
 from bridge.permissions.hosts import decide_connection
-from bridge.permissions.labels import BYPASSED, brief, offer, plain, refused_by
+from bridge.permissions.labels import BYPASSED, offer, plain, refused_by
 from bridge.permissions.ruling import Reach, Rule, Ruling
 from bridge.permissions.situation import Situation
 from bridge.workspace.paths import Place
@@ -45,7 +45,7 @@ def decide(action: Action, situation: Situation) -> Ruling:
         case ChangeFile(file):
             return structs.replace(_decide_change(file, situation), shows_secrets=places.holds_secrets(file))
         case UseTool(name, title):
-            why = f"There is no telling what {brief(title or name)} does."
+            why = "This tool is another program's, and runs outside the sandbox."
             return structs.replace(_by_rule("tool", name, why, situation, title), changes_files=True)
 
 

@@ -65,8 +65,10 @@ class Trust:
             self._editor.notice_once(problem)
         if self._asked or not self.project.should_ask(self._answer):
             return
+        first, *more = self.project.needs_trust  # The gravest comes first.
+        title = f"Trust this project? It brings {first}{', and more' if more else ''}."
         offers = "".join(f"\n- {offer}" for offer in self.project.needs_trust)
         body = f"{code(self._cwd)} brings:\n{offers}\n\nThe session also works without them."
-        await self._permissions.check(LoadProjectCode(), Topic("Trust this project?", body))
+        await self._permissions.check(LoadProjectCode(), Topic(title, body))
         self._asked = True
         await self.look()

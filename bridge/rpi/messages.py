@@ -98,6 +98,8 @@ class Ready(Wire):
 class Context(Wire):
     tokens: int | None = None
     threshold: int | None = None  # Past this, rpi compacts before its next run.
+    keep_recent_tokens: int = 0
+    compaction_enabled: bool = True
 
 
 class RpiState(Wire):

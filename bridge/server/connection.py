@@ -9,7 +9,7 @@ from msgspec import DecodeError, UnsetType
 
 from bridge.acp import requests
 from bridge.config import Config
-from bridge.editor.client import Client
+from bridge.editor.client import Client, Habits
 from bridge.errors import BridgeError
 from bridge.jsonrpc.framing import read_as
 from bridge.jsonrpc.messages import Id, RpcError, RpcMessage
@@ -75,9 +75,12 @@ class _Connection:
 
     def _for_client(self, error: BridgeError, method: str | None) -> RpcError:
         """An error's words are plain text, and may quote a provider, a server or a file's name."""
-        if not (self._methods and self._methods.client.habits.garbles_errors):
-            return error
-        return RpcError(error.code, prose(str(error)) if method == "session/prompt" else str(error))
+        habits = self._methods.client.habits if self._methods else Habits()
+        if habits.prints_error_data:
+            return RpcError(error.code, prose(str(error)) if method == "session/prompt" else str(error))
+        if habits.shows_only_error_details:
+            return RpcError(error.code, str(error), {"details": str(error).replace("[", "\\[")})
+        return error
 
     async def _call(self, message: RpcMessage) -> Result:
         if message.method == "initialize":

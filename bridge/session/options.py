@@ -25,8 +25,12 @@ def first_mode(config: Config, record: Record | None) -> Mode:
         return config.start_mode
     if config.bypass and has_flag(config.rpi_args, "--no-extensions", "-ne"):  # No other mode works without the plugin.
         return "bypass"
-    saved = _mode_named(record.mode) or "ask"
+    saved = saved_mode(record)
     return "ask" if saved == "bypass" and config.start_mode != "bypass" else saved
+
+
+def saved_mode(record: Record) -> Mode:
+    return _mode_named(record.mode) or "ask"
 
 
 def more_careful(one: Mode, other: Mode) -> Mode:

@@ -1,6 +1,6 @@
 """A prompt's whole path: ready rpi, run a slash command or send the prompt, and turn rpi's outcome into an answer."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
 
@@ -12,6 +12,7 @@ from bridge.editor.protocol import Editor
 from bridge.errors import BridgeError
 from bridge.guidance.guide import Guide
 from bridge.host.tasks import together
+from bridge.markdown import prose
 from bridge.permissions.permissions import Expired, Permissions
 from bridge.permissions.trust import Trust
 from bridge.prompt import pictures
@@ -20,8 +21,9 @@ from bridge.prompt.packing import Packed, pack
 from bridge.prompt.templates import split_command
 from bridge.rpi import errors, events, failures
 from bridge.rpi.client import RpiClient
-from bridge.rpi.content import Picture
-from bridge.rpi.tool_names import AGENT, as_object
+from bridge.rpi.compaction import reserve_advice
+from bridge.rpi.content import Part, Picture
+from bridge.rpi.tool_names import AGENT
 from bridge.session.agent import Agent
 from bridge.session.mcp_link import McpLink
 from bridge.session.options import SessionOptions
@@ -86,7 +88,10 @@ class PromptPath:
             self._editor.remark("Nobody answered the approval in time, so the turn was stopped. Nothing more ran.")
             return "end_turn"
         except Exception as error:
-            raise self._report(failures.as_bridge_error(error)) from None
+            failure = failures.as_bridge_error(error)
+            if failure.kind == "auth_error":  # The user will log in, and rpi must read that.
+                self._supervisor.retire()
+            raise failure from None
         finally:
             self.worksite.withdraw_question()
             await self._folder.save_if_possible(cost=self._thread.cost)
@@ -148,7 +153,7 @@ class PromptPath:
             return compose(blocks)
         draft = compose([block for block in blocks if block.type != "text"])
         async with self._recorded(relay, _title(blocks)) if command.is_turn else nullcontext():
-            expansion = await command.run(relay, typed[1])
+            expansion = await self._answering(command.run(relay, typed[1]))
         await self._follow_move(relay.rpi)
         if expansion is not None:
             draft.parts[:0] = expansion
@@ -156,6 +161,16 @@ class PromptPath:
         if draft.remarks or any(isinstance(part, Picture) for part in draft.parts):
             self._editor.remark(f"/{typed[0]} takes only text, so what came with it was not used.")
         return None
+
+    async def _answering(self, command: Awaitable[list[Part] | None]) -> list[Part] | None:
+        """How to use a command, or that there is nothing for it to do, is an answer and not a failure."""
+        try:
+            return await command
+        except BridgeError as error:
+            if error.kind != "invalid_params":
+                raise
+            self._editor.say(prose(str(error)))
+            return None
 
     async def _send(self, relay: Relay, draft: Draft, blocks: list[Block]) -> StopReason:
         title = _title(blocks)
@@ -209,8 +224,9 @@ class PromptPath:
             self._editor.notice("There is no sandbox, so Auto mode asks before commands.", problem)
 
     async def _prompt(self, relay: Relay, draft: Draft) -> events.Settled:
-        if as_object(self._trust.project.settings.user.get("compaction")).get("enabled") is not False:
-            relay.foresee_compaction()
+        if advice := reserve_advice(relay.rpi, self._trust.project.settings.config):
+            self._editor.notice_once(advice)
+        relay.foresee_compaction()
         relay.reminders.restate()
         async with AsyncExitStack() as delivering:
             delivery = await delivering.enter_async_context(self._notes.delivering())
@@ -254,10 +270,3 @@ class PromptPath:
                 "The model gave an empty answer, or declined to answer. Try again, or word it another way."
             )
         return "end_turn"
-
-    def _report(self, error: BridgeError) -> BridgeError:
-        if error.kind == "auth_error":  # The user will log in, and rpi must read that.
-            self._supervisor.retire()
-        if self._editor.client.habits.garbles_errors:
-            self._editor.remark(str(error))
-        return error

@@ -66,6 +66,7 @@ class Relay:
         self._approval_wait_s = approval_wait_s
         self._compaction_id: str | None = None  # Of the compaction that is shown as running.
         self._is_foreseen = False  # Then the prompt has told the model what follows from that compaction.
+        self._retried_for = ""
         self._postponed: list[events.Event] = []
         # rpi drops events when its reader is slow. Then it reports more messages made than we have seen.
         self._messages_made = 0
@@ -74,7 +75,9 @@ class Relay:
     def foresee_compaction(self) -> None:
         """rpi compacts before a prompt if the context is past its threshold, and says nothing until that is done."""
         context = self.rpi.state.context
-        if context and context.tokens and context.threshold and context.tokens > context.threshold:
+        if not (context and context.compaction_enabled):
+            return
+        if context.tokens and context.threshold and context.tokens > context.threshold:
             self._is_foreseen = True
             self.reminders.compacted()
 
@@ -186,8 +189,10 @@ class Relay:
             case events.ToolProgress():
                 await self._thread.note_full_output(event.tool_name, event.partial_result)
             case events.Retry():
-                again = f"Trying again in {event.delay_ms / 1000:g} s ({event.attempt} of {event.max_retries})."
-                self._thread.warn(f"The model failed. {again}", failures.unwrapped(event.error or ""))
+                cause = failures.unwrapped(event.error or "")
+                if event.attempt == 1 or cause != self._retried_for:
+                    self._thread.warn(f"Trying again, up to {event.max_retries} times in all.", cause)
+                self._retried_for = cause
             case events.Committed(entry_type="message") if not self.prompt_id:
                 self.prompt_id = event.entry_id
                 for follow in self.when_prompt_stored:

@@ -26,7 +26,7 @@ from bridge.rpi.failures import as_bridge_error
 from bridge.rpi.settings import OTHER_SKILL_FOLDERS
 from bridge.session.agent import Agent
 from bridge.session.mcp_link import McpLink
-from bridge.session.options import SessionOptions, first_mode, more_careful
+from bridge.session.options import SessionOptions, first_mode, more_careful, saved_mode
 from bridge.session.queue import Turn, TurnQueue
 from bridge.session.setup import Setup
 from bridge.session.supervisor import Supervisor
@@ -134,9 +134,14 @@ class Session:
 
         async def take_turn(turn: Turn) -> StopReason:
             self.editor.begin_turn()
-            path = await self._current_path()
-            self.mcp.follow(self.setup)
-            return await path.run(turn, blocks)
+            try:
+                path = await self._current_path()
+                self.mcp.follow(self.setup)
+                return await path.run(turn, blocks)
+            except Exception as error:
+                if self.editor.show_failure(failure := as_bridge_error(error)):
+                    return "end_turn"
+                raise failure from None
 
         return await self.turns.run(take_turn)
 
@@ -224,7 +229,7 @@ class Session:
         self.agent.thread.cost = max(self.agent.thread.cost, record.cost)
         if went_on:
             self.editor.notice("This thread went on in another window. The model knows of it; open it again to see it.")
-        mode = more_careful(self.permissions.mode, first_mode(self.config, record))
+        mode = more_careful(self.permissions.mode, saved_mode(record))
         if mode != self.permissions.mode:
             await self.permissions.switch_mode(mode)
 

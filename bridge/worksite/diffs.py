@@ -8,7 +8,7 @@ from bridge.checkpoints.checkpoints import Checkpoints
 from bridge.checkpoints.objects import blob_id
 from bridge.checkpoints.state import MB, Change, State, blob_of, combine, is_folder
 from bridge.checkpoints.words import COPY_GONE, WHY_UNKEPT, printable
-from bridge.conversation.file_change import FileChange
+from bridge.conversation.file_change import DELETED, FileChange
 from bridge.tools.text import forms
 from bridge.tools.text.comparison import Comparison
 from bridge.tools.text.differences import hunks, split_lines
@@ -91,7 +91,7 @@ def _show(change: Change, checkpoints: Checkpoints) -> FileChange:
     _, before, after, doubt = change
     path, remarks = checkpoints.spell(change.path), []
     if not after:
-        remarks.append("The file was deleted.")
+        remarks.append(DELETED)
     elif after.kind == "link":
         remarks.append(f"It is now a link to {printable(after.data)}.")
     elif before and before.kind == "file" and before.mode != after.mode:

@@ -81,7 +81,7 @@ def test_a_question_about_another_project_offers_to_add_it_within_the_turn(auto,
 )
 def test_some_folders_cannot_be_added(auto, home, path, why):
     (home.home / ".ssh").mkdir()
-    assert why in str(auto.failed_prompt(f"/add-dir {path}"))
+    assert (auto.prompt(f"/add-dir {path}"), why in auto.text) == ("end_turn", True)
     assert "No answers" in say(auto, "/permissions")
 
 

@@ -124,7 +124,7 @@ def test_always_for_a_simple_command_is_a_rule_of_the_project(start, model, home
     assert re.search(r"1. Allow `git commit …` in this project.*\n2. Allow exactly `./x a` in this project", later.text)
     later.prompt("/permissions remove 1")
     assert asks_about(thread, model, bash("git commit"), bash("./x a")) == [0]
-    assert later.failed_prompt("/permissions remove 9").kind == "command_failed"
+    assert (later.prompt("/permissions remove 9"), "Use /permissions" in later.text) == ("end_turn", True)
     later.prompt("/permissions clear")
     assert "No answers" in later.text
 

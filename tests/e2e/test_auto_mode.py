@@ -71,12 +71,16 @@ def test_a_client_that_picks_by_kind_never_switches_to_auto(thread, model, home,
     assert not modes(thread)
 
 
-def test_the_user_can_switch_to_auto_from_an_approval(thread, model, home):
+@pytest.mark.parametrize("mode", ["ask", "acceptEdits"])
+def test_the_user_can_switch_to_auto_from_an_approval(start, model, home, mode):
+    thread = start("--start-mode", mode).open()
     thread.editor.handlers[ASK] = lambda params: selected("auto")
     model.script(bash("touch a"), bash("echo $RPI_ACP_CONFINED > b"), "done")
     thread.prompt("go")
-    assert (modes(thread), len(thread.asked)) == (["auto"], 2)
-    assert (home.project / "a").exists()
+    assert (modes(thread), len(thread.asked)) == (["auto"], 1)
+    assert [each["optionId"] for each in thread.asked[0]["options"]][2:4] == ["auto", "reject_once"]
+    assert "This runs with all your rights." in shown_text(thread.asked[0]["toolCall"])
+    assert ((home.project / "a").exists(), "Auto mode is on" in thread.text) == (True, True)
     assert (home.project / "b").read_text() == "1\n"
 
 

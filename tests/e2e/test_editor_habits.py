@@ -9,10 +9,12 @@ import pytest
 from PIL import Image
 
 from tests.support.clients import CODECOMPANION, PROFILES, REAL_ZED, TOAD
+from tests.support.editor import ASK, Failure, choose, shown_text
 from tests.support.home import write
 from tests.support.mcp import plain_server
-from tests.support.model import HttpError, Pause, bash, call
+from tests.support.model import HttpError, Pause, bash, call, put
 from tests.support.pictures import encoded, seen_by
+from tests.support.undoing import turn
 
 
 @pytest.mark.parametrize("client", [REAL_ZED, CODECOMPANION], ids=lambda client: client.name)
@@ -32,7 +34,7 @@ def test_the_call_that_is_asked_about_is_the_last_one_shown(start, model, client
 
 
 @pytest.mark.parametrize("client", PROFILES, ids=lambda client: client.name)
-def test_an_approvals_title_hides_nothing(start, model, home, client):
+def test_an_approval_hides_nothing(start, model, home, client):
     thread = start(can=client).open(mcpServers=[plain_server(home, {"send": {"type": "object"}})])
     model.script(
         bash(f"echo {'harmless ' * 30}\u202e\u200b\nrm -f last"),
@@ -43,7 +45,10 @@ def test_an_approvals_title_hides_nothing(start, model, home, client):
     thread.prompt("go")
     command, tool, _ = (asked["toolCall"]["title"] for asked in thread.asked)
     assert all(words in command for words in ("harmless " * 30, "\\u202e\\u200b", "rm -f last"))
-    assert all(words in tool for words in ("harmless " * 30, "some\\xadone"))
+    body = shown_text(thread.asked[1]["toolCall"])
+    seen = {REAL_ZED.name: body, TOAD.name: body, CODECOMPANION.name: thread.text}.get(client.name)
+    assert all(words in (seen or tool) for words in ("harmless " * 30, "some\\xadone"))
+    assert (tool == "Use plain: send") == bool(seen)
     assert ("characters)" in command[:20]) == (client is not REAL_ZED)
     assert not any("`" in option["name"] for asked in thread.asked for option in asked["options"])
 
@@ -56,7 +61,7 @@ def test_zed_gets_a_terminal_only_once_the_command_runs_and_reads_there_what_it_
     assert ("touch" in reason["content"]["text"], "content" in thread.updates("tool_call")[0]) == (True, False)
     for tool_call in (*thread.tool_calls, *thread.editor.load(thread).tool_calls):
         assert tool_call["content"][0]["type"] == "terminal"
-        assert "Changed a, b, c, d, e and 2 more." in tool_call["output"]
+        assert "Created a, b, c, d, e. And 2 more." in tool_call["output"]
 
 
 def test_a_questions_buttons_are_plain_and_its_answer_stays_in_the_title(start, model, install_extension):
@@ -69,20 +74,55 @@ def test_a_questions_buttons_are_plain_and_its_answer_stays_in_the_title(start, 
     assert model.heard("tool")[-1].endswith("Keep `a`")
 
 
-def test_zed_gets_errors_as_plain_words_and_others_get_their_kind(start, model):
-    zed, other = start(can=REAL_ZED).open(), start(can=TOAD).open()
+@pytest.mark.parametrize("client", PROFILES, ids=lambda client: client.name)
+def test_a_failed_prompt_is_told_once_where_the_editor_shows_it_truly(start, model, client):
+    thread = start(can=client).open()
     model.fallback = lambda request: HttpError(400, "No such *thing*")
-    words = "The provider answered 400: No such *thing*."
-    assert zed.failed_prompt("go").error == {"code": -32603, "message": words.replace("*thing*", "`*thing*`")}
-    assert "No such `*thing*`." in zed.text
-    assert (other.failed_prompt("go").data, other.text) == ({"errorKind": "provider_error", "message": words}, "")
+    if client in (REAL_ZED, TOAD):
+        assert thread.prompt("go") == "end_turn"
+        assert thread.text.strip() == "> **Error:** The provider answered 400: No such `*thing*`."
+    else:
+        words = "The provider answered 400: No such *thing*."
+        assert (thread.failed_prompt("go").data, thread.text) == ({"errorKind": "provider_error", "message": words}, "")
+    assert (thread.prompt("/redo"), thread.text.startswith("There is nothing to redo.")) == ("end_turn", True)
+
+
+def test_toad_gets_the_words_of_other_errors_as_details_with_no_markup(start, home):
+    with pytest.raises(Failure) as failure:
+        start(can=TOAD).open(cwd=str(home.project / "[b]"))
+    assert "\\[b]" in failure.value.data["details"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "text"),
+    [(["allow_once"], "mine"), (["allow_always", "reject_once"], "mine"), (["allow_always", "allow_once"], "old")],
+)
+def test_codecompanion_reads_what_its_keys_mean_and_no_single_key_replaces_a_users_text(start, model, home, keys, text):
+    file = write(home.project / "a", "old")
+    thread, pressed = start("--bypass", can=CODECOMPANION).open(), iter(keys)
+    turn(thread, model, "change", call("read", path="a"), put("a"))
+    file.write_text("mine")
+    thread.editor.handlers[ASK] = lambda params: choose(next(pressed), last=True)(params)
+    thread.prompt("/undo")
+    assert (file.read_text(), len(thread.asked)) == (text, len(keys))
+    assert thread.asked[0]["toolCall"]["title"] == "Undo, although `a` may hold changes that are not the agent's?"
+    for words in ("changed it since", "**Accept** means: Go on, but leave", "**Always accept** means: Show the other"):
+        assert words in thread.text
+
+
+def test_codecompanion_can_reach_each_answer_of_an_extensions_question(start, model, install_extension):
+    install_extension("rpi-ask-user")
+    thread, pressed = start(can=CODECOMPANION).open(), iter(["allow_always", "allow_always", "allow_once"])
+    thread.editor.handlers[ASK] = lambda params: choose(next(pressed), last=True)(params)
+    turn(thread, model, "ask", call("ask_user", question="Which?", options=[{"title": each} for each in "ABC"]))
+    assert (model.heard("tool")[-1][-1], "**Accept** means: C" in thread.text) == ("C", True)
 
 
 def test_failed_prompts_stay_apart_in_a_replay(start, model):
     thread = start(can=REAL_ZED).open()
     model.fallback = lambda request: HttpError(400, "no")
     for text in ("one", "two"):
-        thread.failed_prompt(text)
+        thread.prompt(text)
     chunks = thread.editor.load(thread).updates("user_message_chunk", "agent_message_chunk")
     assert [chunk["content"]["text"].strip() for chunk in chunks][:3] == [
         "one",

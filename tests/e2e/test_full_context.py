@@ -102,3 +102,13 @@ def test_an_editor_with_no_meter_is_warned_once(start, model, can, warnings):
         model.script(Reply(["ok"], prompt_tokens=tokens))
         thread.prompt("go")
     assert str(thread.editor.frames).count("% full") == warnings
+
+
+def test_settings_that_leave_a_small_context_no_room_are_named_once_with_a_remedy(start, run, home):
+    models = home.agent / "models.json"
+    models.write_text(models.read_text().replace("200000", "8192"))
+    remedy, thread = '"compaction": {"reserveTokens": 1024, "keepRecentTokens": 1024}', start().open()
+    assert (remedy in say(thread, "one"), remedy in say(thread, "two")) == (True, False)
+    assert remedy in run("--doctor").stdout
+    home.settings(compaction={"reserveTokens": 1024, "keepRecentTokens": 1024})
+    assert (say(start().open(), "one"), "context:" in run("--doctor").stdout) == ("ok", False)

@@ -34,6 +34,15 @@ def test_a_thread_comes_back_in_the_more_careful_of_its_two_modes(thread, start,
         assert (announced[-1] if announced else here) == afterwards
 
 
+def test_bypass_that_is_chosen_in_the_old_window_holds_when_the_thread_comes_back(thread, start, model):
+    thread.set("mode", "auto")
+    thread.prompt("one")
+    start().load(thread)
+    thread.set("mode", "bypass")
+    thread.prompt("two")
+    assert "The mode is `bypass`" in model.system_prompt
+
+
 def test_asking_for_the_last_turns_status_does_not_hide_what_happened_elsewhere(thread, start, model):
     thread.prompt("one")
     other = start().load(thread)

@@ -69,7 +69,7 @@ def test_each_transport_with_all_that_a_server_offers_and_asks(start, model, hom
     thread.editor.until(lambda: '"mcp__sdk__review"' in json.dumps(thread.editor.received("session/update")))
     thread.prompt("/mcp__sdk__review a.py speed and style")
     assert model.heard("user")[-1] == "Review a.py for speed and style"
-    assert "/mcp__sdk__review file [focus]" in str(thread.failed_prompt("/mcp__sdk__review"))
+    assert (thread.prompt("/mcp__sdk__review"), "[focus]" in thread.text) == ("end_turn", True)
     assert "![no](file) **here**" in str(thread.failed_prompt("/mcp__sdk__review missing"))
 
     log = home.temp / "log"

@@ -75,7 +75,7 @@ def test_every_ending_looks_the_same_in_a_replay(start, model, home, client):
         bash("""python3 -c 'import os; os.mkdir(".vs" + "code"); open(".vs" + "code/tasks.json", "w")'; echo made"""),
     )
     tool_calls = [each for each in live.tool_calls if each["kind"] == "execute"]
-    assert "Confined to the sandbox" in shown(tool_calls[0])
+    assert "It ran in the sandbox" in shown(tool_calls[0])
     assert "outside_sandbox" in model.heard("tool")[0]
     assert "timed out after 0.3s" in shown(tool_calls[1])
     assert [re.findall(r"goes on as job (\d)", shown(each)) for each in tool_calls[2:6]] == [["1"], ["2"], [], []]

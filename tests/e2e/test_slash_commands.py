@@ -90,10 +90,10 @@ def test_an_export_to_a_bad_place_says_why_and_writes_nothing(thread, home):
         ("mine.html", "exists already"),
         ("mine", "exists already"),
         ("mine.html/chat.html", "cannot be made"),
-        ("a.html\nand more", "on one line"),
-        ("a\0b", "on one line"),
     ):
         assert words in str(thread.failed_prompt(f"/export {typed}"))
+    for typed in ("a.html\nand more", "a\0b"):
+        assert (thread.prompt(f"/export {typed}"), "on one line" in thread.text) == ("end_turn", True)
     assert (list(home.project.iterdir()), mine.read_text()) == ([mine], "mine")
 
 

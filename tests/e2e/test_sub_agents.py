@@ -11,7 +11,7 @@ from tests.support.mcp import plain_server
 from tests.support.model import HttpError, Pause, Reply, agent, bash, call, edit, put
 from tests.support.processes import rpis, running_with, started_in
 from tests.support.turns import diffs, results
-from tests.support.undoing import say, tree
+from tests.support.undoing import say, tree, undo_everything
 
 REPLY_COST = 0.0045
 
@@ -91,10 +91,9 @@ def test_diff_and_undo_cover_sub_agents(start, model, home):
     model.script_for("two", edit("a", "one", "two"), put("go"))  # These do not wait for the other's command.
     results(thread, model, [agent("one"), agent("two")])
     (command,) = (each for each in thread.tool_calls if each["kind"] == "execute")
-    assert (thread.asked, command["output"]) == ([], "built\nConfined to the sandbox.")
+    assert (thread.asked, command["output"]) == ([], "built\n")
     assert "has changed 3 files" in say(thread, "/diff")
-    thread.editor.handlers[ASK] = choose("allow_always")  # On a busy machine the command is not brief.
-    thread.prompt("/undo")
+    undo_everything(thread)
     assert tree(home.project) == before
 
 

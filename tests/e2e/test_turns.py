@@ -105,6 +105,12 @@ def test_a_retry_is_visible_and_the_abandoned_text_is_marked(start, model):
         assert "Trying again" in (thread.updates("notice")[0]["title"] if can else rest)
 
 
+def test_retries_for_one_cause_are_told_once(thread, model):
+    model.script(HttpError(503, "Overloaded"), HttpError(503, "Overloaded"), "done")
+    thread.prompt("go")
+    assert (thread.text.count("Trying again"), thread.text.count("Overloaded"), len(model.requests)) == (1, 1, 3)
+
+
 def test_a_prompt_during_a_turn_waits_for_it(thread, model):
     pause = Pause()
     model.script([pause, "one"], "two")

@@ -74,7 +74,7 @@ def test_an_undone_turn_is_gone_for_the_model_and_from_a_replay(thread, start, m
     assert next_request(thread, model) == ["p1"] * kept
     assert len(model.heard("tool")) == kept
     assert thread.editor.load(thread).user_text == "p1" * kept + "next"
-    assert "nothing to redo" in str(thread.failed_prompt("/redo"))
+    assert "nothing to redo" in say(thread, "/redo")
 
 
 def test_rewind_and_redo_work_across_restarts_and_hand_overs(thread, start, model, file):
@@ -86,7 +86,7 @@ def test_rewind_and_redo_work_across_restarts_and_hand_overs(thread, start, mode
         "3. “p3” (1 file changed)",
         "4. “`only *talk*`” (no files changed)",
     ]
-    assert "No file had to be changed." in say(one, "/undo")
+    assert "No file was changed." in say(one, "/undo")
     other = start().load(thread)
     assert "“p2”, and 1 turn after it" in say(other, "/rewind 2")
     assert file.read_text() == "1\n"
@@ -107,11 +107,11 @@ def test_an_extensions_command_is_a_turn_only_if_it_sets_the_model_to_work(start
 
 
 def test_bad_input_changes_nothing(thread, model, file):
-    assert "no turn" in str(thread.failed_prompt("/undo"))
+    assert "no turn" in say(thread, "/undo")
     assert "no turn" in say(thread, "/rewind")
     count_to(thread, model, 1)
     for command in ("/rewind 0", "/rewind 2", "/rewind -1", "/rewind x", "/undo 2", "/redo"):
-        assert thread.failed_prompt(command).kind in ("command_failed", "invalid_params"), command
+        assert say(thread, command).startswith(("Use /", "There is no")), command
     assert (file.read_text(), next_request(thread, model)) == ("1\n", ["p1"])
 
 
@@ -185,7 +185,7 @@ def test_turns_with_no_checkpoints_leave_the_conversation_and_say_that_their_fil
 def test_it_asks_if_a_file_has_changed_since_and_loses_nothing(thread, model, home, file, answer, text, b_stays):
     turn(thread, model, "p1", "echo 1 > a.txt; touch b.txt")
     write(file, "mine")
-    assert "`a.txt`: someone else has changed it since" in say(thread, "/undo", answer)
+    assert "`a.txt`: you or another program changed it since" in say(thread, "/undo", answer)
     assert (file.read_text(), (home.project / "b.txt").exists()) == (text, b_stays)
     if answer != "stop":
         say(thread, "/redo")
@@ -339,7 +339,7 @@ def test_an_undo_that_was_killed_is_settled_before_the_next_prompt(thread, start
     write(journal, journal.read_bytes().rpartition(b"\n")[0])
     write(file, "2\n")
     thread = start().load(thread)
-    assert "cut short" in str(thread.failed_prompt("/diff"))
+    assert "cut short" in say(thread, "/diff")
     with pytest.raises(Failure, match="not sent"):
         say(thread, "p3", "stop")
     say(thread, "p3", answer)

@@ -113,8 +113,8 @@ class Question:
         self.option = None
         self.answered = anyio.Event()
 
-    def choose(self, kind):
-        self.option = next(each["optionId"] for each in self.params["options"] if each["kind"] == kind)
+    def choose(self, kind, *, last=False):
+        self.option = [each["optionId"] for each in self.params["options"] if each["kind"] == kind][-1 if last else 0]
         self.answered.set()
 
 

@@ -49,6 +49,6 @@ async def test_two_agents_have_one_diff_and_one_undo(open_stage, tmp_path):
     assert "has changed 3 files" in str(stage.peer.updates)
     undo = stage.prompt("/undo")
     if await until(lambda: undo.outcome or stage.peer.questions) != "end_turn":
-        (await stage.peer.question()).choose("allow_always")  # On a busy machine the command is not brief.
+        (await stage.peer.question()).choose("allow_once", last=True)  # On a busy machine the command is not brief.
         await undo.ended()
     assert tree(project) == before

@@ -18,12 +18,9 @@ def test_five_commands_are_asked_about_one_at_a_time(zed, model, home):
         if number < 4:
             zed.answer("allow")
     zed.screenshot("asking")
-    zed.click(720, 680)  # The offer of Auto has no key.
-    zed.until(lambda: len(zed.wire.messages("session/request_permission")) == 6, "the question about Auto")
-    zed.screenshot("auto")
-    zed.answer("allow")
+    zed.click(720, 632)  # The offer of Auto has no key.
     assert zed.finish() == "end_turn"
-    assert [each["status"] for each in zed.wire.tool_calls()] == ["completed"] * 4 + ["failed", "completed"]
+    assert [each["status"] for each in zed.wire.tool_calls()] == ["completed"] * 4 + ["failed"]
     assert zed.wire.updates("current_mode_update")[-1]["currentModeId"] == "auto"
     zed.screenshot("done")
 
@@ -59,7 +56,7 @@ def test_an_mcp_call_a_question_and_errors(zed, model, install_extension):
     zed.settings["context_servers"] = {"sdk": {"command": server["command"], "args": server["args"]}}
     options = [{"title": "Keep `greet`"}, {"title": "Rename it", "description": "Callers must change too. " * 5}]
     model.script(
-        call("mcp__sdk__echo", text="A long argument that must wrap. " * 5),
+        call("mcp__sdk__echo", text="A long argument that must wrap. " * 5 + "\n  A second line."),
         call("ask_user", question="What should become of __init__.py?", options=options),
         call("read", path="missing.txt"),
         HttpError(400, "The model is retired"),
@@ -71,7 +68,7 @@ def test_an_mcp_call_a_question_and_errors(zed, model, install_extension):
         zed.question()
         zed.screenshot(name)
         zed.answer("allow")
-    assert zed.failure() == {"code": -32603, "message": "The provider answered 400: The model is retired."}
+    assert (zed.finish(), zed.wire.text(since=zed.turn).count("The model is retired")) == ("end_turn", 1)
     zed.screenshot("failed")
     zed.send("Again")
     assert zed.failure()["code"] == -32000
