@@ -125,12 +125,12 @@ def test_skills_of_other_folders_come_after_rpis_own(start, model, home, trusted
     file = skill(user / ".claude/skills", "mine", "Use when: asked")
     write(user / ".claude/skills/titled/SKILL.md", "---\nname: A Long Title\ndescription: titled\n---\n")
     thread = start().open()
+    assert "skill:titled" in thread.commands
     heard = results(thread, model, read(file), bash(f"cat '{file}'"))
     assert (heard, thread.asked) == ([file.read_text()] * 2, [])
     wanted = ("of rpi", f"mine ({file}): Use when: asked", "of the project", "of the user", "shadowed", "by hand")
     assert [words in model.system_prompt for words in wanted] == [True, True, trusted, not trusted, False, False]
     thread.prompt("/skill:manual now")
-    assert "skill:titled" in thread.commands
     assert "Body: by hand\n</skill>\n\nnow" in model.heard("user")[-1]
 
 
