@@ -63,6 +63,11 @@ class Coverage:
             raise Uncovered("git was not found on the PATH. Install git to have them")
         return Scanner(root, self._store.project(root), self.git, self._ours, self._stop)
 
+    @property
+    def uncovered(self) -> set[str]:
+        """Not a root whose first snapshot is still being taken, since no command gets it until then."""
+        return self._why_uncovered.keys() - self.scanners.keys()
+
     def worth_trying(self) -> list[str]:
         """The uncovered roots. A disk may have room again, or git may be there now, but a huge root stays huge."""
         return [root for root in self.roots if root not in self.scanners and root not in self._too_large]

@@ -70,8 +70,9 @@ def _why_it_stays(change: GitChange, is_as_left: bool, is_pushed: bool, is_elsew
         remedy = f"git revert {_short(change.after)}..{_short(change.before)}" if change.after else _to_set(change)
         return f"{name} stays, because it may have been pushed. To take it back, run: {remedy}"
     if not is_as_left:
-        why = "it has changed since"
-    elif is_elsewhere:
+        anyway = "To set it back" if change.key == HEAD else "To set it back, and so drop any later commit from it"
+        return f"{name} stays, because it has changed since. {anyway}, run: {_to_set(change)}"
+    if is_elsewhere:
         why = "another worktree has it checked out"
     elif change.before and change.after and not is_ours:
         why = "it is not this worktree's"

@@ -375,7 +375,7 @@ class Recorder:
         if self.journal.turns and self._commands:
             known = self.journal.turns[-1].ran
             so_far = known or events.Ran(pushed=False, uncovered=[])
-            uncovered = set(self.coverage.roots).difference(self.coverage.scanners).union(so_far.uncovered)
+            uncovered = self.coverage.uncovered.union(so_far.uncovered)
             ran = events.Ran(so_far.pushed or any(each.pushes for each in self._commands), sorted(uncovered))
             if ran != known:
                 self.journal.add(ran)

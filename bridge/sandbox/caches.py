@@ -26,6 +26,7 @@ from bridge.workspace.links import small_text
 from bridge.workspace.paths import is_below, outermost, overlap, parents, relative_to
 
 _HOME, _CACHE, _PNPM = ("HOME", ""), ("XDG_CACHE_HOME", ".cache"), ("PNPM_HOME", ".local/share/pnpm")
+_DATA = ("XDG_DATA_HOME", ".local/share")
 _CARGO, _GO, _GRADLE = ("CARGO_HOME", ".cargo"), ("GOPATH", "go"), ("GRADLE_USER_HOME", ".gradle")
 
 
@@ -45,6 +46,7 @@ MANIFESTS = frozenset(
 _RUST, _GOLANG, _MAVEN, _OF_GRADLE = r"(?i)\bcargo\b", r"\bgo\b", r"\bmvnw?\b|pom\.xml", r"\bgradlew?\b"
 # A build finds npm's and pnpm's packages in the project. Their caches are huge, so they are lent only to an install.
 _INSTALLS = r"\b{}\b.*\b(?:i|ci|install|add|update|fetch)\b"
+_RUNS_UV_TOOL = r"\buvx\b|\buv tool run\b"
 _CRATES = _Cache(_CARGO, "registry", "", _RUST, Loan("index|cache", copied="index/.*", left_out=r"index/[^/]+/\.git"))
 _UV = _Cache(
     _CACHE, "uv", "UV_CACHE_DIR", r"\buvx?\b", Loan(r"(?:wheels|simple|sdists)-v\d+", left_out=r"sdists-v\d+/.*/src")
@@ -73,6 +75,8 @@ _CACHES = (
     _Cache(_GRADLE, "caches", "", _OF_GRADLE, Loan("modules-2", copied="modules-2/metadata.*")),
     _Cache(_GRADLE, "wrapper", "", _OF_GRADLE, Loan("dists")),
     _UV,
+    # uvx locks the folder of installed tools, even to run one that is not among them.
+    _Cache(_DATA, "uv/tools", "UV_TOOL_DIR", _UV.sign, Loan(r"[^.].*", linked="[^/]+")),
     _Cache(
         _CACHE,
         "pre-commit",
@@ -188,10 +192,10 @@ class ProjectCaches:
 
     def _lend(self, cache: _Cache, loan: Loan) -> list[str]:
         theirs, began = self._real[cache], time.monotonic()
-        if not (parts := lending.parts_of(theirs, loan)):
+        parts, note = lending.parts_of(theirs, loan), self.folder / HELD / f"{_short_name(theirs)}.json"
+        if not (parts or note.exists()):  # If the user has removed a cache that was lent, the links to it must go.
             return []
         if cache not in self._lendings:
-            note = self.folder / HELD / f"{_short_name(theirs)}.json"
             self._lendings[cache] = Lending(theirs, loan, *self._in_ours(theirs), note, self._detour_to(theirs))
         if began >= self._good_until.get(cache, 0):
             if not self._lendings[cache].is_up_to_date():

@@ -16,7 +16,6 @@ _SETTINGS = {
     "GIT_OPTIONAL_LOCKS": "0",  # `git status` would try to write the index.
     "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",  # The workspace is a mount, and its repository may begin above it.
     "npm_config_update_notifier": "false",
-    "UV_LINK_MODE": "copy",  # The cache is another mount.
     "RPI_ACP_CONFINED": "1",
 }
 # Without one of these, a tool would silently turn from the user's private index to the public one.

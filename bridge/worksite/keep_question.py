@@ -1,7 +1,7 @@
 """Asking the user about new guarded files that a confined command may have made."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from bridge.workspace.undecided import UndecidedFile
 
 _KEEP = Choice("allow_once", "Keep in the project", "allow_once")
 _CHOICES = (_KEEP, Choice("reject_once", "Keep out of the project", "reject_once"))
+_GITS_DATA = ("objects", "refs", "logs", "index", "packed-refs")
 _MOST_SHOWN = 20
 _SHOWN_BYTES = 4096
 
@@ -79,11 +80,15 @@ def _describe(files: Sequence[UndecidedFile], workspace: Workspace, has_writers:
 def _files_in(path: Path) -> list[Path]:
     if path.is_symlink() or not path.is_dir():
         return [path]
-    # git's own samples would crowd out what matters.
-    inside = (
-        Path(folder, name) for folder, _, names in os.walk(path) for name in names if not name.endswith(".sample")
-    )
-    return sorted(islice(inside, 1000), key=lambda file: (len(file.parts), file)) or [path]
+    return sorted(islice(_walk(path), 1000), key=lambda file: (len(file.parts), file)) or [path]
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    """git's data and samples would crowd out the settings and hooks, which are what matters."""
+    for folder, folders, names in os.walk(top):
+        left_out = _GITS_DATA if "HEAD" in names and {"objects", "refs"} <= {*folders} else ()
+        folders[:] = [name for name in folders if name not in left_out]
+        yield from (Path(folder, name) for name in names if name not in left_out and not name.endswith(".sample"))
 
 
 def _preview(path: Path) -> str:

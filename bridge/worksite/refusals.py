@@ -30,8 +30,9 @@ _NO_CERTIFICATES = re.compile(r"OSStatus -26276|SSLCertVerificationError")
 _NO_ROUTE = re.compile(r"(?i)network is unreachable|\bENETUNREACH\b")
 _WANTS_LOGIN = re.compile(
     r"(?i)\bE?40[13]\b|\bE404\b|unauthori[sz]ed|authenticat|credentials|user(?:name)? for |no token|publickey"
-    r"|host key verification|no password supplied"
+    r"|host key verification|no password supplied|EOF when reading a line"  # The last is pip's, as it asks for a name.
 )
+_INSTALLS_INTO_CACHE = re.compile(r"\bmvnw?\s[^\n;&|]{0,500}?(?<![\w-])install\b|\bpublish\w{0,100}ToMavenLocal\b")
 _TWO_MOUNTS = re.compile(r"(?i)cross-device link|\bEXDEV\b")
 _SEES_PROCESSES = re.compile(
     r"""(?:^|[\n;&|(`'"]|bin/|\b(?:xargs|do|then|if|until|while)(?: +[-!]\w?)*+ ) {0,20}"""
@@ -54,6 +55,11 @@ def for_confined(
     if job.runs_programs or job.exit_code:  # A reader prints such words whenever a file has them.
         notes.append(_about_variables(variables, command, printed))
         notes.append(_about_refusal(printed, view, unheld, cwd, failed=bool(job.exit_code)))
+    if job.runs_programs and _INSTALLS_INTO_CACHE.search(command[:_MAX_COMMAND_CHARS]):
+        notes.append(
+            "In the sandbox, the local Maven repository is this project's own, so the user's terminal and other "
+            f"projects do not find what is installed there. {HOW_TO_LEAVE}"
+        )
     if job.traffic.has_connected and _WANTS_LOGIN.search(printed):
         notes.append(
             "The sandbox hides the user's tokens and keys. If the host needs one, keep to that host, and run the "

@@ -108,7 +108,7 @@ def test_the_rest_needs_a_yes_and_the_named_command_mends_it(agent, prepare, scr
 @pytest.mark.parametrize(
     ("script", "users", "why"),
     [
-        ("", "git commit -qm mine --allow-empty", "changed since"),
+        ("", "git commit -qm mine --allow-empty", "changed since. To set it back, and so drop any later commit"),
         ("", "git switch -qc mine", "changed since"),
         ("", "git push -q", "pushed"),
         ("", "git push -q origin HEAD:other", "pushed"),

@@ -69,6 +69,15 @@ def test_a_question_about_another_project_offers_to_add_it_within_the_turn(auto,
     assert ((other / "a").read_text(), (other / "log").exists()) == ("1\n", False)
 
 
+@pytest.mark.posix
+def test_a_folder_that_is_added_while_a_job_runs_is_covered_from_the_start(auto, model, other):
+    for number in range(500):  # Its first snapshot outlasts the edit.
+        write(other / "many" / str(number), str(number))
+    printed(auto, model, bash("sh -c 'sleep 60'", background=True))
+    assert outcome(auto, model, edit(str(other / "a"), "1", "2"), "allow_always") == "asks"
+    assert say(auto, "/diff last").startswith("The last turn has changed 1 file: 1 line added and 1 removed.\n")
+
+
 @pytest.mark.parametrize(
     ("path", "why"),
     [

@@ -2,8 +2,10 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -125,6 +127,28 @@ def test_uv_goes_on_after_the_user_has_emptied_their_cache(internet, online, con
     assert "installed" in confined(build)
 
 
+def test_no_link_is_left_to_a_cache_that_the_user_has_removed(confined, home):
+    write(home.home / ".cargo/registry/cache/index/large-1.0.0.crate", bytes(100_000))
+    links = "find ~/.cargo/registry/cache -type l # cargo"
+    assert "large" in confined(links)
+    shutil.rmtree(home.home / ".cargo/registry")
+    assert "large" not in confined(links)
+
+
+def test_uvx_runs_a_tool_whether_or_not_the_user_has_installed_it(internet, online, confined, home):
+    packages.uv(internet, home.project)
+    wheel = shutil.copy(next(internet.folder.rglob("*.whl")), home.project)
+    with zipfile.ZipFile(wheel, "a") as files:
+        files.writestr("tiny-1.0.dist-info/entry_points.txt", "[console_scripts]\ntiny = tiny:__name__.isdigit")
+    assert "installed" in confined(f"uvx --offline --from {wheel} tiny")
+    shutil.move(wheel, internet.folder / "simple/tiny" / Path(wheel).name)
+    home.env["UV_INDEX"] = f"{URL}/simple"
+    online("uv tool install tiny; uv cache clean")
+    before = users_files(home)
+    assert "installed" in confined(f"UV_INDEX={URL}/simple uvx --offline tiny")
+    assert users_files(home) == before
+
+
 @pytest.mark.each_sandbox
 def test_a_new_thread_compiles_nothing_again(confined, home):
     write(home.project / "go.mod", "module app\n")
@@ -148,3 +172,9 @@ def test_cargo_install_does_not_seem_to_succeed(start, model, home):
     heard = printed(start("--start-mode", "auto").open(), model, "sh -c 'cargo install --path . 2>&1' | tail")
     assert "Installed" not in heard
     assert "outside_sandbox" in heard
+
+
+@pytest.mark.parametrize(("goal", "is_told"), [("clean install", True), ("-Dno-install=1 verify", False)])
+def test_mavens_install_says_that_only_this_project_gets_it(start, model, goal, is_told):
+    heard = printed(start("--start-mode", "auto").open(), model, f"mvn --offline {goal} | tail -1")
+    assert ("other projects do not find" in heard) == is_told

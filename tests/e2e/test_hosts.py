@@ -215,10 +215,11 @@ def test_a_private_index_is_used_without_its_token(online, model, home, internet
     assert "hunter2" not in model.heard("tool")[-1] and "uthorization" not in str(internet.requests)
 
 
-def test_an_index_that_needs_a_token_fails_and_the_result_says_to_run_it_outside(online, model, home, internet):
+@pytest.mark.parametrize("install", ["npm install --registry", f"python3 -m pip download --trusted-host {HOST} x -i"])
+def test_an_index_that_needs_a_token_fails_and_the_result_says_so(online, model, home, internet, install):
     internet.far.serve(FAR, 81, lambda each: each.recv(4096) and each.sendall(b"HTTP/1.0 401 Unauthorized\r\n\r\n"))
     write(home.project / "package.json", {"dependencies": {"tiny": "1"}})
-    heard = ran(online(), model, f"npm install --registry http://{HOST}:81 2>&1 | tail")
+    heard = ran(online(), model, f"{install} http://{HOST}:81 2>&1 | tail")
     assert "hides the user's tokens" in heard and "outside_sandbox" in heard
 
 

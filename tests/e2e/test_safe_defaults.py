@@ -234,3 +234,12 @@ def test_patching_a_package_leaves_the_store_alone(auto, model, home, package):
     printed(auto, model, f"sh -c 'echo patched > {package}; echo patched > own'")
     assert [(home.project / f"{package}{end}").read_text() for end in ("", ".edited")] == ["patched\n", "edited\n"]
     assert [file.read_text() for file in stored] == ["original\n"] * 3
+
+
+def test_the_question_about_a_new_repository_shows_its_settings_and_hooks_but_not_its_data(auto, model):
+    made = f"{GIT} init -q new; cd new; echo a > a; git add a; {GIT} commit -qm one; echo ours > .git/hooks/pre-push"
+    write(auto.editor.home.project / "make.sh", made)
+    assert outcome(auto, model, "sh make.sh") == "asks"
+    shown = shown_text(auto.asked[0]["toolCall"])
+    assert "[core]" in shown and "hooks/pre-push" in shown
+    assert "objects/" not in shown and "DIRC" not in shown
