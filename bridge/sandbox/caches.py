@@ -124,7 +124,8 @@ class ProjectCaches:
         if data := env.get("XDG_DATA_HOME"):
             env = {"PNPM_HOME": f"{data}/pnpm", **env}
         self.spelled = {cache: _place(cache, env, home) for cache in _CACHES}
-        if target := _cargos_target(roots[0], env):
+        # Moved by a variable that the user has not set, cargo would leave an old program at the usual path.
+        if (can_mount or _TARGET.variable in env) and (target := _cargos_target(roots[0], env)):
             self.spelled[_TARGET] = target
         real_home, real = os.path.realpath(home), {cache: os.path.realpath(at) for cache, at in self.spelled.items()}
         projects = [root for root in roots if root != real_home]

@@ -15,7 +15,7 @@ _MAX_FILES = 200  # Of one secret folder.
 _SETTING = re.compile(
     r"""[\s#;\ufeff-]*+(?:export\s+)?(?:"[^"]*+"|/?[\w./:@-]+?)\s*+(?:=(?!=*+\s*$)|:(?=[\s"]))\s*+(.*)"""
 )
-_QUOTED = re.compile(r""""((?:[^"\\]|\\.)*+)"(\s*+:)?|'([^']*+)'""")
+_QUOTED = re.compile(r"""(?<!\\)"((?:[^"\\]|\\.)*+)"(\s*+:)?|'([^']*+)'""")
 _PASSWORD = re.compile(r"://[^/\s:@]*+:([^/\s]+)@")
 
 
@@ -32,9 +32,9 @@ def _values_on(line: str) -> Iterator[str]:
         return
     rest = setting[1] if setting else line.strip("\ufeff")
     for double, is_name, single in _QUOTED.findall(rest):
-        yield from () if is_name else (double or single).split("\\n")
+        yield from () if is_name else (*(double or single).split("\\n"), re.sub(r"\\(.)", r"\1", double))
     if setting:
-        yield re.split(r"\s#", rest, maxsplit=1)[0].strip().strip("\"',")
+        yield re.split(r"\s#", rest, maxsplit=1)[0].strip().strip("\"'`,")
     elif not _QUOTED.search(rest):
         yield from (part.strip("\"',") for word in rest.split() for part in (word, word.rpartition(":")[2]))
 

@@ -4,6 +4,7 @@ import sys
 
 from tests.bench import (
     approvals,
+    builds,
     confinement,
     features,
     goals,
@@ -22,7 +23,7 @@ MEASURES = {
         *(own_tools.output, own_tools.safeguards, confinement.confinement, snapshots.snapshots, own_tools.sizes),
         *(features.listing, features.tools_and_pictures, features.mcp, features.methods),
         *(features.other_interfaces, features.terminal, sub_agents.sub_agents),
-        *(network.installs, new_work.new_work, sandbox_peers.sandbox_peers),
+        *(builds.builds, network.installs, new_work.new_work, sandbox_peers.sandbox_peers),
     )
 }
 

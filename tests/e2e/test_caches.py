@@ -106,7 +106,7 @@ def pre_commit(internet, project):
     return f"{COMMIT}; pre-commit install-hooks", "pre-commit run --all-files", "pre-commit run --all-files"
 
 
-@pytest.mark.parametrize("tool", [uv, cargo, go, npm, pnpm, maven, pre_commit])
+@pytest.mark.parametrize("tool", [uv, cargo, go, npm, maven, pre_commit, pnpm])
 def test_what_the_user_has_downloaded_needs_no_network(internet, online, confined, home, tool):
     download, build, afterwards = tool(internet, home.project)
     confined("true")

@@ -138,11 +138,12 @@ def test_npm_keeps_the_users_registry_without_its_token(same, start, model, home
     ],
     ids=["ruff", "node", "cargo"],
 )
-def test_a_package_of_a_monorepo(same, home, files, command, expected, on_seatbelt):
-    if on_seatbelt and "cargo" in command:  # With no mounts, it builds in a folder of ours.
-        command = "cargo run -q"
+def test_a_package_of_a_monorepo(same, start, model, home, files, command, expected, on_seatbelt):
     fill(home.project, files)
     home.in_terminal("git init -q")
+    if on_seatbelt and "cargo" in command:  # Nothing can be mounted on the `target` above the workspace.
+        assert "outside_sandbox" in printed(start("--start-mode", "auto").open(home.project / "app"), model, command)
+        return
     assert expected in same(command, "app")
 
 
