@@ -142,7 +142,8 @@ def test_a_package_of_a_monorepo(same, start, model, home, files, command, expec
     fill(home.project, files)
     home.in_terminal("git init -q")
     if on_seatbelt and "cargo" in command:  # Nothing can be mounted on the `target` above the workspace.
-        assert "outside_sandbox" in printed(start("--start-mode", "auto").open(home.project / "app"), model, command)
+        thread = start("--start-mode", "auto").open(cwd=str(home.project / "app"))
+        assert "outside_sandbox" in printed(thread, model, command)
         return
     assert expected in same(command, "app")
 
