@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from anyio.abc import AnyByteReceiveStream, AnyByteSendStream
 
 __all__ = ["__version__", "run_acp"]
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 
 
 async def run_acp(

@@ -104,7 +104,7 @@ class Undecided:
             file.holder.rmdir()
 
     def take_over(self, session_folder: Path) -> None:
-        """Release 1.1.0 kept these in the session's folder."""
+        """A stored session may have these in its own folder."""
         for note in (session_folder / ".sandbox" / "set-aside").glob("*.waiting"):
             make_private_folder(self._folder)
             for part in filter(os.path.lexists, (note.with_suffix(""), note)):

@@ -1,4 +1,4 @@
-"""The table of docs/approvals.md and the sandbox, through the whole bridge on real rpi."""
+"""The table of spec/permissions.md and the sandbox, through the whole bridge on real rpi."""
 
 import subprocess
 
