@@ -11,7 +11,7 @@ from tests.support.model import Model, Think, call
 
 PROMPT = "Fix the typo in greet.sh, and commit it"
 SCRIPT = 'echo "Helo, world"\ncurl -s https://stats.example.test || true\n'
-CLONED = "git init -qb main; git config user.name Demo; git config user.email demo@example.com; git add .; git commit -qm Add"
+GIT_STEPS = ("init -qb main", "config user.name Demo", "config user.email demo@example.com", "add .", "commit -qm Add")
 
 
 def answers(home):
@@ -32,8 +32,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         home = Home(Path(folder), model.url, tools.need(tools.RPI))
         write(home.project / "greet.sh", SCRIPT)
-        for step in CLONED.split("; "):
-            subprocess.run(step.split(), cwd=home.project, env=home.env, check=True)
+        for step in GIT_STEPS:
+            subprocess.run(["git", *step.split()], cwd=home.project, env=home.env, check=True)
         command = [*tools.bridge_command(), "--ask", PROMPT]
         print(f'\n$ rpi-acp-bridge --ask "{PROMPT}"', flush=True)
         if sys.platform == "win32":  # No pseudo-terminal to type into, so you answer.

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import sys
 from typing import Any, TextIO
 
@@ -15,6 +16,7 @@ Json = dict[str, Any]
 
 _MARKS = {"completed": "done", "failed": "failed"}
 _MAX_OUTPUT_LINES = 20
+_FENCED = re.compile(r"(?ms)^(`{3,})\w*\n(.*?)\n\1$")
 
 
 def _split(text: str | None) -> list[str]:
@@ -28,8 +30,8 @@ def _as_lines(content: list[Json]) -> list[str]:
             diff = difflib.unified_diff(_split(item["oldText"]), _split(item["newText"]), lineterm="")
             lines += list(diff)[2:]  # The first two would name the files.
         elif text := item.get("content", {}).get("text"):
-            lines += text.split("\n")[1:-1] if text.startswith("```") else text.split("\n")
-    return [f"    {line}" for line in lines]
+            lines += _FENCED.sub(r"\2", text).split("\n")
+    return [f"    {line}".rstrip() for line in lines]
 
 
 def _outcome(call: Json) -> list[str]:
@@ -37,7 +39,7 @@ def _outcome(call: Json) -> list[str]:
     content = call.get("content", [])
     if call.get("kind") == "execute":
         content = content[1:]  # The command is in the title.
-    elif call["status"] == "failed":
+    elif call["status"] == "failed" and not call.get("refused"):
         content = content[-1:]
     else:
         return []
@@ -91,8 +93,9 @@ class Screen:
             self.aside("\n".join(f"  {number}) {option['name']}" for number, option in by_number.items()))
             print("  Your choice: ", end="", file=sys.stderr, flush=True)
             typed = await anyio.to_thread.run_sync(os.read, 0, 1024, abandon_on_cancel=True)
-            chosen: str | None = by_number.get(typed.decode(errors="replace").strip(), {}).get("optionId")
-            return chosen
+            option = by_number.get(typed.decode(errors="replace").strip(), {})
+            self._calls.setdefault(call["toolCallId"], {})["refused"] = option.get("kind", "").startswith("reject")
+            return option.get("optionId")
 
     def _stream(self, stream: TextIO, chunk: Json, label: str) -> None:
         text, message = chunk["content"]["text"], (label, chunk["messageId"])
