@@ -5,6 +5,7 @@ effect on the wire, on the disk or in the window's title, and a key that does no
 """
 
 import json
+import math
 import subprocess
 import sys
 import time
@@ -159,22 +160,23 @@ class Zed:
             time.sleep(0.05)
         return value
 
-    def rest(self, at_most_s=10):
+    def rest(self, at_most_s=10, at_most_frames=math.inf):
         """For a step with no effect that we could see: waits until Zed neither draws nor computes.
 
-        On a busy machine the pixels alone would rest too early. A spinner never rests, hence the limit.
+        On a busy machine the pixels alone would rest too early. A spinner never rests, hence the limits.
         """
-        deadline, picture = time.monotonic() + at_most_s, None
-        while self._process.poll() is None and time.monotonic() < deadline:
+        deadline, picture, frames = time.monotonic() + at_most_s, None, 0
+        while self._process.poll() is None and time.monotonic() < deadline and frames < at_most_frames:
             load = psutil.Process(self._process.pid).cpu_percent(_QUIET_S)
             previous, picture = picture, self.desktop.picture()
+            frames += picture != previous
             if load < _IDLE_PERCENT and picture == previous:
                 return
 
     def screenshot(self, name):
         path = self._screenshots / f"{name}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
-        self.rest(at_most_s=2)
+        self.rest(at_most_s=30, at_most_frames=7)  # Zed draws a card's words some frames after the card.
         self.desktop.picture().save(path)
         return path
 

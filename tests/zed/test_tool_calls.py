@@ -76,21 +76,25 @@ def test_an_mcp_call_a_question_and_errors(zed, model, install_extension):
     zed.screenshot("wrong key")
 
 
-def test_auto_mode_edits_freely_and_asks_before_a_push(zed, model, home):
-    """`docs/zed.png` is cut from its screenshot. It has no terminal, whose header would show the project's path."""
+def test_auto_mode_edits_freely_and_asks_about_an_installs_host_and_a_push(zed, model, home):
+    """`docs/zed.png` is cut from its first screenshot, which has no terminal to show the project's path."""
     code = '"""Prices, in cents."""\n\n\ndef with_tax(cents, rate):\n    return int(cents * (1 + rate))\n'
     file = write(home.project / "price.py", code)
     model.script(
         call("read", path="price.py"),
         ["`int` drops the last cent.", edit("price.py", "int(", "round(")],
+        bash("uv add --dev pytest", hosts=["pkgs.example.test"]),
         bash("git commit -am 'Round prices' && git push", description="Publish the fix"),
     )
     zed.args, zed.settings["theme"] = ["--start-mode", "auto"], "One Dark"
     zed.start().new_thread()
-    zed.send("Totals are a cent too low. Fix that, and push it.")
-    assert "git push" in zed.question().params["toolCall"]["title"]
+    zed.send("Totals are a cent too low. Fix that, and test it.")
+    assert "pkgs.example.test" in zed.question().params["toolCall"]["title"]
     assert "round(" in file.read_text()
     zed.screenshot("readme")
+    zed.answer("reject")
+    assert "git push" in zed.question().params["toolCall"]["title"]
+    zed.screenshot("push")
 
 
 def test_sub_agents_are_one_card_each_also_after_a_load(zed, model, home):
