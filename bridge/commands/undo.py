@@ -166,7 +166,7 @@ class Undo:
                 body += " Unsaved text stays in the editor, and saving it would overwrite the restored file."
             doubted = {doubt.path for doubt in doubts}
             choices = [_LEAVE, _ALL, _STOP] if doubted else [Choice(_LEAVE.id, "Go on", _LEAVE.kind), _STOP]
-            risk = "git cannot follow"
+            risk = "part of git's history will stay as it is"
             if doubted:
                 risk = f"{self._listed(sorted(doubted), 1)} may hold changes that are not the agent's"
             chosen = await self._editor.ask(Topic(f"{plan.action.capitalize()}, although {risk}?", body), choices)

@@ -22,6 +22,7 @@ from bridge.rpi.tool_names import (
 from bridge.workspace.paths import Workspace
 
 _ON_A_FILE = {"read": "Read", "write": "Write", "edit": "Edit", SHOW_CHANGES: "Changed", VIEW_IMAGE: "View"}
+_ON_A_JOB = {"wait_job": "Wait for", "stop_job": "Stop"}
 _TITLES = {
     "bash": "Run a command",
     "powershell": "Run a command",
@@ -91,6 +92,9 @@ class Headings:
             return literal(one_line(known, 200))
         if name in _ON_A_FILE:
             return self._file_title(call)
+        if name in _ON_A_JOB:
+            number = _count(call, "job")
+            return f"{_ON_A_JOB[name]} {f'job {number}' if number else 'a job'}"
         if call.is_command and (command := text_argument(arguments, "command")):
             # A terminal's title is its command line, which the editor draws whole and sets as code.
             return unmistakable(command) if as_terminal else literal(one_line(unmistakable(command)))

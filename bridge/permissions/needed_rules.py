@@ -15,8 +15,8 @@ from bridge.workspace.access import Access
 
 ASKS_TO_LEAVE = "it asks to run outside the sandbox"
 NO_STANDING_WAY_OUT = (
-    " It may run code that the model can change, so no button allows it for good. /permissions allow --outside can,"
-    " and whatever that code becomes then runs with all your rights."
+    " There is no “Always allow”, because it may run code that the model can change."
+    " To allow it always in spite of that, use /permissions allow --outside."
 )
 
 

@@ -33,8 +33,8 @@ def offer_for(files: Collection[Place], situation: Situation) -> Offer | None:
     first_name = (relative_to(project, situation.bounds.home) or "").partition(os.sep)[0]
     if is_users_setting(first_name):
         return None
-    details = f"Adding {one_line(project, 300)} opens it to this project's threads, as /add-dir does."
-    label = f"Allow, and add {one_line(os.path.basename(project), 30)} to the workspace"
+    details = f"If you add {one_line(project, 300)}, this project's threads treat its files like the project's own."
+    label = f"Allow, and add “{one_line(os.path.basename(project), 30)}” to the workspace"
     return Offer(label, (Rule("workspace", project, allow=True),), details)
 
 

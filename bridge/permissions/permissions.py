@@ -39,15 +39,15 @@ _OFFER_AUTO = Choice("auto", "Allow, and switch to Auto mode", "allow_always")
 _ABOUT_AUTO = "Auto mode is on: edits and sandboxed commands run without asking, and /undo takes them back."
 _UNCONFINED = "This runs with all your rights."
 _SECRETS = (
-    Choice("allow_always", "Let programs read them", "allow_always"),
+    Choice("allow_always", "Always allow in this project", "allow_always"),
     Choice("reject_once", "Not in this thread", "reject_once"),
-    Choice("reject_always", "Keep them hidden", "reject_always"),
+    Choice("reject_always", "Always keep them hidden", "reject_always"),
 )
 _ABOUT_SECRETS = (
-    "They may hold secrets. Without them, a build or a test can give another result than it does in your terminal.\n\n"
-    "If you allow it, their values of twelve characters or more are masked in what the model gets. That stops only "
-    "accidents, since a program can print them in another form. It never holds in Plan mode. "
-    "`/permissions` lists your answer for this project, and takes it back."
+    "If you allow it, builds and tests read them as they do in your terminal, except in Plan mode. "
+    "Without them, a result may differ.\n\n"
+    "Values of twelve characters or more are masked for the model. That stops only accidents, "
+    "since a program can print them in another form. `/permissions` takes your answer back."
 )
 
 

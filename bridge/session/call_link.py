@@ -85,6 +85,14 @@ class CallLink:
     async def approve(
         self, action: Action, around: Surroundings | None = None, *, ask_again: bool = False, about: Topic | None = None
     ) -> Decision:
+        """`check`, for a call that needs nothing more to run."""
+        decision = await self.check(action, around, ask_again=ask_again, about=about)
+        self.show_running()
+        return decision
+
+    async def check(
+        self, action: Action, around: Surroundings | None = None, *, ask_again: bool = False, about: Topic | None = None
+    ) -> Decision:
         """Raises `CallRefused` if the call may not run. A question is `about` the call, unless a topic is given."""
         call = self.call
         # That question showed the whole command. One about a file lacked the diff and the link's target.
@@ -98,9 +106,11 @@ class CallLink:
             self._thread.show(call)
             raise CallRefused(for_model.replace("{why}", decision.ruling.why))
         self.shows_secrets |= decision.ruling.shows_secrets
-        call.advance("running")
-        self._thread.show(call)
         return decision
+
+    def show_running(self) -> None:
+        self.call.advance("running")
+        self._thread.show(self.call)
 
     async def may(self, action: Action, about: Topic) -> bool:
         """For what a running command turns out to need."""

@@ -86,7 +86,7 @@ class OwnTools:
         )
         while True:
             around = await self._surroundings_for(link, action)
-            roots, decision = len(worksite.roots), await link.approve(action, around)
+            roots, decision = len(worksite.roots), await link.check(action, around)
             if len(worksite.roots) > roots:  # The answer has added its folder, so it may now run confined.
                 around = await worksite.surroundings()
                 if (await link.rule(action, around)).verdict == "allow":
@@ -95,7 +95,8 @@ class OwnTools:
                 return await self._run_steps(link, request, decision.ruling.steps)
             if request.hosts and decision.ruling.access and decision.ruling.access.network:
                 names = tuple(dict.fromkeys(each.name for each in request.hosts))
-                await link.approve(Connect(names), about=worksite.connections.topic(request.command))
+                await link.check(Connect(names), about=worksite.connections.topic(request.command))
+            link.show_running()
             link.call.confined = decision.ruling.access is not None
             job = Job(self._owner, request, decision.ruling, link, worksite.folder.path / "logs")
             with suppress(Outdated):

@@ -77,8 +77,10 @@ def test_hosts_that_are_named_ahead_are_asked_about_together(online, model, inte
 
 
 def test_a_command_whose_hosts_are_rejected_does_not_run(online, model, home):
-    assert "did not run" in ran(online(), model, bash("touch ran", hosts=[HOST]), "reject_once")
+    thread = online()
+    assert "did not run" in ran(thread, model, bash("touch ran", hosts=[HOST]), "reject_once")
     assert not (home.project / "ran").exists()
+    assert "in_progress" not in [each.get("status") for each in thread.updates()]
 
 
 @pytest.mark.parametrize("host", ["localhost", "a b", "x:99999", ""])

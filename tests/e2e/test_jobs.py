@@ -41,6 +41,7 @@ def test_each_wait_goes_on_from_the_last(thread, model):
     assert second.startswith("ready 2")
     assert ended == "bye\n\n\nJob 1 exited with code 3. It has not printed that text."
     assert (again, "There is no job 7" in missing) == ("Job 1 exited with code 3.", True)
+    assert thread.tool_calls[-1]["title"] == "Wait for job 7"
 
 
 def test_text_is_found_however_much_has_followed_it(thread, model):
