@@ -67,8 +67,12 @@ def prose(text: str) -> str:
         lead = marker[0] if marker else ""
         return lead + re.sub(_CODE_OR_WORD, word, text[len(lead) :])
 
-    paragraphs = re.split(r"\n\s*\n", visible(text).strip())
-    return "\n\n".join("  \n".join(line_of(line.strip()) for line in each.split("\n")) for each in paragraphs)
+    blocks = re.split(r"\n\s*\n", visible(text).strip())
+    return "\n\n".join("  \n".join(line_of(line.strip()) for line in each.split("\n")) for each in blocks)
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def fenced(text: str, language: str = "") -> str:

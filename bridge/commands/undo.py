@@ -16,6 +16,7 @@ from bridge.markdown import code, literal, prose
 from bridge.prompt.blocks import title_from_stored
 from bridge.rpi.client import RpiClient
 from bridge.tools.running import Work
+from bridge.worksite.unsaved import with_unsaved_text
 from bridge.worksite.worksite import Worksite
 from bridge.workspace.paths import Workspace
 
@@ -156,7 +157,7 @@ class Undo:
     async def _apply(self, rpi: RpiClient, plan: UndoPlan) -> UndoOutcome | None:
         """Ask about the plan's doubts, if it has any, and apply it. None if the user chooses to change nothing."""
         doubts, leave = list(plan.doubts), set[str]()
-        unsaved = await self._worksite.with_unsaved_text(plan.paths)
+        unsaved = await with_unsaved_text(plan.paths, self._worksite.files, self._worksite.checkpoints)
         doubts += [Remark(path, "it has unsaved text in the editor") for path in unsaved]
         if doubts or plan.warnings:
             back = "`/redo`" if plan.action == "undo" else "taking these turns back again"
@@ -175,7 +176,7 @@ class Undo:
             leave = doubted if chosen == _LEAVE else set()
         leaf_id = (await rpi.read_state()).leaf_id
         restored = tuple(step.path for step in plan.steps if step.after and step.is_of_a_file)
-        async with self._worksite.doing(Work(changes_files=True, approved=restored)):
+        async with self._worksite.tracker.doing(Work(changes_files=True, approved=restored)):
             outcome = await self._worksite.checkpoints.apply(plan, rpi.go_to, leaf_id=leaf_id, leave=leave)
         self._has_moved = True
         with anyio.CancelScope(shield=True):  # It is too late for a cancel, so the user must hear what was done.

@@ -26,6 +26,7 @@ from bridge.tools.read import read
 from bridge.tools.running import Owner, Work
 from bridge.tools.tool import ToolOutput, reporting_failure
 from bridge.tools.write import write
+from bridge.worksite.job_tools import stop_job, wait_job
 from bridge.worksite.jobs import Job
 from bridge.worksite.results import NO_OUTPUT
 from bridge.worksite.worksite import Outdated, Worksite
@@ -47,13 +48,13 @@ class OwnTools:
 
     async def run(self, link: CallLink) -> ToolOutput:
         output = await self._run(link)
-        return output if link.shows_secrets or link.is_bypassed else await self._worksite.masked(output)
+        return output if link.shows_secrets or link.is_bypassed else await self._worksite.masks.masked(output)
 
     @reporting_failure
     async def _run(self, link: CallLink) -> ToolOutput:
         call, worksite = link.call, self._worksite
         arguments = as_object(call.arguments)
-        await worksite.refuse_marks(arguments)
+        await worksite.masks.refuse_marks(arguments)
         self._knowledge.begin_call(call.message_id)
         if call.name in _FILE_TOOLS:
             await worksite.running.wait_for_turn(self._owner, may_write=call.name in EDITS)
@@ -66,10 +67,10 @@ class OwnTools:
             await link.approve(Harmless())
             return await worksite.web.run(arguments, partial(_judge_fetch, link, str(arguments.get("url"))))
         if call.name == bash.STOP_JOB.name:
-            return await worksite.stop_job(self._owner, bash.read_job_number(call.name, arguments))
+            return await stop_job(worksite, self._owner, bash.read_job_number(call.name, arguments))
         if call.name == bash.WAIT_JOB.name:
             await link.approve(Harmless())
-            return await worksite.wait_job(self._owner, bash.read_wait(arguments))
+            return await wait_job(worksite, self._owner, bash.read_wait(arguments))
         request = bash.read_request(arguments, worksite.environment)
         return await self._knowledge.follow_command(request.command, partial(self._run_command, link, request))
 
@@ -77,13 +78,12 @@ class OwnTools:
         """For a call of a tool that is not ours, and that can change any file."""
         await self._worksite.running.wait_for_turn(self._owner, may_write=True)
         call.changes = []
-        return self._worksite.changing_files(Work(owner=self._owner, changes_files=True), call.name, call.changes)
+        work = Work(owner=self._owner, changes_files=True)
+        return self._worksite.tracker.changing_files(work, call.name, call.changes)
 
     async def _run_command(self, link: CallLink, request: bash.BashRequest) -> ToolOutput:
-        worksite, action = (
-            self._worksite,
-            RunCommand(request.command, request.outside_sandbox, request.beyond_undo, request.background),
-        )
+        worksite = self._worksite
+        action = RunCommand(request.command, request.outside_sandbox, request.beyond_undo, request.background)
         while True:
             around = await self._surroundings_for(link, action)
             roots, decision = len(worksite.roots), await link.check(action, around)
@@ -176,7 +176,7 @@ class _FileApprover:
         self._link.call.file, self._link.call.changes = place, [change]
         decision = await self._link.approve(ChangeFile(place), await self._around(place), ask_again=self._was_asked)
         self._was_asked = decision.asked
-        await self._writing.enter_async_context(self._worksite.writing(self._owner, place.real, unsaved))
+        await self._writing.enter_async_context(self._worksite.tracker.writing(self._owner, place.real, unsaved))
 
     async def may_read(self, place: Place) -> bool:
         return (await self._link.rule(ReadFile(place), await self._around(place))).verdict == "allow"

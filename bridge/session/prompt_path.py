@@ -93,7 +93,7 @@ class PromptPath:
                 self._supervisor.retire()
             raise failure from None
         finally:
-            self.worksite.withdraw_question()
+            self.worksite.withdraw_questions()
             await self._folder.save_if_possible(cost=self._thread.cost)
 
     async def steer(self, turn: Turn | None, blocks: list[Block]) -> bool:
@@ -126,8 +126,8 @@ class PromptPath:
         )
 
     async def _ready_rpi(self) -> RpiClient:
-        self.worksite.withdraw_question()
-        await self.worksite.settle()
+        self.worksite.withdraw_questions()
+        await self.worksite.keep_question.settle()
         await self._trust.settle()
         mcp_tools = await self._mcp.ready_tools()
         previous = self._supervisor.latest
@@ -182,7 +182,7 @@ class PromptPath:
             settled = await self._prompt(relay, draft)
             if failures.is_context_full(settled.error):
                 settled = await relay.compact_and_go_on()
-            await self.worksite.question_answered()
+            await self.worksite.questions_answered()
         return self._stop_reason(relay, settled)
 
     @asynccontextmanager
@@ -215,7 +215,7 @@ class PromptPath:
             await self._notes.follow_history(history)
 
     async def _ready_sandbox(self) -> None:
-        for note in (*self.worksite.take_news(), *job_news.unheard(self._folder, self.worksite.jobs)):
+        for note in (*self.worksite.keep_question.take_news(), *job_news.unheard(self._folder, self.worksite.jobs)):
             self._notes.add(note)
         self._notes.limits = await self.worksite.limits() if self._permissions.mode in ("auto", "plan") else ""
         problem = self.worksite.confinement.problem

@@ -19,6 +19,7 @@ from bridge.guidance.guide import Guide
 from bridge.guidance.kinds import GENERAL, AgentKind
 from bridge.host.files import for_any_depth, make_private_folder
 from bridge.host.tasks import together
+from bridge.markdown import paragraphs
 from bridge.permissions.actions import Harmless
 from bridge.permissions.trust import Trust
 from bridge.prompt.blocks import Draft
@@ -40,7 +41,6 @@ from bridge.session.supervisor import open_rpi
 from bridge.tools.agent_tool import AgentRequest
 from bridge.tools.tool import CallFailed, ToolOutput, parse_arguments
 from bridge.worksite import job_news
-from bridge.worksite.results import paragraphs
 from bridge.worksite.worksite import Worksite
 
 MAX_AT_ONCE = 8

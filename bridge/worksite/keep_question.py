@@ -1,15 +1,22 @@
 """Asking the user about new guarded files that a confined command may have made."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+import anyio
 from anyio.to_thread import run_sync
 
+from bridge.checkpoints.recording import CommandRecording
 from bridge.editor.protocol import Choice, Editor, Topic
 from bridge.markdown import code, fenced, one_line, unmistakable
-from bridge.permissions.permissions import Permissions
+from bridge.permissions.permissions import Expired, Permissions
+from bridge.tools.running import RunningWork, Work
+from bridge.worksite.confinement import Confinement
+from bridge.worksite.jobs import Job
+from bridge.worksite.tracker import Tracker
 from bridge.workspace.guarded import is_secret_path
 from bridge.workspace.paths import Workspace
 from bridge.workspace.undecided import UndecidedFile
@@ -21,20 +28,90 @@ _MOST_SHOWN = 20
 _SHOWN_BYTES = 4096
 
 
-async def ask(
-    files: Sequence[UndecidedFile], permissions: Permissions, workspace: Workspace, *, has_writers: bool
-) -> bool | None:
-    """Whether to keep them. None if there is no answer."""
-    first = code(one_line(workspace.label(files[0].path), 80))
-    more = f" and {len(files) - 1:,} more" if files[1:] else ""
-    body = await run_sync(_describe, files, workspace, has_writers)
-    chosen = await permissions.choose(
-        Topic(f"Keep the new {first}{more}, which other programs will obey?", body), _CHOICES
-    )
-    return chosen == _KEEP if chosen else None
+class KeepQuestion:
+    """Owns the one open question, and what the model has yet to hear of the answers."""
+
+    def __init__(
+        self,
+        running: RunningWork,
+        confinement: Confinement,
+        tracker: Tracker,
+        permissions: Permissions,
+        editor: Editor,
+        workspace: Workspace,
+        in_turn: Callable[[], bool],
+    ) -> None:
+        self._running = running
+        self._confinement = confinement
+        self._tracker = tracker
+        self._permissions = permissions
+        self._editor = editor
+        self._workspace = workspace
+        self._in_turn = in_turn
+        self._asking = anyio.Lock(fast_acquire=True)
+        self._asking_aside = anyio.CancelScope()  # Of a question that no call is waiting for.
+        self._news: list[str] = []  # For whichever model hears from us next.
+
+    async def settle(self) -> bool:
+        """Ask about the undecided guarded files, if there are any. False if some still lie in the project."""
+        async with self._asking:
+            if not (files := await self._confinement.undecided_files()):
+                return True
+            keep = await self._ask(files)
+            if keep is None:
+                self._news.append(_outcome(files, keep, {}))
+                return all(await run_sync(lambda: [file.is_set_aside for file in files]))
+            with anyio.CancelScope(shield=True):
+                work = Work(changes_files=True, approved=tuple(file.path for file in files) if keep else ())
+                async with self._tracker.doing(work, known_guarded=True):
+                    if keep and self._in_turn():
+                        await self._tracker.record(work, CommandRecording("", is_confined=True, writes_git=False))
+                    failed = await self._confinement.decide(files, keep=keep)
+            self._news.append(_outcome(files, keep, failed))
+            self._say_where(files, keep, failed)
+            return keep or not failed
+
+    async def ask_as_they_appear(self) -> None:
+        """For the files that no call is about to ask about. It never returns."""
+        while True:
+            await self._confinement.changed.until(lambda: self._confinement.has_news and not self._will_a_call_ask())
+            with anyio.CancelScope() as self._asking_aside, suppress(Expired):
+                await self.settle()
+
+    async def answered(self) -> None:
+        async with self._asking:
+            pass
+
+    def withdraw(self) -> None:
+        """Only a question that no call waits for."""
+        self._asking_aside.cancel()
+
+    def take_news(self) -> list[str]:
+        news, self._news = self._news, []
+        return list(dict.fromkeys(news))
+
+    def _will_a_call_ask(self) -> bool:
+        """A command that has just ended asks by itself, or was cancelled with its turn."""
+        return any(isinstance(work, Job) and not work.number and work.gone.is_set() for work in self._running)
+
+    async def _ask(self, files: Sequence[UndecidedFile]) -> bool | None:
+        """Whether to keep them. None if there is no answer."""
+        first = code(one_line(self._workspace.label(files[0].path), 80))
+        more = f" and {len(files) - 1:,} more" if files[1:] else ""
+        body = await run_sync(_describe, files, self._workspace, bool(self._confinement.writers))
+        topic = Topic(f"Keep the new {first}{more}, which other programs will obey?", body)
+        chosen = await self._permissions.choose(topic, _CHOICES)
+        return chosen == _KEEP if chosen else None
+
+    def _say_where(self, files: Sequence[UndecidedFile], keep: bool, failed: Mapping[str, str]) -> None:
+        for path, why in failed.items():
+            self._editor.notice(f"{self._workspace.label(path)} could not be moved: {why}.")
+        if out := [str(file.kept_at) for file in files if (file.path in failed) == keep]:
+            where = f"You find it here: {', '.join(out[:_MOST_SHOWN])}"
+            self._editor.notice("What was kept out of the project is not deleted.", where)
 
 
-def outcome(files: Sequence[UndecidedFile], keep: bool | None, failed: Mapping[str, str]) -> str:
+def _outcome(files: Sequence[UndecidedFile], keep: bool | None, failed: Mapping[str, str]) -> str:
     """For the model."""
     names = ", ".join(repr(file.path) for file in files[:_MOST_SHOWN])
     answer = {None: "has not said whether to keep", True: "keeps", False: "has taken out"}[keep]
@@ -43,17 +120,6 @@ def outcome(files: Sequence[UndecidedFile], keep: bool | None, failed: Mapping[s
         f"Other programs run what these new files say, so a confined command may not make them: {names}. "
         f"The user {answer} them.{trouble}{'' if keep else ' Do not make them again.'}"
     )
-
-
-def say_where(
-    editor: Editor, files: Sequence[UndecidedFile], keep: bool, failed: Mapping[str, str], workspace: Workspace
-) -> None:
-    for path, why in failed.items():
-        editor.notice(f"{workspace.label(path)} could not be moved: {why}.")
-    if out := [str(file.kept_at) for file in files if (file.path in failed) == keep]:
-        editor.notice(
-            "What was kept out of the project is not deleted.", f"You find it here: {', '.join(out[:_MOST_SHOWN])}"
-        )
 
 
 def _describe(files: Sequence[UndecidedFile], workspace: Workspace, has_writers: bool) -> str:

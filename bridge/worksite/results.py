@@ -1,14 +1,11 @@
 """What the model and the user read about a command."""
 
+from bridge.markdown import paragraphs
 from bridge.tools.tool import ToolOutput
 from bridge.worksite.jobs import Job, JobEnding
 from bridge.worksite.refusals import HOW_TO_LEAVE
 
 NO_OUTPUT = "(no output)"
-
-
-def paragraphs(*texts: str) -> str:
-    return "\n\n".join(filter(None, texts))
 
 
 def not_started(job: Job, error: OSError) -> ToolOutput:

@@ -52,7 +52,7 @@ class Place:
 
     async def decide(self, kind):
         self.shell.answer = kind
-        await self.site.settle()
+        await self.site.keep_question.settle()
         self.shell.answer = None
 
     async def output(self, command, confinement="workspace", **options):

@@ -133,7 +133,7 @@ async def test_a_job_cannot_make_the_settings_at_the_top_but_the_user_can(box, o
     own = write(box.project / ".zed/tasks.json", "mine")
     (box.project / "go").touch()
     await until((box.project / "done").exists)
-    await box.site.settle()
+    await box.site.keep_question.settle()
     assert (job.status, box.shell.questions) == ("is running", [])
     await job.stop()
     assert (sorted(tree(box.project)), own.read_text()) == ([".zed", ".zed/tasks.json", "done", "go"], "mine")
@@ -158,7 +158,7 @@ async def test_an_approved_write_is_not_taken_for_a_jobs_work(box, name, in_same
     box.git("config", "core.hooksPath", "hooks")
     job = (await box.run("sleep 600 &")).job
     async with open_shell(box.root, box.env, [box.project], "other") as other:
-        async with (box.site if in_same_thread else other.site).writing(None, str(box.project / name), None):
+        async with (box.site if in_same_thread else other.site).tracker.writing(None, str(box.project / name), None):
             approved = write(box.project / name, "approved")
         await until(job.ended.is_set)
     await box.output("true")

@@ -66,7 +66,7 @@ async def test_threads_in_other_folders_leave_the_rest_for_later(place, kill_bri
     (place.home / "other").mkdir()
     for root, found in ((place.home / "other", []), (place.project / "sub", ["sub/.exrc"]), (place.project, [".exrc"])):
         async with place.opened(root, session=root.name):
-            await place.site.settle()
+            await place.site.keep_question.settle()
             assert place.undecided(set_aside=False) == found
             await place.decide("allow_once")
 
@@ -79,7 +79,7 @@ async def test_what_the_user_made_after_the_kill_is_not_doubted(place, kill_brid
     os.utime(report, (end, end))
     await until(lambda: write(place.project / ".mcp.json", "{}").stat().st_ctime > end + 0.01)
     async with place.opened():
-        await place.site.settle()
+        await place.site.keep_question.settle()
     assert place.undecided(set_aside=False) == [".exrc", "sub/.exrc"]
 
 

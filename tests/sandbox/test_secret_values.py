@@ -2,11 +2,13 @@
 
 import subprocess
 
+import anyio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.sandbox.settings import Prefix
+from bridge.tools.tool import ToolOutput
 from bridge.worksite.masks import Masks, values_in
 from bridge.workspace import tokens
 from bridge.workspace.git import Git
@@ -51,11 +53,9 @@ def test_a_value_that_is_committed_elsewhere_is_not_masked(place):
     write(place.project / "README", "Open http://localhost:3000")
     place.commit_all()
     secret = write(place.project / ".env", "URL=http://localhost:3000\nKEY=correct-horse-battery")
-    masks = Masks(Git(place.env, [str(place.project)]), str(place.project))
-    masks.follow([str(secret)])
-    assert (
-        masks.apply("http://localhost:3000 correct-horse-battery") == "http://localhost:3000 [masked value from .env]"
-    )
+    masks = Masks(Git(place.env, [str(place.project)]), str(place.project), lambda: [str(secret)])
+    output = anyio.run(masks.masked, ToolOutput(["http://localhost:3000 correct-horse-battery"]))
+    assert output.text == "http://localhost:3000 [masked value from .env]"
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from bridge.store.folder import SessionFolder
 from bridge.store.record import Record
 from bridge.tools.bash import read_request
 from bridge.tools.tool import reporting_failure
+from bridge.worksite.job_tools import stop_job
 from bridge.worksite.jobs import Job
 from bridge.worksite.worksite import Worksite
 from bridge.workspace.paths import Workspace
@@ -40,7 +41,7 @@ class Shell:
         workspace = Workspace(cwd, real[0], str(config.home))
         self.site = Worksite(config, folder, workspace, real, self, permissions, lambda: project, tasks)
         self.jobs, self.aclose = self.site.jobs, self.site.aclose
-        self.stop_job = partial(reporting_failure(self.site.stop_job), self)
+        self.stop_job = partial(reporting_failure(stop_job), self.site, self)
 
     def tell(self, note):
         self.notes.append(note)
