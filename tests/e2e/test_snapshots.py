@@ -21,7 +21,9 @@ def test_neither_the_answer_nor_a_reading_command_waits_for_a_snapshot(start, mo
     (home.project / "src").mkdir()  # The snapshot asks git whether a folder is ignored.
     write(home.project / ".gitignore", "")
     began, go, ended = (home.root / name for name in ("began", "go", "ended"))
-    slow_git = f"#!/bin/sh\ntouch {began}; until [ -e {go} ]; do sleep 0.02; done; touch {ended}\n"
+    # The sandbox asks git for its settings, and does wait for that answer.
+    slow_git = f'#!/bin/sh\ncase "$*" in *check-ignore*) ;; *) exec {shutil.which("git")} "$@"; esac\n'
+    slow_git += f"touch {began}; until [ -e {go} ]; do sleep 0.02; done; touch {ended}\n"
     write(home.root / "bin" / "git", slow_git).chmod(0o755)
     thread = start(env={"PATH": f"{home.root / 'bin'}{os.pathsep}{home.env['PATH']}"}).open()
     thread.set("mode", mode)
@@ -82,7 +84,7 @@ def test_a_long_wait_shows_progress_to_the_user_alone(start, model, home):
     thread = start("--bypass", can=ZED, env={"PATH": f"{home.root / 'bin'}:{home.env['PATH']}"}).open()
     model.script(bash("touch a; echo made"), "done")
     prompt = thread.start("go")
-    eventually(lambda: "Saving a checkpoint" in str(thread.updates))
+    eventually(lambda: "Saving a checkpoint" in str(thread.updates()))
     (home.root / "go").touch()
     thread.finish(prompt)
     assert model.heard("tool") == ["made\n"]
