@@ -36,7 +36,7 @@ def assemble(session: "Session") -> PromptPath:
         ),
     )
     undo = Undo(editor, worksite, session.workspace)
-    guide = Guide(trust, session.permissions, editor, session.real_roots)
+    guide = Guide(trust, session.permissions, editor, worksite.roots)
     commands = _commands(session, worksite, undo, guide)
     sampler = Sampler(config, session.permissions, trust, folder, agent.thread.add_cost)
     session.mcp.sampler = lambda request: sampler.sample(request, session.supervisor.latest)

@@ -44,6 +44,13 @@ def test_a_folders_instructions_come_once_with_its_first_file(start, model, home
     assert "rules" not in start().load(thread).user_text
 
 
+def test_an_added_folders_instructions_come_at_once(thread, model, home):
+    write(home.home / "other/AGENTS.md", "other rules")
+    thread.prompt("/add-dir ~/other")
+    results(thread, model, read(write(home.home / "other/f", "one")))
+    assert told(model, "other rules") == 1
+
+
 @pytest.mark.parametrize("by", ["/compact", "/undo", "sub-agent"])
 def test_they_come_again_to_a_context_that_lacks_them(start, model, home, by):
     home.settings(compaction={"keepRecentTokens": 1})
