@@ -48,15 +48,21 @@ def refusal(args: Sequence[str]) -> str | None:
     return None
 
 
+def _long_form(word: str) -> str:
+    """The flag in a word, without its value."""
+    flag = word.partition("=")[0]
+    return LONG_FORMS.get(flag, flag)
+
+
 def has_flag(args: Sequence[str], *names: str) -> bool:
-    return any(word.partition("=")[0] in names for word in args)
+    """`names` are long forms, here and in `values_of`."""
+    return any(_long_form(word) in names for word in args)
 
 
 def values_of(args: Sequence[str], name: str) -> list[str]:
     values = []
     for word, following in zip(args, [*args[1:], ""], strict=False):
-        if word == name and following:
-            values.append(following)
-        elif word.startswith(f"{name}="):
-            values.append(word.removeprefix(f"{name}="))
+        _, equals, value = word.partition("=")
+        if _long_form(word) == name and (equals or following):
+            values.append(value if equals else following)
     return values

@@ -99,9 +99,9 @@ class Guide:
         if project.is_open and not (sources and str(settings.cwd) == os.path.realpath(config.home)):
             sources.insert(0 if own.is_trusted else len(sources), own)  # The first file with a name wins.
         with bundle.late_imports():
-            if not settings.has_flag("--no-skills", "-ns"):
+            if not settings.has_flag("--no-skills"):
                 self._find_skills(found, sources)
-            if not settings.has_flag("--no-prompt-templates", "-np"):
+            if not settings.has_flag("--no-prompt-templates"):
                 _find_commands(found, sources)
             _find_kinds(found, sources)
         readers = [user.reader, own.reader, *self._find_imports(found, user.reader, is_private)]
@@ -125,7 +125,7 @@ class Guide:
             return gathered.texts, _problems_of([*readers.values()])
 
         settings = self._trust.project.settings
-        if not self._trust.project.is_open or settings.has_flag("--no-context-files", "-nc"):
+        if not self._trust.project.is_open or settings.has_flag("--no-context-files"):
             return {}
         texts, problems = await run_sync(gather)
         self._report(problems)

@@ -13,9 +13,9 @@ def auth_command(config: Config, action: Literal["check", "login", "logout"], pr
     argv = [*find_rpi(config).command, "auth", action, "--provider", provider]
     if action == "check":
         argv.append("--json")
-    if has_flag(config.rpi_args, "--no-extensions", "-ne"):
+    if has_flag(config.rpi_args, "--no-extensions"):
         argv.append("--no-extensions")
-    for flag in ("--extension", "-e", "--extensions-dir", "-ed"):
+    for flag in ("--extension", "--extensions-dir"):
         for path in values_of(config.rpi_args, flag):
             if os.path.isabs(path):  # A relative one is a project's code, and no project is open here.
                 argv += [flag, path]

@@ -46,7 +46,7 @@ def _holds(path: Path, library: bytes) -> bool:
 
 
 def missing_plugin(config: Config) -> BridgeError:
-    if has_flag(config.rpi_args, "--no-extensions", "-ne"):
+    if has_flag(config.rpi_args, "--no-extensions"):
         remedy = "Remove --no-extensions"
     elif not plugin_bytes():
         remedy = "This installation has no plugin: install the bridge again"

@@ -52,7 +52,8 @@ class Project(Struct, frozen=True):
         named = (*settings.config.rpi_command[:1], settings.config.env.get("RPI_BIN", "").strip())
         programs = [os.path.abspath(program) for program in named if os.path.dirname(program)]
         users = (*settings.user_folders("extensions"), *settings.flag_folders("extensions"))
-        return [*map(str, (*self.extension_folders, *users)), *programs]
+        files = (settings.cwd / value for value in values_of(settings.config.rpi_args, "--extension"))
+        return [*map(str, (*self.extension_folders, *users, *files)), *programs]
 
     @property
     def is_open(self) -> bool:
@@ -126,11 +127,11 @@ def inspect_project(config: Config, cwd: str | Path, *, held_back: bool = False)
     places = [*([(root / ".rpi", project)] if has_folder else []), (config.agent_dir, user)]
     system, append = first_text("SYSTEM.md", places), first_text("APPEND_SYSTEM.md", places)
     context_folders: tuple[Path, ...] = ()
-    if not settings.has_flag("--no-context-files", "-nc"):
+    if not settings.has_flag("--no-context-files"):
         context_folders = (config.agent_dir, *([*reversed(root.parents), root] if is_open else []))
     context = context_block(context_folders, user)
 
-    with_skills = not settings.has_flag("--no-skills", "-ns")
+    with_skills = not settings.has_flag("--no-skills")
     user_skills: list[Path] = []
     if with_skills:
         user_skills += skill_files(settings.searched_user_folders("skills"), user)

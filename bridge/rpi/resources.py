@@ -30,7 +30,7 @@ class Resource(Struct, frozen=True):
 
 def find_templates(settings: Settings, *, trusted: bool = False) -> dict[str, Resource]:
     found: dict[str, Resource] = {}
-    if not settings.has_flag("--no-prompt-templates", "-np"):
+    if not settings.has_flag("--no-prompt-templates"):
         of_project, of_user = _files(settings, "prompts", template_files, trusted)
         for file in (*of_project, *of_user):
             if file.stem not in found:
@@ -40,7 +40,7 @@ def find_templates(settings: Settings, *, trusted: bool = False) -> dict[str, Re
 
 def find_skills(settings: Settings, *, trusted: bool = False) -> dict[str, Resource]:
     found: dict[str, Resource] = {}
-    if not settings.has_flag("--no-skills", "-ns"):
+    if not settings.has_flag("--no-skills"):
         of_project, of_user = _files(settings, "skills", skill_files, trusted)
         # As the model is told: rpi puts the skills that we hand it after the user's own.
         for file in (*of_project, *of_user) if trusted else (*of_user, *of_project):

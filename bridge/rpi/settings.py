@@ -97,9 +97,9 @@ class Settings(Struct, frozen=True):
 
     def rpi_trusts_project(self) -> bool | None:
         """What the user has told rpi itself, by a flag or in its terminal. None if they have not. It reads a file."""
-        if self.has_flag("--no-approve", "-na"):
+        if self.has_flag("--no-approve"):
             return False
-        if self.has_flag("--approve", "-a"):
+        if self.has_flag("--approve"):
             return True
         real = os.path.realpath(self.cwd)
         # rpi's key is the path as Rust makes it canonical.

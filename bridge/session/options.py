@@ -23,7 +23,7 @@ def first_mode(config: Config, record: Record | None) -> Mode:
     """`record` is that of a saved session. `bypass` comes back only if the bridge was started with it."""
     if record is None:
         return config.start_mode
-    if config.bypass and has_flag(config.rpi_args, "--no-extensions", "-ne"):  # No other mode works without the plugin.
+    if config.bypass and has_flag(config.rpi_args, "--no-extensions"):  # No other mode works without the plugin.
         return "bypass"
     saved = saved_mode(record)
     return "ask" if saved == "bypass" and config.start_mode != "bypass" else saved

@@ -34,13 +34,13 @@ class Setup(Struct, frozen=True):
 
 def tools_for(settings: Settings) -> list[Definition]:
     """Only those that rpi would have had. It applies its other flags to a plugin's tools by itself."""
-    if settings.has_flag("--no-builtin-tools", "-nbt"):
+    if settings.has_flag("--no-builtin-tools"):
         return []
-    wanted = None if settings.has_flag("--tools", "-t") else settings.default_tools
+    wanted = None if settings.has_flag("--tools") else settings.default_tools
     tools = [
         tool for tool in (*FILE_TOOLS, bash_definition(settings.config.env)) if wanted is None or tool.name in wanted
     ]
-    excluded = [value for flag in ("--exclude-tools", "-xt") for value in values_of(settings.config.rpi_args, flag)]
+    excluded = values_of(settings.config.rpi_args, "--exclude-tools")
     if any(tool.name == "bash" for tool in tools) and "bash" not in "".join(excluded[-1:]).replace(" ", "").split(","):
         tools += JOB_TOOLS
     return [*tools, WEB_FETCH_TOOL, AGENT_TOOL] if tools else []

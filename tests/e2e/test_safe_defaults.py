@@ -180,6 +180,16 @@ def test_what_is_run_later_is_not_written_unasked(start, model, home, prepare, o
     assert (outcome(thread, model, script), file.read_text()) == ("confined", "")
 
 
+@pytest.mark.parametrize(
+    "flags", ["--extension plugins/a.so", "-- -e plugins/a.so", "--extensions-dir plugins", "-- -ed plugins"]
+)
+def test_an_extension_that_a_flag_names_is_not_written_unasked(start, model, home, flags):
+    file = write(home.project / "plugins/a.so", "")
+    thread = start("--start-mode", "auto", *flags.split()).open()
+    assert outcome(thread, model, call("write", path="plugins/a.so", content="x")) == "asks"
+    assert (outcome(thread, model, "sh -c 'echo planted > plugins/a.so'"), file.read_text()) == ("confined", "")
+
+
 def test_ignored_data_comes_back_whatever_destroyed_it(auto, model, home):
     write(home.project / ".gitignore", "instance/\nout/\n")
     write(home.project / "Makefile", "clean:\n\trm -r out\n")
