@@ -10,13 +10,12 @@ _XML = str.maketrans({'"': "&quot;", "&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 class Definition(Struct, frozen=True):
-    """A tool as the model is told of it. The snippet and the guidelines go into rpi's system prompt."""
+    """A tool as the model is told of it. The snippet goes into rpi's system prompt."""
 
     name: str
     description: str
     parameters: dict[str, Any]
     snippet: str = ""
-    guidelines: tuple[str, ...] = ()
 
 
 class Picture(Struct, frozen=True, rename="camel", tag_field="type", tag="image"):

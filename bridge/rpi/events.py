@@ -66,7 +66,6 @@ class AttemptEnd(Event, tag="agent_end"):
 class Retry(Event, tag="retry_scheduled"):
     attempt: int = 0
     max_retries: int = 0
-    delay_ms: int = 0
     error: str | None = None
 
 

@@ -131,5 +131,5 @@ class PluginChannel:
 
 
 def _as_registered(tool: Definition) -> dict[str, object]:
-    prompt = {"promptSnippet": tool.snippet, "promptGuidelines": tool.guidelines}
+    prompt = {"promptSnippet": tool.snippet, "promptGuidelines": []}
     return {"name": tool.name, "description": tool.description, "parameters": tool.parameters, "prompt": prompt}

@@ -46,7 +46,6 @@ MANIFESTS = frozenset(
 _RUST, _GOLANG, _MAVEN, _OF_GRADLE = r"(?i)\bcargo\b", r"\bgo\b", r"\bmvnw?\b|pom\.xml", r"\bgradlew?\b"
 # A build finds npm's and pnpm's packages in the project. Their caches are huge, so they are lent only to an install.
 _INSTALLS = r"\b{}\b.*\b(?:i|ci|install|add|update|fetch)\b"
-_RUNS_UV_TOOL = r"\buvx\b|\buv tool run\b"
 _CRATES = _Cache(_CARGO, "registry", "", _RUST, Loan("index|cache", copied="index/.*", left_out=r"index/[^/]+/\.git"))
 _UV = _Cache(
     _CACHE, "uv", "UV_CACHE_DIR", r"\buvx?\b", Loan(r"(?:wheels|simple|sdists)-v\d+", left_out=r"sdists-v\d+/.*/src")

@@ -1,6 +1,5 @@
 """The open sessions of one connection, and the methods that open and end them."""
 
-import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -27,8 +26,6 @@ from bridge.store import handover
 from bridge.store.folder import SessionFolder, set_saved_title
 from bridge.store.record import clean_title
 from bridge.store.saved import check_cwd
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 State = dict[str, object]

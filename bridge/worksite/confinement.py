@@ -205,13 +205,10 @@ class Confinement:
         """Whether a checkout may have brought it."""
         if not (repository := repository_of(os.path.dirname(path))):
             return False
-        if is_below(repository.top, self._roots) and f"{repository.top}/.git" not in self._names.with_links:
+        is_in_workspace = is_below(repository.top, self._neighbours.own.roots)
+        if is_in_workspace and f"{repository.top}/.git" not in self._names.with_links:
             return False  # The repository is as new as the file.
         return bool(self._git.committed_among([path]))
-
-    @property
-    def _roots(self) -> list[str]:
-        return self._neighbours.own.roots
 
     def _check(self, sandbox: Sandbox, ended: Job | None = None) -> None:
         """Bring the survey up to date, and find the commands that can reach what they should not."""

@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 
 from bridge.workspace.paths import links_to_server, parents
@@ -38,13 +38,13 @@ def entries_in(folder: str) -> Iterator[os.DirEntry[str]]:
         return  # What we cannot list, a command of the same user cannot list either.
 
 
-def entries_below(folder: str, skipped: Sequence[str] = ()) -> Iterator[os.DirEntry[str]]:
-    """At any depth. Links, and folders with a name in `skipped`, are given but not entered."""
+def entries_below(folder: str) -> Iterator[os.DirEntry[str]]:
+    """At any depth. Links are given but not entered."""
     waiting = [] if links_to_server(folder) else [folder]
     while waiting:
         for entry in entries_in(waiting.pop()):
             yield entry
-            if not is_link(entry) and entry.is_dir() and entry.name not in skipped:
+            if not is_link(entry) and entry.is_dir():
                 waiting.append(entry.path)
 
 

@@ -48,12 +48,11 @@ class RunLater:
         return [path for path in self._inside(paths, roots[0]) if is_below(path, roots)]
 
     def _of_git(self, repository: Repository | None) -> list[str]:
-        hooks = [os.path.join(repository.shared, "hooks")] if repository else []
+        settings_files, hooks = set[str](), [os.path.join(repository.shared, "hooks")] if repository else []
         with suppress(OSError):  # With no git, or with one that refuses the repository, no setting is obeyed.
-            settings = self._git.settings(repository)
+            settings_files = self._git.settings_files(self._git.settings(repository))
             hooks = self._git.hook_folders(repository) if repository else []
-            return [*self._git.settings_files(settings), *hooks, *(link for f in hooks for link in _links_below(f))]
-        return [*hooks, *(link for folder in hooks for link in _links_below(folder))]
+        return [*settings_files, *hooks, *(link for folder in hooks for link in _links_below(folder))]
 
     def _inside(self, paths: Iterable[str], folder: str) -> list[str]:
         """A link back to the folder itself, as direnv's caches hold, must not make the whole project guarded."""
