@@ -71,7 +71,7 @@ def prose(text: str) -> str:
     return "\n\n".join("  \n".join(line_of(line.strip()) for line in each.split("\n")) for each in blocks)
 
 
-def paragraphs(*texts: str) -> str:
+def paragraphs(*texts: str | None) -> str:
     return "\n\n".join(filter(None, texts))
 
 

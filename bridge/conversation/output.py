@@ -8,6 +8,7 @@ from bridge.rpi.messages import ToolResult
 from bridge.rpi.tool_names import as_object
 
 FAILURE_PREFIX = "tool error: "
+NO_OUTPUT = "(no output)"
 _STATUS = re.compile(
     r"(?:\n\n|\A)((?:Command|PowerShell(?: command)?) (?:exited with code (-?\d+)|aborted|timed out [^\n]*))\Z"
 )
@@ -40,7 +41,7 @@ def read_ending(result: ToolResult, failed: bool) -> Ending:
     if not isinstance(exit_code, int):
         exit_code = _exit_code_in(status)
     remarks = "\n".join(found[1] for found in (footer, status) if found)
-    return Ending("" if text == "(no output)" else text, remarks, exit_code, footer is not None)
+    return Ending("" if text == NO_OUTPUT else text, remarks, exit_code, footer is not None)
 
 
 def _exit_code_in(status: re.Match[str] | None) -> int | None:

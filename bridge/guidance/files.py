@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from bridge.jsonrpc.framing import sendable
 from bridge.rpi.reader import Reader
 from bridge.rpi.resource_files import names_in
 from bridge.rpi.resources import FRONT_MATTER, MAX_FRONT_MATTER_CHARS, ODD_SPACES
@@ -29,7 +30,7 @@ class MarkdownFile(Struct, frozen=True):
         """On one line. What looks like a list, such as `[file] [branch]`, is given as it was written."""
         value = self.value(key)
         words = value if isinstance(value, str) else self.entries[key]
-        return " ".join(words.encode(errors="replace").decode().split())
+        return " ".join(sendable(words).split())
 
 
 def read_markdown(file: Path, reader: Reader) -> MarkdownFile | None:

@@ -14,13 +14,13 @@ from bridge.frozen import bundle
 from bridge.guidance.files import MarkdownFile, markdown_files, read_markdown
 from bridge.guidance.instructions import Instructions
 from bridge.guidance.kinds import EXPLORE, GENERAL, AgentKind, kind_from
-from bridge.markdown import one_line
+from bridge.jsonrpc.framing import sendable
+from bridge.markdown import one_line, paragraphs
 from bridge.permissions import places
 from bridge.permissions.permissions import Permissions
 from bridge.permissions.trust import Trust
 from bridge.rpi.content import framed
 from bridge.rpi.instructions import context_files
-from bridge.rpi.project import sendable
 from bridge.rpi.reader import Reader, Unusable
 from bridge.rpi.resource_files import skill_files
 from bridge.rpi.resources import Resource, find_skills
@@ -52,7 +52,7 @@ class Guidance(Struct):
             _list("Skills. Read one's file when the task fits it. Paths in it are relative to its folder.", skills),
             _list("More kinds for `agent`:", kinds),
         )
-        return sendable("\n\n".join(filter(None, parts)))
+        return sendable(paragraphs(*parts))
 
 
 def _list(heading: str, entries: list[tuple[str, str]]) -> str:

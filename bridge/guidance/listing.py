@@ -5,9 +5,9 @@ from pathlib import Path
 
 from bridge.conversation.memory import Memory
 from bridge.guidance.guide import Guide
+from bridge.jsonrpc.framing import sendable
 from bridge.markdown import code, prose
 from bridge.permissions.trust import Trust
-from bridge.rpi.project import sendable
 from bridge.rpi.resources import find_skills, find_templates
 from bridge.workspace.paths import Workspace
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+CLOCK_TICK_NS = 20_000_000  # File times come from a clock that moves in steps of up to this much, and so lags ours.
 _PAUSES_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.6) if sys.platform == "win32" else ()
 _MAX_PLAIN_PATH_CHARS = 259
 

@@ -81,6 +81,11 @@ def decoder_for(shape: Any) -> "Decoder[Any]":
     return Decoder(shape, float_hook=float)  # A model may write 1e999, which would otherwise fail the whole line.
 
 
+def sendable(text: str) -> str:
+    """A file's name or a variable can hold bytes that are not UTF-8, which JSON cannot carry."""
+    return text.encode(errors="replace").decode()
+
+
 def _mend_text(data: bytes) -> str:
     # Editors written in JavaScript cut strings between the two halves of a surrogate pair.
     whole_or_half = r"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}"

@@ -10,7 +10,7 @@ from anyio.abc import AnyByteReceiveStream, AnyByteSendStream
 from msgspec import DecodeError, Raw, to_builtins
 from msgspec.json import Encoder
 
-from bridge.host.tasks import STREAM_GONE
+from bridge.host.tasks import STREAM_GONE, Signal
 from bridge.jsonrpc import messages
 from bridge.jsonrpc.framing import MAX_LINE_BYTES, LineSplitter, Oversized, read_as
 from bridge.jsonrpc.messages import Id, RpcError, RpcMessage
@@ -30,7 +30,7 @@ class Peer:
         self._pending: Pending[Raw] = Pending()
         self._outbox = bytearray()
         self._filled = anyio.Event()
-        self._written = anyio.Event()
+        self._written = Signal()
         self._unwritten = 0
 
     def notify(self, method: str, params: object) -> None:
@@ -56,8 +56,7 @@ class Peer:
 
     async def drained(self, down_to: int = _HIGH_WATER_BYTES) -> None:
         """Wait for a slow reader. Posting never waits, so whoever produces a stream calls this between batches."""
-        while self._unwritten > down_to:
-            await self._written.wait()
+        await self._written.until(lambda: self._unwritten <= down_to)
 
     async def read(self, on_call: Callable[[RpcMessage], None]) -> None:
         """Hand over each request and notification, until the input ends."""
@@ -80,8 +79,7 @@ class Peer:
                 await self._outgoing.send(data)
                 self._unwritten -= len(data)
                 del data
-                self._written.set()
-                self._written = anyio.Event()
+                self._written.fire()
 
     def _post(self, message: dict[str, object]) -> None:
         try:

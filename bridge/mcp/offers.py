@@ -17,8 +17,8 @@ from bridge.mcp.host import McpPrompt
 from bridge.mcp.names import tool_name
 from bridge.prompt.templates import split_words
 from bridge.rpi.content import Part, cut_to_bytes
-from bridge.tools.external import ExternalTool, Progress, object_schema
-from bridge.tools.tool import Arguments, ToolOutput
+from bridge.tools.external import ExternalTool, Progress
+from bridge.tools.tool import Arguments, ToolOutput, object_schema
 
 Work = Callable[[Client, Arguments, Progress], Awaitable[ToolOutput]]
 

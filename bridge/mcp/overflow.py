@@ -6,8 +6,8 @@ from msgspec.json import encode
 
 from bridge.mcp.schemas import is_plain
 from bridge.rpi.tool_names import MCP_CALL, MCP_SEARCH, as_object, text_argument
-from bridge.tools.external import ExternalTool, Progress, object_schema
-from bridge.tools.tool import Arguments, ToolOutput
+from bridge.tools.external import ExternalTool, Progress
+from bridge.tools.tool import Arguments, ToolOutput, object_schema
 
 _MAX_TOOLS = 128  # OpenAI refuses a request with more, whoever the tools belong to.
 _MAX_DEFINITION_BYTES = 240 * 1024  # rpi takes 256 KiB; the rest is for the two tools below.

@@ -6,13 +6,12 @@ from itertools import pairwise
 from urllib.parse import quote, unquote
 
 from bridge.mcp.servers import McpServer
-from bridge.workspace.tokens import looks_secret
+from bridge.workspace.tokens import looks_secret, passwords_in_urls
 
 _SHORTEST = 4  # Hiding every `1` would only make the text unreadable.
 _SHORTEST_INHERITED = 12  # A desktop sets many variables like XDG_SESSION_CLASS=user, whose names only look secret.
 # Users paste passwords as they are, and `urlsplit` raises at a `[` in one.
 _USERINFO = re.compile(r"([A-Za-z]+://)([^/?#]*)@")
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*+:([^/\s]+)@")
 _NAMED_VALUE = re.compile(r"([\w-]+)[=:](?!//)\s*(.*)", re.DOTALL)  # As in `--token=x`, or `Authorization: x`.
 
 
@@ -53,7 +52,7 @@ class Secrets:
 
     def add(self, value: str) -> None:
         """Parts count too: the token of `Bearer <token>`, or the password in a URL, may be repeated alone."""
-        passwords = _URL_PASSWORD.findall(value)
+        passwords = passwords_in_urls(value)
         self._values |= {value, *value.split(), *passwords, *map(unquote, passwords)}
 
     def redact(self, text: str) -> str:

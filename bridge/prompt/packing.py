@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.json import encode
 
 from bridge.prompt.blocks import Draft, joined
-from bridge.rpi.content import Part, Picture, as_blocks, cut_to_bytes
+from bridge.rpi.content import Part, Picture, as_blocks, cut_to_bytes, text_of
 from bridge.rpi.messages import Ready
 
 ENVELOPE_BYTES = 4096  # Room for the rest of a line.
@@ -35,7 +35,7 @@ def shorten(parts: list[Part], room: int, spill: Spill) -> tuple[list[Part], lis
             parts[place] = _excerpt(text, files[-1])
             total -= sizes[place] - len(encode(parts[place]))
     if total > room:  # A great many short texts.
-        whole = "\n".join(part for part in parts if isinstance(part, str))
+        whole = text_of(parts)
         files.append(spill(whole))
         parts = [_excerpt(whole, files[-1]), *(part for part in parts if isinstance(part, Picture))]
     return parts, files
@@ -62,6 +62,6 @@ def pack(draft: Draft, ready: Ready, spill: Spill) -> Packed:
     ]
     texts, files = shorten(texts, ready.limits.frame_bytes - ENVELOPE_BYTES, spill)
     draft.remarks += (f"Part of the prompt is too long for rpi, so the model is told to read it in {f}." for f in files)
-    text = "\n".join(part for part in texts if isinstance(part, str))
+    text = text_of(texts)
     # rpi takes little text beside a picture, but much in a message of its own, so the text goes ahead.
     return Packed(text, {"contentBlocks": pictures}) if pictures else Packed(None, {"message": text})

@@ -26,6 +26,10 @@ class Picture(Struct, frozen=True, rename="camel", tag_field="type", tag="image"
 Part = str | Picture
 
 
+def text_of(parts: list[Part]) -> str:
+    return "\n".join(part for part in parts if isinstance(part, str))
+
+
 def as_blocks(parts: list[Part]) -> list[object]:
     return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
 

@@ -9,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.config import Config
-from bridge.markdown import code, one_line
+from bridge.jsonrpc.framing import sendable
+from bridge.markdown import code, one_line, paragraphs
 from bridge.rpi.command_line import Start, SystemPrompt
 from bridge.rpi.instructions import context_block, first_text
 from bridge.rpi.reader import Reader
@@ -98,7 +99,7 @@ class Project(Struct, frozen=True):
             append = first_text("APPEND_SYSTEM.md", [(folder, Reader()) for folder in folders])
         else:
             append = None
-        rest = "\n\n".join(filter(None, (None if given else append, prompt.append, context)))
+        rest = paragraphs(None if given else append, prompt.append, context)
         return Start(trusted, prompt, base, given, rest, self._skill_flags(trusted))
 
     def _skill_flags(self, trusted: bool) -> tuple[str, ...]:
@@ -243,8 +244,3 @@ def _named(what: str, names: list[str]) -> list[str]:
 def _label(path: Path, root: Path) -> str:
     label = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
     return label if label.isprintable() else ascii(label)
-
-
-def sendable(text: str) -> str:
-    """A file's name can hold bytes that are not UTF-8."""
-    return text.encode(errors="replace").decode()

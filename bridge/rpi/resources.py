@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from bridge.jsonrpc.framing import sendable
 from bridge.rpi.reader import Reader, Unusable, read_text
 from bridge.rpi.resource_files import skill_files, template_files
 from bridge.rpi.settings import Kind, ProjectSettings, Settings
@@ -98,4 +99,4 @@ def _parse_yaml(text: str, file: Path) -> dict[str, str]:
         fields["argument-hint"] = " ".join(f"[{word}]" for word in hint[:_MAX_HINTS] if isinstance(word, str))
     texts = ((key, fields.get(key)) for key in ("name", "description", "argument-hint"))
     # An escape such as `"\ud800"` gives text that cannot be sent.
-    return {key: value.strip().encode(errors="replace").decode() for key, value in texts if isinstance(value, str)}
+    return {key: sendable(value.strip()) for key, value in texts if isinstance(value, str)}

@@ -9,7 +9,7 @@ from bridge import __version__
 from bridge.editor.client import Client, habits_of
 from bridge.errors import BridgeError
 from bridge.frozen import bundle
-from bridge.jsonrpc.framing import read_as
+from bridge.jsonrpc.framing import read_as, sendable
 
 STORED_CREDENTIALS = "rpi-stored-credentials"
 TERMINAL_LOGIN = "rpi-credentials"
@@ -87,7 +87,7 @@ def _auth_methods(client: Client, rpi_args: Sequence[str], env: Mapping[str, str
     }
     if not client.terminal_login and not client.older_terminal_login:
         return [stored]
-    variables = {name: _as_text(env[name]) for name in _LOGIN_VARIABLES if name in env}
+    variables = {name: sendable(env[name]) for name in _LOGIN_VARIABLES if name in env}
     login: dict[str, object] = {
         "id": TERMINAL_LOGIN,
         "name": "Log in from the terminal",
@@ -99,12 +99,7 @@ def _auth_methods(client: Client, rpi_args: Sequence[str], env: Mapping[str, str
         words = [*bundle.own_command(), "--setup"]
         if rpi_args:
             words += ["--", *rpi_args]
-        command, *args = map(_as_text, words)
+        command, *args = map(sendable, words)
         login["_meta"] = {"terminal-auth": {"label": "rpi login", "command": command, "args": args, "env": variables}}
     # Editors highlight the first. They show the list when a key is missing or wrong, which only a login can mend.
     return [login, stored]
-
-
-def _as_text(value: str) -> str:
-    """The system's strings may hold bytes that are not UTF-8, which JSON cannot carry."""
-    return value.encode(errors="replace").decode()

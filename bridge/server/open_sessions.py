@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -91,7 +92,7 @@ class Sessions:
         self._tasks = tasks
         self._open: dict[str, _Open] = {}
         self._died: dict[str, BridgeError] = {}
-        self._changing: dict[str, anyio.Event] = {}
+        self._changing: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         self._has_swept = False
 
     def all(self) -> list[Session]:
@@ -173,16 +174,9 @@ class Sessions:
             raise self._died.get(session_id) or unknown_session(session_id, "open")
         return self._open[session_id]
 
-    @asynccontextmanager
-    async def _alone_with(self, session_id: str) -> AsyncIterator[None]:
+    def _alone_with(self, session_id: str) -> anyio.Lock:
         """One session is opened or ended by one request at a time. Other sessions do not wait."""
-        while other := self._changing.get(session_id):
-            await other.wait()
-        self._changing[session_id] = anyio.Event()
-        try:
-            yield
-        finally:
-            self._changing.pop(session_id).set()
+        return self._changing.setdefault(session_id, anyio.Lock(fast_acquire=True))
 
     @asynccontextmanager
     async def _deleting_on_failure(self, session_id: str) -> AsyncIterator[None]:

@@ -22,6 +22,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from bridge.conversation.conversation import INTERRUPTED
+from bridge.conversation.output import NO_OUTPUT
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Editor
 from bridge.host.tasks import Signal
@@ -229,7 +230,7 @@ class ToolCalls:
 
     async def _fit_to_rpi(self, output: ToolOutput, rpi: RpiClient) -> ToolOutput:
         """Shrink its pictures, and move text that is too long to a file."""
-        draft = Draft(list(output.parts) or ["(no output)"])
+        draft = Draft(list(output.parts) or [NO_OUTPUT])
         no_pictures = "rpi takes only text for an error" if output.failed else rpi.why_no_pictures
         await pictures.fit(draft, rpi.ready.prompt_content, no_pictures)
         picture_bytes = sum(len(encode(part)) for part in draft.parts if isinstance(part, Picture))

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 from msgspec import Struct
 
+from bridge.markdown import paragraphs
 from bridge.permissions.permissions import Permissions
 from bridge.permissions.ruling import Mode
 from bridge.prompt.blocks import as_note
@@ -53,7 +54,7 @@ class Notes:
 
     def standing(self) -> str:
         """It changes only with the day, the mode and the user's files, so the provider's cache holds between turns."""
-        return "\n\n".join(filter(None, (self._about_editor(), self.guidance)))
+        return paragraphs(self._about_editor(), self.guidance)
 
     def _about_mode(self) -> str:
         return _MODES[self._permissions.mode]

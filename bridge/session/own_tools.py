@@ -9,6 +9,7 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from bridge.conversation.file_change import FileChange
+from bridge.conversation.output import NO_OUTPUT
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Topic
 from bridge.host.files import write_atomically
@@ -28,7 +29,6 @@ from bridge.tools.tool import ToolOutput, reporting_failure
 from bridge.tools.write import write
 from bridge.worksite.job_tools import stop_job, wait_job
 from bridge.worksite.jobs import Job
-from bridge.worksite.results import NO_OUTPUT
 from bridge.worksite.worksite import Outdated, Worksite
 from bridge.workspace.paths import Place
 

@@ -22,7 +22,7 @@ from bridge.prompt.templates import split_command
 from bridge.rpi import errors, events, failures
 from bridge.rpi.client import RpiClient
 from bridge.rpi.compaction import reserve_advice
-from bridge.rpi.content import Part, Picture
+from bridge.rpi.content import Part, Picture, text_of
 from bridge.rpi.tool_names import AGENT
 from bridge.session.agent import Agent
 from bridge.session.mcp_link import McpLink
@@ -246,7 +246,7 @@ class PromptPath:
 
     async def _pack(self, rpi: RpiClient, draft: Draft, no_pictures: str | None) -> Packed:
         await pictures.fit(draft, rpi.ready.prompt_content, no_pictures)
-        self._agent.knowledge.tell("\n".join(part for part in draft.parts if isinstance(part, str)))
+        self._agent.knowledge.tell(text_of(draft.parts))
         return await run_sync(pack, draft, rpi.ready, self._folder.spill)
 
     async def _note_changes_by_others(self) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from bridge.conversation.tool_call import ToolCall
 from bridge.guidance.guide import Guide
+from bridge.jsonrpc.framing import sendable
 from bridge.rpi.content import framed
-from bridge.rpi.project import sendable
 from bridge.session.notes import Notes
 from bridge.session.thread import Thread
 

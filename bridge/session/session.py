@@ -16,7 +16,6 @@ from bridge.editor.protocol import Editor, Options
 from bridge.errors import BridgeError
 from bridge.host.tasks import background
 from bridge.importing import import_in_thread
-from bridge.markdown import one_line
 from bridge.permissions.permissions import Folders, Permissions
 from bridge.permissions.rules import Rules
 from bridge.permissions.trust import Trust
@@ -286,8 +285,7 @@ class Session:
             return
         for job in path.worksite.jobs:
             if not job.ending:
-                command = one_line(job.request.command, 200)
-                self.editor.notice(f"Job {job.number} ({command}) was stopped, because {why}.")
+                self.editor.notice(f"{job.title} was stopped, because {why}.")
         with anyio.CancelScope(shield=True):
             await path.worksite.aclose()
 

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from bridge.markdown import paragraphs
 from bridge.mcp.servers import McpServer
 from bridge.rpi.command_line import SystemPrompt
 from bridge.rpi.content import Definition
@@ -28,7 +29,7 @@ class Setup(Struct, frozen=True):
     def full_system_prompt(self) -> SystemPrompt:
         folders = "".join(f"\n- {folder}" for folder in self.roots[1:])
         workspace = f"Besides the working directory, the user's workspace holds:{folders}" if folders else None
-        append = "\n\n".join(filter(None, (self.system_prompt.append, workspace)))
+        append = paragraphs(self.system_prompt.append, workspace)
         return SystemPrompt(self.system_prompt.replace, append or None)
 
 

@@ -11,6 +11,7 @@ from bridge.conversation.items import Item, Printed
 from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Editor
 from bridge.guidance.kinds import AgentKind
+from bridge.markdown import paragraphs
 from bridge.permissions.permissions import Permissions
 from bridge.rpi.client import RpiClient
 from bridge.rpi.messages import Message
@@ -100,7 +101,7 @@ class SubAgent(Agent):
 
     @property
     def role(self) -> str:
-        return "\n\n".join(filter(None, (_ROLE, _ONLY_SEARCHING if self.kind.only_searches else "", self.kind.prompt)))
+        return paragraphs(_ROLE, _ONLY_SEARCHING if self.kind.only_searches else "", self.kind.prompt)
 
     def permissions_for(self, tool: str) -> Permissions:
         return self._for_commands if tool in SHELLS else self.permissions

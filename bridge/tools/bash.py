@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from bridge.rpi.content import Definition
-from bridge.tools.tool import MAX_BYTES, MAX_LINES, Arguments, CallFailed
+from bridge.tools.tool import MAX_BYTES, MAX_LINES, Arguments, CallFailed, object_schema
 
 if TYPE_CHECKING:
     from bridge.network.destinations import Destination
@@ -48,8 +48,7 @@ def seconds(value: float) -> str:
 
 def bash_definition(env: Mapping[str, str]) -> Definition:
     timeout = seconds(_default_timeout(env))
-    properties = {
-        "command": {"type": "string", "description": "The command, in Bash syntax."},
+    optional = {
         "timeout": {
             "type": "number",
             "description": f"Seconds until the command is killed. The default is {timeout}, and none for a job.",
@@ -80,7 +79,7 @@ def bash_definition(env: Mapping[str, str]) -> Definition:
         f"at most the last {MAX_LINES} lines or {MAX_BYTES // 1024}KB, and then the path of a file with the full "
         f"output. The command is killed after {timeout} seconds unless you set `timeout`. With `background`, or if "
         "it leaves something running with `&`, it becomes a job, for `wait_job` and `stop_job`.",
-        {"type": "object", "properties": properties, "required": ["command"]},
+        object_schema({"command": {"type": "string", "description": "The command, in Bash syntax."}}, optional),
         snippet="Run Bash commands (Bash syntax on every system), in the foreground or as background jobs",
     )
 
@@ -89,21 +88,19 @@ _JOB = {"type": "integer", "description": "The job's number."}
 WAIT_JOB = Definition(
     "wait_job",
     "Wait until a job ends or prints some text, and get its output since your last wait. Use it instead of `sleep`.",
-    {
-        "type": "object",
-        "properties": {
-            "job": _JOB,
+    object_schema(
+        {"job": _JOB},
+        {
             "until": {"type": "string", "description": "Exact text to wait for, not a pattern."},
             "timeout": {"type": "number", "description": "Seconds to wait, by default 120. The job goes on."},
         },
-        "required": ["job"],
-    },
+    ),
     snippet="Wait for a background job",
 )
 STOP_JOB = Definition(
     "stop_job",
     "Stop a background job that `bash` started, with all its processes, and get the end of its output.",
-    {"type": "object", "properties": {"job": _JOB}, "required": ["job"]},
+    object_schema({"job": _JOB}),
     snippet="Stop a background job",
 )
 JOB_TOOLS = (WAIT_JOB, STOP_JOB)

@@ -20,8 +20,3 @@ class ExternalTool:
     @property
     def definition(self) -> dict[str, object]:
         return {"name": self.name, "description": self.description, "inputSchema": self.input_schema}
-
-
-def object_schema(required: dict[str, Any], optional: dict[str, Any] | None = None) -> dict[str, Any]:
-    schema = {"type": "object", "properties": required | (optional or {})}
-    return schema | {"required": list(required)} if required else schema

@@ -3,19 +3,15 @@
 from typing import Any
 
 from bridge.rpi.content import Definition
-from bridge.tools.tool import MAX_BYTES, MAX_LINES
+from bridge.tools.tool import MAX_BYTES, MAX_LINES, object_schema
 
 
 def _field(kind: str, description: str) -> dict[str, Any]:
     return {"type": kind, "description": description}
 
 
-def _object(required: dict[str, Any], **optional: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": required | optional, "required": list(required)}
-
-
 _PATH = _field("string", "The file's path, absolute or relative to the working directory.")
-_REPLACEMENT = _object(
+_REPLACEMENT = object_schema(
     {
         "oldText": _field("string", "Text that occurs exactly once in the file, with its whitespace."),
         "newText": _field("string", "The text to put in its place."),
@@ -32,10 +28,12 @@ READ = Definition(
     "read",
     "Read a text file, or look at a picture (JPEG, PNG, GIF, WebP or BMP). One call gives at most "
     f"{MAX_LINES} lines or {MAX_BYTES // 1024}KB of text, and then says which offset to go on from.",
-    _object(
+    object_schema(
         {"path": _PATH},
-        offset=_field("integer", "The first line to give. Lines count from 1."),
-        limit=_field("integer", "The most lines to give."),
+        {
+            "offset": _field("integer", "The first line to give. Lines count from 1."),
+            "limit": _field("integer", "The most lines to give."),
+        },
     ),
     snippet="Read a text file or look at a picture",
 )
@@ -43,7 +41,7 @@ WRITE = Definition(
     "write",
     "Create a file, with any folders that it needs, or replace all of a file's text. "
     "Read a file before you replace it. To change part of a file, use edit.",
-    _object({"path": _PATH, "content": _field("string", "The whole text of the file.")}),
+    object_schema({"path": _PATH, "content": _field("string", "The whole text of the file.")}),
     snippet="Create a file, or replace all of its text",
 )
 EDIT = Definition(
@@ -52,7 +50,7 @@ EDIT = Definition(
     "lines around it to occur only once. Every oldText is looked for in the file as it was before this call, so "
     "they must not overlap: make one replacement of changes that touch. If any replacement fails, none is made; "
     "read that part of the file again before you retry.",
-    _object({"path": _PATH}, edits=_EDITS),
+    object_schema({"path": _PATH}, {"edits": _EDITS}),
     snippet="Replace pieces of text in a file",
 )
 FILE_TOOLS = (READ, WRITE, EDIT)

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from bridge.host.files import CLOCK_TICK_NS
 from bridge.tools.file_state import FileState
 from bridge.tools.text import forms
 from bridge.tools.text.differences import hunks, split_lines
@@ -23,7 +24,6 @@ _MAX_BYTES = 32 * 1024 * 1024  # For all files, roughly. What is forgotten must 
 _MAX_FILE_CHARS = 8 * 1024 * 1024  # No model reads or writes the whole of a larger file.
 _MAX_RECENT = 64  # Of commands, and of texts that the model was given.
 _MAX_TOLD_CHARS = 1024 * 1024
-_CLOCK_SLACK_NS = 20_000_000  # File times come from a coarser clock than ours.
 _TOKEN = re.compile(r"\w+|[^\w\s'\"(),;\\]")  # It leaves out what formatters add and remove.
 
 
@@ -143,7 +143,7 @@ class Knowledge:
         """A change is the model's own if it came during its command, and its commands spell out all that differs."""
         commands = [command for command in self._commands if command.end_ns >= known.looked_ns]
         moment = max(state.stamp.modified_ns, state.stamp.changed_ns) if state.stamp else 0
-        if state.includes_unsaved or not any(c.start_ns - _CLOCK_SLACK_NS <= moment <= c.end_ns for c in commands):
+        if state.includes_unsaved or not any(c.start_ns - CLOCK_TICK_NS <= moment <= c.end_ns for c in commands):
             return _NEVER
         # Commands write a line end or a tab as `\n` or `\t`, which would otherwise join the word after it.
         said = " ".join(command.text for command in commands)

@@ -5,8 +5,8 @@ from bridge.editor.protocol import Choice
 from bridge.permissions.permissions import Permissions
 from bridge.permissions.ruling import Mode
 from bridge.rpi.tool_names import PROPOSE_PLAN, UPDATE_PLAN, text_argument
-from bridge.tools.external import ExternalTool, Progress, object_schema
-from bridge.tools.tool import Arguments, ToolOutput
+from bridge.tools.external import ExternalTool, Progress
+from bridge.tools.tool import Arguments, ToolOutput, object_schema
 
 _STEP = object_schema(
     {"content": {"type": "string"}, "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]}}

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from bridge.checkpoints.recording import Recording
+from bridge.host.files import CLOCK_TICK_NS
 from bridge.host.tasks import Signal
 from bridge.sandbox.mounts import Mounts
 from bridge.workspace.access import Access
 
-_CLOCK_SLACK_NS = 20_000_000  # File times come from a coarser clock than ours.
 _MAX_SPANS = 10_000
 
 
@@ -87,4 +87,4 @@ class RunningWork:
     def ran_at(self, moment_ns: int) -> bool:
         """Whether any work that may change files did."""
         spans = [*self._spans, *((each.began_ns, time.time_ns()) for each in self if each.changes_files)]
-        return any(start - _CLOCK_SLACK_NS <= moment_ns <= end for start, end in spans)
+        return any(start - CLOCK_TICK_NS <= moment_ns <= end for start, end in spans)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from bridge.conversation.file_change import FileChange
-from bridge.rpi.content import Part
+from bridge.rpi.content import Part, text_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class ToolOutput(Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        return "\n".join(part for part in self.parts if isinstance(part, str))
+        return text_of(self.parts)
 
 
 class CallFailed(Exception):
@@ -47,6 +47,11 @@ def reporting_failure(tool: Callable[P, Awaitable[ToolOutput]]) -> Callable[P, A
             return ToolOutput([str(failure)], failed=True)
 
     return run
+
+
+def object_schema(required: dict[str, Any], optional: dict[str, Any] | None = None) -> dict[str, Any]:
+    schema = {"type": "object", "properties": required | (optional or {})}
+    return schema | {"required": list(required)} if required else schema
 
 
 def parse_arguments(tool: str, arguments: object, shape: type[T]) -> T:

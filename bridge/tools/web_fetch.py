@@ -9,7 +9,7 @@ from msgspec import Struct
 from bridge.importing import import_in_thread
 from bridge.rpi.content import Definition
 from bridge.rpi.tool_names import WEB_FETCH
-from bridge.tools.tool import Arguments, CallFailed, ToolOutput, parse_arguments
+from bridge.tools.tool import Arguments, CallFailed, ToolOutput, object_schema, parse_arguments
 
 if TYPE_CHECKING:
     from bridge.network.destinations import Destination
@@ -20,14 +20,7 @@ PAGE_CHARS = 20_000
 WEB_FETCH_TOOL = Definition(
     WEB_FETCH,
     "Get a public web page as Markdown. The user is asked about each new host.",
-    {
-        "type": "object",
-        "properties": {
-            "url": {"type": "string"},
-            "page": {"type": "integer", "description": "Of a long text, from 1."},
-        },
-        "required": ["url"],
-    },
+    object_schema({"url": {"type": "string"}}, {"page": {"type": "integer", "description": "Of a long text, from 1."}}),
     snippet="Read a web page",
 )
 

@@ -16,6 +16,7 @@ import anyio
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
+from bridge.host.files import CLOCK_TICK_NS
 from bridge.host.tasks import Signal, background
 from bridge.host.tree import Launch
 from bridge.sandbox import cache_limits
@@ -40,7 +41,6 @@ T = TypeVar("T")
 _SETTLING_S = 0.25  # Lets `git init` or `mkdir .vscode && cp …` finish, so that what is set aside is whole.
 _BETWEEN_CHECKS_S = 0.05  # A build changes folders all the time.
 _UNWATCHED_S = 1  # How often folders are looked at where the system does not report their changes.
-_CLOCK_SLACK_S = 0.02  # File times come from a coarser clock than ours.
 
 
 class Confinement:
@@ -226,7 +226,7 @@ class Confinement:
         """What another bridge needs to know if we are killed."""
         writable = sorted({path for _, mounts in self._confined for path in mounts.writable})
         earlier = self._neighbours.own.confined
-        since = earlier.since if earlier else time.time() - _CLOCK_SLACK_S
+        since = earlier.since if earlier else (time.time_ns() - CLOCK_TICK_NS) / 1e9
         self._neighbours.report(confined=ConfinedWriters(writable, self._names.with_links, since) if writable else None)
 
     def _make_placeholders(self, sandbox: Sandbox) -> list[str]:

@@ -1,12 +1,7 @@
 """What the model has yet to hear of jobs. It is kept in the record, because jobs die with a bridge that is killed."""
 
-from bridge.markdown import one_line
 from bridge.store.folder import SessionFolder
 from bridge.worksite.jobs import Job
-
-
-def named(job: Job) -> str:
-    return f"Job {job.number} ({one_line(job.request.command, 200)})"
 
 
 def next_number(folder: SessionFolder) -> int:
@@ -16,7 +11,7 @@ def next_number(folder: SessionFolder) -> int:
 
 async def begin(folder: SessionFolder, job: Job) -> None:
     """Until the job ends, the record holds what the next bridge must say of it."""
-    gone = f"{named(job)} is gone, because jobs end when their thread is closed, moved or forked."
+    gone = f"{job.title} is gone, because jobs end when their thread is closed, moved or forked."
     await folder.save_if_possible(last_job=job.number, job_notes=folder.record.job_notes | {job.number: gone})
 
 
@@ -39,4 +34,4 @@ def unheard(folder: SessionFolder, jobs: list[Job]) -> list[str]:
 
 
 def still_running(jobs: list[Job]) -> list[str]:
-    return [f"{named(job)} is running. Its output goes to {job.output.log.path}." for job in jobs if not job.ending]
+    return [f"{job.title} is running. Its output goes to {job.output.log.path}." for job in jobs if not job.ending]

@@ -16,6 +16,7 @@ from bridge.conversation.terminal_text import Tail
 from bridge.editor.protocol import Topic
 from bridge.host.tasks import background
 from bridge.host.tree import Tree
+from bridge.markdown import one_line
 from bridge.permissions.actions import Action
 from bridge.permissions.ruling import Ruling
 from bridge.sandbox.view import View
@@ -122,6 +123,10 @@ class Job(Work):
             self._questions -= 1
             if not self._questions:
                 self._clock.deadline = anyio.current_time() + self._left_s
+
+    @property
+    def title(self) -> str:
+        return f"Job {self.number} ({one_line(self.request.command, 200)})"
 
     @property
     def last_line(self) -> str:

@@ -14,6 +14,7 @@ from bridge.tools.tool import Arguments, CallFailed, ToolOutput
 from bridge.workspace.git import Git, stamps
 from bridge.workspace.links import files_in, small_text
 from bridge.workspace.paths import relative_to
+from bridge.workspace.tokens import passwords_in_urls
 
 _SHORTEST = 12
 _MAX_FILES = 200  # Of one secret folder.
@@ -21,13 +22,12 @@ _SETTING = re.compile(
     r"""[\s#;\ufeff-]*+(?:export\s+)?(?:"[^"]*+"|/?[\w./:@-]+?)\s*+(?:=(?!=*+\s*$)|:(?=[\s"]))\s*+(.*)"""
 )
 _QUOTED = re.compile(r"""(?<!\\)"((?:[^"\\]|\\.)*+)"(\s*+:)?|'([^']*+)'""")
-_PASSWORD = re.compile(r"://[^/\s:@]*+:([^/\s]+)@")
 
 
 def values_in(text: str) -> set[str]:
     """For `name=value` lines, YAML, JSON, keys and lists of words such as `.netrc`."""
     found = {value for line in text.splitlines() for value in _values_on(line)}
-    found.update(*map(_PASSWORD.findall, list(found)))
+    found.update(*map(passwords_in_urls, list(found)))
     return {value for value in found if len(value) >= _SHORTEST}
 
 

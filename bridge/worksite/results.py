@@ -1,11 +1,10 @@
 """What the model and the user read about a command."""
 
+from bridge.conversation.output import NO_OUTPUT
 from bridge.markdown import paragraphs
 from bridge.tools.tool import ToolOutput
 from bridge.worksite.jobs import Job, JobEnding
 from bridge.worksite.refusals import HOW_TO_LEAVE
-
-NO_OUTPUT = "(no output)"
 
 
 def not_started(job: Job, error: OSError) -> ToolOutput:

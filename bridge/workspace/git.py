@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from bridge.host.bash import nameless_file
+from bridge.host.files import CLOCK_TICK_NS
 from bridge.host.programs import first_program, path_folders
 from bridge.workspace.links import files_in, small_text
 from bridge.workspace.paths import is_below, parents
@@ -34,7 +35,6 @@ UNFINISHED = {
     "rebase-apply/applying": "am",
     "BISECT_START": "bisect",
 }
-_CLOCK_TICK_NS = 20_000_000  # A file that has changed within this time can change again and keep its stamp.
 
 
 class GitFailed(OSError):
@@ -103,7 +103,7 @@ def stamps(paths: Iterable[str]) -> list[object]:
         with suppress(OSError, ValueError):
             status = os.stat(path)
             found.append((path, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns))
-            if abs(time.time_ns() - status.st_ctime_ns) < _CLOCK_TICK_NS:
+            if abs(time.time_ns() - status.st_ctime_ns) < CLOCK_TICK_NS:  # It could change again and keep its stamp.
                 found.append(object())
     return found
 

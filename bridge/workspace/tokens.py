@@ -9,6 +9,7 @@ _NAME = re.compile(
     re.IGNORECASE,
 )
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s:@]*:[^/\s@]+@|(?:(?<=http://)|(?<=https://))[^/\s@]+@")
+_PASSWORD_IN_URL = r"://[^/\s:@]*+:([^/\s]+)@"
 _TOKEN = re.compile(
     r"(?<![\w/.-])(?:sk-|[sr]k_live_|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|AKIA|AIza|eyJ)[\w-]{16}[\w.-]*"
 )
@@ -47,6 +48,10 @@ def spaced_without_tokens(settings: str) -> str:
 
 def without_logins(text: str) -> str:
     return _LOGIN_IN_URL.sub("", text)
+
+
+def passwords_in_urls(text: str) -> list[str]:
+    return re.findall(_PASSWORD_IN_URL, text)
 
 
 def only_certificates(bundle: str) -> str:

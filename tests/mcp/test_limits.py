@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from bridge.mcp.overflow import within_limits
 from bridge.mcp.sampling import cut_reply, estimate_tokens
-from bridge.tools.external import ExternalTool, object_schema
+from bridge.tools.external import ExternalTool
+from bridge.tools.tool import object_schema
 
 
 def tools(count, prefix="t"):
