@@ -32,7 +32,9 @@ Failure = Literal[
     "command_failed",
     "internal_error",
 ]
-Kind = BadParams | Failure | Literal["auth_error", "unknown_session", "invalid_request", "unknown_method", "cancelled"]
+ErrorKind = (
+    BadParams | Failure | Literal["auth_error", "unknown_session", "invalid_request", "unknown_method", "cancelled"]
+)
 
 _CODES = {
     **dict.fromkeys(get_args(BadParams), messages.INVALID_PARAMS),
@@ -45,7 +47,7 @@ _CODES = {
 
 
 class BridgeError(messages.RpcError):
-    def __init__(self, kind: Kind, message: str, **data: object) -> None:
+    def __init__(self, kind: ErrorKind, message: str, **data: object) -> None:
         line = " ".join(message.split())
         super().__init__(_CODES.get(kind, messages.INTERNAL_ERROR), line, {"errorKind": kind, "message": line, **data})
         self.kind = kind

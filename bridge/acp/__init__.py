@@ -1,1 +1,1 @@
-"""The Agent Client Protocol: its messages, its errors and the calls we make to the editor."""
+"""The Agent Client Protocol: what the editor sends us, and what we show there."""

@@ -17,7 +17,7 @@ _LONGEST_REMARK = 5000  # The footer holds a path.
 _ANCHOR_BYTES = 256
 
 
-class Ending(Struct, frozen=True):
+class CommandEnding(Struct, frozen=True):
     output: str
     remarks: str  # What rpi added below the output.
     exit_code: int | None
@@ -29,19 +29,19 @@ def _split_off(pattern: re.Pattern[str], text: str) -> tuple[str, re.Match[str] 
     return (text[: found.start()], found) if found else (text, None)
 
 
-def read_ending(result: ToolResult, failed: bool) -> Ending:
+def read_ending(result: ToolResult, failed: bool) -> CommandEnding:
     """rpi 0.16 gives the exit code only in words."""
     text, status = result.text, None
     if failed:
         text, status = _split_off(_STATUS, text.removeprefix(FAILURE_PREFIX))
         if not status:
-            return Ending("", text, None, False)  # The command never ran.
+            return CommandEnding("", text, None, False)  # The command never ran.
     text, footer = _split_off(_FOOTER, text)
     exit_code = result.detail("exit_code")
     if not isinstance(exit_code, int):
         exit_code = _exit_code_in(status)
     remarks = "\n".join(found[1] for found in (footer, status) if found)
-    return Ending("" if text == NO_OUTPUT else text, remarks, exit_code, footer is not None)
+    return CommandEnding("" if text == NO_OUTPUT else text, remarks, exit_code, footer is not None)
 
 
 def _exit_code_in(status: re.Match[str] | None) -> int | None:
@@ -80,7 +80,7 @@ class Snapshots:
             start = next(fits, max(start, 0))
         return data[start:].decode(errors="ignore")
 
-    def finish(self, ending: Ending, total: int | None) -> str:
+    def finish(self, ending: CommandEnding, total: int | None) -> str:
         """The rest of the output."""
         if not ending.truncated or total is not None:
             return self.advance(ending.output, total)

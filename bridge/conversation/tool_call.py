@@ -9,9 +9,9 @@ from bridge.workspace.paths import Place
 
 Ending = Literal["done", "failed", "rejected", "cancelled"]
 # Its arguments are streaming; it waits for its turn; the gate holds it for a decision; it runs; it has ended.
-State = Literal["streaming", "waiting", "held", "running"] | Ending
+CallState = Literal["streaming", "waiting", "held", "running"] | Ending
 
-_STAGE: dict[State, int] = {"streaming": 0, "waiting": 1, "held": 2, "running": 3}
+_STAGE: dict[CallState, int] = {"streaming": 0, "waiting": 1, "held": 2, "running": 3}
 _ENDED = 4
 
 
@@ -22,7 +22,7 @@ class ToolCall:
         self.id = call_id  # Distinct in the thread, which the provider's own id need not be.
         self.name = name
         self.place: str | None = None  # Its message and block, which a fork and a rewind both keep.
-        self.state: State = "streaming"
+        self.state: CallState = "streaming"
         self.arguments: Any = None
         self.reported = False  # Whether rpi has said that it starts. It says nothing of an extension's own calls.
         self.run_by_bridge = False  # After a cancel, rpi reports a result before the bridge has stopped the work.
@@ -65,10 +65,10 @@ class ToolCall:
         step.parent = self
         self.steps.append(step)
 
-    def has_reached(self, state: State) -> bool:
+    def has_reached(self, state: CallState) -> bool:
         return _STAGE.get(self.state, _ENDED) >= _STAGE.get(state, _ENDED)
 
-    def advance(self, state: State) -> None:
+    def advance(self, state: CallState) -> None:
         if not self.has_reached(state):
             self.state = state
 

@@ -6,14 +6,14 @@ from typing import Any
 from msgspec import json
 
 from bridge.acp import updates as acp
-from bridge.conversation.tool_call import State, ToolCall
+from bridge.conversation.tool_call import CallState, ToolCall
 from bridge.editor.client import Client
 from bridge.editor.headings import Headings, with_answer
 from bridge.markdown import code, fenced, one_line, prose, unmistakable
 from bridge.rpi.content import Picture
 from bridge.rpi.tool_names import AGENT, EDITS, PROPOSE_PLAN, SHOW_CHANGES, UPDATE_PLAN, as_object, text_argument
 
-_STATUS: dict[State, acp.Status] = {
+_STATUS: dict[CallState, acp.Status] = {
     "streaming": "pending",
     "waiting": "pending",
     "held": "pending",
@@ -26,7 +26,11 @@ _STATUS: dict[State, acp.Status] = {
 _TAIL_CHARS = 4000
 _MAX_NAMED_FILES = 5
 _MAX_STEPS = 30
-_STEP_ENDINGS: dict[State, str] = {"failed": " (failed)", "rejected": " (not allowed)", "cancelled": " (interrupted)"}
+_STEP_ENDINGS: dict[CallState, str] = {
+    "failed": " (failed)",
+    "rejected": " (not allowed)",
+    "cancelled": " (interrupted)",
+}
 _CONFINED = "It ran in the sandbox."
 
 

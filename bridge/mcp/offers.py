@@ -20,7 +20,7 @@ from bridge.rpi.content import Part, cut_to_bytes
 from bridge.tools.external import ExternalTool, Progress
 from bridge.tools.tool import Arguments, ToolOutput, object_schema
 
-Work = Callable[[Client, Arguments, Progress], Awaitable[ToolOutput]]
+ClientCall = Callable[[Client, Arguments, Progress], Awaitable[ToolOutput]]
 
 _MAX_DESCRIPTION_BYTES = 8192
 _MAX_PROGRESS_CHARS = 2000
@@ -31,7 +31,9 @@ _TEXTS = {"type": "object", "additionalProperties": _TEXT}
 
 
 def tools_of(connection: Connection, prefix: str) -> list[ExternalTool]:
-    def external(name: str, about: str, schema: dict[str, Any], work: Work, clashes: bool = False) -> ExternalTool:
+    def external(
+        name: str, about: str, schema: dict[str, Any], work: ClientCall, clashes: bool = False
+    ) -> ExternalTool:
         async def run(arguments: Arguments, progress: Progress) -> ToolOutput:
             try:
                 return await connection.use(lambda client: work(client, arguments, progress))
@@ -55,7 +57,7 @@ def tools_of(connection: Connection, prefix: str) -> list[ExternalTool]:
 
 
 async def _if_complete(
-    schema: dict[str, Any], work: Work, client: Client, arguments: Arguments, progress: Progress
+    schema: dict[str, Any], work: ClientCall, client: Client, arguments: Arguments, progress: Progress
 ) -> ToolOutput:
     """rpi checks the arguments of a direct call, but not those of one that comes through `mcp__call_tool`."""
     if missing := [name for name in schema.get("required", ()) if name not in arguments]:
@@ -76,7 +78,7 @@ def _number(value: float) -> str:
     return f"{round(value, 3):.15g}"  # A count of bytes keeps all its digits.
 
 
-def _added_tools(connection: Connection) -> Iterator[tuple[str, str, dict[str, Any], Work]]:
+def _added_tools(connection: Connection) -> Iterator[tuple[str, str, dict[str, Any], ClientCall]]:
     """The name, description, schema and work of the tools through which the model reaches resources and prompts."""
 
     async def subscribe(wanted: bool, client: Client, arguments: Arguments, progress: Progress) -> ToolOutput:

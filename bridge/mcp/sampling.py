@@ -6,7 +6,7 @@ from typing import Literal
 
 from bridge.rpi.content import Part, cut_to_bytes
 
-StopReason = Literal["endTurn", "maxTokens", "stopSequence"]
+SampleStopReason = Literal["endTurn", "maxTokens", "stopSequence"]
 
 _BYTES_PER_TOKEN = 4
 
@@ -23,7 +23,7 @@ class SampleRequest:
 class Sample:
     text: str
     model: str
-    stop_reason: StopReason = "endTurn"  # `maxTokens` if the session or the provider cut the reply short.
+    stop_reason: SampleStopReason = "endTurn"  # `maxTokens` if the session or the provider cut the reply short.
 
 
 def estimate_tokens(text: str) -> float:
@@ -31,7 +31,9 @@ def estimate_tokens(text: str) -> float:
     return len(text.encode(errors="replace")) / _BYTES_PER_TOKEN
 
 
-def cut_reply(text: str, reason: StopReason, max_tokens: int, stop_sequences: Sequence[str]) -> tuple[str, StopReason]:
+def cut_reply(
+    text: str, reason: SampleStopReason, max_tokens: int, stop_sequences: Sequence[str]
+) -> tuple[str, SampleStopReason]:
     """The reply up to the first limit that it meets, and why it ends there."""
     if stops := [text.index(sequence) for sequence in stop_sequences if sequence and sequence in text]:
         text, reason = text[: min(stops)], "stopSequence"

@@ -20,12 +20,12 @@ from bridge.network.destinations import LOCALHOST, as_address
 from bridge.network.listeners import NETLINK, SOCK_DIAG
 from bridge.network.streams import make_room
 
-Kind = tuple[int, int, int]  # A socket's family, type and protocol.
-TCP4: Kind = socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP
-TCP6: Kind = socket.AF_INET6, socket.SOCK_STREAM, socket.IPPROTO_TCP
-UDP4: Kind = socket.AF_INET, socket.SOCK_DGRAM, socket.IPPROTO_UDP
-TABLE: Kind = NETLINK, socket.SOCK_RAW, SOCK_DIAG
-ROUTES: Kind = NETLINK, socket.SOCK_RAW, 0
+SocketKind = tuple[int, int, int]  # A socket's family, type and protocol.
+TCP4: SocketKind = socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP
+TCP6: SocketKind = socket.AF_INET6, socket.SOCK_STREAM, socket.IPPROTO_TCP
+UDP4: SocketKind = socket.AF_INET, socket.SOCK_DGRAM, socket.IPPROTO_UDP
+TABLE: SocketKind = NETLINK, socket.SOCK_RAW, SOCK_DIAG
+ROUTES: SocketKind = NETLINK, socket.SOCK_RAW, 0
 
 DNS_ADDRESS = "127.0.0.1"  # Resolvers also use it where there is no resolv.conf to replace.
 _LARGEST_BATCH = 100  # One message carries at most 253 descriptors.
@@ -49,7 +49,7 @@ class Namespace:
             self.unix_table: int | None = os.open(f"/proc/{int(pid)}/net/unix", os.O_RDONLY)  # It stays readable.
         self.inode = os.fstat(self.descriptors["net"]).st_ino
         self._batches = {TCP4: 16, TCP6: 8, UDP4: 1, TABLE: 1, ROUTES: 1}
-        self._stock: dict[Kind, list[socket.socket]] = {kind: [] for kind in self._batches}
+        self._stock: dict[SocketKind, list[socket.socket]] = {kind: [] for kind in self._batches}
         self._restocking = threading.Lock()
 
     @property
@@ -57,7 +57,7 @@ class Namespace:
         joined = (f"--{kind}=/proc/{os.getpid()}/fd/{descriptor}" for kind, descriptor in self.descriptors.items())
         return ["--preserve-credentials", *joined]
 
-    async def take(self, kind: Kind) -> socket.socket:
+    async def take(self, kind: SocketKind) -> socket.socket:
         """A new socket inside. Raises `OSError`."""
         while not self._stock[kind]:
             await run_sync(self._restock, kind)
@@ -74,7 +74,7 @@ class Namespace:
             if table is not None:
                 os.close(table)
 
-    def _restock(self, needed: Kind) -> None:
+    def _restock(self, needed: SocketKind) -> None:
         with self._restocking:
             if self._stock[needed]:
                 return
@@ -89,7 +89,7 @@ class Namespace:
                 self._batches[needed] = 0  # Such as IPv6, in a kernel that has none.
             raise OSError("the sandbox's network has no such sockets")
 
-    def _make(self, kinds: list[Kind]) -> list[socket.socket]:
+    def _make(self, kinds: list[SocketKind]) -> list[socket.socket]:
         """Only a process with one thread can enter a user namespace.
 
         A fork takes a seventh of the time of starting ourselves again, and needs no executable, which an update may

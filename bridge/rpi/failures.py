@@ -3,7 +3,7 @@
 import logging
 import re
 
-from bridge.errors import BridgeError, Kind
+from bridge.errors import BridgeError, ErrorKind
 from bridge.host.tasks import first_cause
 from bridge.rpi import errors
 
@@ -13,7 +13,7 @@ BAD_PROXY_OR_URL = "Invalid provider HTTP/proxy configuration"  # All that rpi s
 _MAX_CHARS = 4000
 _LOG_IN = "Log in from the editor, or run `rpi-acp-bridge --setup` in a terminal."
 
-_AT_START: list[tuple[str, Kind, str]] = [
+_AT_START: list[tuple[str, ErrorKind, str]] = [
     (r"No API key", "auth_error", _LOG_IN),
     (r"No model matches|Unknown provider", "invalid_model", "Correct --model or --provider, or rpi's default model."),
     (BAD_PROXY_OR_URL, "agent_unavailable", "`rpi-acp-bridge --doctor` names the setting at fault."),
@@ -21,7 +21,7 @@ _AT_START: list[tuple[str, Kind, str]] = [
     (r"os error (?:13|28|30|122)\b", "storage_error", "Free some space, or make the session folder writable."),
     (r"Could not open the saved session|[Cc]orrupt", "session_corrupt", "Its files were left as they are."),
 ]
-_IN_A_TURN: list[tuple[str, Kind]] = [
+_IN_A_TURN: list[tuple[str, ErrorKind]] = [
     (r"os error (?:13|27|28|30|122)\b", "storage_error"),
     (r"error 402\b|insufficient_quota|credit balance", "billing_error"),
     (r"error 401\b|No API key|authentication_error|invalid.api.key|API key not valid", "auth_error"),
@@ -108,5 +108,5 @@ def unwrapped(words: str) -> str:
     return f"The provider answered {status[0]}: {said}" if status else f"The provider answered: {said}"
 
 
-def _kind_of(words: str) -> Kind | None:
+def _kind_of(words: str) -> ErrorKind | None:
     return next((kind for pattern, kind in _IN_A_TURN if re.search(pattern, words, re.IGNORECASE | re.DOTALL)), None)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from bridge.jsonrpc.framing import sendable
 from bridge.rpi.reader import Reader, Unusable, read_text
 from bridge.rpi.resource_files import skill_files, template_files
-from bridge.rpi.settings import Kind, ProjectSettings, Settings
+from bridge.rpi.settings import ProjectSettings, ResourceKind, Settings
 
 MAX_FRONT_MATTER_CHARS = 64 * 1024  # PyYAML takes seconds over a megabyte.
 _MAX_HINTS = 32  # YAML's aliases could repeat one long word thousands of times.
@@ -52,7 +52,7 @@ def find_skills(settings: Settings, *, trusted: bool = False) -> dict[str, Resou
 
 
 def _files(
-    settings: Settings, kind: Kind, find: Callable[[Iterable[Path], Reader], Iterator[Path]], trusted: bool
+    settings: Settings, kind: ResourceKind, find: Callable[[Iterable[Path], Reader], Iterator[Path]], trusted: bool
 ) -> tuple[Iterable[Path], Iterable[Path]]:
     cwd = settings.cwd.resolve()
     of_flags = find(settings.flag_folders(kind), Reader(cwd, may_leave=True))

@@ -12,9 +12,9 @@ from bridge.host.files import verbatim
 from bridge.rpi.reader import Reader
 from bridge.rpi_flags import has_flag, values_of
 
-Kind = Literal["skills", "prompts", "extensions"]
+ResourceKind = Literal["skills", "prompts", "extensions"]
 
-_OTHER_KEY: dict[Kind, str] = {"skills": "skillDirs", "prompts": "promptDirs", "extensions": "extensionDirs"}
+_OTHER_KEY: dict[ResourceKind, str] = {"skills": "skillDirs", "prompts": "promptDirs", "extensions": "extensionDirs"}
 _FLAGS = {"skills": "--skill", "prompts": "--prompt-template", "extensions": "--extensions-dir"}
 # What rpi trims. Python's own `strip` also takes U+001C to U+001F, which are names of folders to rpi.
 SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -38,7 +38,7 @@ def _is_path(entry: object) -> bool:
     return isinstance(entry, str) and len(entry) < 4096 and "\0" not in entry
 
 
-def _paths(values: dict[str, Any], kind: Kind) -> list[str]:
+def _paths(values: dict[str, Any], kind: ResourceKind) -> list[str]:
     return list(filter(_is_path, _entries(values, kind, _OTHER_KEY[kind])))[:_MAX_ENTRIES]
 
 
@@ -109,15 +109,15 @@ class Settings(Struct, frozen=True):
     def has_flag(self, *names: str) -> bool:
         return has_flag(self.config.rpi_args, *names)
 
-    def user_folders(self, kind: Kind) -> list[Path]:
+    def user_folders(self, kind: ResourceKind) -> list[Path]:
         base = self.config.agent_dir / kind  # rpi resolves relative entries against this, not the agent folder.
         return [*(base / entry for entry in _paths(self.user, kind)), base]
 
-    def flag_folders(self, kind: Kind) -> list[Path]:
+    def flag_folders(self, kind: ResourceKind) -> list[Path]:
         """The user names them, but a relative one lies in whichever project is open."""
         return [self.cwd / value for value in values_of(self.config.rpi_args, _FLAGS[kind])]
 
-    def searched_user_folders(self, kind: Kind) -> list[Path]:
+    def searched_user_folders(self, kind: ResourceKind) -> list[Path]:
         """rpi searches them before those of the flags, and the first file with a name wins."""
         return [] if self.leaves_out_users_folders else self.user_folders(kind)
 
@@ -145,7 +145,7 @@ class ProjectSettings(Struct, frozen=True):
         chosen = map(self.values.get, ("defaultProvider", "defaultModel", "defaultThinkingLevel"))
         return [value for value in chosen if isinstance(value, str)]
 
-    def folders(self, kind: Kind) -> list[Path]:
+    def folders(self, kind: ResourceKind) -> list[Path]:
         """In rpi's order. They come before the user's."""
         named = (self.cwd / entry for entry in _paths(self.values, kind))
         packaged = (self.cwd / ".rpi" / "packages" / name / kind for name in self.packages)

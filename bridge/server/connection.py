@@ -18,7 +18,7 @@ from bridge.markdown import prose
 from bridge.rpi.failures import as_bridge_error
 from bridge.rpi.plugin_library import plugin_bytes
 from bridge.server.handshake import negotiate
-from bridge.server.methods import Methods, Result
+from bridge.server.methods import MethodResult, Methods
 from bridge.server.open_sessions import Sessions
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class _Connection:
             self._peer.fail(request_id, BridgeError("invalid_request", "A request with this id is still running."))
             return
         scope = self._running[request_id] = anyio.CancelScope()
-        outcome: Result | BridgeError = BridgeError("cancelled", "The request was cancelled.")
+        outcome: MethodResult | BridgeError = BridgeError("cancelled", "The request was cancelled.")
         try:
             with scope:
                 outcome = await self._call(message)
@@ -82,7 +82,7 @@ class _Connection:
             return RpcError(error.code, str(error), {"details": str(error).replace("[", "\\[")})
         return error
 
-    async def _call(self, message: RpcMessage) -> Result:
+    async def _call(self, message: RpcMessage) -> MethodResult:
         if message.method == "initialize":
             client, result = negotiate(message.params, self._config.rpi_args, self._config.env)
             if not self._in_use:  # Later, sessions may rely on what the first one said.

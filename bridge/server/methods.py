@@ -12,7 +12,7 @@ from bridge.server import login, saved_sessions
 from bridge.server.open_sessions import Sessions
 from bridge.server.params import absolute, read_blocks, read_setup
 
-Result = dict[str, Any] | None
+MethodResult = dict[str, Any] | None
 
 
 class Methods:
@@ -20,7 +20,7 @@ class Methods:
         self._config = config
         self._sessions = sessions
         self.client = client
-        self.table: dict[str, tuple[type, Callable[[Any], Awaitable[Result]]]] = {
+        self.table: dict[str, tuple[type, Callable[[Any], Awaitable[MethodResult]]]] = {
             "authenticate": (requests.Authenticate, self.authenticate),
             "auth/status": (requests.NoParams, lambda _: login.auth_status(config)),
             "logout": (requests.NoParams, self.logout),
@@ -55,22 +55,22 @@ class Methods:
         for session in self._sessions.all():
             session.supervisor.retire()
 
-    async def reopen(self, params: requests.OpenSession, *, show_history: bool) -> Result:
+    async def reopen(self, params: requests.OpenSession, *, show_history: bool) -> MethodResult:
         return await self._sessions.reopen(params.session_id, read_setup(params), show_history=show_history)
 
-    async def fork(self, params: requests.ForkSession) -> Result:
+    async def fork(self, params: requests.ForkSession) -> MethodResult:
         return await self._sessions.fork(params.session_id, read_setup(params), params.cursor_id)
 
-    async def list(self, params: requests.ListSessions) -> Result:
+    async def list(self, params: requests.ListSessions) -> MethodResult:
         cwd = absolute(params.cwd, "cwd") if params.cwd else None
         # Such a client does not say which project its window shows, but it starts us in that folder.
         window = os.getcwd() if self.client.habits.mixes_projects and not cwd else None
         return await saved_sessions.list_page(self._config, cwd, params.cursor or None, window)
 
-    async def set_title(self, params: requests.SetTitle) -> Result:
+    async def set_title(self, params: requests.SetTitle) -> MethodResult:
         return {"title": await self._sessions.set_title(params.session_id, params.title)}
 
-    async def prompt(self, params: requests.PromptRequest) -> Result:
+    async def prompt(self, params: requests.PromptRequest) -> MethodResult:
         stop_reason = await self._sessions.serve(
             params.session_id, lambda session: session.prompt(read_blocks(params.prompt))
         )
@@ -82,20 +82,20 @@ class Methods:
     async def set_mode(self, params: requests.SetMode) -> None:
         await self._sessions.serve(params.session_id, lambda session: session.set_mode(params.mode_id))
 
-    async def set_option(self, params: requests.SetOption) -> Result:
+    async def set_option(self, params: requests.SetOption) -> MethodResult:
         options = await self._sessions.serve(
             params.session_id, lambda session: session.set_option(params.config_id, params.value)
         )
         return {"configOptions": config_options(options)}
 
-    async def steer(self, params: requests.PromptRequest) -> Result:
+    async def steer(self, params: requests.PromptRequest) -> MethodResult:
         if await self._sessions.serve(params.session_id, lambda session: session.steer(read_blocks(params.prompt))):
             return {"outcome": "injected"}
         return {"outcome": "promptRequired", "reason": "noRunningTurn"}
 
-    async def rewind(self, params: requests.Rewind) -> Result:
+    async def rewind(self, params: requests.Rewind) -> MethodResult:
         reason = await self._sessions.serve(params.session_id, lambda session: session.rewind(params.cursor_id))
         return {"rewound": False, "reason": reason} if reason else {"rewound": True}
 
-    async def turn_status(self, params: requests.InSession) -> Result:
+    async def turn_status(self, params: requests.InSession) -> MethodResult:
         return {"status": await self._sessions.serve(params.session_id, lambda session: session.turn_status())}

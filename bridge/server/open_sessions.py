@@ -29,7 +29,7 @@ from bridge.store.record import clean_title
 from bridge.store.saved import check_cwd
 
 T = TypeVar("T")
-State = dict[str, object]
+SessionState = dict[str, object]
 
 _SWEEP_AFTER_S = 1  # Until then the editor is busy with the new session.
 
@@ -109,13 +109,13 @@ class Sessions:
         if session_id in self._open:
             self.get(session_id).turns.cancel()
 
-    async def new(self, setup: Setup) -> State:
+    async def new(self, setup: Setup) -> SessionState:
         await _check_exists(setup.cwd)
         folder = await SessionFolder.create(self._root, setup.cwd)
         async with self._deleting_on_failure(folder.id):
             return {"sessionId": folder.id} | await self._start(folder, setup, is_new=True)
 
-    async def fork(self, source_id: str, setup: Setup, before_prompt: str | None) -> State:
+    async def fork(self, source_id: str, setup: Setup, before_prompt: str | None) -> SessionState:
         async with self._alone_with(source_id):
             await _check_exists(setup.cwd)
             session_id = await saved_sessions.fork(self._config, source_id, setup.cwd)
@@ -124,7 +124,7 @@ class Sessions:
             folder = await SessionFolder.open(self._root, session_id, setup.cwd)
             return {"sessionId": session_id} | await self._start(folder, setup, before_prompt=before_prompt)
 
-    async def reopen(self, session_id: str, setup: Setup, *, show_history: bool) -> State:
+    async def reopen(self, session_id: str, setup: Setup, *, show_history: bool) -> SessionState:
         async with self._alone_with(session_id):
             await _check_exists(setup.cwd)
             saved = await saved_sessions.find(self._config, session_id, setup.cwd)
@@ -195,7 +195,7 @@ class Sessions:
         is_new: bool = False,
         show_history: bool = False,
         before_prompt: str | None = None,
-    ) -> State:
+    ) -> SessionState:
         open_editor = partial(AcpEditor, self._peer, self._client, folder.id)
         make = partial(Session, self._config, folder, setup, open_editor, is_new=is_new)
         opened: _Open = await self._tasks.start(self._own, make)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, TypeVar
 import anyio
 
 from bridge.errors import BridgeError
-from bridge.host import tasks
+from bridge.host.tasks import Signal
 from bridge.rpi.failures import as_bridge_error
-from bridge.session.turn_state import Signal, StopReason, TurnState
+from bridge.session.turn_state import StopReason, TurnSignal, TurnState
 
 if TYPE_CHECKING:
     from bridge.rpi.run import Run
@@ -29,7 +29,7 @@ class Turn:
         self.side_questions: set[anyio.CancelScope] = set()
         self.expiry = anyio.CancelScope()  # Cancelled when a side question has waited too long for its approval.
 
-    def signal(self, signal: Signal) -> None:
+    def signal(self, signal: TurnSignal) -> None:
         self.state = self.state.after(signal)
 
     def cancel(self) -> None:
@@ -43,7 +43,7 @@ class TurnQueue:
 
     def __init__(self) -> None:
         self._turns: list[Turn] = []
-        self._changed = tasks.Signal()
+        self._changed = Signal()
         self.idle = anyio.Lock(fast_acquire=True)  # Held by the running turn, or by other work that needs rpi idle.
         self.count = 0  # Of all the turns so far, answered or not.
 

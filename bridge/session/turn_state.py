@@ -9,7 +9,7 @@
 from enum import Enum, auto
 from typing import Literal
 
-Signal = Literal["begin", "send", "accept", "settle", "cancel", "end"]
+TurnSignal = Literal["begin", "send", "accept", "settle", "cancel", "end"]
 StopReason = Literal["end_turn", "max_tokens", "cancelled"]
 
 
@@ -22,7 +22,7 @@ class TurnState(Enum):
     ENDED = auto()
     CANCELLED = auto()
 
-    def after(self, signal: Signal) -> "TurnState":
+    def after(self, signal: TurnSignal) -> "TurnState":
         return _NEXT.get(self, {}).get(signal, self)
 
     @property
@@ -35,7 +35,7 @@ class TurnState(Enum):
         return self in (TurnState.SENT, TurnState.RUNNING)
 
 
-_NEXT: dict[TurnState, dict[Signal, TurnState]] = {
+_NEXT: dict[TurnState, dict[TurnSignal, TurnState]] = {
     TurnState.WAITING: {"begin": TurnState.PREPARING, "cancel": TurnState.CANCELLED, "end": TurnState.ENDED},
     TurnState.PREPARING: {"send": TurnState.SENT, "cancel": TurnState.STOPPING, "end": TurnState.ENDED},
     TurnState.SENT: {"accept": TurnState.RUNNING, "settle": TurnState.PREPARING, "cancel": TurnState.STOPPING},

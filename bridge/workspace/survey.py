@@ -22,7 +22,7 @@ _GIT_PARTS = frozenset({"head", "objects", "refs", "commondir"})
 # A file with several hard links is `tool_linked` if it lies in a folder that a tool makes.
 # A file is `sought` if it has one of the names that the survey was given, and no tool has made it.
 # A folder is `closed` if it cannot be listed, so that anything may be in it.
-Kind = Literal[
+EntryKind = Literal[
     "guarded",
     "secret_file",
     "secret_folder",
@@ -64,14 +64,14 @@ class Survey:
         self._skip = skip
         self._roots: set[str] = set()
         self._listings: dict[str, _Listing] = {}
-        self._found: defaultdict[Kind, dict[str, list[str]]] = defaultdict(dict)  # By the folder that they lie in.
+        self._found: defaultdict[EntryKind, dict[str, list[str]]] = defaultdict(dict)  # By the folder that they lie in.
         self._arrived: set[str] = set()
 
     @property
     def is_all_watched(self) -> bool:
         return len(self.watch.watches) == len(self._listings)
 
-    def paths(self, kind: Kind) -> list[str]:
+    def paths(self, kind: EntryKind) -> list[str]:
         return [path for paths in self._found[kind].values() for path in paths]
 
     def take_arrived(self) -> set[str]:
@@ -137,7 +137,7 @@ class Survey:
     def _list(self, folder: str) -> list[str]:
         """Gives the folders in it that are new."""
         old, new = self._listings[folder], _Listing()
-        found: defaultdict[Kind, list[str]] = defaultdict(list)
+        found: defaultdict[EntryKind, list[str]] = defaultdict(list)
         try:
             status = os.lstat(folder)
             if stat.S_ISDIR(status.st_mode):
@@ -163,7 +163,7 @@ class Survey:
         self._listings.update((path, _Listing()) for path in added)
         return added
 
-    def _read(self, folder: str, found: defaultdict[Kind, list[str]]) -> _Listing:
+    def _read(self, folder: str, found: defaultdict[EntryKind, list[str]]) -> _Listing:
         with os.scandir(folder) as listed:
             entries = {entry.name: entry for entry in listed if not self._skip(entry.path)}
         listing = self._new_listing(folder, entries)
@@ -216,7 +216,7 @@ def _is_tools(entry: os.DirEntry[str], listing: _Listing) -> bool:
     return since is not None and entry.stat(follow_symlinks=False).st_ctime_ns >= since
 
 
-def _kind_of(entry: os.DirEntry[str], listing: _Listing) -> Kind | None:
+def _kind_of(entry: os.DirEntry[str], listing: _Listing) -> EntryKind | None:
     status = entry.stat(follow_symlinks=False)
     if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
         return "hard_linked" if listing.tool_made_since is None else "tool_linked"

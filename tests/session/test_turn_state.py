@@ -6,10 +6,10 @@ from typing import get_args
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.session.turn_state import Signal, TurnState
+from bridge.session.turn_state import TurnSignal, TurnState
 from tests.support.tools import ROOT
 
-SIGNALS = get_args(Signal)
+SIGNALS = get_args(TurnSignal)
 histories = st.lists(st.sampled_from(SIGNALS), max_size=12)
 OVER = (TurnState.ENDED, TurnState.CANCELLED)
 
