@@ -1,6 +1,7 @@
 """Putting other people's text into Markdown so that it stays text."""
 
 import re
+from collections.abc import Callable, Sequence
 
 _BACKTICKS = r"`+"
 _ACTIVE = r"[`*\[\]<>\\~&|$]|(?<![^\W_])_|_(?![^\W_])|^\s*(?:[#+=-]|\d+[.)](?: |$))"
@@ -69,6 +70,12 @@ def prose(text: str) -> str:
 
     blocks = re.split(r"\n\s*\n", visible(text).strip())
     return "\n\n".join("  \n".join(line_of(line.strip()) for line in each.split("\n")) for each in blocks)
+
+
+def first_few(names: Sequence[str], most: int, spell: Callable[[str], str] = str) -> str:
+    """As in "a, b and 3 more"."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(spell, names[:most])) + more
 
 
 def paragraphs(*texts: str | None) -> str:

@@ -1,7 +1,6 @@
 """A thread's turns, their changes and its undos, as a file that is only ever added to. See spec/checkpoints.md."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from msgspec import Struct
 from bridge.checkpoints.git_state import GitChange
 from bridge.checkpoints.state import Change, State, is_folder
 from bridge.checkpoints.store import new_id
-from bridge.host.files import make_private_folder
+from bridge.host.files import append
 from bridge.workspace.paths import is_below
 
 Half = Literal["files", "chat"]  # The one half of a turn that an undo may take by itself.
@@ -259,14 +258,9 @@ class Journal:
     def _write(self, event: Event, *, durable: bool) -> None:
         if self._refusal:
             raise OSError(self._refusal)
-        make_private_folder(self.path.parent)
         # The line break comes first, so that an event never joins a line that was cut short.
         line = b"\n" + json.dumps(msgspec.to_builtins(event), separators=(",", ":")).encode()
-        with open(self.path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(line)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        append(self.path, line, durable=durable)
 
     def _apply(self, event: Event) -> None:
         if not isinstance(event, Watching | Told):

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from io import FileIO
@@ -14,7 +13,7 @@ import msgspec
 from bridge.checkpoints import snapshot
 from bridge.checkpoints.objects import Objects
 from bridge.checkpoints.state import MB
-from bridge.host.files import make_private_folder, write_atomically
+from bridge.host.files import age_s, make_private_folder, write_atomically
 from bridge.host.hashing import hex_digest
 from bridge.host.locks import is_locked, locked
 
@@ -28,13 +27,6 @@ _BLOCK_BYTES = 4096
 
 def new_id() -> str:
     return os.urandom(12).hex()
-
-
-def _age_s(path: Path) -> float:
-    try:
-        return time.time() - path.stat().st_mtime
-    except OSError:
-        return float("inf")
 
 
 class _Claim(msgspec.Struct):
@@ -112,7 +104,7 @@ class Store:
                 _drop([path for path, blobs in files if not (blobs and blobs <= latest) and blobs.isdisjoint(vital)])
 
     def is_prune_due(self) -> bool:
-        return _age_s(self.folder / "pruned") > DAY_S
+        return age_s(self.folder / "pruned") > DAY_S
 
     def prune(self) -> None:
         """Drop what has long been unused, and then the least recently used until the store is within its cap."""
@@ -121,9 +113,9 @@ class Store:
             self._drop_unneeded(project)
         repositories = [*self.folder.glob("projects/*"), *self.folder.glob("threads/*")]
         excess = sum(size for repository in repositories for _, size, _ in _weigh(repository)) - CAP_BYTES
-        for repository in sorted(repositories, key=_age_s, reverse=True):
+        for repository in sorted(repositories, key=age_s, reverse=True):
             with self.locked():
-                expired = _age_s(repository) > UNUSED_S
+                expired = age_s(repository) > UNUSED_S
                 if not expired and excess <= 0:
                     return
                 if self._is_in_use(repository):

@@ -12,7 +12,7 @@ from bridge.commands.command import Runner, SlashCommand
 from bridge.commands.diff import MAX_NAMED, bullets, count, show_diff
 from bridge.editor.protocol import Choice, Editor, Topic
 from bridge.errors import BridgeError
-from bridge.markdown import code, literal, prose
+from bridge.markdown import code, first_few, literal, prose
 from bridge.prompt.blocks import title_from_stored
 from bridge.rpi.client import RpiClient
 from bridge.tools.running import Work
@@ -193,7 +193,7 @@ class Undo:
             if paths:
                 said.append(f"{verb} {self._listed(paths)}.")
         if in_git := outcome.in_git:
-            said.append(f"Set in git: {_in_a_line(list(map(literal, in_git[:MAX_NAMED])), len(in_git))}.")
+            said.append(f"Set in git: {first_few(in_git, MAX_NAMED, literal)}.")
         if plan.only == "chat":
             said.append("The files stay as they are.")
         elif not (outcome.restored or outcome.removed or in_git or plan.unrecorded):
@@ -207,7 +207,7 @@ class Undo:
         return " ".join(said) + (f"\n\nLeft as it is:\n\n{self._remarks(missed)}" if missed else "") + "\n\n"
 
     def _listed(self, paths: Sequence[str], most: int = MAX_NAMED) -> str:
-        return _in_a_line([code(self._workspace.label(path)) for path in paths[:most]], len(paths))
+        return first_few(paths, most, lambda path: code(self._workspace.label(path)))
 
     def _remarks(self, remarks: Sequence[Remark]) -> str:
         lines = []
@@ -217,10 +217,6 @@ class Undo:
                 f"{code(self._workspace.label(each.path))}: {prose(words)}" + (lead and f": {code(f'git {command}')}")
             )
         return bullets(lines, len(remarks))
-
-
-def _in_a_line(names: list[str], total: int) -> str:
-    return ", ".join(names) + (f" and {total - len(names):,} more" if total > len(names) else "")
 
 
 def _gaps(turns: Sequence[TurnSummary]) -> list[str]:

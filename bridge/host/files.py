@@ -51,6 +51,23 @@ def make_private_folder(folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
 
 
+def age_s(path: Path) -> float:
+    """Since it was last changed. What is not there is endlessly old."""
+    try:
+        return time.time() - path.stat().st_mtime
+    except OSError:
+        return float("inf")
+
+
+def append(path: Path, data: bytes | bytearray, *, durable: bool = False) -> None:
+    make_private_folder(path.parent)
+    with open(path, "ab", opener=partial(os.open, mode=0o600)) as file:
+        file.write(data)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
 def write_atomically(path: Path, data: bytes, *, mode: int = 0o600, durable: bool = False) -> None:
     """Replace `path` in one step. `durable` waits for the disk, for files that we could not make again."""
     make_private_folder(path.parent)

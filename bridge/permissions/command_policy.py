@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from bridge.markdown import first_few
 from bridge.permissions import git_writes, places, secret_files
 from bridge.permissions.actions import ForeignCommand, RunCommand
 from bridge.permissions.effects import Effects
@@ -132,9 +133,8 @@ def _confined_in_auto(action: RunCommand, situation: Situation, effects: Effects
     if wanted and uncovered:
         return needed.for_everything(f"no checkpoint could undo its changes: {situation.unheld[wanted[0]]}")
     if wanted:
-        names = ", ".join(brief(places.shown(path, situation.bounds)) for path in wanted[:_MAX_NAMED])
-        more = f" and {len(wanted) - _MAX_NAMED:,} more" if wanted[_MAX_NAMED:] else ""
-        why = f"The command changes {names}{more}, which /undo could not bring back: {situation.unheld[wanted[0]]}."
+        names = first_few(wanted, _MAX_NAMED, lambda path: brief(places.shown(path, situation.bounds)))
+        why = f"The command changes {names}, which /undo could not bring back: {situation.unheld[wanted[0]]}."
         always = offer(situation.allowing("beyondUndo", path) for path in wanted)
         return Ruling("ask", why, access=access, changes_files=True, always_allow=always)
     if situation.rejection("edits"):

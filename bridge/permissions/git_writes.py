@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
+from bridge.markdown import first_few
 from bridge.permissions import places
 from bridge.permissions.labels import brief
 from bridge.permissions.shell import git_commands, nodes
@@ -166,6 +167,5 @@ def _why_not_staged(write: GitWrite, situation: Situation) -> str:
         or any(map(is_guarded, name.split(os.sep)))
         or is_below(os.path.join(root, name), run_later)
     ]
-    more = f" and {len(careful) - _MAX_NAMED:,} more" if careful[_MAX_NAMED:] else ""
-    listed = ", ".join(map(brief, careful[:_MAX_NAMED]))
-    return f"it would stage {listed}{more}, which may hold secrets or be run by other programs" if careful else ""
+    listed = first_few(careful, _MAX_NAMED, brief)
+    return f"it would stage {listed}, which may hold secrets or be run by other programs" if careful else ""

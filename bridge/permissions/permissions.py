@@ -16,7 +16,7 @@ from bridge.conversation.tool_call import ToolCall
 from bridge.editor.protocol import Choice, Editor, Topic
 from bridge.errors import BridgeError
 from bridge.host.tasks import Signal, background
-from bridge.markdown import code, literal, one_line, prose
+from bridge.markdown import code, first_few, literal, one_line, prose
 from bridge.permissions.actions import Action, ChangeFile, LoadProjectCode, RunCommand
 from bridge.permissions.labels import listed
 from bridge.permissions.rules import Rules
@@ -164,7 +164,7 @@ class Permissions:
                 hosts = [rule for rule in await run_sync(self.rules.all) if rule.is_of_a_host and rule.allow]
                 named = listed(sorted({code(rule.value) for rule in hosts}), len(hosts)) if hosts else ""
                 pair = f"**They could then be sent to {named}, which you have allowed.**\n\n" if hosts else ""
-                files = code(os.path.basename(paths[0])) + (f" and {len(paths) - 1} more" if paths[1:] else "")
+                files = first_few(paths, 1, lambda path: code(os.path.basename(path)))
                 topic = Topic(
                     f"May programs in the sandbox read the secrets in {files}?", f"{names}\n{pair}{_ABOUT_SECRETS}"
                 )

@@ -2,13 +2,12 @@
 
 import os
 import shutil
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
-from bridge.host.files import make_private_folder
+from bridge.host.files import age_s, make_private_folder
 from bridge.host.locks import shared_lock, try_lock
 from bridge.workspace.links import entries_below, entries_in
 
@@ -29,24 +28,17 @@ def in_use(folder: Path) -> FileIO:
 
 def trim(own: Path, is_closing: Callable[[], bool]) -> None:
     """Caches that a command is using are left for later."""
-    if _age(own / _LOOKED) < _BETWEEN_LOOKS_S:
+    if age_s(own / _LOOKED) < _BETWEEN_LOOKS_S:
         return
     with suppress(OSError):
         (own / _LOOKED).touch()
-        unused = [Path(each) for each in entries_in(str(own.parent)) if _age(Path(each, _LOCK)) > _KEPT_S]
+        unused = [Path(each) for each in entries_in(str(own.parent)) if age_s(Path(each, _LOCK)) > _KEPT_S]
         for folder in [*unused, own] if _is_too_large(own, is_closing) else unused:
             if (folder / HELD).exists() and (lock := try_lock(folder / _LOCK)):
                 with lock:
                     (folder / HELD).rename(folder / f"gone-{os.urandom(6).hex()}")
         for gone in own.parent.glob("*/gone-*"):
             _remove(gone)
-
-
-def _age(file: Path) -> float:
-    try:
-        return time.time() - file.stat().st_mtime
-    except OSError:
-        return float("inf")
 
 
 def _is_too_large(folder: Path, is_closing: Callable[[], bool]) -> bool:

@@ -1,6 +1,5 @@
 """What rpi does not store about a tool call, so that a replay shows it as it was. See `spec/storage.md`."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -10,7 +9,7 @@ from msgspec import DecodeError, Struct, json
 from bridge.conversation.file_change import FileChange
 from bridge.conversation.output import read_ending
 from bridge.conversation.tool_call import Ending, ToolCall
-from bridge.host.files import make_private_folder
+from bridge.host.files import append
 from bridge.jsonrpc.framing import read_as
 from bridge.rpi.content import Part
 from bridge.rpi.messages import ToolResult
@@ -110,10 +109,8 @@ def _outcome_of(folder: SessionFolder, call: ToolCall, place: str) -> Outcome:
 
 
 def _append(folder: SessionFolder, outcome: Outcome) -> None:
-    make_private_folder(_file(folder).parent)
-    with open(os.open(_file(folder), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
-        # The line break comes first, so that a line which a kill has cut short costs only itself.
-        file.write(b"\n" + json.encode(outcome))
+    # The line break comes first, so that a line which a kill has cut short costs only itself.
+    append(_file(folder), b"\n" + json.encode(outcome))
 
 
 def read_outcomes(folder: SessionFolder) -> dict[str, list[Outcome]]:

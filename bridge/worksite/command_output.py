@@ -1,7 +1,6 @@
 """Where a command's output goes: to the editor at once, its end to the model, and all of it to a log."""
 
 import codecs
-import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ import anyio
 import anyio.to_thread
 
 from bridge.conversation.terminal_text import Tail
-from bridge.host.files import make_private_folder
+from bridge.host.files import append
 from bridge.host.tasks import Signal
 from bridge.tools.tool import MAX_BYTES, MAX_LINES, format_size
 
@@ -143,7 +142,6 @@ class Log:
 
     def _append(self, data: bytearray) -> None:
         try:
-            make_private_folder(self.path.parent)
             if self._size + len(data) > MAX_LOG_BYTES and self._rolling:
                 earlier = self.path.replace(self.path.with_suffix(".earlier.log"))
                 data[:0] = f"[The output before this is in {earlier}]\n".encode(errors="replace")
@@ -151,8 +149,8 @@ class Log:
             elif self._size + len(data) > MAX_LOG_BYTES:
                 del data[MAX_LOG_BYTES - self._size :]
                 self.problem = f"it holds only the first {MAX_LOG_BYTES >> 20} MiB"
-            with open(self.path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                self._size += file.write(data)
+            append(self.path, data)
+            self._size += len(data)
         except OSError as error:
             self.problem = f"it could not be written in full: {error.strerror}"
 

@@ -11,7 +11,7 @@ from anyio.to_thread import run_sync
 
 from bridge.checkpoints.recording import CommandRecording
 from bridge.editor.protocol import Choice, Editor, Topic
-from bridge.markdown import code, fenced, one_line, unmistakable
+from bridge.markdown import code, fenced, first_few, one_line, unmistakable
 from bridge.permissions.permissions import Expired, Permissions
 from bridge.tools.running import RunningWork, Work
 from bridge.worksite.confinement import Confinement
@@ -96,10 +96,9 @@ class KeepQuestion:
 
     async def _ask(self, files: Sequence[UndecidedFile]) -> bool | None:
         """Whether to keep them. None if there is no answer."""
-        first = code(one_line(self._workspace.label(files[0].path), 80))
-        more = f" and {len(files) - 1:,} more" if files[1:] else ""
+        names = first_few([file.path for file in files], 1, lambda path: code(one_line(self._workspace.label(path))))
         body = await run_sync(_describe, files, self._workspace, bool(self._confinement.writers))
-        topic = Topic(f"Keep the new {first}{more}, which other programs will obey?", body)
+        topic = Topic(f"Keep the new {names}, which other programs will obey?", body)
         chosen = await self._permissions.choose(topic, _CHOICES)
         return chosen == _KEEP if chosen else None
 

@@ -10,7 +10,7 @@ from mcp import ClientSession, MCPError
 from mcp.client import MCPMessage, SendNext
 from mcp_types.methods import validate_server_result
 
-from bridge.markdown import one_line
+from bridge.markdown import first_few, one_line
 from bridge.mcp.repairs.results import repair_result
 from bridge.mcp.schemas import adapt, may_be_object
 
@@ -55,8 +55,7 @@ class Repairs:
         return result
 
     def _report_left_out(self, noun: str, items: list[str]) -> None:
-        names = ", ".join(items[:_NAMED]) + (f" and {len(items) - _NAMED} more" if items[_NAMED:] else "")
-        problem = f"describes a {noun} in a way that MCP does not allow, so it is left out: {names}."
+        problem = f"describes a {noun} in a way that MCP does not allow, so it is left out: {first_few(items, _NAMED)}."
         if problem not in self._reported:
             self._reported.add(problem)
             self._report(problem)
