@@ -1,4 +1,4 @@
-"""Which ports are listened on, and by whom. All of it blocks, though only for a moment."""
+"""Which ports and socket files are listened on, and by whom. All of it blocks, though only for a moment."""
 
 import os
 import socket
@@ -10,9 +10,11 @@ from functools import lru_cache
 from pathlib import Path
 
 _OUR_PROGRAM = b"rpi-acp-bridge\n"
-# Netlink's numbers, from linux/netlink.h, sock_diag.h and inet_diag.h.
+# Netlink's numbers, from linux/netlink.h, sock_diag.h, inet_diag.h and unix_diag.h.
 NETLINK, SOCK_DIAG = 16, 4
 _BY_FAMILY, _REQUEST, _DUMP, _ERROR, _DONE, _LISTENING = 20, 0x1, 0x300, 2, 3, 1 << 10
+_SHOW_FILE, _FILE = 0x2, 1
+_UNIX_ROW = struct.Struct("=18xHI")  # The kind of its first attribute, and that attribute's first number.
 _ROW = struct.Struct("=4x2s2x16s44xI")  # A socket's port, address and inode.
 _REACHED_AS_LOCALHOST = {
     socket.AF_INET: {socket.inet_aton(each) + bytes(12) for each in ("0.0.0.0", "127.0.0.1")},
@@ -51,6 +53,13 @@ def listening(table: socket.socket) -> dict[int, int]:
         for port, address, inode in _rows(table, family, _DUMP)
         if address in addresses
     }
+
+
+def socket_files(table: socket.socket) -> set[int]:
+    """The low 32 bits of the inode of each file that a Unix socket of that network is bound to."""
+    request = struct.pack("=B3xi4xI8x", socket.AF_UNIX, -1, _SHOW_FILE)
+    rows = (row.ljust(_UNIX_ROW.size) for row in ask_kernel(table, _BY_FAMILY, _DUMP, request))
+    return {inode for kind, inode in map(_UNIX_ROW.unpack_from, rows) if kind == _FILE}
 
 
 def other_end(table: socket.socket, accepted: socket.socket) -> int | None:

@@ -17,7 +17,7 @@ from anyio.to_thread import run_sync
 
 from bridge.host.files import write_atomically
 from bridge.network.destinations import LOCALHOST, as_address
-from bridge.network.listeners import NETLINK, SOCK_DIAG
+from bridge.network.listeners import NETLINK, SOCK_DIAG, socket_files
 from bridge.network.streams import make_room
 
 SocketKind = tuple[int, int, int]  # A socket's family, type and protocol.
@@ -46,11 +46,11 @@ class Namespace:
             if not (pid := maker.stdout.readline().strip()).isdigit():
                 raise OSError(maker.communicate()[1].decode(errors="replace").strip() or "bwrap failed")
             self.descriptors = {kind: os.open(f"/proc/{int(pid)}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")}
-            self.unix_table: int | None = os.open(f"/proc/{int(pid)}/net/unix", os.O_RDONLY)  # It stays readable.
         self.inode = os.fstat(self.descriptors["net"]).st_ino
         self._batches = {TCP4: 16, TCP6: 8, UDP4: 1, TABLE: 1, ROUTES: 1}
         self._stock: dict[SocketKind, list[socket.socket]] = {kind: [] for kind in self._batches}
         self._restocking = threading.Lock()
+        self._unix_table: socket.socket | None = None
 
     @property
     def nsenter_options(self) -> list[str]:
@@ -63,6 +63,13 @@ class Namespace:
             await run_sync(self._restock, kind)
         return self._stock[kind].pop()
 
+    def socket_files(self) -> set[int]:
+        """The files of the Unix sockets that were made inside. It blocks, and raises `OSError`."""
+        with self._restocking:
+            if not self._unix_table and self.descriptors:
+                self._unix_table = self._make([TABLE])[0]
+            return socket_files(self._unix_table) if self._unix_table else set()
+
     def close(self) -> None:
         with self._restocking:
             for stock in self._stock.values():
@@ -70,9 +77,9 @@ class Namespace:
                     stock.pop().close()
             while self.descriptors:
                 os.close(self.descriptors.popitem()[1])
-            table, self.unix_table = self.unix_table, None
-            if table is not None:
-                os.close(table)
+            table, self._unix_table = self._unix_table, None
+            if table:
+                table.close()
 
     def _restock(self, needed: SocketKind) -> None:
         with self._restocking:

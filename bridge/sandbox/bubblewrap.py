@@ -60,7 +60,7 @@ class Bubblewrap:
         return NamespaceNetwork(tasks, gatekeeper, env, await run_sync(self._shared_namespace))
 
     def users_sockets(self, found: Collection[str], shown: Collection[str]) -> list[str]:
-        return sorted(set(users_sockets(found, shown, self._namespace.unix_table if self._namespace else None)))
+        return users_sockets(found, shown, self._namespace.socket_files if self._namespace else set)
 
     def catch_up(self) -> None:
         self._stand_ins.catch_up()

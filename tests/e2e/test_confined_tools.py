@@ -92,6 +92,24 @@ def test_a_jobs_socket_serves_later_commands_and_the_users_does_not(start, model
         assert "ConnectionRefusedError" in printed(thread, model, "python3 connect.py users")
 
 
+@pytest.mark.linux
+@pytest.mark.parametrize(
+    "making",
+    [
+        "a.bind('@ours')",
+        "a.bind('two\\nlines')",
+        "a.bind('draft'); os.rename('draft', 'ours')",
+        "a.bind('/proc/self/cwd/x')",
+    ],
+)
+def test_a_commands_own_socket_is_known_whatever_its_name(start, model, home, making):
+    fill(
+        home.project,
+        {"own.py": f"import os, socket, time; a = socket.socket(socket.AF_UNIX); {making}; time.sleep(0.6)"},
+    )
+    assert printed(start("--start-mode", "auto").open(), model, "python3 own.py; echo lived") == "lived\n"
+
+
 @pytest.mark.parametrize("mode", ["auto", "plan"])
 def test_git_with_lfs(same, home, mode):
     write(home.project / "a.bin", "one")
