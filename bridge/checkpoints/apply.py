@@ -119,7 +119,7 @@ def finish(recorder: Recorder, plan: UndoPlan, outcome: UndoOutcome) -> None:
 
 def _spoken(keys: list[str]) -> list[str]:
     refs = [git_plan.spoken(key) for key in keys if not key.startswith(git_state.INDEX)]
-    return [*refs, *(["The index"] if len(refs) < len(keys) else [])]
+    return [*refs, *(["the index"] if len(refs) < len(keys) else [])]
 
 
 def _note(plan: UndoPlan, outcome: UndoOutcome) -> str:

@@ -65,7 +65,7 @@ def plan(git: Git, wanted: Sequence[GitChange], *, is_undo: bool, has_pushed: bo
 
 
 def _why_it_stays(change: GitChange, is_as_left: bool, is_pushed: bool, is_elsewhere: bool, *, is_ours: bool) -> str:
-    name = spoken(change.key)
+    name = spoken(change.key, "The")
     if is_pushed:
         remedy = f"git revert {_short(change.after)}..{_short(change.before)}" if change.after else _to_set(change)
         return f"{name} stays, because it may have been pushed. To take it back, run: {remedy}"
@@ -81,8 +81,8 @@ def _why_it_stays(change: GitChange, is_as_left: bool, is_pushed: bool, is_elsew
     return f"{name} stays, because {why}. To set it back, run: {_to_set(change)}"
 
 
-def spoken(key: str) -> str:
-    return key.replace("refs/heads/", "The branch ", 1).replace("refs/tags/", "The tag ", 1)
+def spoken(key: str, the: str = "the") -> str:
+    return key.replace("refs/heads/", f"{the} branch ", 1).replace("refs/tags/", f"{the} tag ", 1)
 
 
 def _short(value: str | None) -> str:

@@ -193,7 +193,7 @@ class Undo:
             if paths:
                 said.append(f"{verb} {self._listed(paths)}.")
         if in_git := outcome.in_git:
-            said.append(f"Set in git: {first_few(in_git, MAX_NAMED, literal)}.")
+            said.append(f"In git, restored {first_few(in_git, MAX_NAMED, literal)}.")
         if plan.only == "chat":
             said.append("The files stay as they are.")
         elif not (outcome.restored or outcome.removed or in_git or plan.unrecorded):

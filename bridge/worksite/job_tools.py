@@ -1,5 +1,7 @@
 """The `wait_job` and `stop_job` tools."""
 
+import math
+
 from bridge.markdown import paragraphs
 from bridge.tools.bash import WaitRequest, seconds
 from bridge.tools.running import Owner
@@ -15,7 +17,8 @@ async def stop_job(worksite: Worksite, agent: Owner, number: int) -> ToolOutput:
         raise CallFailed(f"Job {number} is another agent's, so you cannot stop it.")
     with job.watched_by(agent):
         await job.stop()
-    return await _result(worksite, job, await job.output.for_model(), f"Job {number} {job.status}.")
+    printed, _ = await job.wait(agent, "", math.inf)
+    return await _result(worksite, job, printed, f"Job {number} {job.status}.")
 
 
 async def wait_job(worksite: Worksite, agent: Owner, request: WaitRequest) -> ToolOutput:

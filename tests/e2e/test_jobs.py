@@ -44,6 +44,12 @@ def test_each_wait_goes_on_from_the_last(thread, model):
     assert thread.tool_calls[-1]["title"] == "Wait for job 7"
 
 
+def test_a_stop_does_not_repeat_what_a_wait_has_given(thread, model):
+    server = "trap 'echo bye; exit' TERM; echo ready; sleep 600 & wait"
+    *_, stopped = results(thread, model, job(server), wait(until="ready"), call("stop_job", job=1))
+    assert stopped == "bye\n\n\nJob 1 was stopped."
+
+
 def test_text_is_found_however_much_has_followed_it(thread, model):
     flood = "echo listening; seq 1000000; touch done; sleep 600"
     *_, found = results(thread, model, job(flood), bash(after("done")), wait(until="listening"))
