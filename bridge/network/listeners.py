@@ -10,8 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 
 _OUR_PROGRAM = b"rpi-acp-bridge\n"
-# Netlink's numbers, from linux/netlink.h, sock_diag.h, inet_diag.h and unix_diag.h.
-NETLINK, SOCK_DIAG = 16, 4
+# Linux's numbers, from sys/socket.h, linux/netlink.h, sock_diag.h, inet_diag.h and unix_diag.h.
+UNIX, NETLINK, SOCK_DIAG = 1, 16, 4
 _BY_FAMILY, _REQUEST, _DUMP, _ERROR, _DONE, _LISTENING = 20, 0x1, 0x300, 2, 3, 1 << 10
 _SHOW_FILE, _FILE = 0x2, 1
 _UNIX_ROW = struct.Struct("=18xHI")  # The kind of its first attribute, and that attribute's first number.
@@ -57,7 +57,7 @@ def listening(table: socket.socket) -> dict[int, int]:
 
 def socket_files(table: socket.socket) -> set[int]:
     """The low 32 bits of the inode of each file that a Unix socket of that network is bound to."""
-    request = struct.pack("=B3xi4xI8x", socket.AF_UNIX, -1, _SHOW_FILE)
+    request = struct.pack("=B3xi4xI8x", UNIX, -1, _SHOW_FILE)
     rows = (row.ljust(_UNIX_ROW.size) for row in ask_kernel(table, _BY_FAMILY, _DUMP, request))
     return {inode for kind, inode in map(_UNIX_ROW.unpack_from, rows) if kind == _FILE}
 

@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
 
-from bridge.network.listeners import NETLINK, SOCK_DIAG, socket_files
+from bridge.network.listeners import NETLINK, SOCK_DIAG, UNIX, socket_files
 from bridge.workspace.paths import is_below
 
 _ABSOLUTE_NAME = re.compile(rb"(?m)^\S+:(?: +\S+){6} (/.*)$")  # In /proc/net/unix.
@@ -23,7 +23,7 @@ _real = lru_cache(maxsize=4096)(os.path.realpath)  # A desktop has hundreds, and
 
 def _is_alive(file: int) -> bool:
     """A file whose socket was closed leads nowhere for good. No server notices the `connect` of a datagram socket."""
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
+    with socket.socket(UNIX, socket.SOCK_DGRAM) as probe:
         return stat.S_ISSOCK(os.fstat(file).st_mode) and probe.connect_ex(f"/proc/self/fd/{file}") != errno.ECONNREFUSED
 
 

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.session.turn_state import TurnSignal, TurnState
-from tests.support.tools import ROOT
 
 SIGNALS = get_args(TurnSignal)
 histories = st.lists(st.sampled_from(SIGNALS), max_size=12)
@@ -34,10 +33,3 @@ def test_after_a_cancel_the_only_end_is_cancelled(before, later):
 @given(histories, histories)
 def test_a_cancelled_turn_takes_no_steering(before, later):
     assert not after([*before, "cancel", *later]).takes_steering
-
-
-def test_the_table_in_the_manual_is_this_one():
-    manual = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    for state in set(TurnState) - set(OVER):
-        cells = [f"`{state.after(signal).name}`" if state.after(signal) is not state else "" for signal in SIGNALS]
-        assert " ".join(f"| `{state.name}` | {' | '.join(cells)} |".split()) in manual

@@ -65,7 +65,7 @@ def check_update(update):
 
 def check_frame(frame, answers=None):
     """`answers` is the method of the request that a response belongs to."""
-    assert frame["jsonrpc"] == "2.0"
+    assert frame.get("jsonrpc") == "2.0", frame
     method = frame.get("method") or answers
     if "error" in frame:
         _check(_definitions(False), {"$ref": "#/$defs/Error"}, frame["error"])
