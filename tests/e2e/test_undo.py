@@ -7,7 +7,7 @@ import pytest
 from bridge.checkpoints.recording import BRIEF_S
 from bridge.checkpoints.scope import FILE_BYTES
 from tests.support.clients import REAL_ZED
-from tests.support.editor import ZED, Failure, eventually
+from tests.support.editor import ASK, ZED, Failure, eventually, selected
 from tests.support.home import write
 from tests.support.model import Pause, Reply, bash, call, edit
 from tests.support.undoing import diffs_by_file, next_request, say, tree, turn, undo_everything
@@ -46,6 +46,7 @@ def test_bytes_modes_and_links_come_back_and_go_again(start, model, home, file, 
     outside = write(home.root / "outside" / "note", "mine\n")
     thread = start(*(["--bypass"] if mode == "bypass" else [])).open()
     thread.set("mode", mode)
+    thread.editor.handlers[ASK] = lambda params: selected(params["options"][0]["optionId"])
     before = tree(home.project)
     writes = [call("write", path=path, content="new\n") for path in ("build/out", str(outside), ".env", "x/y/z")]
     reads = [call("read", path=path) for path in ("build/out", str(outside), ".env")]
