@@ -62,10 +62,14 @@ class NamespaceNetwork(Network):
         self._inside: dict[int, _InsidePort] = {}
         self._left_to_commands: set[int] = set()
 
-    async def begin(self, command: str, granted: Collection[Destination] = ()) -> dict[str, str]:
+    async def start(self) -> None:
         async with self._changing:
             if not self.proxy:
-                await self._start()
+                await self._open_proxy_and_dns()
+
+    async def begin(self, command: str, granted: Collection[Destination] = ()) -> dict[str, str]:
+        await self.start()
+        async with self._changing:
             self._left_to_commands.clear()
             self._doors = {place: door for place, door in self._doors.items() if door}
         self._granted[command] = granted
@@ -105,7 +109,7 @@ class NamespaceNetwork(Network):
             await self._arrange_doors(self._wanted_doors(services))
             await self._arrange_ports(served)
 
-    async def _start(self) -> None:
+    async def _open_proxy_and_dns(self) -> None:
         self._table = await self._namespace.take(TABLE)
         self._settings = await self._namespace.take(ROUTES)
         # When it is asked to, glibc looks up only the families in which the machine has more than the usual loopback.

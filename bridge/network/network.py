@@ -54,9 +54,9 @@ class Gatekeeper(Protocol):
 
 
 class Network:
-    """Owns the proxy and the connections, which last until `tasks` is cancelled. Nothing is opened before `begin`."""
+    """Owns the proxy and the connections, which last until `tasks` is cancelled. Nothing is opened before `start`."""
 
-    proxy: Destination | None = None  # Where it listens, from the first `begin` on.
+    proxy: Destination | None = None  # Where it listens, from `start` on.
 
     def __init__(self, tasks: TaskGroup, gatekeeper: Gatekeeper, env: Mapping[str, str]) -> None:
         self._tasks = tasks
@@ -67,15 +67,19 @@ class Network:
         self._outbound: Outbound | None = None
         self._loading = anyio.Lock(fast_acquire=True)
 
+    async def start(self) -> None:
+        """Opens the proxy, unless it is open. Raises `OSError`."""
+        if not self.proxy:
+            door = socket.create_server(("127.0.0.1", 0), backlog=BACKLOG)
+            self.proxy = Destination(*door.getsockname())
+            self._serve(door, partial(self._lead_out, None))
+
     async def begin(self, command: str, granted: Collection[Destination] = ()) -> dict[str, str]:
         """Call it before a command starts. Gives the variables that the command must have. Raises `OSError`.
 
         `granted` allows nothing: it names the ports that a client may need without the proxy.
         """
-        if not self.proxy:
-            door = socket.create_server(("127.0.0.1", 0), backlog=BACKLOG)
-            self.proxy = Destination(*door.getsockname())
-            self._serve(door, partial(self._lead_out, None))
+        await self.start()
         return self._admit(command, no_proxy="") | {"NODE_USE_ENV_PROXY": "1"}
 
     def end(self, command: str) -> None:

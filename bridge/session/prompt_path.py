@@ -218,6 +218,8 @@ class PromptPath:
         for note in (*self.worksite.keep_question.take_news(), *job_news.unheard(self._folder, self.worksite.jobs)):
             self._notes.add(note)
         self._notes.limits = await self.worksite.limits() if self._permissions.mode in ("auto", "plan") else ""
+        if self._permissions.mode == "auto":
+            self.worksite.expects_commands.set()
         problem = self.worksite.confinement.problem
         if problem and self._permissions.mode == "auto" and not self._told_of_no_sandbox:
             self._told_of_no_sandbox = True

@@ -26,7 +26,7 @@ _BETWEEN_TURNS = "between turns, a job reaches only the hosts that are always al
 
 
 class Connections:
-    """Owns the network, which is made for the first command that may connect, and the open questions about hosts.
+    """Owns the network, which is made when a command may come to connect, and the open questions about hosts.
 
     `named_in_settings` gives the texts that may name a port of the user's, besides rpi's own settings.
     """
@@ -64,12 +64,24 @@ class Connections:
                 await self._permissions.mode_changed.until(lambda: self._permissions.mode != mode)  # noqa: B023
                 await self._refresh()
 
-    async def begin(self, job: Job, backend: Backend) -> tuple[dict[str, str], int]:
-        """Gives the variables that lead the command to the proxy, and the proxy's port. Raises `OSError`."""
+    async def _network_of(self, backend: Backend) -> Network:
         async with self._starting:
             await self._changed.until(lambda: self._tasks)
             assert self._tasks
-            self._network = network = self._network or await backend.network(self._tasks, self, self._env)
+            self._network = self._network or await backend.network(self._tasks, self, self._env)
+            return self._network
+
+    def start_early(self, backend: Backend) -> None:
+        async def start() -> None:
+            with suppress(OSError):  # The first command meets it again, and reports it.
+                await (await self._network_of(backend)).start()
+
+        if self._tasks:
+            self._tasks.start_soon(start)
+
+    async def begin(self, job: Job, backend: Backend) -> tuple[dict[str, str], int]:
+        """Gives the variables that lead the command to the proxy, and the proxy's port. Raises `OSError`."""
+        network = await self._network_of(backend)
         self._jobs[name := str(id(job))] = job
         variables = await network.begin(name, job.request.hosts)
         assert network.proxy

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import anyio
@@ -14,6 +14,7 @@ from bridge.config import Config
 from bridge.editor.protocol import Editor
 from bridge.errors import BridgeError
 from bridge.host.tasks import background
+from bridge.importing import import_in_thread
 from bridge.permissions.disk import LocalDisk
 from bridge.permissions.permissions import Permissions
 from bridge.permissions.situation import Surroundings
@@ -42,6 +43,7 @@ from bridge.workspace.paths import Workspace, is_below, parents
 from bridge.workspace.run_later import RunLater
 from bridge.workspace.undecided import Undecided
 
+_LULL_S = 0.05  # By then the model has its prompt, and is thinking.
 _UNDECIDED = (
     "This did not run. New files that other programs would run have appeared, and the user has not said whether to "
     "keep them. End your turn, so that they are asked again."
@@ -133,6 +135,7 @@ class Worksite:
         )
         self.connections = Connections(config.env, config.agent_dir, named_in_settings, permissions, editor, in_turn)
         self.web = WebFetch(config.env, self.connections.is_reserved)
+        self.expects_commands = anyio.Event()
         self._closing = anyio.Event()
         self._closed = anyio.Event()
         tasks.start_soon(self._look_after)
@@ -291,9 +294,19 @@ class Worksite:
         self.keep_question.withdraw()
         self.connections.end_turn()
 
+    async def _get_ready(self) -> None:
+        """Does ahead what the first command would wait for."""
+        await self.expects_commands.wait()
+        await anyio.sleep(_LULL_S)
+        if (sandbox := self.confinement.sandbox) and not self._closing.is_set():
+            self.connections.start_early(sandbox.backend)
+        with suppress(BridgeError):  # The first command meets it again, and reports it.
+            await import_in_thread("bridge.permissions.command_policy")
+
     async def _look_after(self) -> None:
         try:
             async with background() as tasks:
+                tasks.start_soon(self._get_ready)
                 tasks.start_soon(self.confinement.watch)
                 tasks.start_soon(self.connections.serve)
                 tasks.start_soon(self.keep_question.ask_as_they_appear)

@@ -7,12 +7,12 @@ import time
 from functools import partial
 from pathlib import Path
 
-from tests.bench.client import Client, commands, world
+from tests.bench.client import Client, commands, each_command, world
 from tests.bench.report import interleaved, show
 from tests.support.home import write
-from tests.support.model import bash
 
 GOAL = 1.2
+_THINKING_S = 0.5
 _GO = 'package app\nimport ("net/http"; "testing")\nfunc TestIt(t *testing.T) { t.Log(http.StatusText(EDIT)) }\n'
 _RUST = '#[test]\nfn it() { println!("{}", EDIT); }\n'
 # The manifest, and the source that is edited.
@@ -35,13 +35,8 @@ def _measure(command, manifest, settings, source, text):
         return time.monotonic() - began
 
     def in_new_thread():
-        """The whole turn is timed. The thread has had one before it, in which nothing ran."""
         with Client(commands()["ours"], home, "--start-mode", "auto") as client:
-            session = client.open()
-            model.script("done")
-            client.prompt(session)
-            model.script(bash(command), "done")
-            took = client.prompt(session)
+            took = each_command(client, model, client.open(), command, _THINKING_S, count=1)
             assert "ok" in model.heard("tool")[-1]
             assert not client.questions
             return took

@@ -9,10 +9,11 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 
 from tests.support import tools
 from tests.support.home import Home
-from tests.support.model import Model
+from tests.support.model import Model, bash
 
 TERMINALS = {"_meta": {"terminal_output": True}}
 _LIBRARY = (
@@ -41,6 +42,24 @@ def world():
         home.env["PYTHONPATH"] = str(tools.ROOT)
         yield home, model
     model.close()
+
+
+def each_command(client, model, session, command, thinking_s, count=10):
+    """From a reply of the model to its next request. `{}` in the command stands for a new number."""
+    replied, asked = [], []
+
+    def reply(number):
+        def think(request):
+            asked.append(time.monotonic())
+            time.sleep(thinking_s)
+            replied.append(time.monotonic())
+            return bash(command.format(replied[-1])) if number < count else "done"
+
+        return think
+
+    model.script(*map(reply, range(count + 1)))
+    client.prompt(session)
+    return median(end - start for start, end in zip(replied, asked[1:], strict=False))
 
 
 class Client:

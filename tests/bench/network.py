@@ -77,7 +77,7 @@ def installs():
     def in_shell(command):
         began = time.monotonic()
         subprocess.run(
-            internet.command("bash", "-c", command),
+            internet.command("env", f"--chdir={home.project}", "bash", "-c", command),
             cwd=home.project,
             env=home.env,
             check=True,

@@ -8,7 +8,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from tests.bench.client import Client, commands, world
+from tests.bench.client import Client, commands, each_command, world
 from tests.bench.report import compare
 from tests.support.home import write
 from tests.support.model import call
@@ -53,28 +53,10 @@ def _peer(home):
     return first, statistics.median(later), _megabytes(home.root / "peer")
 
 
-def _each_command(client, model, session, command, thinking_s, count=ROUNDS):
-    """From a reply of the model to its next request."""
-    replied, asked = [], []
-
-    def reply(number):
-        def think(request):
-            asked.append(time.monotonic())
-            time.sleep(thinking_s)
-            replied.append(time.monotonic())
-            return call("bash", command=command.format(f"{replied[-1]}")) if number < count else "done"
-
-        return think
-
-    model.script(*map(reply, range(count + 1)))
-    client.prompt(session)
-    return statistics.median(end - start for start, end in zip(replied, asked[1:], strict=False))
-
-
 def _ours(home, model, files, first, later):
     with Client(commands()["ours"], home, "--start-mode", "auto") as client:
         session = client.open()
-        each_command = partial(_each_command, client, model, session)
+        timed = partial(each_command, client, model, session)
 
         def whole_turn(command):
             model.script(call("bash", command=command.format(time.monotonic())), "done")
@@ -82,13 +64,13 @@ def _ours(home, model, files, first, later):
 
         compare(f"The first writing command, among {files:,} files", whole_turn(WRITES), "git", first, 2)
         for label, thinking_s in (("thinks for 0.5 s", 0.5), ("answers at once", 0)):
-            reading, writing = (each_command(command, thinking_s) for command in (READS, WRITES))
+            reading, writing = (timed(command, thinking_s) for command in (READS, WRITES))
             compare(f"A later one, if the model {label}", writing - reading, "git", later, 2)
         for label, thinking_s in (("thinks for 0.5 s", 0.5), ("answers at once", 0)):
             times = []
             for _ in range(5):
                 time.sleep(1)  # The user types.
-                times.append(each_command(WRITES, thinking_s, count=1) - reading)
+                times.append(timed(WRITES, thinking_s, count=1) - reading)
             compare(f"A turn's first, if the model {label}", statistics.median(times), "git", later, 2)
         assert client.questions == 0
 
