@@ -20,7 +20,7 @@ from bridge.network.destinations import Destination, Unreached
 from bridge.network.streams import TcpStream, make_room, splice
 
 if TYPE_CHECKING:
-    from bridge.network.outbound import Outbound
+    from bridge.network.outbound import Outbound, Way
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +38,16 @@ class PortEvent(Struct, frozen=True):
     state: Literal["open", "taken", "closed"]
 
 
+class _Search(Struct):
+    over: anyio.Event
+    way: "Way | None" = None
+
+
 class Gatekeeper(Protocol):
     """`command` is a name that was given to `Network.begin`, or None if it could be any that runs."""
 
     async def judge(self, to: Destination, command: str | None) -> str | None:
-        """The reason for a refusal. It is called for every connection, and cancelled soon after the command ends."""
+        """The reason for a refusal. Every connection waits for it. It is cancelled soon after the command ends."""
 
     def is_reserved(self, port: int) -> bool:
         """Whether this port of the host's loopback is never to be reached, nor opened."""
@@ -64,6 +69,7 @@ class Network:
         self._env = env
         self._commands: dict[str, str] = {}  # By token.
         self._connections: dict[anyio.CancelScope, str | None] = {}
+        self._searches: dict[tuple[str | None, Destination, str | None], _Search] = {}
         self._outbound: Outbound | None = None
         self._loading = anyio.Lock(fast_acquire=True)
 
@@ -161,7 +167,7 @@ class Network:
                 async with server:
                     await request.carry(server)
                 return
-            way = await self._outbound.find(to, partial(self._judge, command), scheme)
+            way = await self._find_way(self._outbound, command, to, scheme)
             # Proxies seldom tunnel to port 80, and want the request itself.
             if behind_door and not (way.proxy and scheme == "http"):
                 async with connect(way) as stream:
@@ -173,6 +179,19 @@ class Network:
             if behind_door:
                 raise anyio.BrokenResourceError from None
             await request.decline(403 if failure.refused else 502, str(failure))
+
+    async def _find_way(self, outbound: "Outbound", command: str | None, to: Destination, scheme: str | None) -> "Way":
+        """An install opens connections by the dozen. Those that wait together share one ruling and one look-up."""
+        find, key = partial(outbound.find, to, partial(self._judge, command), scheme), (command, to, scheme)
+        if search := self._searches.get(key):
+            await search.over.wait()
+            return search.way or await find()
+        search = self._searches[key] = _Search(anyio.Event())
+        try:
+            search.way = await find()
+            return search.way
+        finally:
+            self._searches.pop(key).over.set()
 
     async def _judge(self, command: str | None, to: Destination) -> str | None:
         return await self._gatekeeper.judge(to, command)

@@ -45,6 +45,27 @@ def test_a_name_is_looked_up_only_after_the_answer(internet, drive):
     assert set(internet.lookups) == {HOST}
 
 
+@pytest.mark.parametrize("allowed", [[HOST], []])
+def test_connections_that_wait_together_share_an_answer_and_a_look_up(internet, drive, allowed):
+    internet.far.serve(FAR, 22, echo)
+    driven = drive(allowed=allowed, held=[HOST])
+    code = f"""
+import contextlib, socket
+all, answers = [socket.create_connection(("{HOST}", 22)) for _ in range(40)], b""
+open("connected", "w")
+for each in all:
+    with contextlib.suppress(OSError):
+        each.send(b"x")
+        answers += each.recv(1)
+print(len(answers))
+"""
+    driven.start("burst", python(driven, code))
+    eventually((driven.project / "connected").exists)
+    driven.set(held=[])
+    assert driven.result("burst") == [0, "40\n" if allowed else "0\n"]
+    assert len(internet.lookups) < 40 if allowed else internet.lookups == []
+
+
 def test_a_question_is_withdrawn_after_its_command_has_ended(drive):
     driven = drive(held=[HOST])
     driven.start("waits", f"{CURL} https://{HOST}")
