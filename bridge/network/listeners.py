@@ -4,9 +4,9 @@ import os
 import socket
 import struct
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 _OUR_PROGRAM = b"rpi-acp-bridge\n"
@@ -20,6 +20,9 @@ _REACHED_AS_LOCALHOST = {
     socket.AF_INET: {socket.inet_aton(each) + bytes(12) for each in ("0.0.0.0", "127.0.0.1")},
     socket.AF_INET6: {socket.inet_pton(socket.AF_INET6, each) for each in ("::", "::1", "::ffff:127.0.0.1")},
 }
+# By inode. Every session with a running command asks several times a second, and an answer may need all of /proc.
+_is_a_bridges_socket: dict[int, bool] = {}
+_finding_holders = threading.Lock()
 
 
 def ask_kernel(channel: socket.socket, kind: int, flags: int, request: bytes) -> list[bytes]:
@@ -86,21 +89,27 @@ def sockets_of(process: str) -> set[int]:
     return inodes
 
 
-@lru_cache(1)
-def _held_by_bridges(inodes: frozenset[int]) -> frozenset[int]:
-    held = sockets_of("/proc/self")
+def _held_by_bridges(inodes: set[int]) -> set[int]:
+    held = inodes & sockets_of("/proc/self")
     for process in processes():
+        if held == inodes:
+            break
         with suppress(OSError):
             if Path(process, "comm").read_bytes() == _OUR_PROGRAM:
-                held |= sockets_of(process)
-    return inodes & held
+                held |= inodes & sockets_of(process)
+    return held
 
 
 def host_ports() -> tuple[set[int], set[int]]:
     """Linux only. The ports of the services on the host's loopback, and those of this bridge and of others."""
-    with socket.socket(NETLINK, socket.SOCK_RAW, SOCK_DIAG) as table:
+    with _finding_holders, socket.socket(NETLINK, socket.SOCK_RAW, SOCK_DIAG) as table:
         ports = listening(table)
-    bridges = {ports[inode] for inode in _held_by_bridges(frozenset(ports))} if ports else set()
+        if new := ports.keys() - _is_a_bridges_socket.keys():
+            held = _held_by_bridges(new)
+            _is_a_bridges_socket.update({inode: inode in held for inode in new})
+        for closed in _is_a_bridges_socket.keys() - ports.keys():
+            del _is_a_bridges_socket[closed]
+        bridges = {port for inode, port in ports.items() if _is_a_bridges_socket[inode]}
     return set(ports.values()) - bridges, bridges
 
 
