@@ -320,7 +320,7 @@ class Worksite:
                 await self._shell.aclose()
                 await self.confinement.aclose()
                 await self.checkpoints.aclose()
-                self._neighbours.close()
+                await run_sync(self._neighbours.close)
             self._closed.set()
 
     async def aclose(self) -> None:

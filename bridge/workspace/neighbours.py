@@ -126,8 +126,12 @@ class Neighbours:
         return left
 
     def close(self) -> None:
+        """Every thread reads every report, so ours stays only if another may need it."""
         if self._held:
             self._held.close()
+            has_left_work = self.own.confined or self.own.placeholders
+            if not has_left_work and all(ended and not report.confined for _, report, ended in self._read()):
+                _remove(self._file)
 
     def _read(self) -> Iterator[tuple[Path, Report, float]]:
         """Each with the time at which its thread ended, or 0."""
@@ -136,15 +140,15 @@ class Neighbours:
                 continue
             with suppress(OSError, ValueError):
                 report = msgspec.convert(json.loads(file.read_bytes()), Report)
-                is_ours = overlap(report.roots, self.own.roots)
-                if (is_ours or not report.confined) and not is_locked(file.with_suffix(".lock")):
-                    ended = file.stat().st_mtime + _DYING_S
-                    if is_ours:
-                        yield file, report, ended
-                    elif time.time() - ended > _KEPT_S:
-                        _remove(file)
-                elif is_ours:
-                    yield file, report, 0
+                lock = file.with_suffix(".lock")
+                if overlap(report.roots, self.own.roots):
+                    yield file, report, 0 if is_locked(lock) else _end_of(file)
+                elif not report.confined and time.time() - _end_of(file) > _KEPT_S and not is_locked(lock):
+                    _remove(file)
+
+
+def _end_of(file: Path) -> float:
+    return file.stat().st_mtime + _DYING_S
 
 
 def _write(file: Path, report: Report) -> None:
