@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from tests.support import tools
-from tests.support.editor import ZED, Editor, Failure, Thread, eventually
+from tests.support.editor import ASK, ZED, Editor, Failure, Thread, choose, eventually, selected
 from tests.support.home import Home, write
 from tests.support.internet import Internet
 from tests.support.model import Model, call, text_of
@@ -26,6 +26,7 @@ from tests.support.packages import URL
 from tests.support.processes import alive, descendants, rpis, started_in
 
 SESSIONS, ROUNDS, TURNS_A_ROUND = 50, 12, 5
+AT_ONCE = 16  # With all 50 in a turn, two cores are so far behind that a hand-over runs out of time.
 DISTURBANCES = {"none": 48, "cancel": 18, "close": 7, "reload": 7, "kill": 6, "hand over": 7, "undo": 7}
 # A longer history takes more memory to replay, and the allocator keeps it. So that this is not taken for a leak, the
 # sessions are replaced by new ones this often, and memory is compared only between rounds with histories of one length.
@@ -53,6 +54,12 @@ def reply(request):
     name = tag.strip("<>")
     calls = [call("bash", command=f"echo '{tag}' | tee {name}.log"), call("write", path=name, content=tag)]
     return [*words, *calls, *MORE_WORK.get(name[-1], ())]
+
+
+def allow_all(question):
+    """Under this load a command lasts long enough for /undo to ask whether its change is the user's."""
+    is_about_undo = any(each["optionId"] == "all" for each in question["options"])
+    return selected("all") if is_about_undo else choose("allow_once")(question)
 
 
 def disturb(thread, disturbance):
@@ -102,7 +109,7 @@ def take_turn(thread, tag, chance, project, other_editor):
 def main(seed):
     model, outcomes, samples = Model(), Counter(), []
     model.fallback = reply
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(SESSIONS) as pool:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(AT_ONCE) as pool:
         home = Home(Path(folder), model.url, tools.need(tools.RPI))
         internet = Internet(home.root / "internet")
         internet.carry(urlsplit(model.url).port)
@@ -110,6 +117,7 @@ def main(seed):
         write(home.home / ".gitconfig", "[user]\nname = A\nemail = a@example.com")
         command = internet.command(*tools.bridge_command())
         editor, other_editor = (Editor(command, home, internet.trust).initialize(ZED) for _ in range(2))
+        editor.handlers[ASK] = allow_all
         python = psutil.Process(editor.process.pid).children()[0]
         projects = [write(home.project / str(number) / "README", "").parent for number in range(SESSIONS)]
         for project in projects:
