@@ -31,7 +31,8 @@ DISTURBANCES = {"none": 48, "cancel": 18, "close": 7, "reload": 7, "kill": 6, "h
 # A longer history takes more memory to replay, and the allocator keeps it. So that this is not taken for a leak, the
 # sessions are replaced by new ones this often, and memory is compared only between rounds with histories of one length.
 ROUNDS_A_SESSION = 2
-MAX_GROWTH_BYTES = 6e6  # In the second half. In the first, each thread's heap is still finding its size.
+# In the second half. glibc gives each thread a heap, and the gaps in those alone add about 6 MB in that time.
+MAX_GROWTH_BYTES = 10e6
 SUB_TASK, FETCH = "Fetch the word", f"curl -fsS {URL}/word"
 MORE_WORK = {  # By the last digit of the turn's number.
     "1": [call("bash", command=FETCH)],
