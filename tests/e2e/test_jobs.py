@@ -44,6 +44,7 @@ def test_each_wait_goes_on_from_the_last(thread, model):
     assert thread.tool_calls[-1]["title"] == "Wait for job 7"
 
 
+@pytest.mark.posix
 def test_a_stop_does_not_repeat_what_a_wait_has_given(thread, model):
     server = "trap 'echo bye; exit' TERM; echo ready; sleep 600 & wait"
     *_, stopped = results(thread, model, job(server), wait(until="ready"), call("stop_job", job=1))

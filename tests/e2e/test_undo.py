@@ -388,7 +388,7 @@ def test_undo_chat_keeps_the_files_which_a_later_undo_still_takes_back(thread, m
 
 def test_an_undo_of_many_files_loads_few_in_the_editor(start, model, home):
     thread = start("--bypass", can=ZED).open()
-    turn(thread, model, "p1", "seq 400 | xargs touch")
+    turn(thread, model, "p1", "touch $(seq 400)")
     reads, usual = [], thread.editor.handlers["fs/read_text_file"]
     thread.editor.handlers["fs/read_text_file"] = lambda params: reads.append(params) or usual(params)
     undo_everything(thread)

@@ -166,7 +166,7 @@ def test_installing_over_a_bridge_that_runs(start, home):
     def install():
         argv = [sys.executable, tools.ROOT / "build" / "install.py", tools.bridge_command()[0]]
         done = subprocess.run(argv, env=home.env | {"LOCALAPPDATA": str(home.root)}, input=b"", capture_output=True)
-        assert (done.returncode, done.stderr) == (0, b""), done.stderr
+        assert (done.returncode, done.stderr.startswith(b"Next, open Zed")) == (0, True), done.stderr
         return home.root / "Programs" / "rpi" / "rpi-acp-bridge.exe"
 
     thread = start(command=[str(install())]).open()
